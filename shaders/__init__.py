@@ -1,0 +1,55 @@
+"""GLSL ES 3.10 compute shaders as Jinja templates, and the library of functions that they call."""
+
+import functools
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import jinja2
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+    auto_reload=False,
+)
+# In dependency order, because GLSL wants a definition before its first use.
+_LIBRARY_FILES = ("basic", "integer", "long", "float", "fixed_point")
+# A function or struct with the comment above it: one line, or down to a brace in the first column.
+_DEFINITION = re.compile(
+    r"^(?://.*\n)*(?:highp )?\w+ (?P<name>\w+)(?:\(| \{)(?:.*\};?\n|(?:.*\n)+?\};?\n)", re.MULTILINE
+)
+_WORD = re.compile(r"\w+")
+_COMMENT = re.compile(r"//.*")
+
+
+def render(template: str, **values: object) -> str:
+    """Fills a template in, and puts the library definitions that it uses before it."""
+    body = _ENVIRONMENT.get_template(template).render(values)
+    library = _library()
+    used: set[str] = set()
+    pending = [body]
+    while pending:
+        for name in (_names_in(pending.pop()) & library.keys()) - used:
+            used.add(name)
+            pending += library[name].values()
+    definitions = sorted(item for name in used for item in library[name].items())
+    return "".join(text for _, text in definitions) + "\n" * bool(definitions) + body
+
+
+def _names_in(source: str) -> set[str]:
+    return set(_WORD.findall(_COMMENT.sub("", source)))
+
+
+@functools.cache
+def _library() -> dict[str, dict[int, str]]:
+    """Each name's overloads, by their position in the library."""
+    text = "".join(
+        _ENVIRONMENT.get_template(f"library/{name}.glsl").render() for name in _LIBRARY_FILES
+    )
+    overloads: dict[str, dict[int, str]] = defaultdict(dict)
+    for match in _DEFINITION.finditer(text):
+        overloads[match["name"]][match.start()] = match[0]
+    return dict(overloads)

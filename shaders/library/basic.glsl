@@ -1,0 +1,51 @@
+{# Types, index arithmetic, and what reads the same for float, int and uint vectors.
+   Narrower integers and bool (0 or 1) compute as ivec4, and float16 as vec4. #}
+struct long4 { uvec4 low; ivec4 high; };
+// Division by a constant as a multiplication: GPUs have no integer divider.
+struct Divisor { int value; uint multiplier; int shift; };
+// An axis of a strided view. Coordinates outside [low, high) are padding.
+struct Axis { Divisor size; int stride; int low; int high; };
+
+// These two must agree with kernels/layout.py.
+ivec2 fold(int texel) { return ivec2(texel & 2047, texel >> 11); }
+ivec3 fold_layered(int texel) { return ivec3(texel & 2047, (texel >> 11) & 127, texel >> 18); }
+
+int quotient(int number, Divisor divisor) {
+    uint high, low;
+    umulExtended(uint(number), divisor.multiplier, high, low);
+    return int((high + uint(number)) >> divisor.shift);
+}
+// Takes the fastest-changing coordinate off a flat index.
+int peel(inout int index, Divisor size) {
+    int rest = quotient(index, size);
+    int coordinate = index - rest * size.value;
+    index = rest;
+    return coordinate;
+}
+int step_along(Axis axis, int coordinate, inout bool inside) {
+    inside = inside && coordinate >= axis.low && coordinate < axis.high;
+    return coordinate * axis.stride;
+}
+bvec4 lanes_below(int count) { return lessThan(ivec4(0, 1, 2, 3), ivec4(count)); }
+
+vec4 splat(float value) { return vec4(value); }
+ivec4 splat(int value) { return ivec4(value); }
+uvec4 splat(uint value) { return uvec4(value); }
+{% for T in ("vec4", "ivec4", "uvec4") %}
+{{ T }} pick(bvec4 first, {{ T }} a, {{ T }} b) {
+    return {{ T }}(first.x ? a.x : b.x, first.y ? a.y : b.y, first.z ? a.z : b.z, first.w ? a.w : b.w);
+}
+{{ T }} spread({{ T }} a, int lane) { return {{ T }}(lane < 2 ? (lane == 0 ? a.x : a.y) : (lane == 2 ? a.z : a.w)); }
+{{ T }} interleave({{ T }} a, {{ T }} b, {{ T }} c, {{ T }} d) { return {{ T }}(a.x, b.y, c.z, d.w); }
+{{ T }} where(ivec4 condition, {{ T }} a, {{ T }} b) { return pick(bvec4(condition), a, b); }
+{{ T }} add({{ T }} a, {{ T }} b) { return a + b; }
+{{ T }} subtract({{ T }} a, {{ T }} b) { return a - b; }
+{{ T }} multiply({{ T }} a, {{ T }} b) { return a * b; }
+{{ T }} negate({{ T }} a) { return -a; }
+ivec4 is_equal({{ T }} a, {{ T }} b) { return ivec4(equal(a, b)); }
+ivec4 is_unequal({{ T }} a, {{ T }} b) { return ivec4(notEqual(a, b)); }
+ivec4 is_less({{ T }} a, {{ T }} b) { return ivec4(lessThan(a, b)); }
+ivec4 is_at_most({{ T }} a, {{ T }} b) { return ivec4(lessThanEqual(a, b)); }
+vec4 to_float({{ T }} a) { return vec4(a); }
+ivec4 to_int({{ T }} a) { return ivec4(a); }
+{% endfor %}

@@ -1,0 +1,39 @@
+{# Fixed-point arithmetic. Every rounding here must match TFLite's reference kernels. #}
+// a * b / 2^31, with halves rounded up. Callers never pass -2^31 twice, which would saturate.
+ivec4 high_multiply(ivec4 a, ivec4 b) {
+    ivec4 high, low;
+    imulExtended(a, b, high, low);
+    return (high << 1) + ivec4(((uvec4(low) >> 30) + 1u) >> 1);
+}
+// a / 2^count for a count of 0 to 31, with halves rounded away from zero.
+ivec4 rounding_shift(ivec4 a, ivec4 count) {
+    ivec4 mask = (ivec4(1) << count) - 1;
+    return (a >> count) + is_less((mask >> 1) - (a >> 31), a & mask);
+}
+// a * multiplier * 2^(shift - 31), rounded after the product and again after the shift.
+ivec4 rescale(ivec4 a, ivec4 multiplier, ivec4 shift) {
+    return rounding_shift(high_multiply(a << max(shift, 0), multiplier), max(-shift, 0));
+}
+// round(size * factor) as doubles compute it, for factor = mantissa * 2^(exponent - 64). Adding
+// half of a double's last place makes a product just under a tie round as its double does.
+ivec4 round_double_product(uvec4 size, long4 mantissa, ivec4 exponent) {
+    ivec4 headroom = 31 - max(findMSB(size), 0);
+    uvec4 top, middle, carried, bottom;
+    umulExtended(size << headroom, uvec4(mantissa.high), top, middle);
+    umulExtended(size << headroom, mantissa.low, carried, bottom);
+    long4 product = add(long4(middle, ivec4(top)), long4(carried, ivec4(0)));
+    product = add(product, long4(uvec4(512) << (uvec4(product.high) >> 31), ivec4(0)));
+    ivec4 drop = headroom - exponent - 1;
+    uvec4 halves = uvec4(product.high) >> clamp(drop, 0, 31);
+    // From 2^29 on, every result saturates its 8 or 16 bits anyway.
+    return pick(greaterThan(drop, ivec4(31)), ivec4(0), ivec4((min(halves, 1u << 30) + 1u) >> 1));
+}
+ivec4 rescale_as_double(ivec4 a, long4 mantissa, ivec4 exponent) {
+    return sign(a) * round_double_product(uvec4(abs(a)), mantissa, exponent);
+}
+ivec4 rescale_as_double(long4 a, long4 mantissa, ivec4 exponent) {
+    long4 size = magnitude_of(a);
+    ivec4 excess = findMSB(size.high) + 1;
+    ivec4 rounded = round_double_product(shift_right(size, to_long(excess)).low, mantissa, exponent + excess);
+    return pick(lessThan(a.high, ivec4(0)), -rounded, rounded);
+}
