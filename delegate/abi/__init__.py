@@ -1,0 +1,1 @@
+"""TFLite's C interface. No pointer leaves this package."""

@@ -1,0 +1,166 @@
+"""The TfLiteDelegate that the runtime calls, and the lifetime of what stands behind it.
+
+The runtime's C++ interpreter can outlive every Python object, down to the delegate (a `tensor()`
+view keeps it alive). So what it calls belongs to the subgraph, and goes only when that does.
+"""
+
+import ctypes
+import functools
+import logging
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, Protocol
+
+from tflite_gl.abi import structs
+from tflite_gl.abi.layout_check import check_layout
+from tflite_gl.abi.subgraph import Subgraph
+from tflite_gl.errors import DelegateError
+
+_LOG = logging.getLogger("tflite_gl")
+# The runtime passes a context and a node, which a kernel's own callback has no need of.
+_KernelCallback = ctypes.CFUNCTYPE(ctypes.c_int)
+
+
+class Kernel(Protocol):
+    """Stands in the execution plan for one partition of the claimed nodes."""
+
+    def prepare(self) -> None: ...
+
+    def invoke(self) -> None: ...
+
+
+class Session(Protocol):
+    """A delegate's work on one subgraph. It lives exactly as long as the subgraph."""
+
+    def claim(self) -> tuple[int, ...]:
+        """The nodes to take over. Some runtimes undo delegation at a resize, and ask again."""
+
+    def kernel(self, nodes: tuple[int, ...], outputs: tuple[int, ...]) -> Kernel: ...
+
+
+class Owner(Protocol):
+    def open_session(self, subgraph: Subgraph) -> Session: ...
+
+
+def _report(subgraph: Subgraph, error: BaseException) -> None:
+    if isinstance(error, DelegateError):
+        subgraph.report_error(f"tflite-gl: {error}")
+    else:
+        subgraph.report_error(f"tflite-gl: {type(error).__name__}: {error}")
+        _LOG.debug("Unexpected error in a callback", exc_info=error)
+
+
+def _kernel_callback(subgraph: Subgraph, action: Callable[[], None]) -> Any:
+    """A C function that runs `action`, and turns whatever it raises into an error status.
+
+    A Ctrl-C that arrived during a CPU node fires as soon as Python runs again, which is before a
+    function could enter its `try`. A generator resumes inside its own.
+    """
+
+    def statuses() -> Iterator[int]:
+        status = structs.OK
+        while True:
+            try:
+                while True:
+                    yield status
+                    action()
+                    status = structs.OK
+            except GeneratorExit:
+                return
+            except BaseException as error:
+                status = structs.ERROR
+                _report(subgraph, error)
+
+    generator = statuses()
+    next(generator)
+    return _KernelCallback(functools.partial(next, generator, structs.ERROR))
+
+
+class _Attachment:
+    """One delegate on one subgraph."""
+
+    def __init__(self, address: int, delegate: int) -> None:
+        self._address, self._delegate = address, delegate
+        self._context = structs.Context.from_address(address)
+        self._subgraph = Subgraph(address)
+        self._owner = _OWNERS[delegate]
+        self._session = self._owner.open_session(self._subgraph)
+        self._callbacks: dict[tuple[tuple[int, ...], ...], tuple[Any, Any]] = {}
+        self._add_sentinel()
+
+    def _add_sentinel(self) -> None:
+        """Adds a tensor whose buffer handle the runtime frees as it destroys the subgraph.
+
+        A kernel's `free` cannot tell that moment, since it also runs when delegation is undone.
+        """
+        index = ctypes.c_int()
+        if self._context.AddTensors(self._address, 1, ctypes.byref(index)) != structs.OK:
+            raise DelegateError("the runtime failed to add a tensor")
+        sentinel = self._context.tensors[index.value]
+        sentinel.delegate, sentinel.buffer_handle = self._delegate, 0
+
+    def apply(self) -> None:
+        nodes = structs.int_array(self._session.claim())
+        registration = structs.Registration(custom_name=_NAME, version=1)
+        if self._context.ReplaceNodeSubsets(self._address, registration, nodes, self._delegate):
+            raise DelegateError("the runtime failed to partition the graph")
+        for index in self._subgraph.execution_plan():
+            node, registration = self._subgraph.raw_node(index)
+            if node.delegate == self._delegate:
+                params = structs.DelegateParams.from_address(node.builtin_data)
+                prepare, invoke = self._callbacks_for(params)
+                registration.prepare = ctypes.cast(prepare, ctypes.c_void_p).value
+                registration.invoke = ctypes.cast(invoke, ctypes.c_void_p).value
+
+    def _callbacks_for(self, params: structs.DelegateParams) -> tuple[Any, Any]:
+        key = structs.read_ints(params.nodes_to_replace), structs.read_ints(params.output_tensors)
+        if key not in self._callbacks:
+            kernel = self._session.kernel(*key)
+            self._callbacks[key] = (
+                _kernel_callback(self._subgraph, kernel.prepare),
+                _kernel_callback(self._subgraph, kernel.invoke),
+            )
+        return self._callbacks[key]
+
+
+_NAME = b"tflite-gl"
+_OWNERS: weakref.WeakValueDictionary[int, Owner] = weakref.WeakValueDictionary()
+_ATTACHMENTS: dict[tuple[int, int], _Attachment] = {}
+
+
+@structs.PrepareDelegate
+def _prepare(context: int, delegate: int) -> int:
+    try:
+        if (context, delegate) not in _ATTACHMENTS:
+            check_layout(structs.Context.from_address(context))
+            _ATTACHMENTS[context, delegate] = _Attachment(context, delegate)
+        _ATTACHMENTS[context, delegate].apply()
+    except BaseException as error:
+        _report(Subgraph(context), error)
+        return structs.ERROR
+    return structs.OK
+
+
+@structs.FreeBufferHandle
+def _detach(context: int, delegate: int, _handle: int, pop: Any = _ATTACHMENTS.pop) -> None:
+    # This also runs while Python shuts down, when the module's globals may be gone.
+    pop((context, delegate), None)
+
+
+def _keep_forever(thing: object) -> None:
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+
+
+_keep_forever((_prepare, _detach, _NAME))
+
+
+def native_delegate(owner: Owner) -> int:
+    """The address of a new TfLiteDelegate that opens its sessions through `owner`."""
+    # With any other flags, models with dynamic tensors or unresolved custom ops fail to load.
+    struct = structs.Delegate(
+        Prepare=_prepare, FreeBufferHandle=_detach, flags=structs.ALLOW_DYNAMIC_TENSORS
+    )
+    # A subgraph's destructor may read these 80 bytes again after it has detached.
+    address = structs.copy_to_heap(struct)
+    _OWNERS[address] = owner
+    return address

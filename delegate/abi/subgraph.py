@@ -1,0 +1,134 @@
+"""One subgraph of a running interpreter, through its TfLiteContext."""
+
+import contextlib
+import ctypes
+from collections.abc import Iterator
+from ctypes import POINTER, byref, c_int, c_void_p
+
+import numpy as np
+
+from tflite_gl.abi import structs
+from tflite_gl.abi.builtins import BUILTIN_NAMES
+from tflite_gl.abi.layout_check import check_node
+from tflite_gl.abi.options import read_options
+from tflite_gl.abi.tensors import read_tensor, type_name
+from tflite_gl.errors import DelegateError
+from tflite_gl.kernels.tensor import Array, DType, Shape
+from tflite_gl.model import NodeInfo, TensorInfo
+
+_ReportError = ctypes.CFUNCTYPE(None, c_void_p, ctypes.c_char_p, ctypes.c_char_p)
+_IGNORE_ERROR = ctypes.CFUNCTYPE(None)(lambda: None)
+
+
+class Subgraph:
+    """Valid until the runtime destroys the subgraph."""
+
+    def __init__(self, address: int) -> None:
+        self._address = address
+        self._context = structs.Context.from_address(address)
+
+    # At any time. Tensors and their data move, so nothing of them is remembered here.
+
+    def tensor(self, index: int) -> TensorInfo:
+        return read_tensor(self._context, index)
+
+    def signature(self, index: int) -> tuple[str, Shape]:
+        """A tensor's present type and shape."""
+        tensor = self._context.tensors[index]
+        return type_name(tensor), structs.read_ints(tensor.dims)
+
+    def resize(self, index: int, shape: Shape) -> None:
+        tensor = byref(self._context.tensors[index])
+        dims = structs.copy_to_heap(structs.int_array(shape))
+        _check(self._context.ResizeTensor(self._address, tensor, dims), f"resize tensor {index}")
+
+    def elements(self, index: int, dtype: DType, count: int) -> Array:
+        """A tensor's own memory, flat. It is valid until the present callback returns."""
+        tensor, size = self._context.tensors[index], count * dtype.itemsize
+        if tensor.bytes != size or not tensor.data:
+            raise DelegateError(
+                f"{self.tensor(index)} holds {tensor.bytes if tensor.data else 0} bytes "
+                f"where {size} were prepared for; call allocate_tensors() after a resize"
+            )
+        return np.frombuffer(structs.memory(tensor.data, size), dtype)
+
+    def report_error(self, message: str) -> None:
+        """The runtime cuts the text near 1,000 bytes, and Python must still decode it."""
+        text = message.encode(errors="replace")[:900].decode(errors="ignore").encode()
+        _ReportError(self._context.ReportError)(self._address, b"%s\n", text)
+
+    # Only while the delegate is being applied.
+
+    @property
+    def interpreter_key(self) -> int:
+        """The same for all subgraphs of one live interpreter, and for no other."""
+        return int(self._context.GetExternalContext(self._address, structs.CPU_BACKEND_CONTEXT))
+
+    def execution_plan(self) -> tuple[int, ...]:
+        plan = c_void_p()
+        _check(self._context.GetExecutionPlan(self._address, byref(plan)), "list the nodes")
+        return structs.read_ints(plan.value)
+
+    def nodes(self) -> list[NodeInfo]:
+        return [self._read_node(index) for index in self.execution_plan()]
+
+    def outputs(self) -> set[int]:
+        """The subgraph's computed outputs: what a partition of all its nodes would give out."""
+        partitions, count = POINTER(structs.DelegateParams)(), c_int()
+        nodes = structs.int_array(self.execution_plan())
+        preview = self._context.PreviewPartitioning
+        _check(preview(self._address, nodes, byref(partitions), byref(count)), "order the nodes")
+        found = (structs.read_ints(partitions[i].output_tensors) for i in range(count.value))
+        return {index for tensors in found for index in tensors}
+
+    @contextlib.contextmanager
+    def family(self) -> Iterator[list["Subgraph"]]:
+        """Every subgraph of the interpreter, this one too."""
+        context, members, address = self._context, list[Subgraph](), c_void_p()
+        # Only a failure tells how many there are, and its message would surface in later errors.
+        report_error = context.ReportError
+        context.ReportError = ctypes.cast(_IGNORE_ERROR, c_void_p)
+        try:
+            while not context.AcquireSubgraphContext(self._address, len(members), byref(address)):
+                members.append(Subgraph(address.value or 0))
+            context.ReportError = report_error
+            yield members
+        finally:
+            context.ReportError = report_error
+            for number in range(len(members)):
+                context.ReleaseSubgraphContext(self._address, number)
+
+    def raw_node(self, index: int) -> tuple[structs.Node, structs.Registration]:
+        node, registration = POINTER(structs.Node)(), POINTER(structs.Registration)()
+        get = self._context.GetNodeAndRegistration
+        _check(get(self._address, index, byref(node), byref(registration)), f"read node {index}")
+        return node.contents, registration.contents
+
+    def _read_node(self, index: int) -> NodeInfo:
+        node, registration = self.raw_node(index)
+        check_node(self._context, node, registration)
+        code, custom_options = registration.builtin_code, b""
+        op = BUILTIN_NAMES[code] if code < len(BUILTIN_NAMES) else f"BUILTIN_{code}"
+        options = read_options(op, node.builtin_data)
+        if op == "CUSTOM":
+            name = (registration.custom_name or b"CUSTOM").decode(errors="replace")
+            op = f"CUSTOM:{name}" if name in BUILTIN_NAMES else name
+            if node.custom_initial_data:
+                size = max(node.custom_initial_data_size, 0)
+                custom_options = ctypes.string_at(node.custom_initial_data, size)
+        tensors = range(self._context.tensors_size)
+        return NodeInfo(
+            index,
+            op,
+            registration.version,
+            structs.read_ints(node.inputs),
+            structs.read_ints(node.outputs),
+            tuple(i for i in structs.read_ints(node.intermediates) if i in tensors),
+            options,
+            custom_options,
+        )
+
+
+def _check(status: int, action: str) -> None:
+    if status != structs.OK:
+        raise DelegateError(f"the runtime failed to {action}")

@@ -1,0 +1,119 @@
+"""Reads a TfLiteTensor into plain data, trusting none of the model's numbers."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from tflite_gl.abi import structs
+from tflite_gl.abi.sparsity import Level, densify
+from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.kernels.tensor import INT8, Array, DType, Shape
+from tflite_gl.model import Quantization, TensorInfo
+
+_DTYPES = {
+    name: np.dtype(name)
+    for name in (
+        *("float32", "float16", "int8", "uint8", "int16", "uint16"),
+        *("int32", "uint32", "int64", "bool"),
+    )
+}
+_PACKED_BITS = {"int4": 4, "int2": 2}
+
+
+def type_name(tensor: structs.Tensor) -> str:
+    known = 0 <= tensor.type < len(structs.TYPE_NAMES)
+    return structs.TYPE_NAMES[tensor.type] if known else f"type {tensor.type}"
+
+
+def read_tensor(context: structs.Context, index: int) -> TensorInfo:
+    tensor = context.tensors[index]
+    name, shape = type_name(tensor), structs.read_ints(tensor.dims)
+    signature = structs.read_ints(tensor.dims_signature)[: len(shape)]
+    is_constant = tensor.allocation_type == structs.READ_ONLY_ALLOCATION
+    info = TensorInfo(
+        index,
+        (tensor.name or b"").decode(errors="replace"),
+        name,
+        INT8 if is_constant and name in _PACKED_BITS else _DTYPES.get(name),
+        shape,
+        tuple(axis for axis, size in enumerate(signature) if size < 0),
+        is_variable=bool(tensor.is_variable),
+    )
+    if info.dtype is None:
+        return info
+    try:
+        require(all(size >= 0 for size in shape), "its shape has a negative size")
+        data = _read_constant(tensor, shape, info.dtype) if is_constant else None
+        quantization = (
+            _read_quantization(context, tensor, shape) if info.dtype.kind != "f" else None
+        )
+    except UnsupportedError as defect:
+        return replace(info, defect=str(defect))
+    return replace(info, data=data, quantization=quantization)
+
+
+def _read_constant(tensor: structs.Tensor, shape: Shape, dtype: DType) -> Array:
+    """A view of the model's own bytes where possible, which the interpreter keeps alive."""
+    raw = np.frombuffer(structs.memory(tensor.data, tensor.bytes) if tensor.data else b"", np.uint8)
+    if bits := _PACKED_BITS.get(type_name(tensor)):
+        lowest_first = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+        values = (raw[:, None] << lowest_first).view(np.int8).reshape(-1) >> (8 - bits)
+    else:
+        values = raw[: raw.size - raw.size % dtype.itemsize].view(dtype)
+    if tensor.sparsity:
+        return _densify(tensor.sparsity.contents, values, shape)
+    require(values.size >= math.prod(shape), "its buffer is smaller than its shape")
+    values = values[: math.prod(shape)].reshape(shape)
+    values.flags.writeable = False
+    return values
+
+
+def _densify(sparsity: structs.Sparsity, values: Array, shape: Shape) -> Array:
+    levels = [
+        Level(
+            bool(level.format),
+            level.dense_size,
+            structs.read_ints(level.array_segments) if level.format else (),
+            structs.read_ints(level.array_indices) if level.format else (),
+        )
+        for level in sparsity.dim_metadata[: sparsity.dim_metadata_size]
+    ]
+    order = structs.read_ints(sparsity.traversal_order)
+    return densify(values, shape, order, structs.read_ints(sparsity.block_map), levels)
+
+
+def _read_quantization(
+    context: structs.Context, tensor: structs.Tensor, shape: Shape
+) -> Quantization | None:
+    if not tensor.quantization_type or not tensor.quantization_params:
+        return None
+    if tensor.quantization_type == structs.BLOCKWISE_QUANTIZATION:
+        blockwise = structs.BlockwiseQuantization.from_address(tensor.quantization_params)
+        return _read_blockwise(context, blockwise, shape)
+    require(tensor.quantization_type == structs.AFFINE_QUANTIZATION, "its quantization is unknown")
+    affine = structs.AffineQuantization.from_address(tensor.quantization_params)
+    scales = np.array(structs.read_floats(affine.scale), np.float32)
+    zero_points = np.array(structs.read_ints(affine.zero_point), np.int32)
+    require(scales.size and zero_points.size in (1, scales.size), "its zero points are missing")
+    if scales.size == 1:
+        return Quantization(scales.reshape(()), zero_points.reshape(()))
+    # Old converters give a bias the axis of its weights.
+    axis = affine.quantized_dimension if len(shape) > 1 else 0
+    require(0 <= axis < len(shape) and shape[axis] == scales.size, "its scales fit no axis")
+    along = (-1,) + (1,) * (len(shape) - axis - 1)
+    return Quantization(scales.reshape(along), zero_points.reshape(along))
+
+
+def _read_blockwise(
+    context: structs.Context, blockwise: structs.BlockwiseQuantization, shape: Shape
+) -> Quantization:
+    block = blockwise.blocksize
+    require(len(shape) == 2 and block > 0 and shape[1] % block == 0, "its blocks do not tile it")
+    require(blockwise.zero_point < 0, "its blocks have zero points")
+    require(0 <= blockwise.scale < context.tensors_size, "its blocks have no scales")
+    holder = context.tensors[blockwise.scale]
+    is_constant = holder.allocation_type == structs.READ_ONLY_ALLOCATION
+    require(is_constant and type_name(holder) == "float16", "its block scales are not float16")
+    scales = _read_constant(holder, (shape[0], shape[1] // block), _DTYPES["float16"])
+    return Quantization(scales.astype(np.float32).repeat(block, axis=1), np.zeros((), np.int32))

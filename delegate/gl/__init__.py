@@ -1,0 +1,1 @@
+"""The OpenGL runtime: contexts, programs and textures."""

@@ -1,0 +1,112 @@
+"""Finds the devices, and opens the one that the options ask for."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+
+from tflite_gl.errors import GLError, GLUnavailableError
+from tflite_gl.gl.api import GL
+from tflite_gl.gl.context import FORK_MESSAGE, OwnContext
+from tflite_gl.gl.device import Device
+
+INSTALL_ADVICE = (
+    "Install your GPU's OpenGL driver, or Mesa (Debian and Ubuntu: apt-get install libegl1 "
+    "libgles2 libegl-mesa0 libgl1-mesa-dri). `tflite-gl doctor` looks for the cause."
+)
+
+_Factories = dict[str, Callable[[], tuple[GL, Callable[[], bool]]]]
+# A device of ours stays open, so that later interpreters find their programs compiled.
+_opened: dict[str, Device] = {}
+_opening = threading.Lock()
+_driver_process: int | None = None
+
+
+def open_device(context: str, wanted: int | str | None) -> Device:
+    """The first device of a kind of context, or the one with an index or a part of a name."""
+    failures: list[str] = []
+    seen: list[Device] = []
+    for index, device in enumerate(usable_devices(context, failures)):
+        named = isinstance(wanted, str) and wanted.casefold() in device.renderer.casefold()
+        if wanted is None or wanted == index or named:
+            return device
+        seen.append(device)
+    if seen:
+        listing = ", ".join(f"{index}: {device.renderer!r}" for index, device in enumerate(seen))
+        raise ValueError(f"device={wanted!r} matches none of the devices found ({listing})")
+    advice = "" if context == "current" else f" {INSTALL_ADVICE}"
+    raise GLUnavailableError(
+        f"no OpenGL ES 3.1 or OpenGL 4.3 driver is usable. Tried: {'; '.join(failures)}.{advice}"
+    )
+
+
+def usable_devices(context: str, failures: list[str]) -> Iterator[Device]:
+    """Opens devices one by one, best first. What does not open is added to `failures`."""
+    if context == "current":
+        try:
+            from tflite_gl.gl.host import HostContext
+
+            yield Device(HostContext())
+        except Exception as error:
+            failures.append(f"the caller's context: {error}")
+        return
+    _refuse_after_fork()
+    for kind, list_factories in _SOURCES:
+        if context not in ("auto", kind):
+            continue
+        try:
+            factories = list_factories()
+        except Exception as error:  # PyOpenGL and glfw raise many kinds for a missing library
+            failures.append(f"{kind}: its library did not load ({error})")
+            continue
+        opened = (_open(kind, name, factory, failures) for name, factory in factories.items())
+        found = False
+        for device in filter(None, opened):
+            found = True
+            yield device
+        if found:
+            return
+
+
+def _refuse_after_fork() -> None:
+    global _driver_process
+    if _driver_process not in (None, os.getpid()):
+        raise GLUnavailableError(FORK_MESSAGE)
+    _driver_process = os.getpid()
+
+
+def _open(
+    kind: str, name: str, factory: Callable[[], tuple[GL, Callable[[], bool]]], failures: list[str]
+) -> Device | None:
+    with _opening:
+        if name not in _opened or not _opened[name].is_alive():
+            try:
+                _opened[name] = Device(OwnContext(kind, factory))
+            except GLError as error:
+                failures.append(f"{name}: {error}")
+                return None
+            except Exception as error:
+                failures.append(f"{name}: {type(error).__name__}: {error}")
+                return None
+        return _opened[name]
+
+
+# These import late, so that `import tflite_gl` loads no driver and settles nothing in PyOpenGL.
+def _egl_devices() -> _Factories:
+    from tflite_gl.gl import egl
+
+    return egl.factories()
+
+
+def _egl_displays() -> _Factories:
+    from tflite_gl.gl import egl
+
+    return egl.fallback_factories()
+
+
+def _hidden_window() -> _Factories:
+    from tflite_gl.gl import window
+
+    return {"a hidden glfw window": window.create}
+
+
+_SOURCES = (("egl", _egl_devices), ("egl", _egl_displays), ("glfw", _hidden_window))

@@ -1,0 +1,108 @@
+"""Textures, buffers and framebuffers. Each is deleted when its Python object goes."""
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from tflite_gl.gl import enums
+from tflite_gl.gl.api import Function
+from tflite_gl.gl.context import Context
+from tflite_gl.kernels.formats import TextureFormat
+from tflite_gl.kernels.layout import Extent
+from tflite_gl.kernels.tensor import Array
+
+Call = tuple[Function, tuple[Any, ...]]
+
+
+def replay(calls: list[Call]) -> None:
+    for function, arguments in calls:
+        function(*arguments)
+
+
+class GLObject:
+    def __init__(self, context: Context, name: int, delete: Callable[[], object]) -> None:
+        self.name, self._gl = name, context.gl
+        self._finalizer = weakref.finalize(self, context.later, delete)
+        self._finalizer.atexit = False
+
+    def release(self) -> None:
+        """Deletes the object without waiting for the garbage collector."""
+        self._finalizer()
+
+
+class _Generated(GLObject):
+    def __init__(self, context: Context, generate: Function, delete: Function) -> None:
+        name = context.gl.query(generate, 1)
+        super().__init__(context, name, partial(delete, 1, (ctypes.c_uint * 1)(name)))
+
+
+def _padded(extent: Extent) -> Extent:
+    """Mesa compiles a shader anew for each mix of sides that are and are not powers of two."""
+    height = max(extent.height, 3)
+    odd_enough = height + 1 if height & (height - 1) == 0 and height < 2048 else height
+    width = 1 << (extent.width - 1).bit_length()
+    return extent if extent.layers else Extent(width, odd_enough)
+
+
+class Texture(_Generated):
+    """Immutable storage of at least an extent. This is the only place that makes a texture."""
+
+    def __init__(self, context: Context, stored: TextureFormat, extent: Extent) -> None:
+        gl = context.gl
+        super().__init__(context, gl.GenTextures, gl.DeleteTextures)
+        self.format, self.extent = stored, _padded(extent)
+        self.target = enums.TEXTURE_2D_ARRAY if extent.layers else enums.TEXTURE_2D
+        gl.BindTexture(self.target, self.name)
+        if extent.layers:
+            gl.TexStorage3D(self.target, 1, stored.internal_format, *self.extent)
+        else:
+            gl.TexStorage2D(self.target, 1, stored.internal_format, *self.extent[:2])
+        # Integer and 32-bit float textures are incomplete under the default linear filters.
+        gl.TexParameteri(self.target, enums.TEXTURE_MIN_FILTER, enums.NEAREST)
+        gl.TexParameteri(self.target, enums.TEXTURE_MAG_FILTER, enums.NEAREST)
+        gl.check(f"making a texture of {self.bytes / 2**20:.1f} MiB")
+
+    @property
+    def bytes(self) -> int:
+        return self.extent.texels * self.format.texel_bytes
+
+    def write(self, box: Extent, texels: Array) -> None:
+        replay(self.write_calls(box, texels))
+
+    def write_calls(self, box: Extent, texels: Array) -> list[Call]:
+        """The calls that fill a box from an array, which must outlive them."""
+        assert texels.nbytes == box.texels * self.format.texel_bytes
+        gl, pixels = self._gl, (self.format.format, self.format.pixel_type, texels.ctypes.data)
+        bind = gl.BindTexture, (self.target, self.name)
+        if box.layers:
+            return [bind, (gl.TexSubImage3D, (self.target, 0, 0, 0, 0, *box, *pixels))]
+        return [bind, (gl.TexSubImage2D, (self.target, 0, 0, 0, *box[:2], *pixels))]
+
+
+class Buffer(_Generated):
+    def __init__(self, context: Context, target: int, size: int, data: bytes | None = None) -> None:
+        gl = context.gl
+        super().__init__(context, gl.GenBuffers, gl.DeleteBuffers)
+        self.bytes = size
+        gl.BindBuffer(target, self.name)
+        gl.BufferData(target, size, data, enums.STATIC_DRAW if data else enums.STREAM_READ)
+        gl.check(f"making a buffer of {size / 2**20:.1f} MiB")
+
+
+class Framebuffer(_Generated):
+    """Makes one layer of a texture readable: OpenGL ES has no glGetTexImage."""
+
+    def __init__(self, context: Context, texture: Texture, layer: int = 0) -> None:
+        gl = context.gl
+        super().__init__(context, gl.GenFramebuffers, gl.DeleteFramebuffers)
+        gl.BindFramebuffer(enums.READ_FRAMEBUFFER, self.name)
+        point = enums.READ_FRAMEBUFFER, enums.COLOR_ATTACHMENT0
+        if texture.extent.layers:
+            gl.FramebufferTextureLayer(*point, texture.name, 0, layer)
+        else:
+            gl.FramebufferTexture2D(*point, texture.target, texture.name, 0)
+
+    def bind_call(self) -> Call:
+        return self._gl.BindFramebuffer, (enums.READ_FRAMEBUFFER, self.name)

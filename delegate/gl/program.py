@@ -1,0 +1,85 @@
+"""A compute program."""
+
+import ctypes
+import logging
+import struct
+from functools import partial
+
+from tflite_gl.errors import GLError
+from tflite_gl.gl import enums
+from tflite_gl.gl.api import Function
+from tflite_gl.gl.context import Context
+from tflite_gl.gl.objects import GLObject
+from tflite_gl.kernels.dispatch import header
+from tflite_gl.kernels.formats import TextureFormat
+
+_LOG = logging.getLogger("tflite_gl")
+_LOG_BYTES = 4096
+_BINARY_FORMAT = struct.Struct("<I")
+
+
+class Program(GLObject):
+    """A shader body under a generated header. It is ready after `compile` or `load`."""
+
+    def __init__(
+        self, context: Context, body: str, output_format: TextureFormat, *, desktop: bool
+    ) -> None:
+        name = context.gl.CreateProgram()
+        super().__init__(context, name, partial(context.gl.DeleteProgram, name))
+        self.source = header(output_format, desktop=desktop) + body
+
+    def compile(self) -> None:
+        """Compiles and links. A failure raises with the driver's message, and logs the source."""
+        gl = self._gl
+        shader = gl.CreateShader(enums.COMPUTE_SHADER)
+        try:
+            gl.ShaderSource(shader, 1, ctypes.byref(ctypes.c_char_p(self.source.encode())), None)
+            gl.CompileShader(shader)
+            if not gl.query(gl.GetShaderiv, shader, enums.COMPILE_STATUS):
+                raise self._failure("compile", gl.GetShaderInfoLog, shader)
+            gl.AttachShader(self.name, shader)
+            gl.ProgramParameteri(self.name, enums.PROGRAM_BINARY_RETRIEVABLE_HINT, 1)
+            gl.LinkProgram(self.name)
+            if not self._is_linked():
+                raise self._failure("link", gl.GetProgramInfoLog, self.name)
+        finally:
+            gl.DeleteShader(shader)
+
+    def load(self, binary: bytes) -> bool:
+        """Takes what `binary` once gave. A driver may turn that down at any time."""
+        (binary_format,), blob = _BINARY_FORMAT.unpack_from(binary), binary[_BINARY_FORMAT.size :]
+        self._gl.check("preparing a program")
+        self._gl.ProgramBinary(self.name, binary_format, blob, len(blob))
+        return not self._gl.take_error() and self._is_linked()
+
+    def binary(self) -> bytes:
+        """The linked program in the driver's own format, or nothing if it gives none."""
+        gl = self._gl
+        size = gl.query(gl.GetProgramiv, self.name, enums.PROGRAM_BINARY_LENGTH)
+        if size <= 0:
+            return b""
+        blob, binary_format = ctypes.create_string_buffer(size), ctypes.c_uint()
+        gl.check("linking a program")
+        gl.GetProgramBinary(self.name, size, None, ctypes.byref(binary_format), blob)
+        return b"" if gl.take_error() else _BINARY_FORMAT.pack(binary_format.value) + blob.raw
+
+    def use(self) -> None:
+        self._gl.UseProgram(self.name)
+
+    def uniform_location(self, name: str) -> int:
+        location: int = self._gl.GetUniformLocation(self.name, name.encode())
+        if location < 0:
+            raise KeyError(f"the program has no active uniform {name!r}")
+        return location
+
+    def _is_linked(self) -> bool:
+        return bool(self._gl.query(self._gl.GetProgramiv, self.name, enums.LINK_STATUS))
+
+    def _failure(self, step: str, get_log: Function, name: int) -> GLError:
+        self._gl.check(f"trying to {step} a shader")
+        log = ctypes.create_string_buffer(_LOG_BYTES)
+        get_log(name, _LOG_BYTES, None, log)
+        lines = enumerate(self.source.splitlines(), start=1)
+        numbered = "\n".join(f"{number:4} {line}" for number, line in lines)
+        _LOG.error("This shader failed to %s:\n%s", step, numbered)
+        return GLError(f"a shader failed to {step}: {log.value.decode(errors='replace').strip()}")
