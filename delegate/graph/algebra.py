@@ -1,0 +1,88 @@
+"""Reductions and products of values, with their weights arranged as the kernels want them.
+
+Weights are arranged by ordinary graph operations. Constant ones fold at once, and weights that
+are given at run time are arranged by shaders.
+"""
+
+import math
+from collections.abc import Iterable
+
+import numpy as np
+
+from tflite_gl.errors import require
+from tflite_gl.graph.movement import pad_axis, with_size
+from tflite_gl.graph.value import Value, broadcast_shape
+from tflite_gl.kernels.convolution import Convolution, MatrixProduct, padded_depth
+from tflite_gl.kernels.expression import Read
+from tflite_gl.kernels.operation import accumulator
+from tflite_gl.kernels.reduce import Combine, Reduce, identity
+from tflite_gl.kernels.tensor import Array, Shape
+from tflite_gl.kernels.window import Window
+
+
+def reduce(x: Value, combine: Combine, axes: Iterable[int]) -> Value:
+    """Combines along some axes, which stay with a size of 1."""
+    chosen = {axis % x.rank for axis in axes}
+    shape = tuple(1 if axis in chosen else size for axis, size in enumerate(x.shape))
+    if x.size == 0:
+        return x.builder.constant(identity(combine, x.dtype)).broadcast_to(shape)
+    # Neighbouring axes are reduced as one, but for the channels, which share texels.
+    for axis in sorted(chosen):
+        if axis + 1 in chosen and axis + 2 < x.rank:
+            merged = with_size(x.shape, axis + 1, x.shape[axis] * x.shape[axis + 1])
+            x = x.reshape(*with_size(merged, axis, 1))
+        elif x.shape[axis] > 1:
+            x = x.builder.add(Reduce(Read(x.tensor), x.shape, axis, combine))
+    return x.reshape(*shape)
+
+
+def fail_if(condition: Value, message: str) -> None:
+    """Makes a run fail where any element is true. For constants, the node is refused instead."""
+    if condition.data is not None:
+        require(not condition.data.any(), message)
+        return
+    flag = reduce(condition, "maximum", range(condition.rank))
+    condition.builder.checks.append((flag, f"{condition.builder.source}: {message}"))
+
+
+def _pad_depth(weights: Value) -> Value:
+    depth = weights.shape[-2]
+    return pad_axis(weights, weights.rank - 2, 0, padded_depth(depth) - depth)
+
+
+def matmul(x: Value, weights: Value, zero_point: int = 0) -> Value:
+    """NumPy's `(x - zero_point) @ weights`, in 32 bits."""
+    depth, outputs = weights.shape[-2:]
+    require(x.shape[-1] == depth, f"shapes {list(x.shape)} and {list(weights.shape)} do not chain")
+    batch = broadcast_shape(x.shape[:-2], weights.shape[:-2])
+    shape = (*batch, *x.shape[-2:-1], outputs)
+    if x.size * weights.size == 0:
+        return x.builder.constant(0, accumulator(x.dtype)).broadcast_to(shape)
+    if math.prod(weights.shape[:-2]) == 1:
+        x, weights = x.reshape(1, x.size // depth, depth), weights.reshape(1, depth, outputs)
+    else:
+        count, rows = math.prod(batch), x.shape[-2]
+        x = x.broadcast_to((*batch, rows, depth)).reshape(count, rows, depth)
+        weights = weights.broadcast_to((*batch, depth, outputs)).reshape(count, depth, outputs)
+    product = MatrixProduct(x.tensor, _pad_depth(weights).tensor, zero_point)
+    return x.builder.add(product).reshape(*shape)
+
+
+def convolve(x: Value, weights: Value, window: Window, zero_point: int = 0) -> Value:
+    """Convolves [batch, *space, channels] by weights [groups, taps, depth, outputs of a group]."""
+    groups, _, depth, outputs = weights.shape
+    if groups > 1:
+        x = x.reshape(*x.shape[:-1], groups, depth)
+    sums = x.builder.add(Convolution(x.tensor, _pad_depth(weights).tensor, window, zero_point))
+    return sums.reshape(x.shape[0], *window.output_size, groups * outputs)
+
+
+def window_counts(window: Window, source_size: Shape) -> Array:
+    """How many taps of each window lie inside the source: [*space, 1], or one number for all."""
+    counts = np.ones((), np.int64)
+    for axis, size in enumerate(source_size):
+        starts = np.arange(window.output_size[axis]) * window.stride[axis] - window.padding[axis]
+        inside = np.minimum(starts + window.size[axis], size) - np.maximum(starts, 0)
+        counts = counts[..., None] * inside
+    uniform = counts.size == 0 or (counts == counts.flat[0]).all()
+    return np.asarray(counts.max(initial=1)) if uniform else counts[..., None]

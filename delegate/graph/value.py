@@ -1,0 +1,230 @@
+"""Values that record the operations applied to them, and fold those that are constant."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.graph.nodes import Graph, Step
+from tflite_gl.kernels import layout
+from tflite_gl.kernels.elementwise import Elementwise
+from tflite_gl.kernels.expression import Call, Read
+from tflite_gl.kernels.operation import Operation
+from tflite_gl.kernels.target import Target
+from tflite_gl.kernels.tensor import BOOL, INT64, UINT32, Array, DType, Shape, Tensor, constant
+from tflite_gl.kernels.views import View, strided, strides_of
+from tflite_gl.model import Quantization
+
+# Constants may grow this much by folding. Beyond it, as for a FILL, a shader is the cheaper way.
+_FOLD_GROWTH, _ALWAYS_FOLDED = 16, 2**16
+
+
+class CapacityError(UnsupportedError):
+    """A tensor is larger than the device's textures."""
+
+
+class GraphBuilder:
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.graph = Graph()
+        self.checks: list[tuple[Value, str]] = []
+        """Flags that a run must leave false, each with the error that it would mean."""
+        self.source = ""
+        """The model's node on whose behalf steps are being added."""
+
+    def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> "Value":
+        return Value(self, constant(np.asarray(values, dtype)))
+
+    def placeholder(self, shape: Shape, dtype: DType) -> "Value":
+        """A tensor whose values arrive with each run."""
+        if 0 in shape:
+            return self.constant(np.zeros(shape, dtype))
+        return Value(self, self._within_capacity(Tensor(shape, dtype)))
+
+    def add(self, operation: Operation) -> "Value":
+        output, inputs = operation.result(), operation.inputs
+        if output.size == 0:
+            return self.constant(np.zeros(output.shape, output.dtype))
+        if all(tensor.data is not None for tensor in inputs):
+            most = max(_FOLD_GROWTH * sum(tensor.size for tensor in inputs), _ALWAYS_FOLDED)
+            if output.size <= most and (folded := operation.fold()) is not None:
+                return self.constant(folded.reshape(output.shape))
+        for tensor in (*inputs, output):
+            require(tensor.size > 0, "an input is empty, and the result is not")
+            self._within_capacity(tensor)
+        self.graph.steps.append(Step.of(operation, output, (self.source,)))
+        return Value(self, output)
+
+    def _within_capacity(self, tensor: Tensor) -> Tensor:
+        texels, limit = layout.texel_count(tensor), self.target.limits.tensor_texels
+        if texels > limit:
+            raise CapacityError(
+                f"shape {list(tensor.shape)} needs {texels:,} texels, "
+                f"and the device's limit is {limit:,}"
+            )
+        return tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """A tensor of the graph. Arithmetic broadcasts, and is C's: it wraps and truncates."""
+
+    builder: GraphBuilder
+    tensor: Tensor
+    quantization: Quantization | None = None
+    """Only a model's own tensors have one. Arithmetic works on the stored integers."""
+
+    @property
+    def shape(self) -> Shape:
+        return self.tensor.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.tensor.size
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    @property
+    def data(self) -> Array | None:
+        return self.tensor.data
+
+    def reshape(self, *shape: int) -> "Value":
+        require(
+            math.prod(shape) == self.size and min(shape, default=0) >= 0,
+            f"shape {list(self.shape)} cannot become {list(shape)}",
+        )
+        if shape == self.shape:
+            return Value(self.builder, self.tensor)
+        return self.builder.add(Elementwise(Read(self.tensor), shape))
+
+    def view(self, view: View, shape: Sequence[int], fill: float = 0) -> "Value":
+        """The elements that a view shows, in a shape."""
+        if view.is_identity(self.size):
+            return self.reshape(*shape)
+        if self.size == 0:
+            return self.builder.constant(fill, self.dtype).broadcast_to(shape)
+        return self.builder.add(Elementwise(Read(self.tensor, (view,), fill), tuple(shape)))
+
+    def broadcast_to(self, shape: Sequence[int]) -> "Value":
+        return self.builder.add(Elementwise(self.read_as(tuple(shape)), tuple(shape)))
+
+    def read_as(self, shape: Shape) -> Read:
+        """A read of this value, broadcast to a shape."""
+        own = (1,) * (len(shape) - self.rank) + self.shape
+        require(
+            len(own) == len(shape) and all(n in (1, m) for n, m in zip(own, shape, strict=True)),
+            f"shape {list(self.shape)} does not broadcast to {list(shape)}",
+        )
+        if own == shape:
+            return Read(self.tensor)
+        strides = [stride * (n > 1) for n, stride in zip(own, strides_of(own), strict=True)]
+        return Read(self.tensor, (strided(shape, strides),))
+
+    def astype(self, dtype: DType) -> "Value":
+        """Converts as C does. A float must be within the range of an integer type."""
+        if dtype == self.dtype:
+            return self
+        if dtype == BOOL:
+            return self.unequal(0)
+        wide = {INT64: "to_long", UINT32: "to_uint"}.get(dtype, "to_int")
+        return self.apply("to_float" if dtype.kind == "f" else wide, dtype=dtype)
+
+    def apply(self, function: str, *others: "Operand", dtype: DType | None = None) -> "Value":
+        """Calls a function of the shader library on this value and others, element by element.
+
+        Plain numbers and arrays take this value's type, and so does the result unless told.
+        """
+        values = [self, *map(self._lift, others)]
+        shape = broadcast_shape(*(value.shape for value in values))
+        reads = tuple(value.read_as(shape) for value in values)
+        call = Call(function, reads, self.dtype if dtype is None else dtype)
+        return self.builder.add(Elementwise(call, shape))
+
+    def _lift(self, other: "Operand") -> "Value":
+        return other if isinstance(other, Value) else self.builder.constant(other, self.dtype)
+
+    def choose(self, if_true: "Operand", if_false: "Operand") -> "Value":
+        """Selects by this value. At least one of the two choices must be a value."""
+        typed = if_true if isinstance(if_true, Value) else if_false
+        assert isinstance(typed, Value)
+        return self.apply("where", typed._lift(if_true), typed._lift(if_false), dtype=typed.dtype)
+
+    def clip(self, low: "Operand", high: "Operand") -> "Value":
+        return self.apply("clip", low, high)
+
+    def equal(self, other: "Operand") -> "Value":
+        return self.apply("is_equal", other, dtype=BOOL)
+
+    def unequal(self, other: "Operand") -> "Value":
+        return self.apply("is_unequal", other, dtype=BOOL)
+
+    def __lt__(self, other: "Operand") -> "Value":
+        return self.apply("is_less", other, dtype=BOOL)
+
+    def __le__(self, other: "Operand") -> "Value":
+        return self.apply("is_at_most", other, dtype=BOOL)
+
+    def __gt__(self, other: "Operand") -> "Value":
+        return self._lift(other) < self
+
+    def __ge__(self, other: "Operand") -> "Value":
+        return self._lift(other) <= self
+
+    def __add__(self, other: "Operand") -> "Value":
+        return self.apply("add", other)
+
+    def __sub__(self, other: "Operand") -> "Value":
+        return self.apply("subtract", other)
+
+    def __rsub__(self, other: "Operand") -> "Value":
+        return self._lift(other) - self
+
+    def __mul__(self, other: "Operand") -> "Value":
+        return self.apply("multiply", other)
+
+    def __truediv__(self, other: "Operand") -> "Value":
+        return self.apply("divide", other)
+
+    def __neg__(self) -> "Value":
+        return self.apply("negate")
+
+    def __and__(self, other: "Operand") -> "Value":
+        return self.apply("bit_and", other)
+
+    def __or__(self, other: "Operand") -> "Value":
+        return self.apply("bit_or", other)
+
+    def __xor__(self, other: "Operand") -> "Value":
+        return self.apply("bit_xor", other)
+
+    def __lshift__(self, other: "Operand") -> "Value":
+        return self.apply("shift_left", other)
+
+    def __rshift__(self, other: "Operand") -> "Value":
+        return self.apply("shift_right", other)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a graph value has no truth before it is run")
+
+
+Operand = Value | float | Array | np.generic
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    rank = max(map(len, shapes))
+    result = []
+    for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
+        stretched = set(sizes) - {1}
+        if len(stretched) > 1:
+            raise UnsupportedError(f"shapes {[list(shape) for shape in shapes]} do not broadcast")
+        result.append(stretched.pop() if stretched else 1)
+    return tuple(result)

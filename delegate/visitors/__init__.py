@@ -1,0 +1,35 @@
+"""From TFLite's nodes to the graph: a visitor for each operator, and a file for each family.
+
+A visitor both decides whether its node is supported and builds it, so a node is never claimed and
+then found wanting. It refuses by raising UnsupportedError with the reason.
+"""
+
+from tflite_gl.visitors import (
+    activation,
+    arithmetic,
+    comparison,
+    conversion,
+    convolution,
+    indexing,
+    lstm,
+    matrix,
+    mediapipe,
+    normalization,
+    pooling,
+    rearranging,
+    reduction,
+    resizing,
+    shapes,
+    slicing,
+    unary,
+    variables,
+)
+from tflite_gl.visitors.dispatcher import HOST_OPS, VISITORS, visit_node
+
+FAMILIES = (
+    *(convolution, matrix, pooling, resizing, activation, normalization, arithmetic, unary),
+    *(comparison, conversion, reduction, shapes, rearranging, slicing, indexing, lstm),
+    *(variables, mediapipe),
+)
+
+__all__ = ["FAMILIES", "HOST_OPS", "VISITORS", "visit_node"]

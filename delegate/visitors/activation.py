@@ -1,0 +1,153 @@
+"""Activations."""
+
+import math
+
+import numpy as np
+
+from tflite_gl.errors import require
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.tensor import FLOAT32, INT16, Array
+from tflite_gl.model import TensorInfo
+from tflite_gl.visitors import fixed_point
+from tflite_gl.visitors import quantization as q
+from tflite_gl.visitors.dispatcher import FLOAT, FLOATS, QUANTIZED, visits
+from tflite_gl.visitors.node import Node
+
+_RELU_RANGES = {
+    "RELU": (0.0, math.inf),
+    "RELU6": (0.0, 6.0),
+    "RELU_N1_TO_1": (-1.0, 1.0),
+    "RELU_0_TO_1": (0.0, 1.0),
+}
+_GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+
+
+@visits("RELU RELU6", f"{FLOAT} {QUANTIZED}", max_version=3)
+@visits("RELU_N1_TO_1 RELU_0_TO_1", f"{FLOAT} int8 uint8")
+def visit_relu_operator(node: Node) -> Value:
+    x, bounds = node.input(0), _RELU_RANGES[node.op]
+    if x.dtype == FLOAT32:
+        return x.clip(*bounds)
+    steps = q.rescale(q.centred(x), q.affine(x).scale / q.affine(node.output).scale)
+    stored = steps + q.affine(node.output).zero_point
+    return stored.clip(*q.stored_range(node.output, *bounds)).astype(x.dtype)
+
+
+@visits("LEAKY_RELU", f"{FLOAT} {QUANTIZED}", max_version=2)
+def visit_leaky_relu_operator(node: Node) -> Value:
+    x, alpha = node.input(0), np.float32(node.options.alpha)
+    if x.dtype == FLOAT32:
+        return x.apply("leak", alpha)
+    scale, output_scale, steps = q.affine(x).scale, q.affine(node.output).scale, q.centred(x)
+    leaked = q.rescale(steps, scale * abs(alpha) / output_scale) * (-1 if alpha < 0 else 1)
+    kept = q.rescale(steps, scale / output_scale)
+    return q.saturate((steps < 0).choose(leaked, kept), node.output)
+
+
+@visits("PRELU", f"{FLOAT} {QUANTIZED}", inputs=2)
+def visit_prelu_operator(node: Node) -> Value:
+    x, alpha = node.inputs
+    alpha.read_as(x.shape)
+    require((x.dtype == FLOAT32) == (alpha.dtype == FLOAT32), "its inputs differ in type")
+    if x.dtype == FLOAT32:
+        return x.apply("leak", alpha)
+    scale, output_scale, steps = q.affine(x).scale, q.affine(node.output).scale, q.centred(x)
+    leaked = q.rescale(steps * q.centred(alpha), scale * q.affine(alpha).scale / output_scale)
+    kept = q.rescale(steps, scale / output_scale)
+    return q.saturate((steps < 0).choose(leaked, kept), node.output)
+
+
+@visits("ELU", f"{FLOAT} int8")
+def visit_elu_operator(node: Node) -> Value:
+    x = node.input(0)
+    if x.dtype == FLOAT32:
+        return (x < 0).choose(x.apply("exponential_less_one"), x)
+    return q.tabulate(x, node.output, lambda v: np.where(v < 0, np.expm1(v.astype(float)), v))
+
+
+@visits("GELU", f"{FLOATS} {QUANTIZED}", max_version=3)
+def visit_gelu_operator(node: Node) -> Value:
+    x, approximate = node.input(0), node.options.approximate
+    if x.dtype.kind != "f":
+        return q.tabulate(x, node.output, _gelu_by_tanh if approximate else _gelu)
+    wide = x.astype(FLOAT32)
+    if not approximate:
+        return (wide * wide.apply("normal_cdf")).astype(x.dtype)
+    # (1 + tanh(u)) / 2 is logistic(2u), which cannot overflow.
+    doubled = wide * (wide * wide * _GELU_CUBIC + 1) * (2 * _GELU_SLOPE)
+    return (wide * doubled.apply("logistic")).astype(x.dtype)
+
+
+def _gelu(x: Array) -> Array:
+    return np.array([0.5 * v * math.erfc(-v / math.sqrt(2)) for v in x.tolist()])
+
+
+def _gelu_by_tanh(x: Array) -> Array:
+    x = x.astype(float)
+    return np.asarray(0.5 * x * (1 + np.tanh(_GELU_SLOPE * (x + _GELU_CUBIC * x**3))))
+
+
+@visits("LOGISTIC TANH", f"{FLOATS} {QUANTIZED}", max_version=3)
+def visit_sigmoid_operator(node: Node) -> Value:
+    x, is_tanh = node.input(0), node.op == "TANH"
+    if x.dtype.kind == "f":
+        return x.apply("hyperbolic_tangent" if is_tanh else "logistic")
+    if x.dtype == INT16:
+        require(abs(math.log2(q.affine(node.output).scale) + 15) < 1e-3, "its scale is not 2^-15")
+        table = _sigmoid_table(float(q.affine(x).scale), is_tanh=is_tanh)
+        return q.translate(x, node.builder.constant(table, INT16))
+    return q.tabulate(
+        x, node.output, (lambda v: np.tanh(v.astype(float))) if is_tanh else _logistic
+    )
+
+
+def _logistic(x: Array) -> Array:
+    one = np.float32(1)
+    return np.asarray(one / (one + np.exp(-x.astype(float)).astype(np.float32)))
+
+
+def _sigmoid_table(scale: float, *, is_tanh: bool) -> Array:
+    """For every int16, what TFLite interpolates from logistic samples that lie 1/24 apart."""
+    shift = max(math.floor(math.log2(32767 / 2 / (scale * 4096 * 3))) + 1, 0)
+    multiplier = int(scale * 4096 * 3 * 2**shift)
+    position = (np.arange(-32768, 32768) * multiplier + ((1 << shift) >> 1)) >> shift
+    knots = np.arange(256) / 24
+    samples = np.rint(65536 / (1 + np.exp(-knots)) + _interpolation_bias(knots))
+    at = np.abs(position) / (256 if is_tanh else 512)
+    upper = np.where(at >= 255, 65535 if is_tanh else 65534, np.interp(at, np.arange(256), samples))
+    if is_tanh:
+        return np.asarray(np.sign(position) * np.floor(upper - 32768 + 0.5))
+    half = np.floor(upper / 2 + 0.5)
+    return np.where(position >= 0, half, 32768 - half)
+
+
+def _interpolation_bias(knots: Array) -> Array:
+    """Half of what a chord between samples falls short of the curve by, in their units."""
+    value = 1 / (1 + np.exp(-knots))
+    return np.asarray(65536 * value * (1 - value) * (2 * value - 1) / (24**2 * 16))
+
+
+@visits("HARD_SWISH", f"{FLOAT} int8 uint8")
+def visit_hard_swish_operator(node: Node) -> Value:
+    x = node.input(0)
+    if x.dtype == FLOAT32:
+        return x.apply("hard_swish")
+    return q.translate(x, _hard_swish_in_16_bits(q.every_value(x), node.output))
+
+
+def _hard_swish_in_16_bits(x: Value, output: TensorInfo) -> Value:
+    def factor(real: np.float32) -> tuple[int, int]:
+        multiplier, shift = q.split_factor(real)
+        return min((int(multiplier) + 2**15) >> 16, 32767), int(shift)
+
+    fine_scale, fine = q.affine(x).scale / np.float32(128), q.centred(x) * 128
+    output_multiplier, output_shift = factor(fine_scale / q.affine(output).scale)
+    gate_multiplier, gate_shift = factor(fine_scale / np.float32(3 / 32768))
+    require(output_shift <= 0 and gate_shift <= 15, "its scales are too far apart")
+    gate = fixed_point.saturating_shift(fine, max(gate_shift - 1, 0), 16)
+    gate = fixed_point.product(gate, gate_multiplier, 16)
+    if gate_shift > 0:
+        gate = fixed_point.saturating_shift(gate, 1, 16)
+    gate = (fixed_point.rounding_shift(gate, max(-gate_shift, 0)) + 2**15) >> 1
+    gated = gate * fixed_point.product(fine, output_multiplier, 16) / 2**15
+    return q.saturate(fixed_point.rounding_shift(gated, -output_shift), output)

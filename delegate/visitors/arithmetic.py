@@ -1,0 +1,167 @@
+"""Arithmetic on two or more operands, which broadcast."""
+
+import math
+import operator
+
+import numpy as np
+
+from tflite_gl.errors import require
+from tflite_gl.graph.algebra import fail_if
+from tflite_gl.graph.movement import total_of
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.tensor import FLOAT32, INT16, INT32, INT64
+from tflite_gl.visitors import fixed_point
+from tflite_gl.visitors import quantization as q
+from tflite_gl.visitors.dispatcher import FLOAT, FLOATS, MANY, QUANTIZED, visits
+from tflite_gl.visitors.node import Node
+
+_NUMBERS = f"{FLOATS} {QUANTIZED} int32 int64"
+_INTEGERS = "int8 uint8 int16 uint16 int32 uint32"
+
+
+def _on_common_scale(a: Value, b: Value, headroom: int) -> tuple[Value, Value, float]:
+    """Both operands as int32 with some extra bits, and twice the larger scale."""
+    common = 2 * float(max(q.affine(a).scale, q.affine(b).scale))
+    first, second = (
+        q.rescale(q.centred(x) << headroom, float(q.affine(x).scale) / common) for x in (a, b)
+    )
+    return first, second, common
+
+
+@visits("ADD", _NUMBERS, inputs=2, max_version=6)
+@visits("SUB", _NUMBERS, inputs=2, max_version=5)
+def visit_add_operator(node: Node) -> Value:
+    (a, b), activation = node.operands(), node.options.activation
+    combine = operator.add if node.op == "ADD" else operator.sub
+    if not q.is_quantized(a):
+        return q.activate(combine(a, b), activation)
+    output_scale = float(q.affine(node.output).scale)
+    shifts = [math.log2(output_scale / float(q.affine(x).scale)) for x in (a, b)]
+    powers = [*shifts, math.log2(output_scale)]
+    if a.dtype == INT16 and node.options.pot_scale_int16 and all(_is_whole(p) for p in powers):
+        require(0 <= round(min(shifts)) <= round(max(shifts)) < 32, "its scales are out of range")
+        a, b = map(fixed_point.rounding_shift, map(q.centred, (a, b)), map(round, shifts))
+        return q.saturate(combine(a, b), node.output, activation)
+    headroom = 15 if a.dtype == INT16 else 20
+    a, b, common = _on_common_scale(a, b, headroom)
+    steps = q.rescale(combine(a, b), common / (2**headroom * output_scale))
+    return q.saturate(steps, node.output, activation)
+
+
+def _is_whole(number: float) -> bool:
+    return abs(number - round(number)) < 1e-3
+
+
+@visits("MUL", f"{_NUMBERS} uint32", inputs=2, max_version=8)
+def visit_mul_operator(node: Node) -> Value:
+    (a, b), activation = node.operands(), node.options.activation
+    if not q.is_quantized(a):
+        return q.activate(a * b, activation)
+    factor = q.affine(a).scale * q.affine(b).scale / q.affine(node.output).scale
+    return q.saturate(q.rescale(q.centred(a) * q.centred(b), factor), node.output, activation)
+
+
+def _refuse_zero(divisor: Value) -> None:
+    if divisor.dtype.kind != "f":
+        fail_if(divisor.equal(0), "division by zero")
+
+
+@visits("DIV", f"{FLOAT} {QUANTIZED} int32", inputs=2, max_version=2)
+def visit_div_operator(node: Node) -> Value:
+    (a, b), activation = node.operands(), node.options.activation
+    if a.dtype in (FLOAT32, INT32):
+        _refuse_zero(b)
+        return q.activate(a / b, activation)
+    divisor = q.centred(b)
+    _refuse_zero(divisor)
+    factor = float(q.affine(a).scale / (q.affine(b).scale * q.affine(node.output).scale))
+    wide, bits = (INT64, 40) if a.dtype == INT16 else (INT32, 23)
+    quotient = q.centred(a).astype(wide) * 2**bits / divisor.astype(wide)
+    return q.saturate(q.rescale_as_double(quotient, factor / 2**bits), node.output, activation)
+
+
+@visits("FLOOR_DIV FLOOR_MOD", f"{FLOAT} int8 int16 int32 int64", inputs=2, max_version=3)
+def visit_floor_division_operator(node: Node) -> Value:
+    a, b = node.operands()
+    _refuse_zero(b)
+    rest = a.apply("remainder", b)
+    rounded_up = rest.unequal(0) & ((rest < 0) ^ (b < 0))
+    if node.op == "FLOOR_MOD":
+        return rounded_up.choose(rest + b, rest)
+    if a.dtype != FLOAT32:
+        return a / b - rounded_up.astype(a.dtype)
+    # TFLite divides in double precision, where a quotient just under a whole number stays under.
+    exact = ((a - rest) / b).apply("round_half_even") - rounded_up.astype(FLOAT32)
+    plain = a.apply("divide_exactly", b)
+    return ((plain.apply("abs") < 2**21) & plain.unequal(0)).choose(exact, plain.apply("floor"))
+
+
+@visits("STABLEHLO_REMAINDER", f"{FLOAT} int32", inputs=2)
+def visit_remainder_operator(node: Node) -> Value:
+    a, b = node.operands()
+    return a.apply("remainder", b)
+
+
+@visits("ADD_N", f"{FLOAT} int32", inputs=(2, MANY))
+def visit_add_n_operator(node: Node) -> Value:
+    terms = node.operands()
+    require(len({term.shape for term in terms}) == 1, "its inputs differ in shape")
+    return total_of(terms)
+
+
+@visits("MAXIMUM MINIMUM", _NUMBERS, inputs=2, max_version=4)
+def visit_extremum_operator(node: Node) -> Value:
+    a, b = node.operands()
+    return (a > b if node.op == "MAXIMUM" else a < b).choose(a, b)
+
+
+@visits("STABLEHLO_CLAMP", f"{FLOAT} int32", inputs=3)
+def visit_clamp_operator(node: Node) -> Value:
+    low, x, high = node.operands()
+    return x.clip(low, high)
+
+
+@visits("SQUARED_DIFFERENCE", f"{FLOAT} int8 int32", inputs=2, max_version=2)
+def visit_squared_difference_operator(node: Node) -> Value:
+    a, b = node.operands()
+    if not q.is_quantized(a):
+        difference = a - b
+        return difference * difference
+    a, b, common = _on_common_scale(a, b, 7)
+    difference, factor = a - b, common**2 / (2**14 * float(q.affine(node.output).scale))
+    return q.saturate(q.rescale(difference * difference, factor), node.output)
+
+
+@visits("POW", f"{FLOAT} int32", inputs=2)
+def visit_pow_operator(node: Node) -> Value:
+    base, exponent = node.operands()
+    if base.dtype == FLOAT32:
+        known = exponent.data
+        if known is not None and known.size == 1 and exponent.rank <= base.rank:
+            # Converters write squares and GELU's cube this way.
+            if known.item() in (2, 3):
+                return base * base if known.item() == 2 else base * base * base
+        return base.apply("power", exponent)
+    fail_if(exponent < 0, "an integer is raised to a negative power")
+    # Beyond 31, only the powers of -1, 0 and 1 fit, and those depend on the last bit alone.
+    exponent = (exponent > 31).choose((exponent & 1) + 30, exponent)
+    result = node.builder.constant(1, INT32)
+    for bit in range(5):
+        result = (exponent & (1 << bit)).unequal(0).choose(result * base, result)
+        base = base * base
+    return result
+
+
+@visits("ATAN2", FLOAT, inputs=2)
+def visit_atan2_operator(node: Node) -> Value:
+    y, x = node.operands()
+    return y.apply("angle_of", x)
+
+
+@visits("BITWISE_XOR RIGHT_SHIFT", _INTEGERS, inputs=2)
+@visits("STABLEHLO_SHIFT_LEFT", "int8 int16 int32", inputs=2)
+def visit_bitwise_operator(node: Node) -> Value:
+    a, b = node.operands()
+    if node.op == "RIGHT_SHIFT":
+        return a >> b.clip(0, np.iinfo(a.dtype).bits - 1)
+    return a ^ b if node.op == "BITWISE_XOR" else a << b

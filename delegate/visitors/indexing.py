@@ -1,0 +1,132 @@
+"""Reading and writing at positions that the data gives."""
+
+import math
+
+import numpy as np
+
+from tflite_gl.errors import require
+from tflite_gl.graph.algebra import fail_if, reduce
+from tflite_gl.graph.movement import look_up, positions, split, take
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.indexing import Scatter
+from tflite_gl.kernels.operation import accumulator
+from tflite_gl.kernels.tensor import FLOAT32, INT8, INT32, Shape
+from tflite_gl.kernels.views import strides_of
+from tflite_gl.visitors import quantization as q
+from tflite_gl.visitors.dispatcher import ANY_TYPE, FLOAT, visits
+from tflite_gl.visitors.node import Node, resolve_axis
+
+
+def _checked(indices: Value, sizes: int | Shape) -> Value:
+    """Indices as int32. One that is out of range fails the run, as it does on the CPU."""
+    require(indices.dtype.kind == "i", "its indices are not signed integers")
+    wide = indices.astype(accumulator(indices.dtype))
+    fail_if((wide < 0) | (wide >= np.array(sizes)), "index out of bounds")
+    return wide.astype(INT32)
+
+
+def _flat_indices(indices: Value, shape: Shape) -> tuple[Value, int]:
+    """Coordinates on the last axis as one index into a shape's first axes, and how many axes."""
+    require(indices.rank > 0 and indices.shape[-1] <= len(shape), "its indices do not fit")
+    leading = shape[: indices.shape[-1]]
+    flat = reduce(_checked(indices, leading) * np.array(strides_of(leading)), "add", [-1])
+    return flat.reshape(*indices.shape[:-1]), len(leading)
+
+
+@visits("GATHER", ANY_TYPE, inputs=2, max_version=8)
+def visit_gather_operator(node: Node) -> Value:
+    (x, indices), batch_axes = node.inputs, node.options.batch_dims
+    axis = resolve_axis(node.options.axis, x.rank)
+    batch_axes += indices.rank if batch_axes < 0 else 0
+    require(0 <= batch_axes <= min(axis, indices.rank), "its batch axes are out of range")
+    batch, picks = x.shape[:batch_axes], indices.shape[batch_axes:]
+    require(batch == indices.shape[:batch_axes], "its inputs differ in their batch axes")
+    lines = _checked(indices, x.shape[axis]).reshape(math.prod(batch), 1, math.prod(picks))
+    if (outer := math.prod(x.shape[:axis])) > 1:
+        lines = lines + np.arange(outer).reshape(lines.shape[0], -1, 1) * x.shape[axis]
+    lines = lines.broadcast_to(
+        (lines.shape[0], math.prod(x.shape[batch_axes:axis]), lines.shape[2])
+    )
+    return take(x, axis + 1, lines.reshape(*x.shape[:axis], *picks))
+
+
+@visits("GATHER_ND", ANY_TYPE, inputs=2, max_version=6)
+def visit_gather_nd_operator(node: Node) -> Value:
+    x, indices = node.inputs
+    flat, axes = _flat_indices(indices, x.shape)
+    return take(x, axes, flat)
+
+
+@visits("EMBEDDING_LOOKUP", f"{FLOAT} int8 uint8 int32", inputs=2, typed_input=1, max_version=5)
+def visit_embedding_lookup_operator(node: Node) -> Value:
+    indices, table = node.inputs
+    require(indices.rank == 1 and table.rank >= 2, "it needs a list of indices and a table")
+    rows = _checked(indices, table.shape[0])
+    if node.output.dtype == table.dtype:
+        return take(table, 1, rows)
+    quantization = q.quantization_of(table)
+    require(table.dtype == INT8 and not quantization.zero_points.any(), "its table is asymmetric")
+    scales = node.builder.constant(quantization.scales)
+    if scales.rank == table.rank:
+        scales = take(scales, 1, rows)
+    return (take(table, 1, rows).astype(FLOAT32) * scales).astype(q.dtype_of(node.output))
+
+
+@visits(
+    "SCATTER_ND",
+    f"{FLOAT} int8 uint8 int32 int64 bool",
+    inputs=3,
+    typed_input=1,
+    limits="constant shape; time grows with updates × output",
+)
+def visit_scatter_nd_operator(node: Node) -> Value:
+    updates, shape = node.input(1), tuple(node.integers(2, "shape"))
+    flat, axes = _flat_indices(node.input(0), shape)
+    require(
+        min(shape) >= 0 and updates.shape == flat.shape + shape[axes:], "its updates do not fit"
+    )
+    if updates.size == 0:
+        return node.builder.constant(0, updates.dtype).broadcast_to(shape)
+    rows = updates.reshape(flat.size, updates.size // flat.size).astype(accumulator(updates.dtype))
+    scatter = Scatter(rows.tensor, flat.reshape(flat.size).tensor, math.prod(shape[:axes]))
+    return node.builder.add(scatter).astype(updates.dtype).reshape(*shape)
+
+
+@visits(
+    "ONE_HOT",
+    f"{FLOAT} int8 uint8 int32 int64 bool",
+    inputs=4,
+    typed_input=2,
+    limits="constant depth",
+)
+def visit_one_hot_operator(node: Node) -> Value:
+    indices, depth = node.input(0), node.integer(1, "depth")
+    on, off = node.input(2).reshape(), node.input(3).reshape()
+    require(indices.dtype.kind == "i" and on.dtype == off.dtype, "its inputs have the wrong types")
+    require(0 <= depth <= 4 * node.builder.target.limits.tensor_texels, "its depth is out of range")
+    axis = resolve_axis(node.options.axis, indices.rank + 1)
+    before, after = indices.shape[:axis], indices.shape[axis:]
+    classes = positions(indices, (*before, depth, *after), axis)
+    wide = indices.astype(accumulator(indices.dtype)).reshape(*before, 1, *after)
+    return wide.equal(classes.astype(wide.dtype)).choose(on, off)
+
+
+@visits("DYNAMIC_UPDATE_SLICE", ANY_TYPE, inputs=3, max_version=6)
+def visit_dynamic_update_slice_operator(node: Node) -> Value:
+    x, update, starts = node.inputs
+    require(starts.dtype.kind == "i" and x.dtype == update.dtype, "its inputs have the wrong types")
+    require(starts.shape == (x.rank,) == (update.rank,), "it does not have a start for each axis")
+    room = np.subtract(x.shape, update.shape, dtype=int)
+    require((room >= 0).all(), "its update is larger than its input")
+    if update.size in (0, x.size):
+        return update if update.size else x
+    starts = starts.astype(accumulator(starts.dtype)).clip(0, room).astype(INT32)
+    inside, index = node.builder.constant(True), node.builder.constant(0, INT32)
+    strides = strides_of(update.shape)
+    for axis, start in enumerate(split(starts, 0, [1] * x.rank)):
+        within = positions(x, x.shape, axis)
+        if room[axis]:
+            within = within - start
+            inside = inside & (within >= 0) & (within < update.shape[axis])
+        index = index + within * strides[axis]
+    return inside.choose(look_up(update, index), x)

@@ -1,0 +1,48 @@
+"""Matrix products."""
+
+from tflite_gl.errors import require
+from tflite_gl.graph.algebra import matmul
+from tflite_gl.graph.movement import swap_last
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.tensor import FLOAT32, INT32
+from tflite_gl.visitors.dispatcher import FLOAT, QUANTIZED, visits
+from tflite_gl.visitors.linear import apply_weights, float_weights, integer_sums
+from tflite_gl.visitors.node import Node
+from tflite_gl.visitors.quantization import NO_ACTIVATION
+
+
+@visits(
+    "FULLY_CONNECTED",
+    f"{FLOAT} {QUANTIZED}",
+    inputs=(2, 3),
+    max_version=14,
+    limits="no shuffled weights",
+)
+def visit_fully_connected_operator(node: Node) -> Value:
+    x, weights, options = node.input(0), node.input(1), node.options
+    require(options.weights_format == 0, "its weights are shuffled")
+    require(weights.rank == 2, "its weights are not a matrix")
+    depth = weights.shape[1]
+    leading = x.shape[:-1] if options.keep_num_dims else (x.size // depth,)
+
+    def contract(x: Value, weights: Value, zero_point: int) -> Value:
+        return matmul(x.reshape(*leading, depth), swap_last(weights), zero_point)
+
+    operands = x, weights, node.optional(2)
+    return apply_weights(node, operands, contract, options.activation, "double")
+
+
+@visits("BATCH_MATMUL", f"{FLOAT} int8 int16", inputs=2, max_version=4)
+def visit_batch_matmul_operator(node: Node) -> Value:
+    (x, y), options = node.inputs, node.options
+    require(min(x.rank, y.rank) >= 2, "it needs matrices")
+
+    def contract(x: Value, y: Value, zero_point: int) -> Value:
+        left, right = swap_last(x) if options.adj_x else x, swap_last(y) if options.adj_y else y
+        return matmul(left, right, zero_point)
+
+    if x.dtype == FLOAT32:
+        return contract(x, float_weights(y), 0)
+    if node.output.dtype == INT32:
+        return integer_sums(x, y, contract, may_be_offset=True).astype(INT32)
+    return apply_weights(node, (x, y, None), contract, NO_ACTIVATION, "matrix")

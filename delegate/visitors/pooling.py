@@ -1,0 +1,73 @@
+"""Pooling."""
+
+from tflite_gl.errors import require
+from tflite_gl.graph.algebra import reduce, window_counts
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.operation import accumulator
+from tflite_gl.kernels.pool import Pool
+from tflite_gl.kernels.reduce import Combine
+from tflite_gl.kernels.tensor import FLOAT32
+from tflite_gl.kernels.window import Window
+from tflite_gl.visitors import quantization as q
+from tflite_gl.visitors.dispatcher import FLOAT, QUANTIZED, visits
+from tflite_gl.visitors.node import Node
+from tflite_gl.visitors.windows import SAME, VALID, sliding_window
+
+
+def pool(x: Value, window: Window, combine: Combine) -> Value:
+    if window.size == x.shape[1:-1] and set(window.output_size) == {1}:
+        if not any(window.padding):
+            total = x.astype(accumulator(x.dtype)) if combine == "add" else x
+            return reduce(total, combine, range(1, x.rank - 1))
+    return x.builder.add(Pool(x.tensor, window, combine))
+
+
+def _average(x: Value, window: Window) -> Value:
+    """Of the taps inside the input. Integers round halves away from zero."""
+    sums, counts = pool(x, window, "add"), window_counts(window, x.shape[1:-1])
+    if x.dtype == FLOAT32:
+        return sums / counts
+    return ((sums + sums.apply("sign") * (counts // 2)) / counts).astype(x.dtype)
+
+
+def _activate(node: Node, x: Value, activation: int) -> Value:
+    if x.dtype == FLOAT32:
+        return q.activate(x, activation)
+    if activation == q.NO_ACTIVATION:
+        return x
+    return x.clip(*q.stored_range(node.output, *q.activation_range(activation)))
+
+
+@visits("AVERAGE_POOL_2D MAX_POOL_2D", f"{FLOAT} {QUANTIZED}", max_version=3)
+@visits("L2_POOL_2D", FLOAT)
+def visit_pool_2d_operator(node: Node) -> Value:
+    x, options = node.input(0), node.options
+    require(x.rank == 4, "it needs a 4-D input")
+    size = options.filter_height, options.filter_width
+    stride = options.stride_height, options.stride_width
+    window = sliding_window(options.padding, x.shape[1:3], size, stride)
+    if node.op == "MAX_POOL_2D":
+        pooled = pool(x, window, "maximum")
+    elif node.op == "AVERAGE_POOL_2D":
+        pooled = _average(x, window)
+    else:
+        pooled = _average(x * x, window).apply("square_root")
+    return _activate(node, pooled, options.activation)
+
+
+@visits("AveragePool3D MaxPool3D", f"{FLOAT} int8 int16", limits="NDHWC")
+def visit_pool_3d_operator(node: Node) -> Value:
+    from flatbuffers import flexbuffers  # only these two ops need it
+
+    x = node.input(0)
+    try:
+        options = flexbuffers.Loads(node.info.custom_options)
+        layout, padding = options["data_format"], {"SAME": SAME, "VALID": VALID}[options["padding"]]
+        size, stride = (tuple(map(int, options[name])) for name in ("ksize", "strides"))
+    except Exception as error:  # the parser raises many kinds for damaged bytes
+        raise ValueError(f"{type(error).__name__}: {error}") from error
+    require(layout == "NDHWC" and x.rank == len(size) == len(stride) == 5, "it needs NDHWC")
+    require({size[0], size[4], stride[0], stride[4]} == {1}, "it pools over batch or channels")
+    window = sliding_window(padding, x.shape[1:4], size[1:4], stride[1:4])
+    pooled = pool(x, window, "maximum") if node.op == "MaxPool3D" else _average(x, window)
+    return _activate(node, pooled, q.NO_ACTIVATION)

@@ -1,0 +1,95 @@
+"""Resizing pictures."""
+
+from types import SimpleNamespace
+
+import numpy as np
+
+from tflite_gl.errors import require
+from tflite_gl.graph.movement import positions, repeat, take
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.functions import round_half_away
+from tflite_gl.kernels.resize import Resize, blend_table
+from tflite_gl.kernels.tensor import FLOAT32, INT8, INT16, UINT8, Array, DType, Tensor
+from tflite_gl.visitors.dispatcher import FLOAT, QUANTIZED, visits
+from tflite_gl.visitors.linear import in_bytes
+from tflite_gl.visitors.node import Node
+
+# The bits of an integer weight. TFLite's are 10; it blends uint8 in floats, which 11 come near.
+_WEIGHT_BITS = {INT8: 10, INT16: 10, UINT8: 11}
+_LARGEST_SIDE = 2**20
+
+
+def _sizes(node: Node, x: Value) -> list[tuple[int, int]]:
+    """The old and the new size, for the height and the width."""
+    new = node.integers(1, "size")
+    require(x.rank == 4 and len(new) == 2, "it needs a 4-D input and two sizes")
+    require(min(*new, *x.shape[1:3]) > 0 and max(new) <= _LARGEST_SIDE, "a size is out of range")
+    return list(zip(x.shape[1:3], new, strict=True))
+
+
+def _span(old: int, new: int, options: SimpleNamespace) -> tuple[int, int]:
+    return (old - 1, new - 1) if options.align_corners and new > 1 else (old, new)
+
+
+def _scaled_positions(old: int, new: int, options: SimpleNamespace) -> Array:
+    """In float32, whose rounding decides which pixel is taken."""
+    source, target = np.array(_span(old, new, options), np.float32)
+    centres = np.arange(new, dtype=np.float32) + np.float32(0.5 * options.half_pixel_centers)
+    return np.asarray(centres * (source / target))
+
+
+def _blend(old: int, new: int, options: SimpleNamespace, dtype: DType) -> Tensor:
+    if dtype in (INT8, INT16):
+        source, target = _span(old, new, options)
+        step = (1024 * source + target // 2) // target
+        at = (np.arange(new) * step + (step // 2 - 512) * options.half_pixel_centers) / 1024
+    else:
+        at = _scaled_positions(old, new, options) - np.float32(0.5 * options.half_pixel_centers)
+    low, high = np.clip(np.floor(at), 0, old - 1), np.clip(np.ceil(at), 0, old - 1)
+    share = np.where(low == high, 0, at - low).astype(np.float32)
+    if dtype == FLOAT32:
+        return blend_table(low, high, np.float32(1) - share, share)
+    whole = 1 << _WEIGHT_BITS[dtype]
+    weight = np.rint(share * whole).astype(np.int32)
+    return blend_table(low, high, whole - weight, weight)
+
+
+@visits("RESIZE_BILINEAR", f"{FLOAT} {QUANTIZED}", inputs=2, max_version=4, limits="constant size")
+def visit_resize_bilinear_operator(node: Node) -> Value:
+    x, options = node.input(0), node.options
+    require(not (options.align_corners and options.half_pixel_centers), "its options conflict")
+    lines, columns = (_blend(old, new, options, x.dtype) for old, new in _sizes(node, x))
+
+    def blend(source: Value) -> Value:
+        return node.builder.add(Resize(source.tensor, lines, columns))
+
+    if x.dtype == FLOAT32:
+        return blend(x)
+    sums, bits = in_bytes(x, blend) if x.dtype == INT16 else blend(x), 2 * _WEIGHT_BITS[x.dtype]
+    halves_away_from_zero = sums + (1 << (bits - 1)) - (sums < 0).astype(sums.dtype)
+    return (halves_away_from_zero >> bits).astype(x.dtype)
+
+
+def _nearest(old: int, new: int, options: SimpleNamespace) -> Array:
+    at = _scaled_positions(old, new, options)
+    whole = round_half_away(at) if options.align_corners else np.floor(at)
+    return np.asarray(np.clip(whole, 0, old - 1), np.int32)
+
+
+@visits(
+    "RESIZE_NEAREST_NEIGHBOR",
+    f"{FLOAT} {QUANTIZED}",
+    inputs=2,
+    max_version=4,
+    limits="constant size",
+)
+def visit_resize_nearest_neighbor_operator(node: Node) -> Value:
+    x = node.input(0)
+    sizes = _sizes(node, x)
+    ys, xs = picks = [_nearest(old, new, node.options) for old, new in sizes]
+    counts = [new // old for old, new in sizes]
+    repeats = [np.arange(old).repeat(new // old) for old, new in sizes]
+    if all(map(np.array_equal, picks, repeats)):
+        return repeat(x, (1, *counts, 1))
+    images = positions(x, x.shape[:3], 0)
+    return take(x, 3, (images * x.shape[1] + ys[:, None]) * x.shape[2] + xs)

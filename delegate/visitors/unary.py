@@ -1,0 +1,95 @@
+"""Mathematical functions of one operand."""
+
+import numpy as np
+
+from tflite_gl.graph.algebra import fail_if
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.tensor import FLOAT32, INT16, INT32
+from tflite_gl.visitors import fixed_point
+from tflite_gl.visitors import quantization as q
+from tflite_gl.visitors.dispatcher import FLOAT, FLOATS, visits
+from tflite_gl.visitors.node import Node
+
+_FUNCTIONS = {
+    "CEIL": "ceil",
+    "COS": "cosine",
+    "FLOOR": "floor",
+    "NEG": "negate",
+    "ROUND": "round_half_even",
+    "SIN": "sine",
+    "STABLEHLO_CBRT": "cube_root",
+}
+
+
+@visits("CEIL FLOOR ROUND STABLEHLO_CBRT", FLOAT)
+@visits("SIN COS", FLOATS, max_version=2)
+@visits("NEG", f"{FLOAT} int32 int64")
+def visit_unary_operator(node: Node) -> Value:
+    return node.input(0).apply(_FUNCTIONS[node.op])
+
+
+@visits("SQUARE", FLOAT)
+def visit_square_operator(node: Node) -> Value:
+    x = node.input(0)
+    return x * x
+
+
+@visits("SIGN", f"{FLOAT} int32", max_version=2)
+def visit_sign_operator(node: Node) -> Value:
+    x = node.input(0)
+    return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+
+
+@visits("ABS", f"{FLOAT} int8 int16 int32", max_version=5)
+def visit_abs_operator(node: Node) -> Value:
+    x = node.input(0)
+    if not q.is_quantized(x):
+        return x.apply("abs")
+    factor = q.affine(x).scale / q.affine(node.output).scale
+    return q.saturate(q.rescale(q.centred(x).apply("abs"), factor), node.output)
+
+
+@visits("EXP", f"{FLOAT} int8 int16", max_version=2)
+def visit_exp_operator(node: Node) -> Value:
+    x = node.input(0)
+    if x.dtype == FLOAT32:
+        return x.apply("exponential")
+    return q.tabulate(x, node.output, lambda v: np.exp(v.astype(float)))
+
+
+@visits("LOG", f"{FLOAT} int8 int16", max_version=2)
+def visit_log_operator(node: Node) -> Value:
+    x = node.input(0)
+    if x.dtype == FLOAT32:
+        return x.apply("logarithm")
+    scale, zero_point = q.affine(node.output)
+    lowest = np.float32(np.iinfo(x.dtype).min - zero_point) * scale
+    return q.tabulate(x, node.output, lambda v: np.where(v > 0, np.log(v.astype(float)), lowest))
+
+
+@visits("SQRT", f"{FLOAT} int8 int16", max_version=2)
+def visit_sqrt_operator(node: Node) -> Value:
+    x = node.input(0)
+    if x.dtype == FLOAT32:
+        return x.apply("square_root")
+    fail_if(q.centred(x) < 0, "the square root of a negative value")
+    roots = q.dequantize(q.every_value(x)).clip(0, np.inf).apply("square_root")
+    steps = (roots / q.affine(node.output).scale).clip(0, 2**20).astype(INT32)
+    return q.translate(x, q.saturate(steps, node.output))
+
+
+@visits("RSQRT", f"{FLOAT} int8 int16", max_version=3)
+def visit_rsqrt_operator(node: Node) -> Value:
+    x = node.input(0)
+    if x.dtype == FLOAT32:
+        return x.apply("inverse_root")
+    fail_if(q.centred(x) < 0, "the square root of a negative value")
+    scale = q.affine(node.output).scale
+    if x.dtype == INT16:
+        largest, one = np.float32(32767) * scale, np.float32(1)
+        return q.tabulate(x, node.output, lambda v: np.where(v > 0, one / np.sqrt(v), largest))
+    steps = q.centred(q.every_value(x))
+    multiplier, shift = fixed_point.inverse_root(steps)
+    roots = node.builder.constant(1, INT32).apply("rescale", multiplier, shift + 20)
+    scaled = q.rescale(roots, 2**-20 / float(np.sqrt(q.affine(x).scale) * scale))
+    return q.translate(x, q.saturate(steps.equal(0).choose(255, scaled), node.output))

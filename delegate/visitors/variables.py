@@ -1,0 +1,44 @@
+"""Resource variables, which stay in textures from run to run."""
+
+from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.tensor import Tensor
+from tflite_gl.visitors.dispatcher import ANY_TYPE, visits
+from tflite_gl.visitors.node import Node
+
+_FIXED = "one fixed shape; the handle is not passed to other ops"
+
+
+def _variable(node: Node, handle: int) -> Tensor:
+    variable = node.scope.variables.get(handle, "its handle does not come from a VAR_HANDLE")
+    if isinstance(variable, str):
+        raise UnsupportedError(variable)
+    return variable
+
+
+@visits("VAR_HANDLE", "", inputs=0, limits=_FIXED)
+def visit_var_handle_operator(node: Node) -> list[Value]:
+    """Handles are resolved before any node is visited, so this has nothing to compute."""
+    _variable(node, node.info.outputs[0])
+    return []
+
+
+@visits("READ_VARIABLE", ANY_TYPE, typed_input=None, limits=_FIXED)
+def visit_read_variable_operator(node: Node) -> Value:
+    variable, scope = _variable(node, node.info.inputs[0]), node.scope
+    if variable in scope.assigned:
+        return scope.assigned[variable]
+    scope.read_first.append(variable)
+    # A copy, since the variable may change while its old value is still wanted. Most fuse away.
+    return Value(node.builder, variable).broadcast_to(variable.shape)
+
+
+@visits("ASSIGN_VARIABLE", ANY_TYPE, inputs=2, typed_input=1, limits=_FIXED)
+def visit_assign_variable_operator(node: Node) -> list[Value]:
+    variable, value = _variable(node, node.info.inputs[0]), node.input(1)
+    require(
+        value.shape == variable.shape,
+        f"its variable has the shape {list(variable.shape)} and cannot become {list(value.shape)}",
+    )
+    node.scope.assigned[variable] = value
+    return []
