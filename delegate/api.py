@@ -1,0 +1,116 @@
+"""The delegate that users create."""
+
+import os
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from tflite_gl import options as parse
+from tflite_gl.abi.callbacks import native_delegate
+from tflite_gl.gl.discovery import open_device
+from tflite_gl.options import USER_CACHE, Options
+from tflite_gl.report import describe
+from tflite_gl.runtime.backend import Backend
+
+_warned_of_software = False
+
+
+class GLDelegate:
+    """Runs a TensorFlow Lite model's operators as OpenGL compute shaders.
+
+    Pass it to an `Interpreter` as `experimental_delegates=[GLDelegate()]`. One delegate may serve
+    several interpreters, on any threads. Every option also accepts a string.
+
+    Args:
+        precision: "fp16" stores half floats, and still accumulates in 32 bits.
+        device: An index, or part of a renderer's name. The default is the best GPU.
+        context: "egl" (headless), "glfw" (a hidden window), "auto" (the first of those that
+            works), or "current" (the caller's own).
+        strict: Fail, naming the op and the reason, rather than leave a compute node on the CPU.
+        exclude: Names of ops to leave on the CPU.
+        cache_dir: Where compiled programs and tuning results are kept. None keeps nothing.
+        limits: "minimum" keeps to the least that OpenGL ES 3.1 guarantees.
+        profile: Time each dispatch, for the report.
+
+    Raises:
+        GLUnavailableError: There is no usable driver.
+        ValueError: An option is not valid.
+    """
+
+    __module__ = "tflite_gl"
+
+    def __init__(
+        self,
+        *,
+        precision: str = "fp32",
+        device: int | str | None = None,
+        context: str = "auto",
+        strict: bool | str = False,
+        exclude: Iterable[str] | str | None = (),
+        cache_dir: str | os.PathLike[str] | None = USER_CACHE,
+        limits: str = "device",
+        profile: bool | str = False,
+    ) -> None:
+        options = Options(
+            precision=parse.choice("precision", precision, parse.PRECISIONS),
+            device=parse.device(device),
+            context=parse.choice("context", context, parse.CONTEXTS),
+            strict=parse.flag("strict", strict),
+            exclude=parse.op_names(exclude),
+            cache_dir=parse.folder(cache_dir),
+            limits=parse.choice("limits", limits, parse.LIMITS),
+            profile=parse.flag("profile", profile),
+        )
+        opened = open_device(options.context, options.device)
+        self._backend = Backend(opened, options)
+        self._pointer = native_delegate(self._backend)
+        if opened.kind == "software":
+            _warn_of_software(opened.renderer)
+
+    def report(self) -> str:
+        """The device, and what runs where and why. The text is for people, and may change."""
+        return describe(self._backend)
+
+    def bind_input(
+        self,
+        detail: Mapping[str, Any],
+        texture: int | None,
+        *,
+        scale: float = 1.0,
+        offset: float = 0.0,
+    ) -> None:
+        """Reads an input as `texel * scale + offset` from one of the caller's 2-D textures.
+
+        `detail` is an entry of `get_input_details()`. A `texture` of None ends the binding.
+        """
+        self._backend.settings.pictures.bind(detail, texture, scale, offset, is_input=True)
+
+    def bind_output(
+        self,
+        detail: Mapping[str, Any],
+        texture: int | None,
+        *,
+        scale: float = 1.0,
+        offset: float = 0.0,
+    ) -> None:
+        """Writes an output as `value * scale + offset` to one of the caller's 2-D textures.
+
+        `detail` is an entry of `get_output_details()`. A `texture` of None ends the binding.
+        """
+        self._backend.settings.pictures.bind(detail, texture, scale, offset, is_input=False)
+
+    def _get_native_delegate_pointer(self) -> int:
+        """What `Interpreter` asks of every delegate."""
+        return self._pointer
+
+
+def _warn_of_software(renderer: str) -> None:
+    global _warned_of_software
+    if not _warned_of_software:
+        _warned_of_software = True
+        warnings.warn(
+            f"tflite-gl is running on {renderer}, a software renderer. Results are right, but "
+            "the interpreter's own CPU path is faster. `tflite-gl doctor` looks for a GPU.",
+            RuntimeWarning,
+            stacklevel=3,
+        )

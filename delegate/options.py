@@ -1,0 +1,86 @@
+"""The delegate's options, from Python values or from the strings that `load_delegate` would pass."""
+
+import difflib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Final
+
+import platformdirs
+
+from tflite_gl.abi.builtins import BUILTIN_NAMES
+from tflite_gl.visitors import HOST_OPS, VISITORS
+
+PRECISIONS = ("fp32", "fp16")
+CONTEXTS = ("auto", "egl", "glfw", "current")
+LIMITS = ("device", "minimum")
+_TRUTH = {"true": True, "1": True, "yes": True, "on": True}
+_TRUTH |= {"false": False, "0": False, "no": False, "off": False}
+
+
+class _UserCache:
+    def __repr__(self) -> str:
+        return "<the user's cache folder>"
+
+    def __fspath__(self) -> str:
+        return platformdirs.user_cache_dir("tflite-gl", appauthor=False)
+
+
+USER_CACHE: Final[os.PathLike[str]] = _UserCache()
+
+
+@dataclass(frozen=True)
+class Options:
+    precision: str
+    device: int | str | None
+    context: str
+    strict: bool
+    exclude: frozenset[str]
+    cache_dir: Path | None
+    limits: str
+    profile: bool
+
+
+def choice(name: str, value: object, choices: tuple[str, ...]) -> str:
+    if isinstance(value, str) and value.lower() in choices:
+        return value.lower()
+    raise ValueError(f"{name}={value!r} is not valid; choose from {', '.join(map(repr, choices))}")
+
+
+def flag(name: str, value: object) -> bool:
+    if str(value).lower() not in _TRUTH:
+        raise ValueError(f"{name}={value!r} is not valid; choose from True, False")
+    return _TRUTH[str(value).lower()]
+
+
+def device(value: object) -> int | str | None:
+    if isinstance(value, str):
+        return int(value) if value.isdecimal() else value or None
+    if value is None or (isinstance(value, int) and not isinstance(value, bool)):
+        return value
+    raise ValueError(f"device={value!r} is not valid; give an index or part of a renderer's name")
+
+
+def op_names(value: object) -> frozenset[str]:
+    names = value.replace(",", " ").split() if isinstance(value, str) else value or ()
+    if not isinstance(names, Iterable):
+        raise ValueError(f"exclude={value!r} is not valid; give op names, such as 'SOFTMAX'")
+    known = {name.upper(): name for name in (*BUILTIN_NAMES, *VISITORS, *HOST_OPS)}
+    found = set()
+    for name in names:
+        if str(name).upper() not in known:
+            near = difflib.get_close_matches(str(name).upper(), known, n=1)
+            hint = f"did you mean {known[near[0]]!r}? " if near else ""
+            choices = ", ".join(sorted(VISITORS))
+            raise ValueError(f"exclude names {name!r}, which is no op; {hint}choose from {choices}")
+        found.add(known[str(name).upper()])
+    return frozenset(found)
+
+
+def folder(value: object) -> Path | None:
+    if value is None or (isinstance(value, str) and value.lower() in ("", "none")):
+        return None
+    if not isinstance(value, str | os.PathLike):
+        raise ValueError(f"cache_dir={value!r} is not valid; give a folder's path, or None")
+    return Path(value).expanduser().absolute()

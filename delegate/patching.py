@@ -1,0 +1,79 @@
+"""Adds the delegate to the interpreters of a program that has no setting for it."""
+
+import functools
+import importlib.abc
+import importlib.machinery
+import inspect
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import Any
+
+from tflite_gl.api import GLDelegate
+
+RUNTIME_MODULES = (
+    "ai_edge_litert.interpreter",
+    "tflite_runtime.interpreter",
+    "tensorflow.lite.python.interpreter",
+)
+_delegate: GLDelegate | None = None
+
+
+def enable(**options: Any) -> GLDelegate:
+    """From now on, adds one GLDelegate to every `Interpreter` that this process makes.
+
+    It covers tflite-runtime, ai-edge-litert and TensorFlow, whether they are imported before or
+    after. The options are GLDelegate's. A second call replaces the delegate of the first.
+    """
+    global _delegate
+    delegate = GLDelegate(**options)
+    if _delegate is None:
+        for name in RUNTIME_MODULES:
+            if name in sys.modules:
+                _patch(sys.modules[name])
+        sys.meta_path.insert(0, _PatchingFinder())
+    _delegate = delegate
+    return delegate
+
+
+def _patch(module: ModuleType) -> None:
+    original = module.Interpreter.__init__
+    signature = inspect.signature(original)
+
+    @functools.wraps(original)
+    def with_delegate(*arguments: Any, **keywords: Any) -> None:
+        bound = signature.bind(*arguments, **keywords)
+        delegates = list(bound.arguments.get("experimental_delegates") or ())
+        if not any(isinstance(delegate, GLDelegate) for delegate in delegates):
+            # Last, so that an accelerator of the program's own choice keeps its nodes.
+            bound.arguments["experimental_delegates"] = [*delegates, _delegate]
+        original(*bound.args, **bound.kwargs)
+
+    module.Interpreter.__init__ = with_delegate
+
+
+class _PatchingFinder(importlib.abc.MetaPathFinder):
+    """Patches a runtime as it is imported, so that none is imported in vain."""
+
+    def find_spec(
+        self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> importlib.machinery.ModuleSpec | None:
+        if fullname not in RUNTIME_MODULES:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not self)
+        spec = next(filter(None, (f.find_spec(fullname, path, target) for f in others)), None)
+        if spec and spec.loader:
+            spec.loader = _PatchingLoader(spec.loader)
+        return spec
+
+
+class _PatchingLoader(importlib.abc.Loader):
+    def __init__(self, loader: importlib.abc.Loader) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        self._loader.exec_module(module)
+        _patch(module)
