@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from tflite_gl.kernels.shader import Shader
 from tflite_gl.model import NodeInfo
 
 
 @dataclass
 class DispatchRecord:
-    kernel: str
+    shader: Shader
     nodes: tuple[str, ...]
-    source: str
     seconds: float | None = None
     """Of the latest run, with profile=True."""
 

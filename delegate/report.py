@@ -50,7 +50,7 @@ def _subgraph_lines(title: str, subgraph: SubgraphRecord) -> list[str]:
                 f"{mebibytes(plan.weight_bytes)} of weights"
             )
             lines += [
-                f"    {dispatch.seconds * 1e3:9.3f} ms  {dispatch.kernel}: {', '.join(dispatch.nodes)}"
+                f"    {dispatch.seconds * 1e3:9.3f} ms  {dispatch.shader.kernel}: {', '.join(dispatch.nodes)}"
                 for dispatch in plan.dispatches
                 if dispatch.seconds is not None
             ]

@@ -83,12 +83,15 @@ class MatrixProduct(Operation):
 def _choose_tile(geometry: _Geometry, slices: int, tuning: Tuning) -> tuple[int, int]:
     """The tuned tile, or a smaller one where that would leave most of it or of the device idle."""
     rows = tuning.tile_rows if geometry.pixels * 2 > tuning.tile_rows else 1
-    columns = tuning.tile_slices if slices > 1 else 1
+    columns = tuning.tile_slices
+    while columns > 1 and 3 * (-slices % columns) >= slices:
+        columns //= 2
 
     def invocations() -> int:
         return geometry.groups * ceil_div(geometry.pixels, rows) * ceil_div(slices, columns)
 
-    while invocations() < tuning.busy_invocations and rows > 2 and tuning.busy_invocations > 64:
+    # Where one work group already fills the device, another tile would only be another program.
+    while tuning.group_size < tuning.busy_invocations > invocations() and rows > 2:
         rows, columns = (rows, columns // 2) if columns > 1 else (rows // 2, columns)
     return rows, columns
 

@@ -1,15 +1,14 @@
 """From a template, its tensors and its numbers to dispatches that a device can run."""
 
-import functools
 import struct
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from tflite_gl import shaders
 from tflite_gl.kernels import parameters as std140
 from tflite_gl.kernels.bindings import Binding, Bindings, glsl_type, glsl_zero
 from tflite_gl.kernels.expression import Expression, Result
-from tflite_gl.kernels.formats import TextureFormat
+from tflite_gl.kernels.layout import format_of
+from tflite_gl.kernels.shader import Shader
 from tflite_gl.kernels.operands import FunctionBuilder
 from tflite_gl.kernels.parameters import Parameter
 from tflite_gl.kernels.target import Target
@@ -20,9 +19,7 @@ from tflite_gl.kernels.tensor import DType, Shape, Tensor, ceil_div
 class Dispatch:
     """One run of one shader over a line of work groups."""
 
-    kernel: str
-    source: str
-    """The GLSL, less its header."""
+    shader: Shader
     inputs: tuple[Binding, ...]
     output: Tensor
     parameters: bytes
@@ -74,38 +71,24 @@ class Site:
         fused.append(epilogue.build(self.epilogue, self.result.dtype))
         declarations, block = std140.pack(numbers)
         size = self.target.group_size
-        source = _render(
-            f"{kernel}.comp",
-            group_size=size,
-            parameters=declarations,
-            inputs=tuple(bindings.describe(*item) for item in bindings.inputs.items()),
-            output=bindings.describe("output", Binding(self.output, "image", 0)),
-            fused=tuple(fused),
-            has_spare_lanes=self.result.channels % 4 != 0,
-            T=glsl_type(self.result.dtype),
-            zero=glsl_zero(self.result.dtype),
-            **holes,
-        )
+        holes |= {
+            "group_size": size,
+            "parameters": declarations,
+            "inputs": tuple(bindings.describe(*item) for item in bindings.inputs.items()),
+            "output": bindings.describe("output", Binding(self.output, "image", 0)),
+            "fused": tuple(fused),
+            "has_spare_lanes": self.result.channels % 4 != 0,
+            "T": glsl_type(self.result.dtype),
+            "zero": glsl_zero(self.result.dtype),
+        }
+        shader = Shader(kernel, tuple(holes.items()), format_of(self.output))
         bound, groups = tuple(bindings.inputs.values()), ceil_div(invocations, size)
         affordable = max(self.target.tuning.dispatch_work // (work * size), 1)
         most = min(affordable, self.target.limits.groups)
         dispatches = []
         for first in range(0, groups, most):
-            count = min(most, groups - first)
-            own_block = struct.pack("=i", first * size) + block[4:]
+            count, numbered = min(most, groups - first), struct.pack("=i", first * size) + block[4:]
             dispatches.append(
-                Dispatch(
-                    kernel, source, bound, self.output, own_block, count, size, work * count * size
-                )
+                Dispatch(shader, bound, self.output, numbered, count, size, work * count * size)
             )
         return dispatches
-
-
-_render = functools.lru_cache(maxsize=512)(shaders.render)
-
-
-@functools.cache
-def header(output_format: TextureFormat, *, desktop: bool) -> str:
-    """What stands before a dispatch's source: the version, the precisions and the image format."""
-    qualifier = output_format.image_qualifier
-    return shaders.render("header.glsl", desktop=desktop, output_format=qualifier)

@@ -37,6 +37,8 @@ class Tuning:
     tile_slices: int
     """Output slices in that tile."""
     depthwise_columns: int
+    depthwise_lines: int
+    """Above 1, a depthwise filter stays in registers while it moves down this many lines."""
     tensor_access: Literal["sampler", "image"]
     weight_storage: Literal["texture", "uniform_block"]
     """Weights too large for a uniform block stay in a texture."""
@@ -47,9 +49,9 @@ class Tuning:
 
 
 DEFAULT_TUNING: dict[DeviceKind, Tuning] = {
-    "software": Tuning(32, 8, 2, 8, "image", "texture", 16, 2**31),
-    "mobile": Tuning(64, 4, 2, 4, "sampler", "texture", 2048, 2**27),
-    "desktop": Tuning(64, 4, 2, 4, "sampler", "texture", 32768, 2**32),
+    "software": Tuning(32, 8, 4, 4, 32, "image", "texture", 16, 2**31),
+    "mobile": Tuning(64, 4, 2, 4, 1, "sampler", "texture", 2048, 2**27),
+    "desktop": Tuning(64, 4, 2, 4, 1, "sampler", "texture", 32768, 2**32),
 }
 # What the tuner tries, and all that is accepted from its file.
 TUNING_CHOICES: dict[str, tuple[Any, ...]] = {
@@ -58,6 +60,7 @@ TUNING_CHOICES: dict[str, tuple[Any, ...]] = {
     "tile_slices": (1, 2, 4),
     "group_size": (16, 32, 64, 128),
     "depthwise_columns": (2, 4, 8),
+    "depthwise_lines": (1, 8, 32),
     "weight_storage": ("texture", "uniform_block"),
     "busy_invocations": (16, 512, 2048, 8192, 32768, 131072),
 }

@@ -1,25 +1,21 @@
 """GLSL ES 3.10 compute shaders as Jinja templates, and the library of functions that they call."""
 
 import functools
+import hashlib
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import jinja2
+if TYPE_CHECKING:
+    import jinja2
 
-_ENVIRONMENT = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).parent),
-    undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-    auto_reload=False,
-)
+_FOLDER = Path(__file__).parent
 # In dependency order, because GLSL wants a definition before its first use.
 _LIBRARY_FILES = ("basic", "integer", "long", "float", "fixed_point")
 # A function or struct with the comment above it: one line, or down to a brace in the first column.
 _DEFINITION = re.compile(
-    r"^(?://.*\n)*(?:highp )?\w+ (?P<name>\w+)(?:\(| \{)(?:.*\};?\n|(?:.*\n)+?\};?\n)", re.MULTILINE
+    r"^(?://.*\n)*\w+ (?P<name>\w+)(?:\(| \{)(?:.*\};?\n|(?:.*\n)+?\};?\n)", re.MULTILINE
 )
 _WORD = re.compile(r"\w+")
 _COMMENT = re.compile(r"//.*")
@@ -27,7 +23,7 @@ _COMMENT = re.compile(r"//.*")
 
 def render(template: str, **values: object) -> str:
     """Fills a template in, and puts the library definitions that it uses before it."""
-    body = _ENVIRONMENT.get_template(template).render(values)
+    body = _environment().get_template(template).render(values)
     library = _library()
     used: set[str] = set()
     pending = [body]
@@ -39,6 +35,27 @@ def render(template: str, **values: object) -> str:
     return "".join(text for _, text in definitions) + "\n" * bool(definitions) + body
 
 
+@functools.cache
+def fingerprint() -> str:
+    """Changes with any template, so that it and a template's values together name a source."""
+    files = (path for kind in ("py", "comp", "glsl") for path in sorted(_FOLDER.rglob(f"*.{kind}")))
+    return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()
+
+
+@functools.cache
+def _environment() -> "jinja2.Environment":
+    import jinja2  # a start that finds all its programs in the cache never needs it
+
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+
+
 def _names_in(source: str) -> set[str]:
     return set(_WORD.findall(_COMMENT.sub("", source)))
 
@@ -46,10 +63,8 @@ def _names_in(source: str) -> set[str]:
 @functools.cache
 def _library() -> dict[str, dict[int, str]]:
     """Each name's overloads, by their position in the library."""
-    text = "".join(
-        _ENVIRONMENT.get_template(f"library/{name}.glsl").render() for name in _LIBRARY_FILES
-    )
+    templates = (_environment().get_template(f"library/{name}.glsl") for name in _LIBRARY_FILES)
     overloads: dict[str, dict[int, str]] = defaultdict(dict)
-    for match in _DEFINITION.finditer(text):
+    for match in _DEFINITION.finditer("".join(template.render() for template in templates)):
         overloads[match["name"]][match.start()] = match[0]
     return dict(overloads)

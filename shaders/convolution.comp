@@ -19,7 +19,9 @@ void compute(int invocation) {
     int pixel{{ p }} = min(first_pixel + {{ p }}, pixels - 1);
 {% if spatial_rank %}
     {{ Point }} corner{{ p }} = peel_window_corner(pixel{{ p }});  // leaves the image's number
+    pixel{{ p }} = row_at(pixel{{ p }}, corner{{ p }});
 {% endif %}
+    int source{{ p }} = group * source_group_stride + pixel{{ p }} * source_pixel_stride;
 {% endfor %}
 {% for s in range(tile_slices) %}
     int filter{{ s }} = group * filter_group_stride + min(first_slice + {{ s }}, slices - 1);
@@ -28,42 +30,32 @@ void compute(int invocation) {
 {% endfor %}
 {% endfor %}
 
-    int step = part * steps_per_part;
-    int last_step = min(step + steps_per_part, steps);
+    int last_step = min((part + 1) * steps_per_part, steps);
+    for (int step = part * steps_per_part; step < last_step; ++step) {
 {% if spatial_rank %}
-    while (step < last_step) {
-    int tap = quotient(step, source_slices);
-    int base = group * source_group_stride - tap * source_slices.value;
-    int last_of_tap = min((tap + 1) * source_slices.value, last_step);
-    {{ Point }} reach = tap_offset(tap);
-{% for p in range(tile_rows) %}
-    bool inside{{ p }} = is_inside(corner{{ p }} + reach);
-    int source{{ p }} = base + (inside{{ p }} ? row_at(pixel{{ p }}, corner{{ p }} + reach) : 0) * source_pixel_stride;
-{% endfor %}
-{% else %}
-{% for p in range(tile_rows) %}
-    int source{{ p }} = group * source_group_stride + pixel{{ p }} * source_pixel_stride;
-{% endfor %}
+        int tap = step;
+        int offset = peel(tap, source_slices);
+        {{ Point }} reach = tap_offset(tap);
+        offset += row_at(0, reach) * source_pixel_stride;
 {% endif %}
-    for (; step < {{ "last_of_tap" if spatial_rank else "last_step" }}; ++step) {
 {% for s in range(tile_slices) %}
 {% for lane in range(lanes) %}
         {{ T }} w{{ s }}_{{ lane }} = load_weights(filter{{ s }} + (step * {{ lanes }} + {{ lane }}) * slices);
 {% endfor %}
 {% endfor %}
 {% for p in range(tile_rows) %}
-        {{ T }} x{{ p }} = load_source(source{{ p }} + step){{ " - zero_point" if T == "ivec4" }};
 {% if spatial_rank %}
+        bool inside{{ p }} = is_inside(corner{{ p }} + reach);
+        {{ T }} x{{ p }} = load_source(inside{{ p }} ? source{{ p }} + offset : 0){{ " - zero_point" if T == "ivec4" }};
         x{{ p }} = inside{{ p }} ? x{{ p }} : {{ zero }};
+{% else %}
+        {{ T }} x{{ p }} = load_source(source{{ p }} + step){{ " - zero_point" if T == "ivec4" }};
 {% endif %}
 {% for s in range(tile_slices) %}
         sum{{ s }}_{{ p }} += {% for lane in range(lanes) %}w{{ s }}_{{ lane }} * x{{ p }}[{{ lane }}]{{ " + " if not loop.last }}{% endfor %};
 {% endfor %}
 {% endfor %}
     }
-{% if spatial_rank %}
-    }
-{% endif %}
 
     // The sums rotate through sum0_0, so that the epilogue is compiled once and not for each.
     int first_row = (part * groups.value * pixels) + group * output_group_stride;

@@ -5,7 +5,7 @@
 void compute(int invocation) {
     int part = invocation;
     int slice = peel(part, epilogue_slices);
-    int first_x = peel(part, phases);
+    int first_x = peel(part, column_phases);
     first_x += peel(part, column_tiles) * {{ tile_columns }} * dilation.y;
     int y = peel(part, output_height);
     int image = peel(part, images);
@@ -38,8 +38,8 @@ void compute(int invocation) {
 
     // The sums rotate through sum0, so that the epilogue is compiled once and not for each.
     epilogue_begin(slice);
-    int first_row = ((part * images.value + image) * output_height.value + y) * output_width;
-    int last_x = min(first_x + {{ tile_columns }} * dilation.y, output_width);
+    int first_row = ((part * images.value + image) * output_height.value + y) * output_size.y;
+    int last_x = min(first_x + {{ tile_columns }} * dilation.y, output_size.y);
     for (int x = first_x; x < last_x; x += dilation.y) {
         write_row(first_row + x, slice, sum0);
 {% for p in range(1, tile_columns) %}

@@ -8,7 +8,17 @@ layout(std140, binding = 0) uniform Parameters {
 {% for type, name in parameters %}
     {{ type }} {{ name }};
 {% endfor %}
-};
+} parameters;
+
+// Each is read once, before any branch: inside one, llvmpipe fetches a uniform lane by lane.
+{% for type, name in parameters %}
+{{ type }} {{ name }};
+{% endfor %}
+void load_parameters() {
+{% for type, name in parameters %}
+    {{ name }} = parameters.{{ name }};
+{% endfor %}
+}
 
 {% for input in inputs %}
 {{ accessors.reader(input) }}
@@ -36,6 +46,7 @@ void write(int row, int slice, {{ T }} result) {
 
 {% block main %}
 void main() {
+    load_parameters();
     int invocation = first_invocation + int(gl_GlobalInvocationID.x);
     if (invocation < invocations) compute(invocation);
 }

@@ -31,6 +31,7 @@
 {% if team == 1 %}
 // One invocation computes one texel.
 void main() {
+    load_parameters();
     int row = first_invocation + int(gl_GlobalInvocationID.x);
     if (row >= invocations) return;
     int slice = peel(row, epilogue_slices);
@@ -41,6 +42,7 @@ shared {{ T }} totals[{{ team }}];
 
 // One work group computes one texel, and joins its members' totals in a tree.
 void main() {
+    load_parameters();
     int member = int(gl_LocalInvocationID.x);
     int row = first_invocation / {{ team }} + int(gl_WorkGroupID.x);
     int slice = peel(row, epilogue_slices);

@@ -18,6 +18,8 @@ _DTYPES = {
         *("int32", "uint32", "int64", "bool"),
     )
 }
+# Its 64 bits can be moved, though not computed with.
+_DTYPES["complex64"] = np.dtype("int64")
 _PACKED_BITS = {"int4": 4, "int2": 2}
 
 

@@ -12,7 +12,7 @@ from tflite_gl.gl.context import Context
 from tflite_gl.gl.objects import Buffer, Texture
 from tflite_gl.gl.program import Program
 from tflite_gl.kernels import layout
-from tflite_gl.kernels.formats import TextureFormat
+from tflite_gl.kernels.shader import Shader
 from tflite_gl.kernels.target import DeviceKind, Limits
 from tflite_gl.kernels.tensor import Tensor
 
@@ -28,7 +28,7 @@ class Device:
     def __init__(self, context: Context) -> None:
         self.context, self.gl = context, context.gl
         context.run(self._describe)
-        self._programs: collections.OrderedDict[object, Program] = collections.OrderedDict()
+        self._programs: collections.OrderedDict[Shader, Program] = collections.OrderedDict()
         self._constants = weakref.WeakValueDictionary[object, Texture]()
 
     def _describe(self) -> None:
@@ -78,27 +78,24 @@ class Device:
             return False
         return not self.gl.lost
 
-    def program(self, source: str, output_format: TextureFormat, cache: Cache) -> Program:
-        """The program for a source, from memory, else from the cache folder, else compiled."""
-        key = source, output_format
-        if key not in self._programs:
-            program = Program(self.context, source, output_format, desktop=self.desktop)
-            self._build(program, cache)
-            self._programs[key] = program
+    def program(self, shader: Shader, cache: Cache) -> Program:
+        """A shader's program, from memory, else from the cache folder, else compiled."""
+        if shader not in self._programs:
+            self._programs[shader] = self._build(shader, cache)
             if len(self._programs) > _KEPT_PROGRAMS:
                 self._programs.popitem(last=False)
-        self._programs.move_to_end(key)
-        return self._programs[key]
+        self._programs.move_to_end(shader)
+        return self._programs[shader]
 
-    def _build(self, program: Program, cache: Cache) -> None:
-        if not (self._has_binaries and cache.folder):
-            program.compile()
-            return
-        key = "\n".join((self.vendor, self.renderer, self.version, program.source))
-        binary = cache.load_program(key)
-        if not (binary and program.load(binary)):
-            program.compile()
+    def _build(self, shader: Shader, cache: Cache) -> Program:
+        program, is_cached = Program(self.context), self._has_binaries and cache.folder
+        key = "\n".join((self.vendor, self.renderer, self.version, shader.fingerprint()))
+        if is_cached and (binary := cache.load_program(key)) and program.load(binary):
+            return program
+        program.compile(shader.body(), shader.output_format, desktop=self.desktop)
+        if is_cached:
             cache.store_program(key, program.binary())
+        return program
 
     def constant(self, tensor: Tensor, texture_size: int) -> Texture:
         """A texture with a constant's values, shared with every live plan that has the same."""

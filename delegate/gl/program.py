@@ -10,7 +10,7 @@ from tflite_gl.gl import enums
 from tflite_gl.gl.api import Function
 from tflite_gl.gl.context import Context
 from tflite_gl.gl.objects import GLObject
-from tflite_gl.kernels.dispatch import header
+from tflite_gl.kernels.shader import header
 from tflite_gl.kernels.formats import TextureFormat
 
 _LOG = logging.getLogger("tflite_gl")
@@ -19,29 +19,30 @@ _BINARY_FORMAT = struct.Struct("<I")
 
 
 class Program(GLObject):
-    """A shader body under a generated header. It is ready after `compile` or `load`."""
+    """It is ready after `compile` or `load`."""
 
-    def __init__(
-        self, context: Context, body: str, output_format: TextureFormat, *, desktop: bool
-    ) -> None:
+    def __init__(self, context: Context) -> None:
         name = context.gl.CreateProgram()
         super().__init__(context, name, partial(context.gl.DeleteProgram, name))
-        self.source = header(output_format, desktop=desktop) + body
 
-    def compile(self) -> None:
-        """Compiles and links. A failure raises with the driver's message, and logs the source."""
+    def compile(self, body: str, output_format: TextureFormat, *, desktop: bool) -> None:
+        """Compiles and links a body under a generated header.
+
+        A failure raises with the driver's message, and logs the numbered source.
+        """
+        source = header(output_format, desktop=desktop) + body
         gl = self._gl
         shader = gl.CreateShader(enums.COMPUTE_SHADER)
         try:
-            gl.ShaderSource(shader, 1, ctypes.byref(ctypes.c_char_p(self.source.encode())), None)
+            gl.ShaderSource(shader, 1, ctypes.byref(ctypes.c_char_p(source.encode())), None)
             gl.CompileShader(shader)
             if not gl.query(gl.GetShaderiv, shader, enums.COMPILE_STATUS):
-                raise self._failure("compile", gl.GetShaderInfoLog, shader)
+                raise self._failure("compile", gl.GetShaderInfoLog, shader, source)
             gl.AttachShader(self.name, shader)
             gl.ProgramParameteri(self.name, enums.PROGRAM_BINARY_RETRIEVABLE_HINT, 1)
             gl.LinkProgram(self.name)
             if not self._is_linked():
-                raise self._failure("link", gl.GetProgramInfoLog, self.name)
+                raise self._failure("link", gl.GetProgramInfoLog, self.name, source)
         finally:
             gl.DeleteShader(shader)
 
@@ -75,11 +76,11 @@ class Program(GLObject):
     def _is_linked(self) -> bool:
         return bool(self._gl.query(self._gl.GetProgramiv, self.name, enums.LINK_STATUS))
 
-    def _failure(self, step: str, get_log: Function, name: int) -> GLError:
+    def _failure(self, step: str, get_log: Function, name: int, source: str) -> GLError:
         self._gl.check(f"trying to {step} a shader")
         log = ctypes.create_string_buffer(_LOG_BYTES)
         get_log(name, _LOG_BYTES, None, log)
-        lines = enumerate(self.source.splitlines(), start=1)
+        lines = enumerate(source.splitlines(), start=1)
         numbered = "\n".join(f"{number:4} {line}" for number, line in lines)
         _LOG.error("This shader failed to %s:\n%s", step, numbered)
         return GLError(f"a shader failed to {step}: {log.value.decode(errors='replace').strip()}")

@@ -95,7 +95,7 @@ class Plan:
         activations, weights = set(storage.activations.values()), set(storage.weights.values())
         self._objects = [*activations, *weights]
         self.record = PlanRecord(
-            [DispatchRecord(d.kernel, nodes, d.source) for d, nodes in schedule.dispatches],
+            [DispatchRecord(d.shader, nodes) for d, nodes in schedule.dispatches],
             sum(texture.bytes for texture in activations),
             sum(stored.bytes for stored in weights),
         )
@@ -107,8 +107,7 @@ class Plan:
             blocks += dispatch.parameters + bytes(-len(dispatch.parameters) % _BLOCK_ALIGNMENT)
         self._parameters = Buffer(device.context, enums.UNIFORM_BUFFER, len(blocks), bytes(blocks))
         self._programs = [
-            device.program(dispatch.source, layout.format_of(dispatch.output), settings.cache)
-            for dispatch, _ in schedule.dispatches
+            device.program(dispatch.shader, settings.cache) for dispatch, _ in schedule.dispatches
         ]
         recorder = Recorder(self._gl, settings.target.tuning.dispatch_work)
         self._dispatches = [

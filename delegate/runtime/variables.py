@@ -74,7 +74,11 @@ def _value_of(node: NodeInfo) -> int | None:
 def _variable(uses: list[TensorInfo], settings: Settings) -> Tensor | str:
     if len({(use.shape, use.type_name) for use in uses}) != 1 or any(u.free_axes for u in uses):
         return "its variable has no one fixed shape and type"
-    if uses[0].dtype is None or any(use.defect for use in uses):
+    if (
+        uses[0].dtype is None
+        or uses[0].type_name != uses[0].dtype.name
+        or any(use.defect for use in uses)
+    ):
         return f"a variable of type {uses[0].type_name} is not supported"
     variable = Tensor(uses[0].shape, uses[0].dtype)
     if not 0 < texel_count(variable) <= settings.target.limits.tensor_texels:

@@ -113,6 +113,7 @@ def _sigmoid_table(scale: float, *, is_tanh: bool) -> Array:
     position = (np.arange(-32768, 32768) * multiplier + ((1 << shift) >> 1)) >> shift
     knots = np.arange(256) / 24
     samples = np.rint(65536 / (1 + np.exp(-knots)) + _interpolation_bias(knots))
+    samples[-1] = 65535
     at = np.abs(position) / (256 if is_tanh else 512)
     upper = np.where(at >= 255, 65535 if is_tanh else 65534, np.interp(at, np.arange(256), samples))
     if is_tanh:

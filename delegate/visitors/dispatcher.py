@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, Value
-from tflite_gl.model import NodeInfo
+from tflite_gl.model import OMITTED, NodeInfo
 from tflite_gl.visitors.node import Node, Scope
 
 # These steer the interpreter or end a model with data-dependent work. They stay on the host by
@@ -20,6 +20,7 @@ FLOAT = "float32"
 FLOATS = "float32 float16"
 QUANTIZED = "int8 uint8 int16"
 ANY_TYPE = "float32 float16 int8 uint8 int16 uint16 int32 uint32 int64 bool"
+COMPLEX = "complex64"
 MANY = sys.maxsize
 
 Visit = Callable[[Node], Value | Sequence[Value]]
@@ -73,7 +74,11 @@ def visit_node(info: NodeInfo, scope: Scope) -> None:
     require(info.version <= visitor.max_version, f"version {info.version} is not supported")
     require(len(info.inputs) in visitor.inputs, f"it has {len(info.inputs)} inputs")
     node = Node(info, scope)
-    if visitor.types:
+    held = (scope.tensor(index) for index in (*info.inputs, *info.outputs) if index != OMITTED)
+    if any(tensor.type_name == COMPLEX for tensor in held):
+        require(COMPLEX in visitor.types, f"type {COMPLEX} is not supported")
+        require(node.output.type_name == node.input_info(0).type_name, "its types do not fit")
+    elif visitor.types:
         typed = node.output if visitor.typed_input is None else node.input_info(visitor.typed_input)
         name = typed.type_name if typed.dtype is None else typed.dtype.name
         require(name in visitor.types, f"type {name} is not supported")

@@ -79,7 +79,8 @@ def _total(table: Value, distance: Value) -> Value:
 
 def _softmax_int16(x: Value, beta: float) -> Value:
     def table(function: np.ufunc, start: float, length: float) -> Value:
-        span, output_span = np.array([start, start + length]), np.array([-32768, 32767]) * 2 / 65535
+        span = np.array([start, start + length], float)
+        output_span = np.array([-32768, 32767]) * 2 / 65535
         return x.builder.constant(q.interpolated_table(function, span, output_span), INT32)
 
     require(beta > 0, "its beta is not positive")

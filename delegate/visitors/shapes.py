@@ -10,14 +10,15 @@ from tflite_gl.graph.value import Value, broadcast_shape
 from tflite_gl.kernels.tensor import INT32, INT64
 from tflite_gl.kernels.views import strided, strides_of
 from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import ANY_TYPE, visits
+from tflite_gl.visitors.dispatcher import ANY_TYPE, COMPLEX, visits
 from tflite_gl.visitors.node import Node, resolve_axis
 
 _CONSTANT_SHAPE = "constant shape"
+_RESHAPED = f"{ANY_TYPE} {COMPLEX}"
 _LONGEST_RANGE = 2**24
 
 
-@visits("RESHAPE", ANY_TYPE, inputs=(1, 2), limits=_CONSTANT_SHAPE)
+@visits("RESHAPE", _RESHAPED, inputs=(1, 2), limits=_CONSTANT_SHAPE)
 def visit_reshape_operator(node: Node) -> Value:
     x, given = node.input(0), node.optional(1)
     if given is not None and given.rank == 1 and given.dtype == INT32:
@@ -33,7 +34,7 @@ def visit_reshape_operator(node: Node) -> Value:
     return x.reshape(*shape)
 
 
-@visits("SQUEEZE", ANY_TYPE, max_version=2)
+@visits("SQUEEZE", _RESHAPED, max_version=2)
 def visit_squeeze_operator(node: Node) -> Value:
     x, options = node.input(0), node.options
     axes = {resolve_axis(axis, x.rank) for axis in options.axes[: options.count]}
@@ -42,7 +43,7 @@ def visit_squeeze_operator(node: Node) -> Value:
     return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in axes))
 
 
-@visits("EXPAND_DIMS", ANY_TYPE, inputs=2, limits="constant axis")
+@visits("EXPAND_DIMS", _RESHAPED, inputs=2, limits="constant axis")
 def visit_expand_dims_operator(node: Node) -> Value:
     x = node.input(0)
     axis = resolve_axis(node.integer(1, "axis"), x.rank + 1)
