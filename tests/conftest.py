@@ -1,0 +1,31 @@
+import os
+import tempfile
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# The tests neither read nor write the user's own cache and tuning.
+_CACHE = tempfile.TemporaryDirectory(prefix="tflite-gl-tests-")
+os.environ["XDG_CACHE_HOME"] = _CACHE.name
+
+_COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=15, derandomize=True, **_COMMON)
+settings.register_profile("thorough", max_examples=300, **_COMMON)
+settings.load_profile("quick")
+
+pytest.register_assert_rewrite("support")
+
+
+def pytest_report_header():
+    from support.running import Interpreter
+
+    return f"runtime under test: {Interpreter.__module__}"
+
+
+@pytest.fixture(scope="session")
+def display():
+    """The environment for a process that needs a window."""
+    from support.processes import xvfb
+
+    with xvfb() as name:
+        yield {"DISPLAY": name}

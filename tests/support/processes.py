@@ -1,0 +1,49 @@
+"""Runs code in a process of its own, for what only a whole process can show."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+TESTS = Path(__file__).parents[1]
+ROOT = TESTS.parent
+_PRELUDE = """
+import warnings
+warnings.filterwarnings("ignore", "tflite-gl is running on")
+import numpy as np
+from support.data import *
+from support.models import *
+from support.running import *
+"""
+
+
+def execute(arguments, environment=None, timeout=240, **keywords):
+    variables = {**os.environ, "PYTHONPATH": str(TESTS), **(environment or {})}
+    return subprocess.run(
+        [str(argument) for argument in arguments],
+        env={name: value for name, value in variables.items() if value is not None},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        **keywords,
+    )
+
+
+def python(code, environment=None, prelude=_PRELUDE):
+    """Runs a script that must end well and quietly, and returns what it printed."""
+    done = execute([sys.executable, "-c", prelude + textwrap.dedent(code)], environment)
+    complaints = [line for line in done.stderr.splitlines() if not line.startswith("INFO:")]
+    assert (done.returncode, complaints) == (0, []), done.stderr
+    return done.stdout
+
+
+@contextlib.contextmanager
+def xvfb():
+    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "800x600x24", "-nolisten", "tcp"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
+        try:
+            yield f":{server.stdout.readline().decode().strip()}"
+        finally:
+            server.terminate()

@@ -1,0 +1,107 @@
+"""Runs models on the delegate and on the reference kernels, and compares the two."""
+
+import importlib
+import importlib.util
+import os
+
+import numpy as np
+from ai_edge_litert import interpreter as litert
+
+from tflite_gl import GLDelegate
+
+# The oracle is always ai-edge-litert's. The delegate runs in tflite-runtime where that is there.
+_DEFAULT = "tflite_runtime" if importlib.util.find_spec("tflite_runtime") else "ai_edge_litert"
+RUNTIME = os.environ.get("TEST_RUNTIME", _DEFAULT)
+runtime = importlib.import_module(f"{RUNTIME}.interpreter")
+Interpreter = runtime.Interpreter
+
+
+def content_of(model):
+    return model if isinstance(model, bytes) else model.build()
+
+
+def reference(model, resolver="BUILTIN_REF"):
+    kind = getattr(litert.OpResolverType, resolver)
+    return litert.Interpreter(model_content=content_of(model), experimental_op_resolver_type=kind)
+
+
+def delegated(model, delegate=None, **options):
+    delegate = delegate or GLDelegate(**{"strict": True, **options})
+    return Interpreter(model_content=content_of(model), experimental_delegates=[delegate])
+
+
+def invoke(interpreter, feeds):
+    for detail, data in zip(interpreter.get_input_details(), feeds, strict=True):
+        if data.size:
+            interpreter.set_tensor(detail["index"], data)
+    interpreter.invoke()
+    return [_output(interpreter, detail) for detail in interpreter.get_output_details()]
+
+
+def _output(interpreter, detail):
+    if 0 in detail["shape"]:
+        return np.zeros(detail["shape"], detail["dtype"])
+    return interpreter.get_tensor(detail["index"])
+
+
+def run(interpreter, feeds):
+    """Resizes to the feeds, allocates and invokes."""
+    for detail, data in zip(interpreter.get_input_details(), feeds, strict=True):
+        if tuple(detail["shape"]) != data.shape:
+            interpreter.resize_tensor_input(detail["index"], data.shape)
+    interpreter.allocate_tensors()
+    return invoke(interpreter, feeds)
+
+
+def assert_close(actual, expected, steps=0, tolerance=2e-5):
+    """Floats to a share of the largest finite value, and integers to a number of steps."""
+    assert len(actual) == len(expected)
+    for got, want in zip(actual, map(np.asarray, expected), strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        if want.dtype.kind == "f":
+            ordinary = np.abs(want[np.abs(want) < np.finfo(want.dtype).max].astype(float))
+            share = max(tolerance, float(np.finfo(want.dtype).eps))
+            np.testing.assert_allclose(got, want, rtol=0, atol=share * ordinary.max(initial=1e-3))
+        elif steps:
+            np.testing.assert_allclose(
+                got.astype(np.int64), want.astype(np.int64), rtol=0, atol=steps
+            )
+        else:
+            np.testing.assert_array_equal(got, want)
+
+
+def check(graph, steps=0, tolerance=2e-5, expected=None, turns=1, **options):
+    """Runs a graph with strict=True, and compares it with the reference kernels or `expected`."""
+    content = graph.build()
+    ours = delegated(content, **options)
+    ours.allocate_tensors()
+    if expected is not None:
+        assert_close(invoke(ours, graph.feeds), expected, steps, tolerance)
+        return
+    theirs = reference(content)
+    theirs.allocate_tensors()
+    for _ in range(turns):
+        assert_close(invoke(ours, graph.feeds), invoke(theirs, graph.feeds), steps, tolerance)
+
+
+def plans(delegate):
+    """The records of the present plans."""
+    subgraphs = [s for interpreter in delegate._backend.records() for s in interpreter]
+    return [partition.plan for subgraph in subgraphs for partition in subgraph.partitions]
+
+
+def dispatches(graph, **options):
+    """The dispatches of a graph, which must also agree with the reference kernels."""
+    delegate = GLDelegate(strict=True, **options)
+    actual = run(delegated(graph, delegate), graph.feeds)
+    assert_close(actual, run(reference(graph), graph.feeds))
+    return [dispatch for plan in plans(delegate) for dispatch in plan.dispatches]
+
+
+def refusal(graph, **options):
+    """The report of a graph that must leave a node on the CPU, and still be right."""
+    delegate = GLDelegate(**options)
+    actual = run(delegated(graph, delegate), graph.feeds)
+    assert_close(actual, run(reference(graph), graph.feeds))
+    assert "On the CPU" in delegate.report()
+    return delegate.report()
