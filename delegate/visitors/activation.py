@@ -28,19 +28,19 @@ def visit_relu_operator(node: Node) -> Value:
     x, bounds = node.input(0), _RELU_RANGES[node.op]
     if x.dtype == FLOAT32:
         return x.clip(*bounds)
-    steps = q.rescale(q.centred(x), q.affine(x).scale / q.affine(node.output).scale)
+    steps = q.rescale(q.centred(x), q.scale_ratio(node.output, x))
     stored = steps + q.affine(node.output).zero_point
     return stored.clip(*q.stored_range(node.output, *bounds)).astype(x.dtype)
 
 
 @visits("LEAKY_RELU", f"{FLOAT} {QUANTIZED}", max_version=2)
 def visit_leaky_relu_operator(node: Node) -> Value:
-    x, alpha = node.input(0), np.float32(node.options.alpha)
+    x, alpha = node.input(0), node.options.alpha
     if x.dtype == FLOAT32:
         return x.apply("leak", alpha)
-    scale, output_scale, steps = q.affine(x).scale, q.affine(node.output).scale, q.centred(x)
-    leaked = q.rescale(steps, scale * abs(alpha) / output_scale) * (-1 if alpha < 0 else 1)
-    kept = q.rescale(steps, scale / output_scale)
+    factor, steps = q.scale_ratio(node.output, x), q.centred(x)
+    leaked = q.rescale(steps, factor * abs(alpha)) * (-1 if alpha < 0 else 1)
+    kept = q.rescale(steps, factor)
     return q.saturate((steps < 0).choose(leaked, kept), node.output)
 
 
@@ -51,9 +51,9 @@ def visit_prelu_operator(node: Node) -> Value:
     require((x.dtype == FLOAT32) == (alpha.dtype == FLOAT32), "its inputs differ in type")
     if x.dtype == FLOAT32:
         return x.apply("leak", alpha)
-    scale, output_scale, steps = q.affine(x).scale, q.affine(node.output).scale, q.centred(x)
-    leaked = q.rescale(steps * q.centred(alpha), scale * q.affine(alpha).scale / output_scale)
-    kept = q.rescale(steps, scale / output_scale)
+    factor, steps = q.scale_ratio(node.output, x), q.centred(x)
+    leaked = q.rescale(steps * q.centred(alpha), q.scale_ratio(node.output, x, alpha))
+    kept = q.rescale(steps, factor)
     return q.saturate((steps < 0).choose(leaked, kept), node.output)
 
 

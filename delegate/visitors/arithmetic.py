@@ -57,7 +57,7 @@ def visit_mul_operator(node: Node) -> Value:
     (a, b), activation = node.operands(), node.options.activation
     if not q.is_quantized(a):
         return q.activate(a * b, activation)
-    factor = q.affine(a).scale * q.affine(b).scale / q.affine(node.output).scale
+    factor = q.scale_ratio(node.output, a, b)
     return q.saturate(q.rescale(q.centred(a) * q.centred(b), factor), node.output, activation)
 
 

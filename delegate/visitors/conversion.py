@@ -59,7 +59,7 @@ def visit_quantize_operator(node: Node) -> Value:
     if x.dtype == FLOAT32:
         require(dtype != INT32, "its output is int32")
         return q.quantize(x, node.output)
-    factor = float(q.affine(x).scale) / float(q.affine(node.output).scale)
+    factor = q.scale_ratio(node.output, x)
     return q.saturate(q.rescale(q.centred(x), factor), node.output)
 
 

@@ -1,7 +1,6 @@
 """What convolutions and matrix products share: weights, bias, rescaling and activation."""
 
 from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from tflite_gl.visitors.node import Node
 
 Contract = Callable[[Value, Value, int], Value]
 """Sums the products of (input less a zero point) and weights, with the outputs on the last axis."""
-Rounding = Literal["convolution", "matrix", "double"]
 
 _LONGEST_SUM_OF_BYTES = 2**16
 
@@ -37,7 +35,7 @@ def apply_weights(
     operands: tuple[Value, Value, Value | None],
     contract: Contract,
     activation: int,
-    rounding: Rounding = "convolution",
+    rescale: Callable[[Value, Array], Value] = q.rescale,
 ) -> Value:
     """The node's output, for its input, its weights and its bias if it has one."""
     x, weights, bias = operands
@@ -46,25 +44,28 @@ def apply_weights(
         require(bias is None or bias.dtype.kind == "f", "its bias is not a float")
         return q.activate(_add_bias(sums, bias), activation)
 
-    sums = integer_sums(x, weights, contract, may_be_offset=rounding != "convolution")
+    # TFLite's signed convolutions ignore their weights' zero point, so there is no right answer.
+    symmetric = not q.quantization_of(weights).zero_points.any()
+    require(symmetric or x.dtype == UINT8 or "CONV" not in node.op, "its weights are not symmetric")
+    sums = integer_sums(x, weights, contract)
     require(bias is None or bias.dtype in (INT32, INT64), "its bias is not an integer")
     wide = x.dtype == INT16 and (bias is None or bias.dtype == INT64)
     sums = _add_bias(sums.astype(INT64 if wide else INT32), bias)
     scales = q.quantization_of(weights).scales.reshape(-1)
     require(scales.size in (1, sums.shape[-1]), "its weights' scales are not one for each output")
-    factor = _factor(x, scales, q.affine(node.output).scale, rounding)
-    steps = q.rescale_as_double(sums, factor) if rounding == "double" else q.rescale(sums, factor)
-    return q.saturate(steps, node.output, activation)
+    factor = (
+        scales.astype(np.float64) * float(q.affine(x).scale) / float(q.affine(node.output).scale)
+    )
+    return q.saturate(rescale(sums, factor), node.output, activation)
 
 
-def integer_sums(x: Value, weights: Value, contract: Contract, *, may_be_offset: bool) -> Value:
+def integer_sums(x: Value, weights: Value, contract: Contract) -> Value:
     """Exact sums of quantized products: int32, or int64 where int16 inputs could overflow that."""
     allowed = {UINT8: (UINT8,), INT8: (INT8,), INT16: (INT8, INT16)}[x.dtype]
     require(weights.dtype in allowed, f"it has {x.dtype} inputs and {weights.dtype} weights")
     quantization = q.quantization_of(weights)
     if quantization.zero_points.any():
-        offset = quantization.per_tensor and (may_be_offset or x.dtype == UINT8)
-        require(offset, "its weights are not symmetric")
+        require(quantization.per_tensor, "its weights are not symmetric")
         weights = weights.astype(INT16) - q.affine(weights).zero_point
     if x.dtype != INT16:
         return contract(x, weights, q.affine(x).zero_point)
@@ -84,9 +85,3 @@ def _add_bias(sums: Value, bias: Value | None) -> Value:
         return sums
     require(bias.size == sums.shape[-1], "its bias is not one value for each output")
     return sums + bias.reshape(bias.size).astype(sums.dtype)
-
-
-def _factor(x: Value, scales: Array, output_scale: np.float32, rounding: Rounding) -> Array:
-    in_float32 = rounding == "matrix" or (rounding == "convolution" and x.dtype == UINT8)
-    product = scales.astype(np.float32 if in_float32 else np.float64) * q.affine(x).scale
-    return np.asarray(product.astype(np.float64) / float(output_scale))

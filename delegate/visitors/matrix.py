@@ -8,7 +8,7 @@ from tflite_gl.kernels.tensor import FLOAT32, INT32
 from tflite_gl.visitors.dispatcher import FLOAT, QUANTIZED, visits
 from tflite_gl.visitors.linear import apply_weights, float_weights, integer_sums
 from tflite_gl.visitors.node import Node
-from tflite_gl.visitors.quantization import NO_ACTIVATION
+from tflite_gl.visitors.quantization import NO_ACTIVATION, rescale_as_double
 
 
 @visits(
@@ -29,7 +29,7 @@ def visit_fully_connected_operator(node: Node) -> Value:
         return matmul(x.reshape(*leading, depth), swap_last(weights), zero_point)
 
     operands = x, weights, node.optional(2)
-    return apply_weights(node, operands, contract, options.activation, "double")
+    return apply_weights(node, operands, contract, options.activation, rescale_as_double)
 
 
 @visits("BATCH_MATMUL", f"{FLOAT} int8 int16", inputs=2, max_version=4)
@@ -44,5 +44,5 @@ def visit_batch_matmul_operator(node: Node) -> Value:
     if x.dtype == FLOAT32:
         return contract(x, float_weights(y), 0)
     if node.output.dtype == INT32:
-        return integer_sums(x, y, contract, may_be_offset=True).astype(INT32)
-    return apply_weights(node, (x, y, None), contract, NO_ACTIVATION, "matrix")
+        return integer_sums(x, y, contract).astype(INT32)
+    return apply_weights(node, (x, y, None), contract, NO_ACTIVATION)

@@ -93,6 +93,11 @@ def quantize(x: Value, output: TensorInfo) -> Value:
     return stored.clip(limits.min, limits.max).astype(dtype_of(output))
 
 
+def scale_ratio(output: TensorInfo, *factors: Value) -> float:
+    """What turns a product of some tensors' steps into steps of the output."""
+    return math.prod(float(affine(x).scale) for x in factors) / float(affine(output).scale)
+
+
 def split_factor(factor: ArrayLike) -> tuple[Array, Array]:
     """A real factor as multiplier * 2^(shift - 31), like TFLite's QuantizeMultiplier."""
     require(np.isfinite(factor).all(), "its scales give a factor that is not finite")

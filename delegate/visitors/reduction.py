@@ -54,7 +54,7 @@ def visit_sum_operator(node: Node) -> Value:
         return total.astype(x.dtype).reshape(*shape)
     if x.size == 0:
         return node.builder.constant(0, x.dtype).broadcast_to(shape)
-    factor = float(q.affine(x).scale) / float(q.affine(node.output).scale)
+    factor = q.scale_ratio(node.output, x)
     multiplier, shift = map(int, q.split_factor(factor))
     # TFLite folds the division into the multiplier, and truncates it.
     extra = min(count.bit_length() - 1, 31 + shift)

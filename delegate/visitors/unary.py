@@ -45,7 +45,7 @@ def visit_abs_operator(node: Node) -> Value:
     x = node.input(0)
     if not q.is_quantized(x):
         return x.apply("abs")
-    factor = q.affine(x).scale / q.affine(node.output).scale
+    factor = q.scale_ratio(node.output, x)
     return q.saturate(q.rescale(q.centred(x).apply("abs"), factor), node.output)
 
 
