@@ -16,23 +16,51 @@ RUNTIME_MODULES = (
     "tflite_runtime.interpreter",
     "tensorflow.lite.python.interpreter",
 )
-_delegate: GLDelegate | None = None
+
+
+class Injection:
+    """The delegate to add. It is made at its first use, since the program may fork before that."""
+
+    active: "Injection | None" = None
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self._options = options
+        self.made: GLDelegate | None = None
+
+    def delegate(self) -> GLDelegate:
+        self.made = self.made or GLDelegate(**self._options)
+        return self.made
+
+    def install(self) -> "Injection":
+        import multiprocessing
+
+        if Injection.active is None:
+            for name in RUNTIME_MODULES:
+                if name in sys.modules:
+                    _patch(sys.modules[name])
+            sys.meta_path.insert(0, _PatchingFinder())
+        Injection.active = self
+        # A spawned child unpickles its parent's configuration, and so installs this too.
+        multiprocessing.current_process()._config["tflite_gl"] = self  # type: ignore[attr-defined]
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _installed, (self._options,)
+
+
+def _installed(options: dict[str, Any]) -> Injection:
+    return Injection(options).install()
 
 
 def enable(**options: Any) -> GLDelegate:
-    """From now on, adds one GLDelegate to every `Interpreter` that this process makes.
+    """From now on, adds one GLDelegate to every `Interpreter` that this program makes.
 
     It covers tflite-runtime, ai-edge-litert and TensorFlow, whether they are imported before or
     after. The options are GLDelegate's. A second call replaces the delegate of the first.
     """
-    global _delegate
-    delegate = GLDelegate(**options)
-    if _delegate is None:
-        for name in RUNTIME_MODULES:
-            if name in sys.modules:
-                _patch(sys.modules[name])
-        sys.meta_path.insert(0, _PatchingFinder())
-    _delegate = delegate
+    injection = Injection(options)
+    delegate = injection.delegate()
+    injection.install()
     return delegate
 
 
@@ -44,9 +72,9 @@ def _patch(module: ModuleType) -> None:
     def with_delegate(*arguments: Any, **keywords: Any) -> None:
         bound = signature.bind(*arguments, **keywords)
         delegates = list(bound.arguments.get("experimental_delegates") or ())
-        if not any(isinstance(delegate, GLDelegate) for delegate in delegates):
+        if Injection.active and not any(isinstance(given, GLDelegate) for given in delegates):
             # Last, so that an accelerator of the program's own choice keeps its nodes.
-            bound.arguments["experimental_delegates"] = [*delegates, _delegate]
+            bound.arguments["experimental_delegates"] = [*delegates, Injection.active.delegate()]
         original(*bound.args, **bound.kwargs)
 
     module.Interpreter.__init__ = with_delegate
@@ -60,7 +88,7 @@ class _PatchingFinder(importlib.abc.MetaPathFinder):
     ) -> importlib.machinery.ModuleSpec | None:
         if fullname not in RUNTIME_MODULES:
             return None
-        others = (finder for finder in sys.meta_path if finder is not self)
+        others = (f for f in sys.meta_path if f is not self and hasattr(f, "find_spec"))
         spec = next(filter(None, (f.find_spec(fullname, path, target) for f in others)), None)
         if spec and spec.loader:
             spec.loader = _PatchingLoader(spec.loader)

@@ -9,9 +9,10 @@ from tflite_gl.gl.api import GL
 from tflite_gl.gl.context import FORK_MESSAGE, OwnContext
 from tflite_gl.gl.device import Device
 
-INSTALL_ADVICE = (
-    "Install your GPU's OpenGL driver, or Mesa (Debian and Ubuntu: apt-get install libegl1 "
-    "libgles2 libegl-mesa0 libgl1-mesa-dri). `tflite-gl doctor` looks for the cause."
+MESA_PACKAGES = "libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri"
+_INSTALL_ADVICE = (
+    "Install your GPU's OpenGL driver, or Mesa (Debian and Ubuntu: apt-get install "
+    f"{MESA_PACKAGES}). `tflite-gl doctor` looks for the cause."
 )
 
 _Factories = dict[str, Callable[[], tuple[GL, Callable[[], bool]]]]
@@ -33,7 +34,7 @@ def open_device(context: str, wanted: int | str | None) -> Device:
     if seen:
         listing = ", ".join(f"{index}: {device.renderer!r}" for index, device in enumerate(seen))
         raise ValueError(f"device={wanted!r} matches none of the devices found ({listing})")
-    advice = "" if context == "current" else f" {INSTALL_ADVICE}"
+    advice = "" if context == "current" else f" {_INSTALL_ADVICE}"
     raise GLUnavailableError(
         f"no OpenGL ES 3.1 or OpenGL 4.3 driver is usable. Tried: {'; '.join(failures)}.{advice}"
     )

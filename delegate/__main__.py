@@ -1,0 +1,5 @@
+import sys
+
+from tflite_gl.cli import main
+
+sys.exit(main())

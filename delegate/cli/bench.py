@@ -1,0 +1,148 @@
+"""Time a model on the GPU and on the CPU (XNNPACK), and say which to use."""
+
+import argparse
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tflite_gl.cli.common import (
+    CommandError,
+    Exit,
+    make_delegate,
+    print_json,
+    print_table,
+    progress,
+    say,
+)
+from tflite_gl.cli.inputs import add_input_flags, load_inputs
+from tflite_gl.cli.inspect import dispatches_of, summarize
+from tflite_gl.cli.models import Interpreter, Model, Runner
+from tflite_gl.cli.timing import Samples, time_in_turns
+from tflite_gl.cli.tune import tune
+from tflite_gl.kernels.tensor import Array
+
+_PROFILED_RUNS = 5
+_CLEAR_LEAD = 1.1
+_COLUMNS = ("start_ms", "p50_ms", "p90_ms", "p99_ms", "cpu_ms", "runs")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_input_flags(parser)
+    parser.add_argument("--seconds", type=float, default=2, help="for each of the two (default: 2)")
+    parser.add_argument("--threads", type=int, help="for XNNPACK (default: every core)")
+    parser.add_argument("--profile", action="store_true", help="time each dispatch; write a trace")
+    parser.add_argument("--trace", type=Path, metavar="FILE", help="default: MODEL.trace.json")
+    parser.add_argument("--tune", action="store_true", help="run `tflite-gl tune` first")
+
+
+def execute(arguments: argparse.Namespace) -> Exit:
+    model = Model(arguments.model)
+    inputs = load_inputs(model, arguments)
+    if arguments.tune:
+        tune(model, inputs, arguments)
+    start = time.perf_counter()
+    delegate, threads = make_delegate(arguments), arguments.threads or os.cpu_count()
+    opening = time.perf_counter() - start
+    with model.explained(), progress() as bar:
+        task = bar.add_task("Timing", total=1)
+        gpu, gpu_start = _started(partial(model.interpreter, delegate), inputs)
+        cpu, cpu_start = _started(partial(model.interpreter, threads=threads), inputs)
+        samples = time_in_turns(
+            {"gpu": gpu, "cpu": cpu}, arguments.seconds, partial(bar.advance, task)
+        )
+    summary = summarize(delegate)
+    result: dict[str, Any] = {
+        "model": str(model.path),
+        "device": summary["device"],
+        "nodes_on_cpu": len(summary["on_cpu"]),
+        "gpu": _figures(samples["gpu"], opening + gpu_start),
+        "xnnpack": _figures(samples["cpu"], cpu_start),
+    }
+    result["verdict"] = _verdict(result["gpu"], result["xnnpack"])
+    if arguments.profile or arguments.trace:
+        result["dispatches"] = _profile(model, inputs, arguments)
+        trace = arguments.trace or Path(f"{model.path.stem}.trace.json")
+        result["trace"] = str(_write_trace(result["dispatches"], trace))
+    if arguments.json:
+        print_json(result)
+    else:
+        _show(result)
+    return Exit.OK
+
+
+def _started(load: Callable[[], Interpreter], inputs: Sequence[Array]) -> tuple[Runner, float]:
+    start = time.perf_counter()
+    runner = Runner(load(), inputs)
+    runner()
+    return runner, time.perf_counter() - start
+
+
+def _figures(samples: Samples, start: float) -> dict[str, float]:
+    runs = len(samples.seconds)
+    seconds = [start, *np.percentile(samples.seconds, (50, 90, 99)), samples.cpu_seconds / runs]
+    return dict(zip(_COLUMNS, [*(round(1e3 * float(s), 3) for s in seconds), runs], strict=True))
+
+
+def _verdict(gpu: dict[str, float], cpu: dict[str, float]) -> str:
+    lead = max(cpu["p50_ms"], 1e-3) / max(gpu["p50_ms"], 1e-3)
+    if lead >= _CLEAR_LEAD:
+        return f"Use the GPU delegate: it is {lead:.1f}x as fast as XNNPACK."
+    if lead <= 1 / _CLEAR_LEAD:
+        return f"Use the CPU: XNNPACK is {1 / lead:.1f}x as fast as the GPU delegate."
+    lighter = "the GPU delegate" if gpu["cpu_ms"] < cpu["cpu_ms"] else "XNNPACK"
+    return f"They are about as fast. Use {lighter}, which takes less CPU time."
+
+
+def _profile(model: Model, inputs: Sequence[Array], arguments: argparse.Namespace) -> list[Any]:
+    delegate, runs = make_delegate(arguments, profile=True), []
+    with model.explained():
+        runner = Runner(model.interpreter(delegate), inputs)
+        for _ in range(_PROFILED_RUNS):
+            runner()
+            timed = [d for d in dispatches_of(delegate) if d.seconds is not None]
+            runs.append([dispatch.seconds or 0.0 for dispatch in timed])
+    medians = np.median([run for run in runs if len(run) == len(timed)], axis=0)
+    return [
+        {"kernel": d.shader.kernel, "nodes": list(d.nodes), "ms": round(1e3 * float(seconds), 4)}
+        for d, seconds in zip(timed, medians, strict=True)
+    ]
+
+
+def _write_trace(dispatches: list[Any], path: Path) -> Path:
+    """In Chrome's trace event format, with the dispatches end to end."""
+    events, now = [], 0.0
+    for dispatch in dispatches:
+        name, length = f"{dispatch['kernel']}: {', '.join(dispatch['nodes'])}", 1e3 * dispatch["ms"]
+        events.append({"name": name, "ph": "X", "pid": 1, "tid": 1, "ts": now, "dur": length})
+        now += length
+    try:
+        path.write_text(json.dumps({"traceEvents": events}))
+    except OSError as error:
+        raise CommandError(f"{path}: {error.strerror}") from None
+    return path
+
+
+def _show(result: dict[str, Any]) -> None:
+    say(f"{result['model']} on {result['device']}")
+    if "dispatches" in result:
+        rows = (
+            (f"{d['ms']:.3f}", d["kernel"], ", ".join(d["nodes"])) for d in result["dispatches"]
+        )
+        print_table((">ms", "Kernel", "Nodes"), rows)
+        say(f"Wrote {result['trace']}, which opens in Perfetto.")
+    print_table(
+        ("ms", ">Start-up", ">Median", ">90%", ">99%", ">CPU time a run", ">Runs"),
+        (
+            [title, *(f"{result[key][name]:.2f}" for name in _COLUMNS[:-1]), result[key]["runs"]]
+            for title, key in (("GPU delegate", "gpu"), ("XNNPACK", "xnnpack"))
+        ),
+    )
+    if result["nodes_on_cpu"]:
+        say(f"{result['nodes_on_cpu']} node(s) stay on the CPU; `tflite-gl inspect` says why.")
+    say(result["verdict"])
