@@ -1,0 +1,42 @@
+"""What the examples share."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+try:
+    from ai_edge_litert.interpreter import Interpreter
+except ImportError:
+    from tflite_runtime.interpreter import Interpreter
+
+
+def load(model: Path | bytes, delegates=()):
+    """An interpreter that is ready to run."""
+    source = {"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}
+    try:
+        interpreter = Interpreter(**source, experimental_delegates=list(delegates))
+    except ValueError as error:
+        sys.exit(f"Cannot load the model: {error}")
+    interpreter.allocate_tensors()
+    return interpreter
+
+
+def infer(interpreter, values: np.ndarray) -> list[np.ndarray]:
+    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], values)
+    interpreter.invoke()
+    return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
+
+
+def print_difference(gpu: list[np.ndarray], cpu: list[np.ndarray]) -> None:
+    pairs = zip(gpu, cpu, strict=True)
+    largest = max(np.abs(ours.astype(float) - theirs).max() for ours, theirs in pairs)
+    print(f"Largest difference from the CPU: {largest:.2g}")
+
+
+def open_photo(path: Path) -> Image.Image:
+    try:
+        return ImageOps.exif_transpose(Image.open(path)).convert("RGB")
+    except OSError as error:
+        sys.exit(f"Cannot read the photo {path}: {error.strerror or error}")
