@@ -44,6 +44,7 @@ _FIELDS = {
     "SPLIT SPLIT_V": "count",
     "PACK UNPACK": "count axis",
     "ONE_HOT": "axis",
+    "ARG_MAX ARG_MIN SHAPE": "output_type",
     "STRIDED_SLICE": "begin_mask end_mask ellipsis_mask new_axis_mask shrink_mask offset:bool",
     "MIRROR_PAD": "mode",
     "CUMSUM": "exclusive:bool reverse:bool",

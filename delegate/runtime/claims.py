@@ -14,6 +14,7 @@ from tflite_gl.visitors.node import Scope
 # A model stores an open axis with a size of 1, which windows and reshapes often cannot take.
 _TRIAL_SIZE = 192
 _WEIGHT_DECODERS = ("DEQUANTIZE", "DENSIFY")
+_WEIGHT_READERS = ("CONV", "FULLY_CONNECTED", *_WEIGHT_DECODERS)
 
 
 def find_refusals(
@@ -68,11 +69,12 @@ def _is_bound_to_gpu(node: NodeInfo, surroundings: Surroundings) -> bool:
 def _leave_cpu_weights(
     nodes: list[NodeInfo], refusals: dict[NodeInfo, str], constants: set[int]
 ) -> None:
-    """Weights that only CPU nodes read are decoded there once, and not copied out in every run."""
+    """The fast CPU kernels take only weights that they see are constant, so those stay with them."""
     on_cpu: set[int] = set()
     elsewhere: set[int] = set()
     for node in reversed(nodes):
         decodes = node.op in _WEIGHT_DECODERS and node not in refusals
         if decodes and node.outputs[0] in (constants & on_cpu) - elsewhere:
             refusals[node] = "it decodes weights for nodes on the CPU"
-        (on_cpu if node in refusals and node.op not in HOST_OPS else elsewhere).update(node.inputs)
+        takes_weights = any(word in node.op.upper() for word in _WEIGHT_READERS)
+        (on_cpu if takes_weights and node in refusals else elsewhere).update(node.inputs)

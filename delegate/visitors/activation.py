@@ -49,6 +49,7 @@ def visit_prelu_operator(node: Node) -> Value:
     x, alpha = node.inputs
     alpha.read_as(x.shape)
     require((x.dtype == FLOAT32) == (alpha.dtype == FLOAT32), "its inputs differ in type")
+    require(node.output.dtype == x.dtype, "its output differs in type from its input")
     if x.dtype == FLOAT32:
         return x.apply("leak", alpha)
     factor, steps = q.scale_ratio(node.output, x), q.centred(x)

@@ -19,6 +19,13 @@ _NUMBERS = f"{FLOATS} {QUANTIZED} int32 int64"
 _INTEGERS = "int8 uint8 int16 uint16 int32 uint32"
 
 
+def _operands(node: Node) -> list[Value]:
+    """For ops whose CPU kernels give the output the inputs' type, whatever the model declares."""
+    operands = node.operands()
+    require(node.output.dtype == operands[0].dtype, "its output differs in type from its inputs")
+    return operands
+
+
 def _on_common_scale(a: Value, b: Value, headroom: int) -> tuple[Value, Value, float]:
     """Both operands as int32 with some extra bits, and twice the larger scale."""
     common = 2 * float(max(q.affine(a).scale, q.affine(b).scale))
@@ -31,7 +38,7 @@ def _on_common_scale(a: Value, b: Value, headroom: int) -> tuple[Value, Value, f
 @visits("ADD", _NUMBERS, inputs=2, max_version=6)
 @visits("SUB", _NUMBERS, inputs=2, max_version=5)
 def visit_add_operator(node: Node) -> Value:
-    (a, b), activation = node.operands(), node.options.activation
+    (a, b), activation = _operands(node), node.options.activation
     combine = operator.add if node.op == "ADD" else operator.sub
     if not q.is_quantized(a):
         return q.activate(combine(a, b), activation)
@@ -68,7 +75,7 @@ def _refuse_zero(divisor: Value) -> None:
 
 @visits("DIV", f"{FLOAT} {QUANTIZED} int32", inputs=2, max_version=2)
 def visit_div_operator(node: Node) -> Value:
-    (a, b), activation = node.operands(), node.options.activation
+    (a, b), activation = _operands(node), node.options.activation
     if a.dtype in (FLOAT32, INT32):
         _refuse_zero(b)
         return q.activate(a / b, activation)
@@ -123,7 +130,7 @@ def visit_clamp_operator(node: Node) -> Value:
 
 @visits("SQUARED_DIFFERENCE", f"{FLOAT} int8 int32", inputs=2, max_version=2)
 def visit_squared_difference_operator(node: Node) -> Value:
-    a, b = node.operands()
+    a, b = _operands(node)
     if not q.is_quantized(a):
         difference = a - b
         return difference * difference

@@ -17,13 +17,13 @@ def visit_cast_operator(node: Node) -> Value:
 
 
 def cast(x: Value, dtype: DType) -> Value:
-    """Floats saturate an integer type, and a NaN becomes 0."""
+    """Floats saturate an integer type, and a NaN counts as too large."""
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.astype(dtype)
     x, limits = x.astype(FLOAT32), np.iinfo(dtype)
     beyond = np.float32(limits.max + 1)
     within = x.clip(limits.min, np.nextafter(beyond, np.float32(0))).astype(dtype)
-    return x.apply("is_nan", dtype=BOOL).choose(0, (x >= beyond).choose(limits.max, within))
+    return (x < beyond).choose(within, limits.max)
 
 
 @visits("BITCAST", ANY_TYPE.replace(" bool", ""))
@@ -71,5 +71,6 @@ def visit_dequantize_operator(node: Node) -> Value:
 @visits("DENSIFY", f"{FLOATS} int8", limits="constant input")
 def visit_densify_operator(node: Node) -> Value:
     """Sparse constants are expanded as they are read."""
-    require(node.input_info(0).data is not None, "its input is not a constant")
-    return node.input(0)
+    x = node.input(0)
+    require(x.data is not None, "its input is not a constant")
+    return x

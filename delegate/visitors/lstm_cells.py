@@ -32,6 +32,8 @@ class Cell(ABC):
         # Without weights of its own, the input gate is one less the forget gate.
         self.gates = list(range(INPUT if node.has_input(_INPUT_WEIGHTS) else FORGET, 4))
         self.normalizes = node.has_input(_NORM_WEIGHTS + FORGET)
+        normalized = [gate for gate in range(4) if node.has_input(_NORM_WEIGHTS + gate)]
+        require(normalized in ([], self.gates), "only some of its gates are normalized")
         self.units = node.input(_INPUT_WEIGHTS + OUTPUT).shape[0]
         self.outputs = node.input(_RECURRENT_WEIGHTS + OUTPUT).shape[-1]
         projection = node.optional(_PROJECTION)
@@ -66,6 +68,8 @@ class Cell(ABC):
 class FloatCell(Cell):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
+        # For this, TFLite's kernel reads a buffer that it never wrote.
+        require(self.options.activation != q.NO_ACTIVATION, "it has no activation")
         recurrent = [float_weights(weights) for weights in self.each(_RECURRENT_WEIGHTS)]
         self._recurrent = concatenate(recurrent, 0)
         if self._recurrent.rank == 2:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, GraphBuilder, Value
-from tflite_gl.kernels.tensor import Array, Tensor
+from tflite_gl.kernels.tensor import INT32, INT64, Array, DType, Tensor
 from tflite_gl.model import OMITTED, NodeInfo, TensorInfo
 
 
@@ -104,6 +104,13 @@ class Node:
         numbers = self.integers(position, what)
         require(len(numbers) == 1, f"its {what} is not one number")
         return numbers[0]
+
+    def index_type(self) -> DType:
+        """For ops whose options name their output's type, which overrides the declared one."""
+        dtype = {2: INT32, 4: INT64}.get(self.options.output_type)
+        if dtype is None:
+            raise UnsupportedError("its output is not int32 or int64")
+        return dtype
 
     def update(self, position: int, value: Value) -> None:
         """Changes an input in place, as recurrent ops do with their state."""

@@ -5,6 +5,7 @@ import math
 from tflite_gl.errors import require
 from tflite_gl.graph.movement import concatenate, cut, cut_axis, pad, transpose
 from tflite_gl.graph.value import Value
+from tflite_gl.kernels.tensor import INT32
 from tflite_gl.kernels.views import strided, strides_of
 from tflite_gl.visitors import quantization as q
 from tflite_gl.visitors.dispatcher import ANY_TYPE, visits
@@ -44,6 +45,7 @@ def _amounts(node: Node, position: int, axes: int) -> list[list[int]]:
 def _blocks(node: Node, x: Value) -> list[int]:
     blocks = node.integers(1, "block shape")
     require(len(blocks) == x.rank - 2 and min(blocks, default=0) > 0, "its block shape is invalid")
+    require(node.input(1).dtype == node.input(2).dtype == INT32, "its parameters are not int32")
     return blocks
 
 

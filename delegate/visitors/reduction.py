@@ -107,7 +107,6 @@ def visit_reduce_prod_operator(node: Node) -> Value:
 def visit_arg_extremum_operator(node: Node) -> Value:
     x = node.input(0)
     axis = resolve_axis(node.integer(1, "axis"), x.rank)
-    require(node.output.dtype in (INT32, INT64), "its output is not int32 or int64")
     require(x.shape[axis], "its axis is empty")
     place = positions(x, x.shape, axis)
     found = x.equal(reduce(x, "maximum" if node.op == "ARG_MAX" else "minimum", [axis]))
@@ -115,7 +114,7 @@ def visit_arg_extremum_operator(node: Node) -> Value:
         # Nothing compares as better than a NaN in the first place.
         found = found | (x.apply("is_nan", dtype=BOOL) & place.equal(0))
     first = reduce(found.choose(place, x.shape[axis] - 1), "minimum", [axis])
-    return first.astype(q.dtype_of(node.output)).reshape(*with_size(x.shape, axis))
+    return first.astype(node.index_type()).reshape(*with_size(x.shape, axis))
 
 
 @visits("CUMSUM", f"{FLOAT} int32 int64", inputs=2, limits="constant axis")

@@ -7,7 +7,7 @@ import numpy as np
 
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value, broadcast_shape
-from tflite_gl.kernels.tensor import INT32, INT64
+from tflite_gl.kernels.tensor import INT32
 from tflite_gl.kernels.views import strided, strides_of
 from tflite_gl.visitors import quantization as q
 from tflite_gl.visitors.dispatcher import ANY_TYPE, COMPLEX, visits
@@ -53,8 +53,9 @@ def visit_expand_dims_operator(node: Node) -> Value:
 @visits("SHAPE RANK", ANY_TYPE)
 def visit_shape_operator(node: Node) -> Value:
     x = node.input(0)
-    require(node.output.dtype in (INT32, INT64), "its output is not int32 or int64")
-    return node.builder.constant(x.shape if node.op == "SHAPE" else x.rank, node.output.dtype)
+    if node.op == "RANK":
+        return node.builder.constant(x.rank, INT32)
+    return node.builder.constant(x.shape, node.index_type())
 
 
 @visits("RANGE", "int32 int64", inputs=3, max_version=2, limits="constant inputs")

@@ -37,7 +37,7 @@ def visit_square_operator(node: Node) -> Value:
 @visits("SIGN", f"{FLOAT} int32", max_version=2)
 def visit_sign_operator(node: Node) -> Value:
     x = node.input(0)
-    return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
+    return (x > 0).choose(1, (x < 0).choose(-1, x))
 
 
 @visits("ABS", f"{FLOAT} int8 int16 int32", max_version=5)
