@@ -1,4 +1,4 @@
-"""The delegate's options, from Python values or from the strings that `load_delegate` would pass."""
+"""The delegate's options, from Python values or from the strings that `load_delegate` takes."""
 
 import difflib
 import os

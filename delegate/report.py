@@ -50,8 +50,8 @@ def _subgraph_lines(title: str, subgraph: SubgraphRecord) -> list[str]:
                 f"{mebibytes(plan.weight_bytes)} of weights"
             )
             lines += [
-                f"    {dispatch.seconds * 1e3:9.3f} ms  {dispatch.shader.kernel}: {', '.join(dispatch.nodes)}"
-                for dispatch in plan.dispatches
-                if dispatch.seconds is not None
+                f"    {d.seconds * 1e3:9.3f} ms  {d.shader.kernel}: {', '.join(d.nodes)}"
+                for d in plan.dispatches
+                if d.seconds is not None
             ]
     return lines + [f"  On the CPU: {node}: {reason}" for node, reason in subgraph.on_cpu.items()]

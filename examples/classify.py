@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from common import infer, load, open_photo, print_difference
 from PIL import Image
 
+from common import infer, load, open_photo, print_difference
 from tflite_gl import GLDelegate
 
 NUMBERED = re.compile(r"(\d+)[\s:,]+(.+)")

@@ -3,11 +3,11 @@
 import argparse
 from pathlib import Path
 
-import assets
 import numpy as np
-from common import infer, load, open_photo, print_difference
 from PIL import Image, ImageDraw, ImageOps
 
+import assets
+from common import infer, load, open_photo, print_difference
 from tflite_gl import GLDelegate
 
 SIDE = 128

@@ -10,13 +10,13 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import assets
 import glfw
 import numpy as np
-from common import load, open_photo
 from OpenGL import GLES3 as gl  # noqa: N811
 from PIL import Image
 
+import assets
+from common import load, open_photo
 from tflite_gl import GLDelegate
 
 VERTEX_SHADER = """#version 310 es

@@ -3,8 +3,8 @@
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
-from common import infer, load, print_difference
 
+from common import infer, load, print_difference
 from tflite_gl import GLDelegate
 
 SHAPE = (2, 4, 6, 12)

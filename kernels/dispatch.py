@@ -8,9 +8,9 @@ from tflite_gl.kernels import parameters as std140
 from tflite_gl.kernels.bindings import Binding, Bindings, glsl_type, glsl_zero
 from tflite_gl.kernels.expression import Expression, Result
 from tflite_gl.kernels.layout import format_of
-from tflite_gl.kernels.shader import Shader
 from tflite_gl.kernels.operands import FunctionBuilder
 from tflite_gl.kernels.parameters import Parameter
+from tflite_gl.kernels.shader import Shader
 from tflite_gl.kernels.target import Target
 from tflite_gl.kernels.tensor import DType, Shape, Tensor, ceil_div
 

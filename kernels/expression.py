@@ -70,18 +70,18 @@ Expression = Read | Call | Lookup | Result
 def terms(root: Expression) -> list[Expression]:
     """Every term once, each after the terms that it uses."""
     seen: dict[Expression, None] = {}
-
-    def visit(term: Expression) -> None:
-        if term not in seen:
-            if isinstance(term, Call):
-                for argument in term.arguments:
-                    visit(argument)
-            elif isinstance(term, Lookup):
-                visit(term.index)
-            seen[term] = None
-
-    visit(root)
+    _collect(root, seen)
     return list(seen)
+
+
+def _collect(term: Expression, seen: dict[Expression, None]) -> None:
+    if term not in seen:
+        if isinstance(term, Call):
+            for argument in term.arguments:
+                _collect(argument, seen)
+        elif isinstance(term, Lookup):
+            _collect(term.index, seen)
+        seen[term] = None
 
 
 def tensors_in(root: Expression) -> list[Tensor]:

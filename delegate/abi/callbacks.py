@@ -46,7 +46,7 @@ def _report(subgraph: Subgraph, error: BaseException) -> None:
     if isinstance(error, DelegateError):
         subgraph.report_error(f"tflite-gl: {error}")
     else:
-        subgraph.report_error(f"tflite-gl: {type(error).__name__}: {error}")
+        subgraph.report_error(f"tflite-gl: {type(error).__name__}: {error}".removesuffix(": "))
         _LOG.debug("Unexpected error in a callback", exc_info=error)
 
 
@@ -128,7 +128,6 @@ _OWNERS: weakref.WeakValueDictionary[int, Owner] = weakref.WeakValueDictionary()
 _ATTACHMENTS: dict[tuple[int, int], _Attachment] = {}
 
 
-@structs.PrepareDelegate
 def _prepare(context: int, delegate: int) -> int:
     try:
         if (context, delegate) not in _ATTACHMENTS:
@@ -141,24 +140,21 @@ def _prepare(context: int, delegate: int) -> int:
     return structs.OK
 
 
-@structs.FreeBufferHandle
 def _detach(context: int, delegate: int, _handle: int, pop: Any = _ATTACHMENTS.pop) -> None:
     # This also runs while Python shuts down, when the module's globals may be gone.
     pop((context, delegate), None)
 
 
-def _keep_forever(thing: object) -> None:
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
-
-
-_keep_forever((_prepare, _detach, _NAME))
+_PREPARE, _DETACH = structs.PrepareDelegate(_prepare), structs.FreeBufferHandle(_detach)
+# One reference is never given up, so that these outlast even this module.
+ctypes.pythonapi.Py_IncRef(ctypes.py_object((_PREPARE, _DETACH, _NAME)))
 
 
 def native_delegate(owner: Owner) -> int:
     """The address of a new TfLiteDelegate that opens its sessions through `owner`."""
     # With any other flags, models with dynamic tensors or unresolved custom ops fail to load.
     struct = structs.Delegate(
-        Prepare=_prepare, FreeBufferHandle=_detach, flags=structs.ALLOW_DYNAMIC_TENSORS
+        Prepare=_PREPARE, FreeBufferHandle=_DETACH, flags=structs.ALLOW_DYNAMIC_TENSORS
     )
     # A subgraph's destructor may read these 80 bytes again after it has detached.
     address = structs.copy_to_heap(struct)

@@ -8,7 +8,7 @@ from tflite_gl.errors import DelegateError
 
 _LARGEST_ENUM = 64
 _LARGEST_RANK = 1024
-_ARENA_ALLOCATION, _FLOAT32 = 2, 1
+_FLOAT32_IN_ARENA = structs.TYPE_NAMES.index("float32"), structs.ARENA_ALLOCATION
 
 
 def check_layout(context: structs.Context) -> None:
@@ -51,7 +51,7 @@ def _size_fits(tensor: structs.Tensor) -> bool:
         return True
     if not 0 <= ctypes.c_int.from_address(tensor.dims).value < _LARGEST_RANK:
         return False
-    if (tensor.type, tensor.allocation_type) != (_FLOAT32, _ARENA_ALLOCATION) or not tensor.bytes:
+    if (tensor.type, tensor.allocation_type) != _FLOAT32_IN_ARENA or not tensor.bytes:
         return True
     return bool(tensor.bytes == 4 * math.prod(structs.read_ints(tensor.dims)) % 2**64)
 

@@ -37,10 +37,16 @@ class Subgraph:
         tensor = self._context.tensors[index]
         return type_name(tensor), structs.read_ints(tensor.dims)
 
-    def resize(self, index: int, shape: Shape) -> None:
-        tensor = byref(self._context.tensors[index])
+    def resize(self, index: int, shape: Shape, *, while_running: bool) -> None:
+        tensor = self._context.tensors[index]
+        if while_running and tensor.allocation_type == structs.ARENA_ALLOCATION:
+            if structs.read_ints(tensor.dims) == shape:
+                return
+            # The arena is laid out by now. A dynamic tensor also has later nodes prepared again.
+            tensor.allocation_type, tensor.data = structs.DYNAMIC_ALLOCATION, None
         dims = structs.copy_to_heap(structs.int_array(shape))
-        _check(self._context.ResizeTensor(self._address, tensor, dims), f"resize tensor {index}")
+        status = self._context.ResizeTensor(self._address, byref(tensor), dims)
+        _check(status, f"resize tensor {index}")
 
     def elements(self, index: int, dtype: DType, count: int) -> Array:
         """A tensor's own memory, flat. It is valid until the present callback returns."""

@@ -53,7 +53,7 @@ def _noise(generator: np.random.Generator, detail: Detail) -> Array:
     if dtype.kind in "fc":
         return np.asarray(generator.uniform(-1, 1, shape), dtype)
     if dtype.kind in "iu" and dtype.itemsize <= 2:
-        limits = np.iinfo(dtype)
+        limits = np.iinfo(dtype.name)
         return np.asarray(generator.integers(limits.min, limits.max + 1, shape), dtype)
     # Wider integers are mostly indices, and these are valid wherever there are two of something.
     return np.asarray(generator.integers(0, 2, shape), dtype)

@@ -26,7 +26,10 @@ NUMPY_2_ADVICE = (
     "`pip install ai-edge-litert`"
 )
 NO_RUNTIME_ADVICE = "no TensorFlow Lite runtime is installed: run `pip install ai-edge-litert`"
-_TRIAL_LOAD = "import sys, tflite_runtime.interpreter as r; r.Interpreter(model_content=sys.stdin.buffer.read())"
+_TRIAL_LOAD = """
+import sys, tflite_runtime.interpreter as runtime
+runtime.Interpreter(model_content=sys.stdin.buffer.read())
+"""
 
 
 def installed_runtimes() -> list[str]:

@@ -40,9 +40,8 @@ def execute(arguments: argparse.Namespace) -> Exit:
     say(f"{result['model']} on {result['device']}")
     rows = ((name, result["before"][name], result["after"][name]) for name in TUNING_CHOICES)
     print_table(("Parameter", ">Before", ">After"), rows)
-    say(
-        f"From {result['before_ms']:.2f} ms to {result['after_ms']:.2f} ms. Kept in {result['file']}"
-    )
+    say(f"From {result['before_ms']:.2f} ms to {result['after_ms']:.2f} ms.")
+    say(f"Kept in {result['file']}")
     return Exit.OK
 
 

@@ -99,7 +99,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
 
 def _cpu_results(model: Model, inputs: Sequence[Array]) -> dict[str, list[Array]]:
     """From each CPU back end that can run the model, the reference kernels first."""
-    results = {}
+    results: dict[str, list[Array]] = {}
     for resolver in _RESOLVERS:
         last_hope = resolver == _RESOLVERS[-1] and not results
         with contextlib.suppress(*() if last_hope else (RuntimeError, ValueError)):

@@ -79,7 +79,7 @@ _MOST_ERROR_FLAGS = 8
 class GL:
     """`gl.DispatchCompute(...)` is `glDispatchCompute(...)` on the current context."""
 
-    def __init__(self, address_of: Callable[[str], int | None]) -> None:
+    def __init__(self, address_of: Callable[[str], Any]) -> None:
         self._address_of = address_of
         self._waiting = set(_WAITING)
         self.lost = False
@@ -87,7 +87,7 @@ class GL:
     def __getattr__(self, name: str) -> Function:
         if name not in _SIGNATURE_OF:
             raise AttributeError(name)
-        address = self._address_of(f"gl{name}")
+        address = ctypes.cast(self._address_of(f"gl{name}"), ctypes.c_void_p).value
         if not address:
             raise GLError(f"the driver lacks gl{name}")
         prototype = ctypes.CFUNCTYPE if name in self._waiting else ctypes.PYFUNCTYPE

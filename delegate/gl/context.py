@@ -68,7 +68,8 @@ class OwnContext(Context):
         self._busy = threading.Lock()
         self._exists: Callable[[], bool] = lambda: True
         self._exiting = False
-        threading.Thread(target=self._serve, name="tflite-gl", daemon=True).start()
+        self._thread = threading.Thread(target=self._serve, name="tflite-gl", daemon=True)
+        self._thread.start()
         try:
             self.gl, self._exists = self.run(create)
         except BaseException:
@@ -79,6 +80,8 @@ class OwnContext(Context):
     def _run(self, job: Callable[[], T]) -> T:
         if sys.is_finalizing():
             raise GLError("Python is shutting down")
+        if threading.current_thread() is self._thread:
+            return job()  # from inside another job, which would wait for it forever
         pending = _Job(job)
         pending.done.acquire()
         try:

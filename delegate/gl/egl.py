@@ -1,6 +1,5 @@
 """Headless contexts through EGL."""
 
-import ctypes
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -75,8 +74,4 @@ def _create(platform: int | None, native: object) -> tuple[GL, Callable[[], bool
     except GLError:
         context = create(_attributes(*version))
     _call(EGL.eglMakeCurrent, display, EGL.EGL_NO_SURFACE, EGL.EGL_NO_SURFACE, context)
-    return GL(_address_of), lambda: True
-
-
-def _address_of(name: str) -> int | None:
-    return ctypes.cast(EGL.eglGetProcAddress(name.encode()), ctypes.c_void_p).value
+    return GL(lambda name: EGL.eglGetProcAddress(name.encode())), lambda: True

@@ -48,13 +48,13 @@ _BUFFERS = {
 
 
 def _current_handle() -> int | None:
-    return ctypes.cast(platform.GetCurrentContext() or None, ctypes.c_void_p).value
+    return ctypes.cast(platform.GetCurrentContext() or 0, ctypes.c_void_p).value
 
 
-def _address_of(name: str) -> int | None:
+def _address_of(name: str) -> object:
     # Windows exports the functions of OpenGL 1.1, and hands out only the later ones.
     function = platform.PLATFORM.getExtensionProcedure(name.encode())
-    return ctypes.cast(function or getattr(platform.PLATFORM.GL, name, None), ctypes.c_void_p).value
+    return function or getattr(platform.PLATFORM.GL, name, None)
 
 
 class HostContext(Context):

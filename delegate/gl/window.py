@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import glfw
 
@@ -32,7 +33,7 @@ def create() -> tuple[GL, Callable[[], bool]]:
     return GL(glfw.get_proc_address), _exists
 
 
-def _open(hints: dict[int, int]) -> object:
+def _open(hints: dict[int, int]) -> Any:
     glfw.default_window_hints()
     for hint, value in {glfw.VISIBLE: glfw.FALSE, **hints}.items():
         glfw.window_hint(hint, value)
@@ -47,5 +48,5 @@ def _exists() -> bool:
     """False once the host program has called glfw.terminate(), which closes every window."""
     try:
         return bool(glfw.get_current_context())
-    except glfw.GLFWError:
+    except glfw.GLFWError:  # where the host program has errors raised
         return False

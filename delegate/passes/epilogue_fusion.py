@@ -35,9 +35,8 @@ def _joined(kernel: Step, expression: Expression, output: Tensor) -> Expression 
     result = kernel.output
     if output.picture or not same_texels(result, output):
         return None
-    for term in terms(expression):
-        elsewhere = isinstance(term, Lookup) or (isinstance(term, Read) and term.views)
-        if elsewhere and term.tensor is result:  # type: ignore[union-attr]
-            return None
+    uses = [t for t in terms(expression) if isinstance(t, Read | Lookup) and t.tensor is result]
+    if any(isinstance(use, Lookup) or use.views for use in uses):
+        return None
     epilogue = replace_reads(expression, lambda r: kernel.epilogue if r.tensor is result else r)
     return epilogue if is_affordable(epilogue) else None

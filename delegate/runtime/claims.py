@@ -69,7 +69,7 @@ def _is_bound_to_gpu(node: NodeInfo, surroundings: Surroundings) -> bool:
 def _leave_cpu_weights(
     nodes: list[NodeInfo], refusals: dict[NodeInfo, str], constants: set[int]
 ) -> None:
-    """The fast CPU kernels take only weights that they see are constant, so those stay with them."""
+    """The fast CPU kernels need weights that they can see are constant, so those stay there."""
     on_cpu: set[int] = set()
     elsewhere: set[int] = set()
     for node in reversed(nodes):

@@ -19,10 +19,10 @@ _KEPT_PLANS, _KEPT_BYTES = 16, 256 * 2**20
 
 
 class _Prepared(NamedTuple):
+    key: Hashable
     plan: Plan
     shapes: dict[int, Shape]
     folded: dict[int, Array]
-    pictures: dict[int, Use]
 
 
 class Partition:
@@ -43,17 +43,23 @@ class Partition:
         self._present: _Prepared | None = None
 
     def prepare(self) -> None:
-        key, present = self._select(self._bound_textures())
+        self._prepare(self._bound_textures(), while_running=False)
+
+    def _prepare(self, bound: dict[int, tuple[int, Use]], *, while_running: bool) -> _Prepared:
+        present = self._select(bound)
         for index, shape in present.shapes.items():
-            self._subgraph.resize(index, shape)
+            self._subgraph.resize(index, shape, while_running=while_running)
             self._surroundings.folded.pop(index, None)
             if index in present.folded:
-                self._surroundings.folded[index] = Folded(present.folded[index], key)
+                self._surroundings.folded[index] = Folded(present.folded[index], present.key)
+        return present
 
     def invoke(self) -> None:
-        present, bound = self._present, self._bound_textures()
-        if present is None or present.pictures != {index: use for index, (_, use) in bound.items()}:
-            _, present = self._select(bound)
+        bound = self._bound_textures()
+        # The runtime does not always prepare again after a CPU node has changed a shape.
+        present = self._present
+        if present is None or present.key != self._key(bound):
+            present = self._prepare(bound, while_running=True)
         plan, surroundings = present.plan, self._surroundings
         for index, values in present.folded.items():
             if values.size and (index in surroundings.outputs or index in surroundings.read_by_cpu):
@@ -68,44 +74,49 @@ class Partition:
 
     def _bound_textures(self) -> dict[int, tuple[int, Use]]:
         """The caller's textures that this partition reads or writes."""
-        pictures, bound = self._settings.pictures, {}
+        pictures, surroundings, bound = self._settings.pictures, self._surroundings, {}
         for index in pictures.bound():
-            if index not in self._inputs and index not in self._outputs:
-                continue
-            if found := pictures.find(self._subgraph.tensor(index)):
-                if found[1].is_input and index in self._surroundings.read_by_cpu:
+            is_ours = index in self._inputs or index in self._outputs
+            read, written = index in surroundings.read_by_cpu, index in surroundings.written_by_cpu
+            if (is_ours or read or written) and (
+                found := pictures.find(self._subgraph.tensor(index))
+            ):
+                if read if found[1].is_input else written:
                     info = self._subgraph.tensor(index)
-                    raise DelegateError(f"{info} is bound to a texture, but a CPU node reads it")
-                bound[index] = found
+                    raise DelegateError(f"{info} is bound to a texture, but a CPU node uses it")
+                if is_ours:
+                    bound[index] = found
         return bound
 
-    def _select(self, bound: dict[int, tuple[int, Use]]) -> tuple[Hashable, _Prepared]:
+    def _key(self, bound: dict[int, tuple[int, Use]]) -> Hashable:
+        """All that a plan depends on."""
+        folded, signature = self._surroundings.folded, self._subgraph.signature
+        inputs = (folded[i].origin if i in folded else signature(i) for i in self._inputs)
+        return (*inputs, *((index, use) for index, (_, use) in bound.items()))
+
+    def _select(self, bound: dict[int, tuple[int, Use]]) -> _Prepared:
         """Makes the plan for the present shapes the present one, building it if need be."""
-        pictures, folded = {i: use for i, (_, use) in bound.items()}, self._surroundings.folded
-        inputs = (
-            folded[i].origin if i in folded else self._subgraph.signature(i) for i in self._inputs
-        )
-        key = (*inputs, *pictures.items())
+        key = self._key(bound)
         self._present = self._record.plan = None
         if key not in self._recent:
-            self._recent[key] = self._build(pictures)
+            self._recent[key] = self._build(key, {index: use for index, (_, use) in bound.items()})
         self._recent.move_to_end(key)
         while len(self._recent) > 1 and self._keeps_too_much():
             self._recent.popitem(last=False)
         self._present = present = self._recent[key]
         self._record.plan = present.plan.record
-        return key, present
+        return present
 
     def _keeps_too_much(self) -> bool:
         idle = list(self._recent.values())[:-1]
         size = sum(prepared.plan.record.activation_bytes for prepared in idle)
         return len(self._recent) > _KEPT_PLANS or size > _KEPT_BYTES
 
-    def _build(self, pictures: dict[int, Use]) -> _Prepared:
+    def _build(self, key: Hashable, pictures: dict[int, Use]) -> _Prepared:
         settings, surroundings, nodes = self._settings, self._surroundings, self._record.nodes
         translation = translate(nodes, self._outputs, surroundings, settings.target, pictures)
         schedule = make_schedule(translation, settings.target)
         plan = settings.device.context.run(
             lambda: Plan(translation, schedule, settings, surroundings.variables)
         )
-        return _Prepared(plan, translation.shapes, translation.folded, pictures)
+        return _Prepared(key, plan, translation.shapes, translation.folded)

@@ -44,9 +44,6 @@ class Pictures:
         self._device = device
         self._bindings: dict[int, _Binding] = {}
 
-    def __bool__(self) -> bool:
-        return bool(self._bindings)
-
     def bind(
         self,
         detail: Mapping[str, Any],

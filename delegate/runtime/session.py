@@ -1,4 +1,4 @@
-"""A delegate's work on one subgraph. It outlasts the runtime's undoing and redoing of delegation."""
+"""A delegate's work on one subgraph. It outlasts any undoing and redoing of delegation."""
 
 from dataclasses import dataclass, field
 
@@ -56,6 +56,7 @@ class Session:
         self._claimed = {node.index: node for node in nodes if node not in refusals}
         others = [node for node in subgraph.nodes() if node.index not in self._claimed]
         surroundings.read_by_cpu = {index for node in others for index in node.inputs}
+        surroundings.written_by_cpu = {index for node in others for index in node.outputs}
         surroundings.read_by_nodes = {index for node in nodes for index in node.inputs}
         surroundings.outputs = subgraph.outputs() if nodes else set()
         self._execution_plan = subgraph.execution_plan()

@@ -25,6 +25,7 @@ class Surroundings:
     handles: dict[int, Tensor | str] = field(default_factory=dict)
     outputs: set[int] = field(default_factory=set)
     read_by_cpu: set[int] = field(default_factory=set)
+    written_by_cpu: set[int] = field(default_factory=set)
     read_by_nodes: set[int] = field(default_factory=set)
     folded: dict[int, Folded] = field(default_factory=dict)
     """The runtime has no value for these yet when a later partition is prepared."""

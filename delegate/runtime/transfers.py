@@ -59,7 +59,7 @@ class ReadBack:
             gl.check("running the model")
             if not address:
                 raise GLError("the driver could not map the results")
-            mapped = self._memory.from_address(address)
+            mapped = memoryview(self._memory.from_address(address))
             for (offset, tensor), destination in zip(self._spans, destinations, strict=True):
                 # As unsigned integers, widened values narrow again by plain truncation.
                 words = np.frombuffer(mapped, f"u{tensor.dtype.itemsize}", tensor.size, offset)

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from tflite_gl.errors import DelegateError, UnsupportedError
 from tflite_gl.graph.nodes import Graph
@@ -18,7 +17,8 @@ from tflite_gl.visitors.conversion import to_bits
 from tflite_gl.visitors.node import Scope
 
 
-class Transfer(NamedTuple):
+@dataclass(frozen=True)
+class Transfer:
     """A tensor of the model, and the flat tensor as which it crosses to or from the GPU."""
 
     index: int

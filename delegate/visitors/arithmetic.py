@@ -143,11 +143,10 @@ def visit_squared_difference_operator(node: Node) -> Value:
 def visit_pow_operator(node: Node) -> Value:
     base, exponent = node.operands()
     if base.dtype == FLOAT32:
-        known = exponent.data
-        if known is not None and known.size == 1 and exponent.rank <= base.rank:
-            # Converters write squares and GELU's cube this way.
-            if known.item() in (2, 3):
-                return base * base if known.item() == 2 else base * base * base
+        known = exponent.data if exponent.size == 1 and exponent.rank <= base.rank else None
+        # Converters write squares and GELU's cube this way.
+        if known is not None and known.item() in (2, 3):
+            return base * base if known.item() == 2 else base * base * base
         return base.apply("power", exponent)
     fail_if(exponent < 0, "an integer is raised to a negative power")
     # Beyond 31, only the powers of -1, 0 and 1 fit, and those depend on the last bit alone.

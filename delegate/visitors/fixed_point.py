@@ -10,7 +10,7 @@ from tflite_gl.graph.value import Value
 
 
 def _fraction(real: float, bits: int, integer_bits: int = 0) -> int:
-    return min(round(real * 2 ** (bits - 1 - integer_bits)), 2 ** (bits - 1) - 1)
+    return min(round(real * (1 << (bits - 1 - integer_bits))), (1 << (bits - 1)) - 1)
 
 
 def product(a: Value, b: Value | int, bits: int = 32) -> Value:
@@ -24,7 +24,7 @@ def rounding_shift(x: Value, count: Value | int) -> Value:
 
 def saturating_shift(x: Value, count: int, bits: int = 32) -> Value:
     """x * 2^count, held within the type."""
-    limit = 2 ** (bits - 1 - count)
+    limit = 1 << (bits - 1 - count)
     return (x >= limit).choose(2 ** (bits - 1) - 1, x.clip(-limit, limit) << count)
 
 

@@ -9,6 +9,8 @@ from tflite_gl.graph.value import CapacityError, GraphBuilder, Value
 from tflite_gl.kernels.tensor import INT32, INT64, Array, DType, Tensor
 from tflite_gl.model import OMITTED, NodeInfo, TensorInfo
 
+_INDEX_TYPES: dict[int, DType] = {2: INT32, 4: INT64}  # by TfLiteType
+
 
 @dataclass
 class Scope:
@@ -107,7 +109,7 @@ class Node:
 
     def index_type(self) -> DType:
         """For ops whose options name their output's type, which overrides the declared one."""
-        dtype = {2: INT32, 4: INT64}.get(self.options.output_type)
+        dtype = _INDEX_TYPES.get(self.options.output_type)
         if dtype is None:
             raise UnsupportedError("its output is not int32 or int64")
         return dtype

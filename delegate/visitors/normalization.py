@@ -32,7 +32,7 @@ def _peak(x: Value) -> Value:
 
 @visits("SOFTMAX", f"{FLOATS} {QUANTIZED}", max_version=4)
 def visit_softmax_operator(node: Node) -> Value:
-    x, beta = _rows(node), node.options.beta
+    x, beta = _rows(node), float(node.options.beta)
     if x.dtype == INT16:
         return _softmax_int16(x, beta)
     if x.dtype.kind != "f":
@@ -137,4 +137,4 @@ def visit_local_response_normalization_operator(node: Node) -> Value:
     window = sliding_window(SAME, (1, channels), (1, width), (1, 1))
     squares = swap_last((x * x).reshape(1, 1, rows, channels))
     sums = swap_last(pool(squares, window, "add")).reshape(*x.shape)
-    return x * (sums * options.alpha + options.bias).apply("power", -options.beta)
+    return x * (sums * float(options.alpha) + float(options.bias)).apply("power", -options.beta)

@@ -15,10 +15,10 @@ from tflite_gl.visitors.windows import SAME, VALID, sliding_window
 
 
 def pool(x: Value, window: Window, combine: Combine) -> Value:
-    if window.size == x.shape[1:-1] and set(window.output_size) == {1}:
-        if not any(window.padding):
-            total = x.astype(accumulator(x.dtype)) if combine == "add" else x
-            return reduce(total, combine, range(1, x.rank - 1))
+    is_single = set(window.output_size) == {1} and not any(window.padding)
+    if is_single and window.size == x.shape[1:-1]:
+        total = x.astype(accumulator(x.dtype)) if combine == "add" else x
+        return reduce(total, combine, range(1, x.rank - 1))
     return x.builder.add(Pool(x.tensor, window, combine))
 
 

@@ -119,7 +119,8 @@ def rescale(x: Value, factor: ArrayLike) -> Value:
     require((shift < 15).all(), "its scales give a factor beyond 2^14")
     reduced = np.minimum((multiplier.astype(INT64) + 2**15) >> 16, 0x7FFF)
     dropped = 15 - shift.astype(INT64)
-    return ((x * reduced + (1 << (dropped - 1))) >> dropped).astype(INT32)
+    rounded: Value = (x * reduced + (1 << (dropped - 1))) >> dropped
+    return rounded.astype(INT32)
 
 
 def rescale_as_double(x: Value, factor: ArrayLike) -> Value:
