@@ -83,7 +83,9 @@ class Graph:
     outputs: list | None = None
     given_inputs: list | None = None
 
-    def op(self, name, *inputs, out=None, version=None, custom=None, intermediates=(), **options):
+    def op(
+        self, name, /, *inputs, out=None, version=None, custom=None, intermediates=(), **options
+    ):
         """Adds a node. Its result is like its first input unless `out` says otherwise."""
         inputs = [as_tensor(value) for value in inputs]
         out = inputs[0].like() if out is None else out

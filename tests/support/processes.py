@@ -19,7 +19,7 @@ from support.running import *
 """
 
 
-def execute(arguments, environment=None, timeout=240, **keywords):
+def execute(arguments, environment=None, timeout=120, **keywords):
     variables = {**os.environ, "PYTHONPATH": str(TESTS), **(environment or {})}
     return subprocess.run(
         [str(argument) for argument in arguments],

@@ -1,0 +1,73 @@
+# Each target sets up all that it needs: the GL driver, and a virtual environment.
+PYTHON ?= python3
+
+DRIVER := libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri
+TEST_TOOLS := glslang-tools xvfb libgl1 libglx-mesa0
+PYTEST := -m pytest -n auto --maxprocesses 4 --timeout 600 --timeout-method thread
+
+.PHONY: demo test test-litert test-runtimes lint docs benchmark driver test-tools clean
+
+# Add MODEL=... LABELS=... PHOTO=... to run the classifier too.
+demo: driver .venv/ready
+	.venv/bin/python examples/six_ops.py
+	.venv/bin/python examples/detect_faces.py
+	$(if $(MODEL),.venv/bin/python examples/classify.py "$(MODEL)" "$(LABELS)" "$(PHOTO)")
+
+# In tflite-runtime with NumPy 1 where that has wheels (Linux, to Python 3.11).
+test: test-tools .venv/ready
+	.venv/bin/python $(PYTEST)
+
+# In ai-edge-litert with NumPy 2.
+test-litert: test-tools .venv-litert/ready
+	.venv-litert/bin/python $(PYTEST)
+
+# A smaller set of models in TensorFlow, and in the oldest ai-edge-litert.
+test-runtimes: driver .venv/ready .venv-tensorflow/ready .venv-oldest/ready
+	PYTHONPATH=tests .venv/bin/python tests/runtimes/record.py .venv/cases.pickle
+	.venv-tensorflow/bin/python tests/runtimes/replay.py tensorflow .venv/cases.pickle
+	.venv-oldest/bin/python tests/runtimes/replay.py ai_edge_litert.interpreter .venv/cases.pickle
+
+# mypy cannot follow setuptools' package-dir, so it reads a copy that is laid out like the wheel.
+lint: .venv-litert/ready
+	.venv-litert/bin/ruff check .
+	.venv-litert/bin/ruff format --check .
+	rm -rf build/typed && mkdir -p build/typed
+	cp -r delegate build/typed/tflite_gl && cp -r kernels shaders build/typed/tflite_gl
+	.venv-litert/bin/mypy --strict build/typed/tflite_gl
+
+docs: .venv/ready
+	.venv/bin/python docs/make_operators.py
+
+benchmark: driver .venv/ready
+	.venv/bin/python benchmarks/compare.py $(MODELS)
+
+clean:
+	rm -rf .venv .venv-* build dist *.egg-info
+
+driver: PACKAGES = $(DRIVER)
+test-tools: PACKAGES = $(DRIVER) $(TEST_TOOLS)
+driver test-tools:
+	@if ! command -v dpkg-query >/dev/null; then \
+		echo "Not a Debian system: install its packages for $(PACKAGES) if they are missing."; \
+	elif [ "$$(dpkg-query -W -f '$${db:Status-Status}\n' $(PACKAGES) 2>/dev/null | grep -cx installed)" -ge $(words $(PACKAGES)) ]; then :; \
+	elif [ "$$(id -u)" = 0 ]; then \
+		apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq $(PACKAGES); \
+	else \
+		echo "Run this once, and then try again:"; echo "  sudo apt-get install $(PACKAGES)"; exit 1; \
+	fi
+
+.venv/ready: pyproject.toml
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install -q -e ".[test]"
+	touch $@
+
+# These leave out the dependency on tflite-runtime, which would hold NumPy below 2.
+LIBRARIES := PyOpenGL glfw Jinja2 flatbuffers platformdirs rich Pillow
+.venv-litert/ready: EXTRA = ai-edge-litert "numpy>=2" hypothesis pytest pytest-timeout pytest-xdist mypy ruff
+.venv-tensorflow/ready: EXTRA = tensorflow$(if $(filter x86_64,$(shell uname -m)),-cpu)
+.venv-oldest/ready: EXTRA = ai-edge-litert==1.0.1 "numpy<2"
+.venv-%/ready: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q $(LIBRARIES) $(EXTRA)
+	$(@D)/bin/python -m pip install -q --no-deps -e .
+	touch $@

@@ -1,0 +1,107 @@
+"""llvmpipe runs dispatches one after another, so only the calls can show a missing barrier."""
+
+from dataclasses import replace
+
+import pytest
+from OpenGL import GL
+
+from support.data import small_network
+from support.gl import spy
+from support.running import delegated, invoke, plans
+from tflite_gl import GLDelegate
+from tflite_gl.kernels.target import DEFAULT_TUNING
+from tflite_gl.runtime.recorder import Recorder
+
+SPIED = [
+    "ActiveTexture",
+    "BindTexture",
+    "BindImageTexture",
+    "DispatchCompute",
+    "MemoryBarrier",
+    "TexSubImage2D",
+    "BindFramebuffer",
+    "FramebufferTexture2D",
+    "ReadPixels",
+    "MapBufferRange",
+]
+BITS = {
+    "sampler": GL.GL_TEXTURE_FETCH_BARRIER_BIT,
+    "image": GL.GL_SHADER_IMAGE_ACCESS_BARRIER_BIT,
+    "upload": GL.GL_TEXTURE_UPDATE_BARRIER_BIT,
+    "read-back": GL.GL_FRAMEBUFFER_BARRIER_BIT,
+}
+
+
+class Model:
+    """OpenGL ES 3.1, section 7.11.2: after a shader's write, each kind of access needs its bit."""
+
+    def __init__(self, dispatches):
+        self.shaders = iter([dict(dispatch.shader.holes)["inputs"] for dispatch in dispatches])
+        self.bound, self.attached, self.faults = {"active": 0}, {}, []
+        self.unflushed, self.being_read = {}, set()
+
+    def access(self, texture, kind):
+        if self.unflushed.get(texture, 0) & BITS[kind]:
+            self.faults.append((kind, texture))
+
+    def follow(self, name, arguments):
+        bound = self.bound
+        if name == "ActiveTexture":
+            bound["active"] = arguments[0] - GL.GL_TEXTURE0
+        elif name == "BindTexture":
+            bound["sampler", bound["active"]] = arguments[1]
+        elif name == "BindImageTexture":
+            bound["image", arguments[0]] = arguments[1]
+        elif name == "BindFramebuffer":
+            bound["framebuffer"] = arguments[1]
+        elif name == "FramebufferTexture2D":
+            self.attached[bound["framebuffer"]] = arguments[3]
+        elif name == "TexSubImage2D":
+            self.access(bound["sampler", bound["active"]], "upload")
+        elif name == "ReadPixels":
+            self.access(self.attached[bound["framebuffer"]], "read-back")
+        elif name == "MemoryBarrier":
+            self.unflushed = {key: bits & ~arguments[0] for key, bits in self.unflushed.items()}
+            if arguments[0] & BITS["image"]:
+                self.being_read = set()
+        elif name == "DispatchCompute":
+            self.dispatch()
+
+    def dispatch(self):
+        for accessor in next(self.shaders):
+            self.access(self.bound[accessor.access, accessor.unit], accessor.access)
+            self.being_read.add(self.bound[accessor.access, accessor.unit])
+        output = self.bound["image", 0]
+        self.access(output, "image")
+        if output in self.being_read:
+            self.faults.append(("overwrite", output))
+        self.unflushed[output] = ~0
+
+
+def faults_of_two_runs(monkeypatch, access):
+    for kind, tuning in DEFAULT_TUNING.items():
+        monkeypatch.setitem(DEFAULT_TUNING, kind, replace(tuning, tensor_access=access))
+    calls, graph, delegate = spy(monkeypatch, *SPIED), small_network(), GLDelegate(strict=True)
+    graph.outputs = [graph.ops[-1].outputs[0], graph.ops[1].outputs[0]]
+    interpreter = delegated(graph, delegate)
+    interpreter.allocate_tensors()
+    for _ in range(2):
+        invoke(interpreter, graph.feeds)
+    model = Model(plans(delegate)[0].dispatches * 2)
+    for name, arguments in calls:
+        model.follow(name, arguments)
+    assert next(model.shaders, None) is None
+    assert [name for name, _ in calls].count("MapBufferRange") == 2, "one wait for each run"
+    return model.faults
+
+
+@pytest.mark.parametrize("access", ["sampler", "image"])
+def test_every_access_follows_the_barrier_that_it_needs(monkeypatch, access):
+    assert faults_of_two_runs(monkeypatch, access) == []
+
+
+def test_the_check_notices_missing_barriers(monkeypatch):
+    monkeypatch.setattr(Recorder, "_order", lambda *_: None)
+    monkeypatch.setattr("tflite_gl.runtime.recorder._ANY_ACCESS", 0)
+    kinds = {kind for kind, _ in faults_of_two_runs(monkeypatch, "sampler")}
+    assert kinds >= {"sampler", "overwrite", "read-back", "upload"}

@@ -1,0 +1,84 @@
+"""A failing driver gives an error with the cause, and never a stale output."""
+
+import collections
+
+import pytest
+
+from support.data import small_network, tensor, values
+from support.gl import device
+from support.models import single
+from support.processes import python
+from support.running import assert_close, delegated, invoke, reference, run
+from tflite_gl.gl import enums
+from tflite_gl.kernels.shader import Shader
+from tflite_gl.runtime.plan import Plan
+
+
+def failing_after(monkeypatch, name, code):
+    """While the returned list is not empty, a call of `name` sets an error flag."""
+    gl, armed, flags = device().gl, [], []
+    function, get_error = getattr(gl, name), gl.GetError
+
+    def failing(*arguments):
+        flags[:] = [code] if armed else flags
+        return function(*arguments)
+
+    monkeypatch.setattr(gl, name, failing)
+    monkeypatch.setattr(gl, "GetError", lambda: flags.pop() if flags else get_error())
+    return armed
+
+
+@pytest.mark.parametrize("name", ["TexStorage2D", "BufferData", "DispatchCompute"])
+def test_out_of_memory_is_an_error_and_a_later_try_works(monkeypatch, name):
+    armed, graph = failing_after(monkeypatch, name, enums.OUT_OF_MEMORY), small_network()
+    interpreter = delegated(graph)
+    armed.append(True)
+    with pytest.raises(RuntimeError, match="the GPU is out of memory while"):
+        run(interpreter, graph.feeds)
+    armed.clear()
+    assert_close(run(interpreter, graph.feeds), run(reference(graph), graph.feeds))
+
+
+def test_a_failed_compile_gives_the_drivers_message(monkeypatch):
+    monkeypatch.setattr(device(), "_programs", collections.OrderedDict())
+    monkeypatch.setattr(Shader, "body", lambda _: "void main() { nonsense(); }")
+    interpreter = delegated(single("TANH", tensor((3,))), cache_dir=None)
+    with pytest.raises(RuntimeError, match=r"a shader failed to compile.*nonsense"):
+        interpreter.allocate_tensors()
+
+
+def test_a_lost_context_stays_an_error_and_a_new_delegate_gets_a_new_one():
+    printed = python("""
+        from support.gl import device
+        from tflite_gl.gl import enums
+        graph = small_network()
+        interpreter = delegated(graph)
+        run(interpreter, graph.feeds)
+        flags = [enums.CONTEXT_LOST]
+        lost = device().gl
+        lost.GetError = lambda: flags.pop() if flags else 0
+        for _ in range(2):
+            try:
+                interpreter.invoke()
+            except RuntimeError as error:
+                print(str(error).splitlines()[0])
+        check(graph)
+        assert device().gl is not lost
+    """)
+    assert printed.count("the OpenGL context was lost") == 2
+
+
+@pytest.mark.parametrize("message", ["100%s %n sure", "größe " * 400])
+def test_any_exception_in_a_callback_reaches_the_user(monkeypatch, message):
+    interpreter, feeds = delegated(single("TANH", tensor((3,)))), [values((3,))]
+    expected = run(interpreter, feeds)
+
+    def fail(*_):
+        raise ZeroDivisionError(message)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Plan, "run", fail)
+        with pytest.raises(RuntimeError) as caught:
+            interpreter.invoke()
+    assert f"ZeroDivisionError: {message[:100]}" in str(caught.value)
+    assert_close(invoke(interpreter, feeds), expected)

@@ -1,0 +1,101 @@
+"""What cannot be computed right stays on the CPU, with its reason."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from support.data import convolution, sparse, tensor, values, with_cpu_node
+from support.models import TANH, Graph, T, const, result, single
+from support.running import delegated, refusal
+from tflite_gl import GLDelegate
+from tflite_gl.visitors import VISITORS
+
+
+def test_an_unsupported_op_splits_the_model():
+    report = refusal(with_cpu_node())
+    assert "2 of 3 nodes on the GPU, in 2 partitions" in report
+    assert "REVERSE_SEQUENCE (node 1): there is no GPU kernel" in report
+
+
+def test_an_unsupported_type():
+    assert "type float64" in refusal(single("CAST", values((3,), "float64"), out=result()))
+
+
+def test_an_unsupported_option():
+    assert "fused activation 4" in refusal(
+        single("ADD", values((3,)), values((3,)), fusedActivationFunction=TANH)
+    )
+
+
+def test_an_unknown_version(monkeypatch):
+    monkeypatch.setitem(VISITORS, "TANH", replace(VISITORS["TANH"], max_version=1))
+    assert "version 2" in refusal(single("TANH", values((3,)), version=2))
+
+
+def test_a_shape_that_depends_on_data():
+    assert "only known at run time" in refusal(single("TILE", values((2, 3)), np.int32([2, 1])))
+
+
+@pytest.mark.parametrize("exclude", ["TANH", "tanh,RELU", ["TANH"], {"TANH"}])
+def test_excluded_ops(exclude):
+    assert "TANH (node 0): it is excluded" in refusal(single("TANH", values((3,))), exclude=exclude)
+
+
+def test_strict_names_the_op_and_the_reason():
+    with pytest.raises(RuntimeError, match=r"REVERSE_SEQUENCE \(node 1\): there is no GPU kernel"):
+        delegated(with_cpu_node())
+
+
+def test_weights_that_only_the_cpu_reads_are_decoded_there():
+    graph = Graph()
+    weights = graph.op("DEQUANTIZE", const(values((4, 3), "float16")), out=result())
+    graph.op("TANH", graph.op("FULLY_CONNECTED", tensor((2, 3)), weights, None))
+    assert "DEQUANTIZE (node 0): it decodes weights" in refusal(graph, exclude="FULLY_CONNECTED")
+
+
+def reason_for(graph):
+    """For a node that the CPU could not run either."""
+    delegate = GLDelegate()
+    interpreter = delegated(graph, delegate)
+    assert interpreter.get_input_details() is not None
+    return delegate.report()
+
+
+def _bad_convolution(**changes):
+    graph = Graph()
+    convolution(graph, tensor((1, 4, 4, 3)), 3, 4)
+    graph.ops[0].options |= changes
+    return graph
+
+
+def _bad_sparsity(edit):
+    return single("DENSIFY", sparse(values((4, 8)), 4, edit), out=result())
+
+
+@pytest.mark.parametrize(
+    ("graph", "words"),
+    [
+        (single("TRANSPOSE", values((2, 3)), [0, 0]), "no permutation"),
+        (single("TRANSPOSE", values((2, 3)), [0, 7]), "axis 7 is out of range"),
+        (single("SUM", values((2, 3)), [-3]), "axis -3 is out of range"),
+        (single("SLICE", values((2, 3)), [1, 1], [2, 2]), "leaves the input"),
+        (single("STRIDED_SLICE", values((2, 3)), [0], [2], [0]), "stride is zero"),
+        (single("RESHAPE", values((2, 3)), [4, 2]), "cannot become"),
+        (single("PAD", values((2, 3)), [[-1, 0], [0, 0]]), "padding is invalid"),
+        (single("ADD", values((2, 3)), values((4,))), "do not broadcast"),
+        (single("GATHER", values((2, 3)), [5]), "out of bounds"),
+        (single("ADD", values((3,)), None), "input 1 is missing"),
+        (single("TANH", values((3,)), out=result("int32")), "output is int32"),
+        (single("RELU", T(values((3,), "int8"), 0.0)), "scale is zero"),
+        (single("RELU", T(values((3,), "int8"), 1.0, 300)), "zero point is outside"),
+        (_bad_convolution(strideW=0), "not positive"),
+        (_bad_convolution(dilationHFactor=2**30), "too large"),
+        (_bad_sparsity(lambda levels: levels[1].arrayIndices.values.fill(2)), "out of range"),
+        (_bad_sparsity(lambda levels: levels[1].arraySegments.values.fill(9)), "do not cover"),
+        (_bad_sparsity(lambda levels: setattr(levels[2], "denseSize", 3)), "do not tile"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else value.ops[0].name,
+)
+def test_malformed_nodes_are_not_claimed(graph, words):
+    assert words in reason_for(graph)

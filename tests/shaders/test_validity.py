@@ -1,0 +1,73 @@
+"""What llvmpipe would let pass, and other drivers would not."""
+
+import sys
+from dataclasses import replace
+
+import pytest
+
+from support.cases import CASES
+from support.data import small_network, tensor
+from support.models import single
+from support.processes import ROOT, execute
+from support.running import litert, plans
+from tflite_gl import GLDelegate
+from tflite_gl.abi import subgraph
+from tflite_gl.kernels.shader import header
+from tflite_gl.kernels.target import DEFAULT_TUNING
+from tflite_gl.visitors import VISITORS
+
+
+def shaders_of(graph, **options):
+    delegate = GLDelegate(strict=True, **options)
+    interpreter = litert.Interpreter(model_content=graph.build(), experimental_delegates=[delegate])
+    interpreter.allocate_tensors()
+    return {dispatch.shader for plan in plans(delegate) for dispatch in plan.dispatches}
+
+
+def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch):
+    shaders = set()
+    for op, visitor in VISITORS.items():
+        for dtype in visitor.types:
+            graph = CASES[op](op, dtype).graph
+            with monkeypatch.context() as patch:
+                if graph.ops[0].custom is not None:
+                    names = tuple("" if name == op else name for name in subgraph.BUILTIN_NAMES)
+                    patch.setattr(subgraph, "BUILTIN_NAMES", names)
+                shaders |= shaders_of(graph)
+    shaders |= shaders_of(single("SOFTMAX", tensor((1, 4000)), beta=1.0))
+    shaders |= shaders_of(single("NEG", tensor((4200, 4096))), limits="minimum")
+    for tuning in (
+        DEFAULT_TUNING["mobile"],
+        replace(DEFAULT_TUNING["desktop"], weight_storage="uniform_block"),
+    ):
+        monkeypatch.setitem(DEFAULT_TUNING, "software", tuning)
+        shaders |= shaders_of(small_network()) | shaders_of(small_network(), precision="fp16")
+
+    templates = {path.stem for path in (ROOT / "shaders").glob("*.comp")} - {"kernel"}
+    assert {shader.kernel for shader in shaders} == templates
+    for number, shader in enumerate(shaders):
+        body = shader.body()
+        for desktop in (False, True):
+            path = tmp_path / f"{shader.kernel}_{number}_{desktop}.comp"
+            path.write_text(header(shader.output_format, desktop=desktop) + body)
+    done = execute(["glslangValidator", *tmp_path.iterdir()])
+    assert done.returncode == 0, [line for line in done.stdout.splitlines() if "ERROR" in line]
+
+
+@pytest.mark.parametrize("name", ["); } void main() { //", "{{ 7 * 7 }}", "%s%n", "größe\n#error"])
+def test_tensor_names_never_reach_a_shader(name):
+    plain = shaders_of(single("TANH", tensor((2, 3))))
+    assert shaders_of(single("TANH", tensor((2, 3), name=name))) == plain
+
+
+def test_a_subset_of_the_ops_is_right_on_softpipe():
+    ops = "CONV_2D or SOFTMAX or TRANSPOSE- or MEAN or ADD- or MAX_POOL_2D or GATHER- or TANH"
+    path = ROOT / "tests/delegate/visitors/test_parity.py"
+    softpipe = {"GALLIUM_DRIVER": "softpipe", "LIBGL_ALWAYS_SOFTWARE": "1"}
+    renderer = execute([sys.executable, "-m", "tflite_gl", "doctor", "--json"], softpipe)
+    assert "softpipe" in renderer.stdout
+    selection = f"({ops}) and (float32 or int8)"
+    done = execute(
+        [sys.executable, "-m", "pytest", "-q", path, "-k", selection], softpipe, cwd=ROOT
+    )
+    assert done.returncode == 0, done.stdout[-3000:]

@@ -1,0 +1,111 @@
+"""Makes seeded changes to small valid models, and tries each in a process of its own.
+
+    python -m support.fuzz FIRST_SEED COUNT
+
+Wherever the stock interpreter survives, the delegate must give its result, fall back or raise.
+"""
+
+import os
+import pickle
+import random
+import signal
+import subprocess
+import sys
+import warnings
+
+import numpy as np
+
+from support.cases import CASES
+from support.models import assemble, pack
+from support.running import assert_close, delegated, reference, run
+from tflite_gl.visitors import VISITORS
+
+ODD_NUMBERS = [-(2**31), -7, -2, -1, 0, 1, 2, 3, 4, 7, 64, 2**31 - 1]
+_SECONDS_ON_CPU = 2
+
+
+def mutated(seed):
+    rng = random.Random(seed)
+    op = rng.choice(sorted(name for name in VISITORS if name.isupper() and "STABLEHLO" not in name))
+    case = CASES[op](op, rng.choice(VISITORS[op].types[:3] or ["float32"]))
+    model = assemble([case.graph])
+    subgraph = model.subgraphs[0]
+    node, tensor = subgraph.operators[-1], rng.choice(subgraph.tensors)
+    numbers = [name for name, v in vars(node.builtinOptions or node).items() if type(v) is int]
+    data, kind = model.buffers[tensor.buffer], rng.randrange(6)
+    if kind == 0 and node.builtinOptions and numbers:
+        setattr(node.builtinOptions, rng.choice(numbers), rng.choice(ODD_NUMBERS[2:-1]))
+    elif kind == 1 and node.inputs:
+        node.inputs[rng.randrange(len(node.inputs))] = rng.randrange(-1, len(subgraph.tensors))
+    elif kind == 2:
+        tensor.type = rng.choice([0, 1, 2, 3, 4, 6, 7, 9])
+    elif tensor.buffer and tensor.type == 2 and data.data.size:
+        data.data = data.data.copy()
+        data.data.view(np.int32)[rng.randrange(data.data.size // 4)] = rng.choice(ODD_NUMBERS)
+    elif kind == 3 or not tensor.shape:
+        tensor.shape = tensor.shape[1:] if rng.random() < 0.5 else [1, *tensor.shape]
+    else:
+        tensor.shape[rng.randrange(len(tensor.shape))] = rng.choice(ODD_NUMBERS[4:-1])
+    return op, pack(model), case
+
+
+def outputs_of(load, content):
+    """None for an error."""
+    try:
+        interpreter = load(content)
+        rng = np.random.default_rng(0)
+        details = interpreter.get_input_details()
+        return run(
+            interpreter, [rng.integers(0, 2, d["shape"]).astype(d["dtype"]) for d in details]
+        )
+    except (RuntimeError, ValueError):
+        return None
+
+
+def on_cpu(content, resolver):
+    """The stock interpreter's outputs, None for an error, or "dead". No driver is loaded here."""
+    reader, writer = os.pipe()
+    if not (child := os.fork()):
+        try:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            signal.alarm(_SECONDS_ON_CPU)
+            with os.fdopen(writer, "wb") as pipe:
+                pickle.dump(outputs_of(lambda c: reference(c, resolver), content), pipe)
+        finally:
+            os._exit(0)
+    os.close(writer)
+    with os.fdopen(reader, "rb") as pipe:
+        answer = pipe.read()
+    return pickle.loads(answer) if os.waitpid(child, 0)[1] == 0 and answer else "dead"
+
+
+def main(first, count):
+    survivors = []
+    for seed in range(first, first + count):
+        op, content, case = mutated(seed)
+        answers = [on_cpu(content, resolver) for resolver in (*case.resolvers, "AUTO")]
+        if "dead" not in answers:
+            survivors.append((seed, op, content, answers[0], case.steps))
+    command = [sys.executable, "-m", "support.fuzz"]
+    return subprocess.run(command, input=pickle.dumps(survivors), check=False).returncode
+
+
+def judge(survivors):
+    warnings.simplefilter("ignore")
+    wrong = []
+    for seed, op, content, expected, steps in survivors:
+        print(seed, op, flush=True)  # a crash names its seed this way
+        try:
+            actual = outputs_of(delegated, content)
+            if actual is not None and expected is not None:
+                assert_close(actual, expected, steps, 1e-4)
+        except AssertionError:
+            wrong.append((seed, op))
+    print(f"{len(survivors)} survived; wrong: {wrong}")
+    return bool(wrong)
+
+
+if __name__ == "__main__":
+    sys.exit(
+        main(*map(int, sys.argv[1:])) if sys.argv[1:] else judge(pickle.load(sys.stdin.buffer))
+    )

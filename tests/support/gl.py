@@ -1,0 +1,87 @@
+"""Looking at the GL layer from outside, and playing a host program."""
+
+import contextlib
+import ctypes
+import gc
+
+import numpy as np
+from OpenGL import EGL
+from OpenGL import GLES3 as GL
+from OpenGL.EGL.EXT.platform_base import eglGetPlatformDisplayEXT
+
+from tflite_gl.gl.discovery import open_device
+
+_SURFACELESS = 0x31DD
+
+
+def device():
+    return open_device("auto", None)
+
+
+def spy(monkeypatch, *names):
+    """Records (name, arguments) for each call that plans made from now on will make."""
+    gl, calls = device().gl, []
+    for name in names:
+        real = getattr(gl, name)
+
+        def recording(*arguments, name=name, real=real):
+            calls.append((name, arguments))
+            return real(*arguments)
+
+        monkeypatch.setattr(gl, name, recording)
+    return calls
+
+
+def live_objects():
+    """The driver's own count of textures, buffers and framebuffers."""
+    gc.collect()
+    gl = device().gl
+
+    def count():
+        total = 0
+        for kind in ("Texture", "Buffer", "Framebuffer"):
+            newest = gl.query(getattr(gl, f"Gen{kind}s"), 1)
+            getattr(gl, f"Delete{kind}s")(1, (ctypes.c_uint * 1)(newest))
+            exists = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint)(gl._address_of(f"glIs{kind}"))
+            total += sum(map(exists, range(1, newest + 500)))
+        return total
+
+    return device().context.run(count)
+
+
+@contextlib.contextmanager
+def host_context():
+    """A context of the caller's own, current on this thread."""
+    display = eglGetPlatformDisplayEXT(_SURFACELESS, None, None)
+    EGL.eglInitialize(display, None, None)
+    EGL.eglBindAPI(EGL.EGL_OPENGL_ES_API)
+    version = (EGL.EGLint * 3)(EGL.EGL_CONTEXT_MAJOR_VERSION, 3, EGL.EGL_NONE)
+    context = EGL.eglCreateContext(display, None, None, version)
+    EGL.eglMakeCurrent(display, None, None, context)
+    try:
+        yield context
+    finally:
+        EGL.eglMakeCurrent(display, None, None, None)
+        EGL.eglDestroyContext(display, context)
+
+
+def _pixel_type(dtype):
+    return GL.GL_UNSIGNED_BYTE if dtype == np.uint8 else GL.GL_FLOAT
+
+
+def host_texture(pixels, internal=None):
+    """Mutable, and with the default filters, which leave it incomplete."""
+    name, (height, width, _) = int(GL.glGenTextures(1)), pixels.shape
+    internal = internal or (GL.GL_RGBA8 if pixels.dtype == np.uint8 else GL.GL_RGBA32F)
+    GL.glBindTexture(GL.GL_TEXTURE_2D, name)
+    source = GL.GL_RGBA, _pixel_type(pixels.dtype), pixels
+    GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, internal, width, height, 0, *source)
+    return name
+
+
+def read_texture(name, like):
+    pixels, target = np.empty_like(like), GL.GL_READ_FRAMEBUFFER
+    GL.glBindFramebuffer(target, GL.glGenFramebuffers(1))
+    GL.glFramebufferTexture2D(target, GL.GL_COLOR_ATTACHMENT0, GL.GL_TEXTURE_2D, name, 0)
+    GL.glReadPixels(0, 0, *like.shape[1::-1], GL.GL_RGBA, _pixel_type(like.dtype), pixels)
+    return pixels

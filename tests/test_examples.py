@@ -1,0 +1,93 @@
+import re
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import assets
+import classify
+from support.data import small_network, values
+from support.processes import ROOT, execute
+from support.running import reference, run
+
+
+def example(name, *arguments, environment=None):
+    done = execute([sys.executable, ROOT / "examples" / f"{name}.py", *arguments], environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def difference(printed):
+    return float(re.search(r"difference from the CPU: (\S+)", printed)[1])
+
+
+def test_six_ops():
+    printed = example("six_ops")
+    assert "6 of 6 nodes on the GPU" in printed
+    assert difference(printed) < 1e-5
+
+
+def test_face_detection_finds_the_astronauts_face(tmp_path):
+    printed = example("detect_faces", "--output", tmp_path / "faces.png")
+    assert difference(printed) < 1e-2
+    ((left, top, right, bottom),) = (
+        map(int, box) for box in re.findall(r"\[(\d+), (\d+), (\d+), (\d+)\]", printed)
+    )
+    assert left < 225 < right < 300
+    assert top < 130 < bottom < 200
+    assert Image.open(tmp_path / "faces.png").getpixel((left, top)) == (0, 255, 0)
+
+
+def test_live_segmentation_keeps_the_person_and_replaces_the_rest(tmp_path, display):
+    example(
+        "live_segmentation",
+        "--frames",
+        2,
+        "--screenshot",
+        tmp_path / "shot.png",
+        environment=display,
+    )
+    shot, photo = (
+        np.asarray(Image.open(p), int) for p in (tmp_path / "shot.png", assets.fetch(assets.PHOTO))
+    )
+    assert np.abs(shot - photo)[100:160, 200:250].max() <= 2
+    red, green, _ = shot[20:100, 380:480].reshape(-1, 3).T
+    assert (green > red + 40).all()
+
+
+def test_the_classifier_prints_the_cpus_best_label(tmp_path):
+    graph, pixels = small_network(), values((12, 10, 3), "uint8")
+    files = [tmp_path / name for name in ("model.tflite", "labels.txt", "photo.png")]
+    files[0].write_bytes(graph.build())
+    files[1].write_text("a\nb\nc\nd\ne\n")
+    Image.fromarray(pixels).save(files[2])
+    (scores,) = run(reference(graph), [pixels[None].astype(np.float32) / 127.5 - 1])
+    assert example("classify", *files).splitlines()[-3].endswith("abcde"[scores.argmax()])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "cat\ncafé au lait\n",
+        "\ufeffcat \r\ncafé au lait",
+        "\ncat\n\ncafé au lait\n\n",
+        "1  café au lait\n0  cat\n",
+    ],
+)
+def test_labels_as_people_save_them(text, tmp_path):
+    (tmp_path / "labels.txt").write_bytes(text.encode())
+    assert classify.read_labels(tmp_path / "labels.txt", 2) == ["cat", "café au lait"]
+
+
+def test_labels_that_do_not_match_the_model_are_refused(tmp_path):
+    (tmp_path / "labels.txt").write_text("title\ncat\ndog\n")
+    with pytest.raises(SystemExit, match="has 3 labels, and the model has 2 classes"):
+        classify.read_labels(tmp_path / "labels.txt", 2)
+
+
+def test_a_wheel_with_another_hash_is_refused(tmp_path, monkeypatch):
+    (tmp_path / "tampered.whl").write_bytes(b"not the wheel")
+    monkeypatch.setattr("subprocess.run", lambda *_, **__: type("Done", (), {"returncode": 0}))
+    with pytest.raises(SystemExit, match="SHA-256"):
+        assets._download(assets.FACE_MODEL[0], tmp_path)
