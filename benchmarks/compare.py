@@ -1,0 +1,88 @@
+"""Times tflite-gl beside XNNPACK and, where they run, the GL and WebGPU paths of LiteRT.
+
+Prints a Markdown table. A cell is the median milliseconds of input, invoke and output, and in
+brackets the seconds to the first result with every shader cache off.
+"""
+
+import argparse
+import contextlib
+import itertools
+import multiprocessing
+import os
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
+from pathlib import Path
+
+from contenders import CONTENDERS, sample_inputs
+
+ROUNDS, ROUND_SECONDS = 8, 0.4
+_infer = None
+
+
+def start(name: str, model: Path) -> float:
+    global _infer
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
+    inputs, began = sample_inputs(model), time.perf_counter()
+    _infer = CONTENDERS[name](model, inputs)
+    _infer()
+    return time.perf_counter() - began
+
+
+def one_round() -> list[float]:
+    marks = [time.perf_counter()]
+    while marks[-1] - marks[0] < ROUND_SECONDS or len(marks) < 3:
+        _infer()
+        marks.append(time.perf_counter())
+    time.sleep(0.05)  # until its spinning threads leave the cores to the next contender
+    return [after - before for before, after in itertools.pairwise(marks)]
+
+
+def measure(model: Path, absent: dict[str, str]) -> dict[str, tuple[float, float]]:
+    """Each contender has a process of its own, and they take turns."""
+    with contextlib.ExitStack() as stack:
+        os.environ["XDG_CACHE_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
+        started = {}
+        for name in CONTENDERS:
+            process = stack.enter_context(
+                ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            )
+            try:
+                started[name] = process, process.submit(start, name, model).result(), []
+            except (RuntimeError, ValueError, ImportError, BrokenExecutor) as error:
+                absent[name] = str(error).splitlines()[0]
+        for _ in range(ROUNDS):
+            for process, _, times in started.values():
+                times += process.submit(one_round).result()
+    return {name: (1e3 * statistics.median(ts), first) for name, (_, first, ts) in started.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path)
+    models = parser.parse_args().models
+    os.environ.update(MESA_SHADER_CACHE_DISABLE="true", __GL_SHADER_DISK_CACHE="0")
+    absent, rows = {}, []
+    print("| Model |", " | ".join(CONTENDERS), "|\n|---|" + "---:|" * len(CONTENDERS))
+    for model in models:
+        rows.append(row := measure(model, absent))
+        cells = (
+            "{:.3g} ({:.2f})".format(*row[name]) if name in row else "-" for name in CONTENDERS
+        )
+        print(f"| {model.stem} |", " | ".join(cells), "|", flush=True)
+    print()
+    for name in list(CONTENDERS)[1:]:
+        if pairs := [(r[name], r["tflite-gl"]) for r in rows if {name, "tflite-gl"} <= r.keys()]:
+            speed, start_up = (
+                statistics.geometric_mean(theirs[i] / ours[i] for theirs, ours in pairs)
+                for i in (0, 1)
+            )
+            print(f"{name} takes {speed:.2f}x our time for a run, and {start_up:.2f}x to start.")
+    for name, reason in absent.items():
+        print(f"{name} did not run: {reason}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""Each way of running a model, as a function from a model and its inputs to one inference."""
+
+import ctypes
+import importlib.util
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+
+def sample_inputs(model: Path) -> list[np.ndarray]:
+    generator = np.random.default_rng(0)
+    details = Interpreter(str(model)).get_input_details()
+    return [generator.uniform(0, 2, d["shape"]).astype(d["dtype"]) for d in details]
+
+
+def _through(interpreter, inputs):
+    from tflite_gl.cli.models import Runner
+
+    return Runner(interpreter, inputs)
+
+
+def tflite_gl(model, inputs):
+    from tflite_gl import GLDelegate
+
+    return _through(Interpreter(str(model), experimental_delegates=[GLDelegate()]), inputs)
+
+
+def xnnpack(model, inputs):
+    return _through(Interpreter(str(model), num_threads=os.cpu_count()), inputs)
+
+
+class _GoogleOptions(ctypes.Structure):
+    """TfLiteGpuDelegateOptions, from tflite/delegates/gpu/gl_delegate.h."""
+
+    _fields_ = (
+        ("metadata", ctypes.c_void_p),
+        ("precision_loss_allowed", ctypes.c_int32),
+        ("preferred_gl_object_type", ctypes.c_int32),
+        ("dynamic_batch_enabled", ctypes.c_int32),
+        ("inline_parameters", ctypes.c_int32),
+    )
+
+
+class _GoogleDelegate:
+    """MediaPipe's library holds Google's GL delegate, but does not export it."""
+
+    def __init__(self, library: Path):
+        listing = subprocess.run(["nm", library], capture_output=True, text=True, check=True).stdout
+        offsets = {line.split()[-1]: line.split()[0] for line in listing.splitlines()}
+        exported = "PyInit__framework_bindings"
+        landmark = ctypes.cast(ctypes.CDLL(str(library))[exported], ctypes.c_void_p).value
+        distance = int(offsets["TfLiteGpuDelegateCreate"], 16) - int(offsets[exported], 16)
+        self._create = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(landmark + distance)
+
+    def _get_native_delegate_pointer(self):
+        # Textures are its faster kind of storage on llvmpipe.
+        options = _GoogleOptions(preferred_gl_object_type=1, inline_parameters=1)
+        return self._create(ctypes.byref(options))
+
+
+def google_gl(model, inputs):
+    package = importlib.util.find_spec("mediapipe")
+    if package is None or shutil.which("nm") is None:
+        raise RuntimeError("it needs nm, and `pip install --no-deps mediapipe==0.10.21`")
+    os.environ.setdefault("EGL_PLATFORM", "surfaceless")
+    (library,) = Path(package.origin).parent.glob("python/_framework_bindings*.so")
+    delegates = [_GoogleDelegate(library)]
+    return _through(Interpreter(str(model), experimental_delegates=delegates), inputs)
+
+
+def webgpu(model, inputs):
+    from ai_edge_litert import compiled_model, options
+
+    on_gpu = options.Options(
+        compiled_model.HardwareAccelerator.GPU, gpu_options=options.GpuOptions(enforce_f32=True)
+    )
+    if len(inputs) != 1:
+        raise RuntimeError("only models with one input are timed here")
+    compiled = compiled_model.CompiledModel.from_file(str(model), options=on_gpu)
+    (source,), results = compiled.create_input_buffers(0), compiled.create_output_buffers(0)
+    sizes = [compiled.get_output_buffer_requirements(i)["buffer_size"] for i in range(len(results))]
+
+    def infer():
+        source.write(inputs[0])
+        compiled.run_by_index(0, [source], results)
+        return [out.read(size // 4, np.float32) for out, size in zip(results, sizes, strict=True)]
+
+    return infer
+
+
+CONTENDERS = {"tflite-gl": tflite_gl, "Google GL": google_gl, "WebGPU": webgpu, "XNNPACK": xnnpack}
