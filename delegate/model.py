@@ -55,3 +55,14 @@ class NodeInfo:
 
     def __str__(self) -> str:
         return f"{self.op} (node {self.index})"
+
+
+def is_well_ordered(nodes: list[NodeInfo]) -> bool:
+    """Whether each tensor has one writer, which comes before all of its readers."""
+    used = {OMITTED}
+    for node in nodes:
+        used.update(node.inputs)
+        if used.intersection(node.outputs) or len(set(node.outputs)) < len(node.outputs):
+            return False
+        used.update(node.outputs)
+    return True

@@ -109,8 +109,14 @@ class _Attachment:
             if node.delegate == self._delegate:
                 params = structs.DelegateParams.from_address(node.builtin_data)
                 prepare, invoke = self._callbacks_for(params)
-                registration.prepare = ctypes.cast(prepare, ctypes.c_void_p).value
-                registration.invoke = ctypes.cast(invoke, ctypes.c_void_p).value
+                # Not ctypes.cast, whose reference cycle would keep the kernel's textures alive.
+                registration.prepare = ctypes.c_void_p.from_buffer(prepare).value
+                registration.invoke = ctypes.c_void_p.from_buffer(invoke).value
+
+    def abandon_if_new(self) -> None:
+        """A first failure ends in the interpreter's constructor, which then destroys it."""
+        if not self._callbacks:
+            self._subgraph.abandon()
 
     def _callbacks_for(self, params: structs.DelegateParams) -> tuple[Any, Any]:
         key = structs.read_ints(params.nodes_to_replace), structs.read_ints(params.output_tensors)
@@ -136,6 +142,8 @@ def _prepare(context: int, delegate: int) -> int:
         _ATTACHMENTS[context, delegate].apply()
     except BaseException as error:
         _report(Subgraph(context), error)
+        if (context, delegate) in _ATTACHMENTS:
+            _ATTACHMENTS[context, delegate].abandon_if_new()
         return structs.ERROR
     return structs.OK
 

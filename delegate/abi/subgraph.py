@@ -104,6 +104,18 @@ class Subgraph:
             for number in range(len(members)):
                 context.ReleaseSubgraphContext(self._address, number)
 
+    def abandon(self) -> None:
+        """Call before refusing the model, after which the interpreter is only ever destroyed.
+
+        As it undoes delegation, tflite-runtime 2.14 crashes on a float16 tensor that an op other
+        than DEQUANTIZE reads. It passes over an int16 one, which has the same size.
+        """
+        half, short = map(structs.TYPE_NAMES.index, ("float16", "int16"))
+        with self.family() as members:
+            for context in (member._context for member in members):
+                for tensor in context.tensors[: context.tensors_size]:
+                    tensor.type = short if tensor.type == half else tensor.type
+
     def raw_node(self, index: int) -> tuple[structs.Node, structs.Registration]:
         node, registration = POINTER(structs.Node)(), POINTER(structs.Registration)()
         get = self._context.GetNodeAndRegistration

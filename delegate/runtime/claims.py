@@ -1,10 +1,8 @@
 """Decides which nodes to claim, by building them into a graph that is then thrown away."""
 
-from collections import Counter
-
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import GraphBuilder, Value
-from tflite_gl.model import NodeInfo, TensorInfo
+from tflite_gl.model import NodeInfo, TensorInfo, is_well_ordered
 from tflite_gl.runtime.settings import Settings
 from tflite_gl.runtime.surroundings import Surroundings
 from tflite_gl.runtime.variables import VARIABLE_OPS
@@ -21,6 +19,11 @@ def find_refusals(
     nodes: list[NodeInfo], surroundings: Surroundings, settings: Settings
 ) -> dict[NodeInfo, str]:
     """The nodes that stay on the CPU, each with the reason."""
+    if not is_well_ordered(nodes):
+        # Old runtimes crash as they partition such a graph.
+        return dict.fromkeys(
+            nodes, "the model reads a tensor before it is written, or writes it twice"
+        )
     refusals, constants = _try_all(nodes, surroundings, settings, open_size=1)
     if any(_has_open_axes(node, surroundings) for node in refusals if node.op in VISITORS):
         still_refused, _ = _try_all(nodes, surroundings, settings, _TRIAL_SIZE)
@@ -46,13 +49,11 @@ def _try_all(
         return builder.placeholder(tuple(shape), info.dtype)
 
     scope = Scope(builder, surroundings.tensor, feed, surroundings.handles)
-    writers = Counter(index for node in nodes for index in node.outputs)
     refusals = {}
     for node in nodes:
         try:
             require(node.op not in HOST_OPS, "it runs on the host by design")
             require(not settings.is_excluded(node), "it is excluded by the delegate's options")
-            require(all(writers[index] == 1 for index in node.outputs), "an output has two writers")
             visit_node(node, scope)
         except UnsupportedError as reason:
             if not _is_bound_to_gpu(node, surroundings):

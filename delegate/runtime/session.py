@@ -58,5 +58,5 @@ class Session:
         surroundings.read_by_cpu = {index for node in others for index in node.inputs}
         surroundings.written_by_cpu = {index for node in others for index in node.outputs}
         surroundings.read_by_nodes = {index for node in nodes for index in node.inputs}
-        surroundings.outputs = subgraph.outputs() if nodes else set()
+        surroundings.outputs = subgraph.outputs() if self._claimed else set()
         self._execution_plan = subgraph.execution_plan()

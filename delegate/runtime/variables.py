@@ -6,7 +6,7 @@ from tflite_gl.abi.subgraph import Subgraph
 from tflite_gl.gl.objects import Texture
 from tflite_gl.kernels.layout import texel_count
 from tflite_gl.kernels.tensor import Tensor
-from tflite_gl.model import NodeInfo, TensorInfo
+from tflite_gl.model import NodeInfo, TensorInfo, is_well_ordered
 from tflite_gl.runtime.settings import Settings
 
 VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
@@ -45,7 +45,7 @@ def _judge(family: list[Subgraph], settings: Settings) -> dict[_Name, Tensor | s
         nodes = subgraph.nodes()
         if not (names := _handle_names(nodes)):
             continue
-        outputs = subgraph.outputs()
+        outputs = subgraph.outputs() if is_well_ordered(nodes) else set(names)
         for handle, name in names.items():
             values.setdefault(name, [])
             if handle in outputs:

@@ -51,7 +51,6 @@ def _usable(info: TensorInfo) -> TensorInfo:
 
 class Node:
     def __init__(self, info: NodeInfo, scope: Scope) -> None:
-        require(OMITTED not in info.outputs, "an output is missing")
         self.info, self.scope = info, scope
         self.op, self.builder = info.op, scope.builder
         self.outputs = [scope.tensor(index) for index in info.outputs]

@@ -21,7 +21,8 @@ def main(module, path):
         interpreter = interpreter_class(model_content=content)
         inputs = list(zip(interpreter.get_input_details(), feeds, strict=True))
         for detail, feed in inputs:
-            interpreter.resize_tensor_input(detail["index"], np.shape(feed[0]))
+            if tuple(detail["shape"]) != np.shape(feed[0]):
+                interpreter.resize_tensor_input(detail["index"], np.shape(feed[0]))
         interpreter.allocate_tensors()
         for detail, feed in inputs:
             interpreter.set_tensor(detail["index"], np.array(*feed))

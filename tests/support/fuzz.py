@@ -12,12 +12,13 @@ import signal
 import subprocess
 import sys
 import warnings
+from functools import partial
 
 import numpy as np
 
 from support.cases import CASES
 from support.models import assemble, pack
-from support.running import assert_close, delegated, reference, run
+from support.running import Interpreter, assert_close, delegated, reference, run
 from tflite_gl.visitors import VISITORS
 
 ODD_NUMBERS = [-(2**31), -7, -2, -1, 0, 1, 2, 3, 4, 7, 64, 2**31 - 1]
@@ -49,6 +50,10 @@ def mutated(seed):
     return op, pack(model), case
 
 
+def stock(content):
+    return Interpreter(model_content=content)
+
+
 def outputs_of(load, content):
     """None for an error."""
     try:
@@ -62,7 +67,7 @@ def outputs_of(load, content):
         return None
 
 
-def on_cpu(content, resolver):
+def on_cpu(content, load):
     """The stock interpreter's outputs, None for an error, or "dead". No driver is loaded here."""
     reader, writer = os.pipe()
     if not (child := os.fork()):
@@ -70,7 +75,7 @@ def on_cpu(content, resolver):
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
             signal.alarm(_SECONDS_ON_CPU)
             with os.fdopen(writer, "wb") as pipe:
-                pickle.dump(outputs_of(lambda c: reference(c, resolver), content), pipe)
+                pickle.dump(outputs_of(load, content), pipe)
         finally:
             os._exit(0)
     os.close(writer)
@@ -83,7 +88,8 @@ def main(first, count):
     survivors = []
     for seed in range(first, first + count):
         op, content, case = mutated(seed)
-        answers = [on_cpu(content, resolver) for resolver in (*case.resolvers, "AUTO")]
+        loaders = [partial(reference, resolver=case.resolvers[0]), stock]
+        answers = [on_cpu(content, load) for load in loaders]
         if "dead" not in answers:
             survivors.append((seed, op, content, answers[0], case.steps))
     command = [sys.executable, "-m", "support.fuzz"]

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import gc
 
 import numpy as np
 from OpenGL import EGL
@@ -34,7 +33,6 @@ def spy(monkeypatch, *names):
 
 def live_objects():
     """The driver's own count of textures, buffers and framebuffers."""
-    gc.collect()
     gl = device().gl
 
     def count():

@@ -32,17 +32,17 @@ def test_interpreters_run_at_once_on_many_threads(shared):
 
 
 def test_gl_objects_go_with_their_interpreter_and_not_with_the_delegate():
+    gc.collect()
     delegate, graph, before = GLDelegate(), small_network(), live_objects()
-    interpreter = delegated(graph, delegate)
-    run(interpreter, graph.feeds)
-    assert live_objects() > before
     gc.disable()
     try:
+        interpreter = delegated(graph, delegate)
+        run(interpreter, graph.feeds)
+        assert live_objects() > before
         del interpreter
-        assert not delegate._backend._interpreters, "they wait for the garbage collector"
+        assert live_objects() == before
     finally:
         gc.enable()
-    assert live_objects() == before
 
 
 def test_objects_can_be_dropped_in_any_order():

@@ -11,8 +11,8 @@ from tflite_gl.abi import subgraph
 from tflite_gl.visitors import VISITORS
 
 PAIRS = [(op, name) for op, visitor in VISITORS.items() for name in visitor.types or ["float32"]]
-# tflite-runtime 2.14 cannot load this op, so ai-edge-litert runs it in either environment.
-NEWER_THAN_2_14 = {"STABLEHLO_SHIFT_LEFT"}
+# tflite-runtime 2.14 cannot load this op or take this type, so ai-edge-litert always runs those.
+NEWER_THAN_2_14 = {"STABLEHLO_SHIFT_LEFT", "uint16"}
 
 
 def oracle(case):
@@ -31,7 +31,7 @@ def test_parity(op, dtype, monkeypatch):
         # Lets a custom op stand in for a builtin that no runtime loads.
         names = tuple("" if name == op else name for name in subgraph.BUILTIN_NAMES)
         monkeypatch.setattr(subgraph, "BUILTIN_NAMES", names)
-    module = litert if op in NEWER_THAN_2_14 and RUNTIME == "tflite_runtime" else runtime
+    module = litert if {op, dtype} & NEWER_THAN_2_14 and RUNTIME == "tflite_runtime" else runtime
     delegates = [GLDelegate(strict=True)]
     ours = module.Interpreter(model_content=case.graph.build(), experimental_delegates=delegates)
     assert_close(run(ours, case.graph.feeds), oracle(case), case.steps)

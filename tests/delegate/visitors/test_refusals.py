@@ -47,6 +47,12 @@ def test_strict_names_the_op_and_the_reason():
         delegated(with_cpu_node())
 
 
+def test_strict_on_a_model_that_moves_half_floats():
+    graph = single("RESHAPE", values((2, 3), "float16"), [6])
+    with pytest.raises(RuntimeError, match="RESHAPE"):
+        delegated(graph, exclude="RESHAPE")
+
+
 def test_weights_that_only_the_cpu_reads_are_decoded_there():
     graph = Graph()
     weights = graph.op("DEQUANTIZE", const(values((4, 3), "float16")), out=result())
