@@ -108,9 +108,9 @@ class Subgraph:
         """Call before refusing the model, after which the interpreter is only ever destroyed.
 
         As it undoes delegation, tflite-runtime 2.14 crashes on a float16 tensor that an op other
-        than DEQUANTIZE reads. It passes over an int16 one, which has the same size.
+        than DEQUANTIZE reads. uint16 has the same size, and no kernel takes it as quantized.
         """
-        half, short = map(structs.TYPE_NAMES.index, ("float16", "int16"))
+        half, short = map(structs.TYPE_NAMES.index, ("float16", "uint16"))
         with self.family() as members:
             for context in (member._context for member in members):
                 for tensor in context.tensors[: context.tensors_size]:

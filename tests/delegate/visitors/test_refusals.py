@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from support.cases import CASES
 from support.data import convolution, sparse, tensor, values, with_cpu_node
 from support.models import TANH, Graph, T, const, result, single
 from support.running import delegated, refusal
@@ -47,10 +48,12 @@ def test_strict_names_the_op_and_the_reason():
         delegated(with_cpu_node())
 
 
-def test_strict_on_a_model_that_moves_half_floats():
-    graph = single("RESHAPE", values((2, 3), "float16"), [6])
-    with pytest.raises(RuntimeError, match="RESHAPE"):
-        delegated(graph, exclude="RESHAPE")
+@pytest.mark.parametrize(
+    "op", [op for op, visitor in VISITORS.items() if "float16" in visitor.types]
+)
+def test_strict_raises_on_a_model_of_half_floats(op):
+    with pytest.raises(RuntimeError, match=op):
+        delegated(CASES[op](op, "float16").graph, exclude=op)
 
 
 def test_weights_that_only_the_cpu_reads_are_decoded_there():
