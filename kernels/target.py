@@ -46,6 +46,8 @@ class Tuning:
     """How many invocations keep the device busy. Smaller grids get smaller tiles or split sums."""
     dispatch_work: int
     """The most multiply-adds in one dispatch. Mobile drivers reset a job after 500 ms."""
+    winograd_channels: int = 128
+    """The fewest channels, in and out, at which a 3×3 convolution uses Winograd's method."""
 
 
 DEFAULT_TUNING: dict[DeviceKind, Tuning] = {
@@ -61,6 +63,7 @@ TUNING_CHOICES: dict[str, tuple[Any, ...]] = {
     "group_size": (16, 32, 64, 128),
     "depthwise_columns": (2, 4, 8),
     "depthwise_lines": (1, 8, 32),
+    "winograd_channels": (64, 128, 65536),
     "weight_storage": ("texture", "uniform_block"),
     "busy_invocations": (16, 512, 2048, 8192, 32768, 131072),
 }

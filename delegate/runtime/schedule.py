@@ -13,6 +13,7 @@ from tflite_gl.kernels.target import Limits, Target
 from tflite_gl.kernels.tensor import Tensor
 from tflite_gl.passes.precision import store_halves
 from tflite_gl.passes.texture_reuse import Slot, assign_slots
+from tflite_gl.passes.winograd import choose_winograd
 from tflite_gl.runtime.translation import Translation
 
 _SHARED_BYTES_OF_INVOCATION = 32
@@ -34,6 +35,7 @@ class Schedule:
 def make_schedule(translation: Translation, target: Target) -> Schedule:
     graph = translation.graph
     passes.optimize(graph)
+    choose_winograd(graph, target)
     if target.half:
         store_halves(graph)
     variables = {*translation.variables_read, *translation.assignments}

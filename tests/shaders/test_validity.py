@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from support.cases import CASES
-from support.data import small_network, tensor
+from support.data import small_network, tensor, wide_network
 from support.models import single
 from support.processes import ROOT, execute
 from support.running import litert, plans
@@ -34,6 +34,7 @@ def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch
                     names = tuple("" if name == op else name for name in subgraph.BUILTIN_NAMES)
                     patch.setattr(subgraph, "BUILTIN_NAMES", names)
                 shaders |= shaders_of(graph)
+    shaders |= shaders_of(wide_network())
     shaders |= shaders_of(single("SOFTMAX", tensor((1, 4000)), beta=1.0))
     shaders |= shaders_of(single("NEG", tensor((4200, 4096))), limits="minimum")
     for tuning in (

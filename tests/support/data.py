@@ -123,3 +123,13 @@ def sparse(dense, block, edit_levels=None):
         made.sparsity = schema.SparsityParametersT([0, 1, 2], [1], levels)
 
     return const(blocks[present], shape=dense.shape, edit=edit)
+
+
+def wide_network(padding=SAME):
+    """A 3×3 convolution of many channels, after a far larger tensor as in real networks."""
+    graph = Graph()
+    x = convolution(graph, tensor((2, 39, 33, 3)), 3, 130, size=1)
+    x = graph.op("MAX_POOL_2D", x, filterWidth=3, filterHeight=3, strideW=3, strideH=3)
+    filters = weights_for(x, (129, 3, 3, 130))
+    graph.op("TANH", graph.op("CONV_2D", x, *filters, padding=padding, strideW=1, strideH=1))
+    return graph

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from hypothesis import given
 
-from support.data import convolution, small_network, tensor, values, weights_for
+from support.data import convolution, small_network, tensor, values, weights_for, wide_network
 from support.graphs import random_graphs
-from support.models import VALID, Graph, const
+from support.models import SAME, VALID, Graph, const
 from support.running import assert_close, check, delegated, dispatches, plans, run
 from tflite_gl import GLDelegate, passes
 
@@ -73,6 +73,11 @@ def test_a_decomposed_layer_norm_is_two_reductions_and_a_map():
     shift = graph.op("SUB", const(values((16,), seed=1)), graph.op("MUL", mean, gain))
     graph.op("ADD", graph.op("MUL", x, gain), shift)
     assert kernels(graph) == ["reduce", "reduce", "elementwise"]
+
+
+@pytest.mark.parametrize("padding", [SAME, VALID])
+def test_a_wide_convolution_uses_winograd(padding):
+    assert {"winograd_in", "winograd_out"} <= set(kernels(wide_network(padding)))
 
 
 def deep_chain(layers):
