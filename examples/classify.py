@@ -20,7 +20,7 @@ def read_labels(path: Path, classes: int) -> list[str]:
         text = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:
         sys.exit(f"Cannot read the labels in {path}, which must be UTF-8 text: {error}")
-    labels = [line.strip() for line in text.strip().splitlines()]
+    labels = [" ".join(line.split()) for line in text.strip().splitlines()]
     numbered = [NUMBERED.fullmatch(label) for label in labels if label]
     if numbered and all(numbered):
         names = {int(match[1]): match[2] for match in numbered}

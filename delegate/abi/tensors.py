@@ -98,6 +98,8 @@ def _read_quantization(
     scales = np.array(structs.read_floats(affine.scale), np.float32)
     zero_points = np.array(structs.read_ints(affine.zero_point), np.int32)
     require(scales.size and zero_points.size in (1, scales.size), "its zero points are missing")
+    if not scales.any():
+        return None  # how some converters write a plain integer tensor
     if scales.size == 1:
         return Quantization(scales.reshape(()), zero_points.reshape(()))
     # Old converters give a bias the axis of its weights.

@@ -7,7 +7,7 @@ from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.tensor import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType
 from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import ANY_TYPE, FLOAT, FLOATS, QUANTIZED, visits
+from tflite_gl.visitors.dispatcher import ANY_TYPE, FLOATS, QUANTIZED, visits
 from tflite_gl.visitors.node import Node
 
 
@@ -52,13 +52,13 @@ def to_bits(x: Value) -> Value:
     return x.apply("half_to_bits" if x.dtype == FLOAT16 else "float_to_bits", dtype=INT32)
 
 
-@visits("QUANTIZE", f"{FLOAT} {QUANTIZED} int32", max_version=6, limits="no 4-bit output")
+@visits("QUANTIZE", f"{FLOATS} {QUANTIZED} int32", max_version=6, limits="no 4-bit output")
 def visit_quantize_operator(node: Node) -> Value:
     x, dtype = node.input(0), q.dtype_of(node.output)
     require(q.is_quantized(node.output) or (dtype == INT32 != x.dtype), f"its output is {dtype}")
-    if x.dtype == FLOAT32:
+    if x.dtype.kind == "f":
         require(dtype != INT32, "its output is int32")
-        return q.quantize(x, node.output)
+        return q.quantize(x.astype(FLOAT32), node.output)
     factor = q.scale_ratio(node.output, x)
     return q.saturate(q.rescale(q.centred(x), factor), node.output)
 

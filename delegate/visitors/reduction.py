@@ -63,7 +63,7 @@ def visit_sum_operator(node: Node) -> Value:
     return q.saturate(steps, node.output).reshape(*shape)
 
 
-@visits("REDUCE_MAX REDUCE_MIN", _NUMBERS, inputs=2, max_version=3, limits=_CONSTANT_AXES)
+@visits("REDUCE_MAX REDUCE_MIN", f"{_NUMBERS} bool", inputs=2, max_version=3, limits=_CONSTANT_AXES)
 @visits("REDUCE_ANY REDUCE_ALL", "bool", inputs=2, limits=_CONSTANT_AXES)
 def visit_reduce_extremum_operator(node: Node) -> Value:
     x = node.input(0)

@@ -10,7 +10,7 @@ from tflite_gl.graph.value import Value
 from tflite_gl.kernels.functions import round_half_away
 from tflite_gl.kernels.resize import Resize, blend_table
 from tflite_gl.kernels.tensor import FLOAT32, INT8, INT16, UINT8, Array, DType, Tensor
-from tflite_gl.visitors.dispatcher import FLOAT, QUANTIZED, visits
+from tflite_gl.visitors.dispatcher import ANY_TYPE, FLOAT, QUANTIZED, visits
 from tflite_gl.visitors.linear import in_bytes
 from tflite_gl.visitors.node import Node
 
@@ -78,7 +78,7 @@ def _nearest(old: int, new: int, options: SimpleNamespace) -> Array:
 
 @visits(
     "RESIZE_NEAREST_NEIGHBOR",
-    f"{FLOAT} {QUANTIZED}",
+    ANY_TYPE,
     inputs=2,
     max_version=4,
     limits="constant size",

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tflite_gl.errors import require
 from tflite_gl.graph.algebra import fail_if
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.tensor import FLOAT32, INT16, INT32
@@ -14,18 +15,25 @@ _FUNCTIONS = {
     "CEIL": "ceil",
     "COS": "cosine",
     "FLOOR": "floor",
-    "NEG": "negate",
     "ROUND": "round_half_even",
     "SIN": "sine",
     "STABLEHLO_CBRT": "cube_root",
 }
 
 
-@visits("CEIL FLOOR ROUND STABLEHLO_CBRT", FLOAT)
+@visits("CEIL FLOOR ROUND", FLOATS)
+@visits("STABLEHLO_CBRT", FLOAT)
 @visits("SIN COS", FLOATS, max_version=2)
-@visits("NEG", f"{FLOAT} int32 int64")
 def visit_unary_operator(node: Node) -> Value:
     return node.input(0).apply(_FUNCTIONS[node.op])
+
+
+@visits("NEG", f"{FLOATS} int8 int16 int32 int64", limits="not quantized")
+def visit_neg_operator(node: Node) -> Value:
+    x = node.input(0)
+    # TFLite's kernel negates the stored integers, whatever their scales say.
+    require(not x.quantization, "its input is quantized")
+    return -x
 
 
 @visits("SQUARE", FLOAT)

@@ -442,7 +442,9 @@ def _pool(op, dtype):
 @case("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR")
 def _resize(op, dtype):
     steps = op == "RESIZE_BILINEAR" and dtype == "uint8"
-    return Case(single(op, tensor(SHAPE, dtype), [7, 4], halfPixelCenters=True), steps=steps)
+    x = tensor(SHAPE, dtype)
+    nearest = x.data[:, [0, 0, 1, 1, 1, 2, 2]][:, :, [0, 1, 3, 4]] if "NEAREST" in op else None
+    return Case(single(op, x, [7, 4], halfPixelCenters=True), nearest, steps)
 
 
 @case("LSTM UNIDIRECTIONAL_SEQUENCE_LSTM")
