@@ -65,6 +65,12 @@ _SIGNATURE_OF = {name: key for key, names in _SIGNATURES.items() for name in nam
 # These may wait, and so release the GIL. The rest keep it: with a busy thread nearby, getting it
 # back costs 5 ms each time.
 _WAITING = frozenset(("CompileShader", "Finish", "LinkProgram", "MapBufferRange", "ReadPixels"))
+# Every dispatch calls these. Without argument types, ctypes passes plain ints three times as fast;
+# the callers wrap the wider arguments themselves.
+_UNTYPED = frozenset(
+    "ActiveTexture BindBufferRange BindImageTexture BindTexture DispatchCompute MemoryBarrier "
+    "UseProgram".split()
+)
 _ERRORS = {
     enums.OUT_OF_MEMORY: "the GPU is out of memory",
     enums.CONTEXT_LOST: "the OpenGL context was lost (the GPU was reset or removed)",
@@ -92,6 +98,7 @@ class GL:
             raise GLError(f"the driver lacks gl{name}")
         prototype = ctypes.CFUNCTYPE if name in self._waiting else ctypes.PYFUNCTYPE
         types = [_C_TYPES[code] for code in _SIGNATURE_OF[name].replace(":", "")]
+        types = types[:1] if name in _UNTYPED else types
         function: Function = prototype(*types)(address)  # type: ignore[arg-type]
         setattr(self, name, function)
         return function

@@ -157,6 +157,6 @@ class HostContext(Context):
         gl.GetInteger64i_v(enums.UNIFORM_BUFFER_START, index, ctypes.byref(start))
         gl.GetInteger64i_v(enums.UNIFORM_BUFFER_SIZE, index, ctypes.byref(size))
         if size.value > 0:
-            place = (start.value, size.value)
+            place = ctypes.c_ssize_t(start.value), ctypes.c_ssize_t(size.value)
             return partial(gl.BindBufferRange, enums.UNIFORM_BUFFER, index, buffer, *place)
         return partial(gl.BindBufferBase, enums.UNIFORM_BUFFER, index, buffer)

@@ -65,13 +65,12 @@ class Recorder:
         self._order({each.storage for each in inputs}, output)
         self._set("program", gl.UseProgram, program.name)
         block, offset, length = parameters
-        self._calls.append(
-            (gl.BindBufferRange, (enums.UNIFORM_BUFFER, 0, block.name, offset, length))
-        )
+        span = ctypes.c_ssize_t(offset), ctypes.c_ssize_t(length)
+        self._calls.append((gl.BindBufferRange, (enums.UNIFORM_BUFFER, 0, block.name, *span)))
         for each in inputs:
             self._bind(*each)
         self._bind_image(0, output, enums.WRITE_ONLY)
-        self._calls.append((gl.DispatchCompute, (groups, 1, 1)))
+        self._calls.append((gl.DispatchCompute, (int(groups), 1, 1)))
         return self._calls
 
     def finish(self) -> list[Call]:

@@ -67,7 +67,7 @@ def test_row_survives_an_upload_a_shader_and_a_read_back(row):
             0, output.name, 0, 0, 0, enums.WRITE_ONLY, output.format.internal_format
         )
         gl.DispatchCompute(1, 1, 1)
-        gl.MemoryBarrier(GL.GL_ALL_BARRIER_BITS)
+        gl.MemoryBarrier(int(GL.GL_ALL_BARRIER_BITS))
 
     def job():
         source, mirrored, bits = (Texture(context, f, box) for f in (stored, stored, words))
