@@ -18,15 +18,33 @@ def sample_inputs(model: Path) -> list[np.ndarray]:
 
 
 def _through(interpreter, inputs):
-    from tflite_gl.cli.models import Runner
+    interpreter.allocate_tensors()
+    sources, results = interpreter.get_input_details(), interpreter.get_output_details()
 
-    return Runner(interpreter, inputs)
+    def infer():
+        for detail, values in zip(sources, inputs, strict=True):
+            interpreter.set_tensor(detail["index"], values)
+        interpreter.invoke()
+        return [interpreter.get_tensor(detail["index"]) for detail in results]
+
+    return infer
+
+
+def _wholly_on(delegate, model):
+    """A delegate that leaves work to the CPU would be timed for what the CPU does."""
+    interpreter = Interpreter(str(model), experimental_delegates=[delegate])
+    parts = [op for op in interpreter._get_ops_details() if op["op_name"] == "DELEGATE"]
+    ends = (interpreter.get_input_details(), interpreter.get_output_details())
+    sources, results = ({detail["index"] for detail in details} for details in ends)
+    if not any(sources <= set(op["inputs"]) and results <= set(op["outputs"]) for op in parts):
+        raise RuntimeError(f"it does not take all of {model.stem}")
+    return interpreter
 
 
 def tflite_gl(model, inputs):
     from tflite_gl import GLDelegate
 
-    return _through(Interpreter(str(model), experimental_delegates=[GLDelegate()]), inputs)
+    return _through(_wholly_on(GLDelegate(), model), inputs)
 
 
 def xnnpack(model, inputs):
@@ -68,8 +86,7 @@ def google_gl(model, inputs):
         raise RuntimeError("it needs nm, and `pip install --no-deps mediapipe==0.10.21`")
     os.environ.setdefault("EGL_PLATFORM", "surfaceless")
     (library,) = Path(package.origin).parent.glob("python/_framework_bindings*.so")
-    delegates = [_GoogleDelegate(library)]
-    return _through(Interpreter(str(model), experimental_delegates=delegates), inputs)
+    return _through(_wholly_on(_GoogleDelegate(library), model), inputs)
 
 
 def webgpu(model, inputs):

@@ -34,7 +34,7 @@ interpreter.allocate_tensors()
 interpreter.invoke()
 print(time.perf_counter() - began)
 """
-TRIALS = 5
+TRIALS = 3
 
 
 def cold_and_warm_start(model: Path) -> tuple[float, float]:
