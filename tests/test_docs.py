@@ -1,0 +1,75 @@
+"""The docs are current, and their code runs."""
+
+import re
+import shlex
+import sys
+
+import pytest
+from PIL import Image
+
+import make_operators
+from support.data import convolution, tensor, values
+from support.models import Graph
+from support.processes import ROOT, execute, python
+from support.running import RUNTIME
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+WITH_TEXTURES = """
+from support.gl import host_context, host_texture, read_texture
+(context := host_context()).__enter__()
+blank = np.zeros((8, 8, 4), np.uint8)
+camera_texture, mask_texture = host_texture(blank + 200), host_texture(blank)
+"""
+
+
+def blocks(language):
+    pattern = re.compile(rf"^( *)```{language}\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
+    return [
+        pytest.param(re.sub(f"(?m)^{indent}", "", code), id=f"{page.name}-{number}")
+        for page in PAGES
+        for number, (indent, code) in enumerate(pattern.findall(page.read_text(encoding="utf-8")))
+    ]
+
+
+@pytest.fixture(autouse=True)
+def with_the_files_that_the_docs_name(tmp_path, monkeypatch):
+    graph = Graph()
+    convolution(graph, tensor((1, 8, 8, 3)), 3, 1)
+    (tmp_path / "model.tflite").write_bytes(graph.build())
+    (tmp_path / "app.py").write_text(
+        f"import {RUNTIME}.interpreter as r; r.Interpreter('model.tflite')"
+    )
+    Image.fromarray(values((9, 9, 3), "uint8")).save(tmp_path / "photo.png")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_code_runs(code):
+    code = code.replace("from tflite_runtime.", f"from {RUNTIME}.")
+    if "camera_texture" in code:
+        code = WITH_TEXTURES + code + "assert read_texture(mask_texture, blank)[..., 3].all()"
+    if "@visits" in code:
+        code += "check(single('MATRIX_DIAG', values((2, 5))))"
+    python(code)
+
+
+def test_command_lines_run():
+    text = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
+    lines = re.findall(r"^tflite-gl (.*)", text, re.MULTILINE)
+    assert lines
+    for line in lines:
+        done = execute([sys.executable, "-m", "tflite_gl", *shlex.split(line)])
+        assert done.returncode == 0, (line, done.stderr)
+
+
+def test_the_operators_page_is_current():
+    assert make_operators.PAGE.read_text(encoding="utf-8") == make_operators.page(), (
+        "run `make docs`"
+    )
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"))
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
