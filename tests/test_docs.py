@@ -3,6 +3,7 @@
 import re
 import shlex
 import sys
+import textwrap
 
 import pytest
 from PIL import Image
@@ -16,9 +17,11 @@ from support.running import RUNTIME
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 WITH_TEXTURES = """
 from support.gl import host_context, host_texture, read_texture
-(context := host_context()).__enter__()
-blank = np.zeros((8, 8, 4), np.uint8)
-camera_texture, mask_texture = host_texture(blank + 200), host_texture(blank)
+with host_context():
+    blank = np.zeros((8, 8, 4), np.uint8)
+    camera_texture, mask_texture = host_texture(blank + 200), host_texture(blank)
+{code}
+    assert read_texture(mask_texture, blank)[..., 3].all()
 """
 
 
@@ -47,7 +50,7 @@ def with_the_files_that_the_docs_name(tmp_path, monkeypatch):
 def test_python_code_runs(code):
     code = code.replace("from tflite_runtime.", f"from {RUNTIME}.")
     if "camera_texture" in code:
-        code = WITH_TEXTURES + code + "assert read_texture(mask_texture, blank)[..., 3].all()"
+        code = WITH_TEXTURES.format(code=textwrap.indent(code, "    "))
     if "@visits" in code:
         code += "check(single('MATRIX_DIAG', values((2, 5))))"
     python(code)
