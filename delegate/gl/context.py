@@ -18,6 +18,7 @@ from tflite_gl.errors import GLError
 from tflite_gl.gl.api import GL
 
 T = TypeVar("T")
+Factory = Callable[[], tuple[GL, Callable[[], bool]]]
 
 FORK_MESSAGE = (
     "this process was made by fork after its parent had started the GPU driver, which does not "
@@ -60,7 +61,7 @@ class _Job:
 class OwnContext(Context):
     """A context that `create` makes current on a new thread."""
 
-    def __init__(self, kind: str, create: Callable[[], tuple[GL, Callable[[], bool]]]) -> None:
+    def __init__(self, kind: str, create: Factory) -> None:
         """`create` also returns a test of whether the context still exists."""
         super().__init__()
         self.kind = kind

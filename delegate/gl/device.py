@@ -19,7 +19,7 @@ from tflite_gl.kernels.tensor import Tensor
 _SOFTWARE = re.compile(r"llvmpipe|softpipe|swrast|swiftshader|basic render", re.IGNORECASE)
 _DESKTOP = re.compile(r"nvidia(?! tegra)|geforce|radeon|\bamd\b|intel.*\barc\b", re.IGNORECASE)
 _KEPT_PROGRAMS = 256
-_MOST_IMAGES, _MOST_SAMPLERS, _MOST_BLOCK_BYTES, _MOST_TEXELS = 8, 16, 65536, 2**26
+MOST_IMAGES, MOST_SAMPLERS, _MOST_BLOCK_BYTES, _MOST_TEXELS = 8, 16, 65536, 2**26
 
 
 class Device:
@@ -64,8 +64,8 @@ class Device:
             groups=gl.query(gl.GetIntegeri_v, enums.MAX_COMPUTE_WORK_GROUP_COUNT, 0),
             shared_bytes=gl.integer(enums.MAX_COMPUTE_SHARED_MEMORY_SIZE),
             texture_size=gl.integer(enums.MAX_TEXTURE_SIZE),
-            images=min(_MOST_IMAGES, *map(gl.integer, images)),
-            samplers=min(_MOST_SAMPLERS, gl.integer(enums.MAX_COMPUTE_TEXTURE_IMAGE_UNITS)),
+            images=min(MOST_IMAGES, *map(gl.integer, images)),
+            samplers=min(MOST_SAMPLERS, gl.integer(enums.MAX_COMPUTE_TEXTURE_IMAGE_UNITS)),
             uniform_block_bytes=min(_MOST_BLOCK_BYTES, gl.integer(enums.MAX_UNIFORM_BLOCK_SIZE)),
             tensor_texels=_MOST_TEXELS,
             reads_floats=self.desktop or b"GL_EXT_color_buffer_float" in extensions,

@@ -2,11 +2,10 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from tflite_gl.errors import GLError, GLUnavailableError
-from tflite_gl.gl.api import GL
-from tflite_gl.gl.context import FORK_MESSAGE, OwnContext
+from tflite_gl.gl.context import FORK_MESSAGE, Factory, OwnContext
 from tflite_gl.gl.device import Device
 
 MESA_PACKAGES = "libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri"
@@ -15,7 +14,7 @@ _INSTALL_ADVICE = (
     f"{MESA_PACKAGES}). `tflite-gl doctor` looks for the cause."
 )
 
-_Factories = dict[str, Callable[[], tuple[GL, Callable[[], bool]]]]
+_Factories = dict[str, Factory]
 # A device of ours stays open, so that later interpreters find their programs compiled.
 _opened: dict[str, Device] = {}
 _opening = threading.Lock()
@@ -75,9 +74,7 @@ def _refuse_after_fork() -> None:
     _driver_process = os.getpid()
 
 
-def _open(
-    kind: str, name: str, factory: Callable[[], tuple[GL, Callable[[], bool]]], failures: list[str]
-) -> Device | None:
+def _open(kind: str, name: str, factory: Factory, failures: list[str]) -> Device | None:
     with _opening:
         if name not in _opened or not _opened[name].is_alive():
             try:

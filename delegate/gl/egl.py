@@ -10,11 +10,10 @@ from OpenGL.EGL.EXT.platform_base import eglGetPlatformDisplayEXT
 
 from tflite_gl.errors import GLError
 from tflite_gl.gl.api import GL
+from tflite_gl.gl.context import Factory
 
 _PLATFORM_DEVICE, _PLATFORM_SURFACELESS = 0x313F, 0x31DD
 _RESET_NOTIFICATION_STRATEGY, _LOSE_CONTEXT_ON_RESET = 0x3138, 0x31BF
-
-Factory = Callable[[], tuple[GL, Callable[[], bool]]]
 
 
 def factories() -> dict[str, Factory]:

@@ -15,11 +15,12 @@ from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
 from tflite_gl.gl.api import GL
 from tflite_gl.gl.context import Context
+from tflite_gl.gl.device import MOST_IMAGES, MOST_SAMPLERS
 
 T = TypeVar("T")
 
 # The most that a dispatch binds.
-_TEXTURE_UNITS, _IMAGE_UNITS, _UNIFORM_BLOCKS = 16, 8, 2
+_UNIFORM_BLOCKS = 2
 _PIXEL_STORE = {
     enums.PACK_ALIGNMENT: 4,
     enums.PACK_ROW_LENGTH: 0,
@@ -70,7 +71,7 @@ class HostContext(Context):
         self.gl = gl = GL(_address_of)
         self._cleanups: collections.deque[Callable[[], object]] = collections.deque()
         self._running = threading.Lock()
-        self._image_units = min(gl.integer(enums.MAX_IMAGE_UNITS), _IMAGE_UNITS)
+        self._image_units = min(gl.integer(enums.MAX_IMAGE_UNITS), MOST_IMAGES)
         # A later context can get this one's handle, but it will not know this object.
         self._marker = gl.FenceSync(enums.SYNC_GPU_COMMANDS_COMPLETE, 0)
         # With this sampler, any texture is complete, whatever its own filters are.
@@ -121,14 +122,14 @@ class HostContext(Context):
         gl.BindBuffer(enums.PIXEL_UNPACK_BUFFER, 0)
         for name, value in _PIXEL_STORE.items():
             gl.PixelStorei(name, value)
-        for unit in range(_TEXTURE_UNITS):
+        for unit in range(MOST_SAMPLERS):
             gl.BindSampler(unit, self._sampler)
 
     def _save_state(self) -> list[Callable[[], object]]:
         """The calls that put back everything that a job may change."""
         gl, active = self.gl, self.gl.integer(enums.ACTIVE_TEXTURE)
         calls: list[Callable[[], object]] = []
-        for unit in range(_TEXTURE_UNITS):
+        for unit in range(MOST_SAMPLERS):
             gl.ActiveTexture(enums.TEXTURE0 + unit)
             layered = gl.integer(enums.TEXTURE_BINDING_2D_ARRAY)
             calls += [

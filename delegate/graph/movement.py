@@ -136,11 +136,11 @@ def take(x: Value, first_kept: int, index: Value) -> Value:
 
 def take_axis(x: Value, axis: int, index: Value) -> Value:
     """NumPy's `take`, for int32 indices that are within the axis."""
-    outer = math.prod(x.shape[:axis])
+    outer, shape = math.prod(x.shape[:axis]), with_size(x.shape, axis, *index.shape)
     if outer > 1:
         starts = np.arange(outer, dtype=INT32).reshape(-1, *[1] * index.rank) * x.shape[axis]
-        return take(x, axis + 1, index + starts).reshape(*with_size(x.shape, axis, *index.shape))
-    return take(x, axis + 1, index).reshape(*with_size(x.shape, axis, *index.shape))
+        index = index + starts
+    return take(x, axis + 1, index).reshape(*shape)
 
 
 def total_of(values: Sequence[Value]) -> Value:

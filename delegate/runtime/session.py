@@ -43,7 +43,8 @@ class Session:
 
     def _survey(self) -> None:
         subgraph, surroundings = self._subgraph, self._surroundings
-        nodes = [node for node in subgraph.nodes() if node.op != "DELEGATE"]
+        all_nodes = subgraph.nodes()
+        nodes = [node for node in all_nodes if node.op != "DELEGATE"]
         surroundings.handles = self._shared.variables.handles(subgraph, nodes, self._settings)
         refusals = find_refusals(nodes, surroundings, self._settings)
         self._record.on_cpu = refusals
@@ -54,7 +55,7 @@ class Session:
                 f"strict=True, but these would stay on the CPU: {'; '.join(blocking[:5])}{more}"
             )
         self._claimed = {node.index: node for node in nodes if node not in refusals}
-        others = [node for node in subgraph.nodes() if node.index not in self._claimed]
+        others = [node for node in all_nodes if node.index not in self._claimed]
         surroundings.read_by_cpu = {index for node in others for index in node.inputs}
         surroundings.written_by_cpu = {index for node in others for index in node.outputs}
         surroundings.read_by_nodes = {index for node in nodes for index in node.inputs}
