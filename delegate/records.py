@@ -2,8 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from tflite_gl.kernels.shader import Shader
-from tflite_gl.model import NodeInfo
+from tflite_gl.abi.model import NodeInfo
+from tflite_gl.kernels.codegen.shader import Shader
+from tflite_gl.kernels.target import Limits
+
+
+@dataclass(frozen=True)
+class DeviceRecord:
+    renderer: str
+    driver: str
+    kind: str
+    is_desktop_gl: bool
+    limits: Limits
+    """Those in force."""
 
 
 @dataclass

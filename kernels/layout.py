@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite_gl.kernels.formats import TextureFormat, texture_format
-from tflite_gl.kernels.tensor import FLOAT16, INT64, UINT32, Array, DType, Tensor, ceil_div
+from tflite_gl.kernels.logical.tensor import FLOAT16, INT64, UINT32, Array, DType, Tensor, ceil_div
 
 # `fold` and `fold_layered` in shaders/library/basic.glsl hold the same two numbers.
 LINE_TEXELS = 2048

@@ -2,8 +2,8 @@
 
 from abc import ABC, abstractmethod
 
-from tflite_gl.kernels.dispatch import Dispatch, Site
-from tflite_gl.kernels.tensor import FLOAT32, INT32, Array, DType, Tensor
+from tflite_gl.kernels.codegen.dispatch import Dispatch, Site
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Array, DType, Tensor
 
 
 class Operation(ABC):

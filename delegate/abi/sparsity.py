@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite_gl.errors import require
-from tflite_gl.kernels.tensor import Array, Shape
+from tflite_gl.kernels.logical.tensor import Array, Shape
 
 _MOST_ELEMENTS = 2**30
 

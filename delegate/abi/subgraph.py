@@ -10,11 +10,11 @@ import numpy as np
 from tflite_gl.abi import structs
 from tflite_gl.abi.builtins import BUILTIN_NAMES
 from tflite_gl.abi.layout_check import check_node
+from tflite_gl.abi.model import NodeInfo, TensorInfo
 from tflite_gl.abi.options import read_options
 from tflite_gl.abi.tensors import read_tensor, type_name
 from tflite_gl.errors import DelegateError
-from tflite_gl.kernels.tensor import Array, DType, Shape
-from tflite_gl.model import NodeInfo, TensorInfo
+from tflite_gl.kernels.logical.tensor import Array, DType, Shape
 
 _ReportError = ctypes.CFUNCTYPE(None, c_void_p, ctypes.c_char_p, ctypes.c_char_p)
 _IGNORE_ERROR = ctypes.CFUNCTYPE(None)(lambda: None)

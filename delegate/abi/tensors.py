@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from tflite_gl.abi import structs
+from tflite_gl.abi.model import Quantization, TensorInfo
 from tflite_gl.abi.sparsity import Level, densify
 from tflite_gl.errors import UnsupportedError, require
-from tflite_gl.kernels.tensor import INT8, Array, DType, Shape
-from tflite_gl.model import Quantization, TensorInfo
+from tflite_gl.kernels.logical.tensor import INT8, Array, DType, Shape
 
 _DTYPES = {
     name: np.dtype(name)

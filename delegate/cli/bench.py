@@ -21,11 +21,12 @@ from tflite_gl.cli.common import (
     say,
 )
 from tflite_gl.cli.inputs import add_input_flags, load_inputs
-from tflite_gl.cli.inspect import dispatches_of, summarize
+from tflite_gl.cli.inspect import summarize
 from tflite_gl.cli.models import Interpreter, Model, Runner
 from tflite_gl.cli.timing import Samples, time_in_turns
 from tflite_gl.cli.tune import tune
-from tflite_gl.kernels.tensor import Array
+from tflite_gl.internal import dispatches_of
+from tflite_gl.kernels.logical.tensor import Array
 
 _PROFILED_RUNS = 5
 _CLEAR_LEAD = 1.1

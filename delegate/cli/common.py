@@ -13,6 +13,7 @@ from rich.table import Table
 
 from tflite_gl import GLDelegate, GLUnavailableError
 from tflite_gl import options as delegate_options
+from tflite_gl.internal import device_of
 
 
 class Exit(IntEnum):
@@ -71,7 +72,7 @@ def make_delegate(arguments: argparse.Namespace, **overrides: Any) -> GLDelegate
 
 
 def renderer_of(delegate: GLDelegate) -> str:
-    return delegate._backend.settings.device.renderer
+    return device_of(delegate).renderer
 
 
 def progress() -> Progress:

@@ -12,14 +12,14 @@ from tflite_gl import GLDelegate, GLUnavailableError, __version__
 from tflite_gl.cli import diagnosis
 from tflite_gl.cli.common import Exit, make_delegate, print_json, print_table, say
 from tflite_gl.cli.models import clashes_with_numpy, installed_runtimes
+from tflite_gl.compiler.schedule import make_schedule
+from tflite_gl.compiler.translation import Transfer, Translation
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl.discovery import usable_devices
 from tflite_gl.graph.algebra import matmul, reduce
 from tflite_gl.graph.value import GraphBuilder
-from tflite_gl.kernels.tensor import INT32
+from tflite_gl.kernels.logical.tensor import INT32
 from tflite_gl.runtime.plan import Plan
-from tflite_gl.runtime.schedule import make_schedule
-from tflite_gl.runtime.translation import Transfer, Translation
 from tflite_gl.runtime.variables import Variables
 
 

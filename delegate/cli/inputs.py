@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from tflite_gl.cli.common import CommandError
 from tflite_gl.cli.models import Model, read_file
-from tflite_gl.kernels.tensor import Array
+from tflite_gl.kernels.logical.tensor import Array
 
 Detail = dict[str, Any]
 _PICTURE_MODES = {1: "L", 3: "RGB", 4: "RGBA"}

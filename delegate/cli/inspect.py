@@ -17,8 +17,9 @@ from tflite_gl.cli.common import (
     say,
 )
 from tflite_gl.cli.models import Model
-from tflite_gl.kernels.shader import header
-from tflite_gl.records import DispatchRecord, PartitionRecord, SubgraphRecord
+from tflite_gl.internal import device_of, dispatches_of, subgraphs_of
+from tflite_gl.kernels.codegen.shader import header
+from tflite_gl.records import PartitionRecord
 from tflite_gl.report import counted, mebibytes
 
 
@@ -55,15 +56,6 @@ def execute(arguments: argparse.Namespace) -> Exit:
     return Exit.OK
 
 
-def subgraphs_of(delegate: GLDelegate) -> list[SubgraphRecord]:
-    return [subgraph for interpreter in delegate._backend.records() for subgraph in interpreter]
-
-
-def dispatches_of(delegate: GLDelegate) -> list[DispatchRecord]:
-    plans = (p.plan for subgraph in subgraphs_of(delegate) for p in subgraph.partitions)
-    return [dispatch for plan in plans if plan for dispatch in plan.dispatches]
-
-
 def summarize(delegate: GLDelegate) -> dict[str, Any]:
     subgraphs = list(enumerate(subgraphs_of(delegate)))
     partitions = [_partition(i, p) for i, subgraph in subgraphs for p in subgraph.partitions]
@@ -92,7 +84,7 @@ def _partition(subgraph: int, partition: PartitionRecord) -> dict[str, Any]:
 
 
 def _write_shaders(delegate: GLDelegate, folder: Path) -> list[str]:
-    desktop, names = delegate._backend.settings.device.desktop, []
+    desktop, names = device_of(delegate).is_desktop_gl, []
     shaders = dict.fromkeys(dispatch.shader for dispatch in dispatches_of(delegate))
     try:
         folder.mkdir(parents=True, exist_ok=True)

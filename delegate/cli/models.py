@@ -16,7 +16,7 @@ import numpy as np
 
 from tflite_gl import GLDelegate
 from tflite_gl.cli.common import CommandError, Exit
-from tflite_gl.kernels.tensor import Array
+from tflite_gl.kernels.logical.tensor import Array
 from tflite_gl.patching import RUNTIME_MODULES
 
 Interpreter = Any

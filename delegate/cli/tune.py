@@ -18,8 +18,8 @@ from tflite_gl.cli.common import (
 from tflite_gl.cli.inputs import add_input_flags, load_inputs
 from tflite_gl.cli.models import Model, Runner
 from tflite_gl.cli.timing import time_in_turns
+from tflite_gl.kernels.logical.tensor import Array
 from tflite_gl.kernels.target import TUNING_CHOICES, Tuning
-from tflite_gl.kernels.tensor import Array
 
 # A smaller gain than this may be noise.
 _WORTHWHILE = 0.97

@@ -4,12 +4,11 @@ import argparse
 import bisect
 import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tflite_gl import GLDelegate
+from tflite_gl.abi.model import NodeInfo
 from tflite_gl.cli.common import (
     Exit,
     make_delegate,
@@ -20,10 +19,9 @@ from tflite_gl.cli.common import (
     say,
 )
 from tflite_gl.cli.inputs import add_input_flags, load_inputs
-from tflite_gl.cli.inspect import subgraphs_of
 from tflite_gl.cli.models import Interpreter, Model, Runner
-from tflite_gl.kernels.tensor import Array
-from tflite_gl.model import NodeInfo
+from tflite_gl.internal import claiming_up_to, subgraphs_of
+from tflite_gl.kernels.logical.tensor import Array
 
 _RESOLVERS = ("BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO")
 _TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2}
@@ -64,7 +62,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
         ]
 
         def diverges(last: NodeInfo) -> bool:
-            partial = _up_to(make_delegate(arguments, strict=False), last)
+            partial = claiming_up_to(make_delegate(arguments, strict=False), last.index)
             outputs = Runner(model.interpreter(partial, resolver), inputs)()
             return any(np.greater(list(map(_error, outputs, expected)), allowed))
 
@@ -138,15 +136,6 @@ def _allowed(
     usual = share * largest if expected.dtype.kind in "fc" else float(detail["quantization"][0] > 0)
     spreads = [2 * _error(other, expected) for other in on_cpu[1:]]
     return max([usual, *filter(np.isfinite, spreads)])
-
-
-def _up_to(delegate: GLDelegate, last: NodeInfo) -> GLDelegate:
-    """Has a delegate leave every node after one on the CPU."""
-    settings = delegate._backend.settings
-    delegate._backend.settings = replace(
-        settings, is_excluded=lambda node: node.index > last.index or settings.is_excluded(node)
-    )
-    return delegate
 
 
 def _show(result: dict[str, Any]) -> None:

@@ -12,9 +12,9 @@ from tflite_gl.gl.context import Context
 from tflite_gl.gl.objects import Buffer, Texture
 from tflite_gl.gl.program import Program
 from tflite_gl.kernels import layout
-from tflite_gl.kernels.shader import Shader
+from tflite_gl.kernels.codegen.shader import Shader
+from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.target import DeviceKind, Limits
-from tflite_gl.kernels.tensor import Tensor
 
 _SOFTWARE = re.compile(r"llvmpipe|softpipe|swrast|swiftshader|basic render", re.IGNORECASE)
 _DESKTOP = re.compile(r"nvidia(?! tegra)|geforce|radeon|\bamd\b|intel.*\barc\b", re.IGNORECASE)

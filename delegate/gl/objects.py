@@ -11,7 +11,7 @@ from tflite_gl.gl.api import Function
 from tflite_gl.gl.context import Context
 from tflite_gl.kernels.formats import TextureFormat
 from tflite_gl.kernels.layout import Extent
-from tflite_gl.kernels.tensor import Array
+from tflite_gl.kernels.logical.tensor import Array
 
 Call = tuple[Function, tuple[Any, ...]]
 

@@ -10,8 +10,8 @@ from tflite_gl.gl import enums
 from tflite_gl.gl.api import Function
 from tflite_gl.gl.context import Context
 from tflite_gl.gl.objects import GLObject
+from tflite_gl.kernels.codegen.shader import header
 from tflite_gl.kernels.formats import TextureFormat
-from tflite_gl.kernels.shader import header
 
 _LOG = logging.getLogger("tflite_gl")
 _LOG_BYTES = 4096

@@ -12,12 +12,12 @@ import numpy as np
 from tflite_gl.errors import require
 from tflite_gl.graph.movement import pad_axis, with_size
 from tflite_gl.graph.value import Value, broadcast_shape
-from tflite_gl.kernels.convolution import Convolution, MatrixProduct, padded_depth
-from tflite_gl.kernels.expression import Read
+from tflite_gl.kernels.logical.expression import Read
+from tflite_gl.kernels.logical.tensor import Array, Shape
+from tflite_gl.kernels.logical.window import Window
 from tflite_gl.kernels.operation import accumulator
-from tflite_gl.kernels.reduce import Combine, Reduce, identity
-from tflite_gl.kernels.tensor import Array, Shape
-from tflite_gl.kernels.window import Window
+from tflite_gl.kernels.ops.convolution import Convolution, MatrixProduct, padded_depth
+from tflite_gl.kernels.ops.reduce import Combine, Reduce, identity
 
 
 def reduce(x: Value, combine: Combine, axes: Iterable[int]) -> Value:

@@ -9,11 +9,12 @@ import numpy as np
 
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.elementwise import Elementwise
-from tflite_gl.kernels.expression import Call, Expression, Lookup, Read
-from tflite_gl.kernels.indexing import Gather
-from tflite_gl.kernels.tensor import INT32, Shape
-from tflite_gl.kernels.views import Axis, View, strided, strides_of
+from tflite_gl.kernels.logical.expression import Call, Expression, Lookup, Read
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import INT32, Shape
+from tflite_gl.kernels.logical.views import Axis, View, strided, strides_of
+from tflite_gl.kernels.ops.elementwise import Elementwise
+from tflite_gl.kernels.ops.indexing import Gather
 
 # Each piece costs every output texel a fetch, and a shader has few texture units.
 _PIECES_AT_ONCE = 6
@@ -101,7 +102,7 @@ def concatenate(pieces: Sequence[Value], axis: int) -> Value:
         amounts[axis] = start, total - start - piece.shape[axis]
         reads.append(Read(piece.tensor, (_padding_view(piece.shape, amounts),)))
         start += piece.shape[axis]
-    merged = functools.reduce(lambda a, b: Call("bit_or", (a, b), a.dtype), reads)
+    merged = functools.reduce(lambda a, b: Call(Function.BIT_OR, (a, b), a.dtype), reads)
     return pieces[0].builder.add(Elementwise(merged, with_size(pieces[0].shape, axis, total)))
 
 

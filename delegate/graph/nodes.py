@@ -3,10 +3,10 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from tflite_gl.kernels.elementwise import Elementwise
-from tflite_gl.kernels.expression import Expression, Read, Result, tensors_in
+from tflite_gl.kernels.logical.expression import Expression, Read, Result, tensors_in
+from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.operation import Operation
-from tflite_gl.kernels.tensor import Tensor
+from tflite_gl.kernels.ops.elementwise import Elementwise
 
 
 @dataclass(eq=False)

@@ -3,20 +3,31 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from tflite_gl.abi.model import Quantization
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.nodes import Graph, Step
 from tflite_gl.kernels import layout
-from tflite_gl.kernels.elementwise import Elementwise
-from tflite_gl.kernels.expression import Call, Read
+from tflite_gl.kernels.logical.expression import Call, Read
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import (
+    BOOL,
+    INT64,
+    UINT32,
+    Array,
+    DType,
+    Shape,
+    Tensor,
+    constant,
+)
+from tflite_gl.kernels.logical.views import View, strided, strides_of
 from tflite_gl.kernels.operation import Operation
+from tflite_gl.kernels.ops.elementwise import Elementwise
 from tflite_gl.kernels.target import Target
-from tflite_gl.kernels.tensor import BOOL, INT64, UINT32, Array, DType, Shape, Tensor, constant
-from tflite_gl.kernels.views import View, strided, strides_of
-from tflite_gl.model import Quantization
 
 # Constants may grow this much by folding. Beyond it, as for a FILL, a shader is the cheaper way.
 _FOLD_GROWTH, _ALWAYS_FOLDED = 16, 2**16
@@ -135,10 +146,10 @@ class Value:
             return self
         if dtype == BOOL:
             return self.unequal(0)
-        wide = {INT64: "to_long", UINT32: "to_uint"}.get(dtype, "to_int")
-        return self.apply("to_float" if dtype.kind == "f" else wide, dtype=dtype)
+        wide = {INT64: Function.TO_LONG, UINT32: Function.TO_UINT}.get(dtype, Function.TO_INT)
+        return self.apply(Function.TO_FLOAT if dtype.kind == "f" else wide, dtype=dtype)
 
-    def apply(self, function: str, *others: "Operand", dtype: DType | None = None) -> "Value":
+    def apply(self, function: Function, *others: "Operand", dtype: DType | None = None) -> "Value":
         """Calls a function of the shader library on this value and others, element by element.
 
         Plain numbers and arrays take this value's type, and so does the result unless told.
@@ -150,28 +161,41 @@ class Value:
         return self.builder.add(Elementwise(call, shape))
 
     def _lift(self, other: "Operand") -> "Value":
-        return other if isinstance(other, Value) else self.builder.constant(other, self.dtype)
+        if isinstance(other, Value):
+            return other
+        if (
+            self.dtype.kind != "f"
+            and np.asarray(other).dtype.kind == "f"
+            and np.mod(other, 1).any()
+        ):
+            raise TypeError(f"{other} would be cut to fit a value of {self.dtype}")
+        return self.builder.constant(other, self.dtype)
 
     def choose(self, if_true: "Operand", if_false: "Operand") -> "Value":
         """Selects by this value. At least one of the two choices must be a value."""
         typed = if_true if isinstance(if_true, Value) else if_false
         assert isinstance(typed, Value)
-        return self.apply("where", typed._lift(if_true), typed._lift(if_false), dtype=typed.dtype)
+        return self.apply(
+            Function.WHERE, typed._lift(if_true), typed._lift(if_false), dtype=typed.dtype
+        )
 
     def clip(self, low: "Operand", high: "Operand") -> "Value":
-        return self.apply("clip", low, high)
+        return self.apply(Function.CLIP, low, high)
 
     def equal(self, other: "Operand") -> "Value":
-        return self.apply("is_equal", other, dtype=BOOL)
+        return self.apply(Function.IS_EQUAL, other, dtype=BOOL)
 
     def unequal(self, other: "Operand") -> "Value":
-        return self.apply("is_unequal", other, dtype=BOOL)
+        return self.apply(Function.IS_UNEQUAL, other, dtype=BOOL)
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError("graph values compare by `equal` and `unequal`, or by `is`")
 
     def __lt__(self, other: "Operand") -> "Value":
-        return self.apply("is_less", other, dtype=BOOL)
+        return self.apply(Function.IS_LESS, other, dtype=BOOL)
 
     def __le__(self, other: "Operand") -> "Value":
-        return self.apply("is_at_most", other, dtype=BOOL)
+        return self.apply(Function.IS_AT_MOST, other, dtype=BOOL)
 
     def __gt__(self, other: "Operand") -> "Value":
         return self._lift(other) < self
@@ -180,37 +204,37 @@ class Value:
         return self._lift(other) <= self
 
     def __add__(self, other: "Operand") -> "Value":
-        return self.apply("add", other)
+        return self.apply(Function.ADD, other)
 
     def __sub__(self, other: "Operand") -> "Value":
-        return self.apply("subtract", other)
+        return self.apply(Function.SUBTRACT, other)
 
     def __rsub__(self, other: "Operand") -> "Value":
         return self._lift(other) - self
 
     def __mul__(self, other: "Operand") -> "Value":
-        return self.apply("multiply", other)
+        return self.apply(Function.MULTIPLY, other)
 
     def __truediv__(self, other: "Operand") -> "Value":
-        return self.apply("divide", other)
+        return self.apply(Function.DIVIDE, other)
 
     def __neg__(self) -> "Value":
-        return self.apply("negate")
+        return self.apply(Function.NEGATE)
 
     def __and__(self, other: "Operand") -> "Value":
-        return self.apply("bit_and", other)
+        return self.apply(Function.BIT_AND, other)
 
     def __or__(self, other: "Operand") -> "Value":
-        return self.apply("bit_or", other)
+        return self.apply(Function.BIT_OR, other)
 
     def __xor__(self, other: "Operand") -> "Value":
-        return self.apply("bit_xor", other)
+        return self.apply(Function.BIT_XOR, other)
 
     def __lshift__(self, other: "Operand") -> "Value":
-        return self.apply("shift_left", other)
+        return self.apply(Function.SHIFT_LEFT, other)
 
     def __rshift__(self, other: "Operand") -> "Value":
-        return self.apply("shift_right", other)
+        return self.apply(Function.SHIFT_RIGHT, other)
 
     def __bool__(self) -> bool:
         raise TypeError("a graph value has no truth before it is run")

@@ -4,16 +4,16 @@ from collections import OrderedDict
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from tflite_gl.abi.model import OMITTED
+from tflite_gl.compiler.schedule import make_schedule
+from tflite_gl.compiler.translation import Transfer, translate
 from tflite_gl.errors import DelegateError
-from tflite_gl.kernels.tensor import Array, Shape
-from tflite_gl.model import OMITTED
+from tflite_gl.kernels.logical.tensor import Array, Shape
 from tflite_gl.records import PartitionRecord
 from tflite_gl.runtime.pictures import Use
 from tflite_gl.runtime.plan import Plan
-from tflite_gl.runtime.schedule import make_schedule
 from tflite_gl.runtime.settings import Settings
 from tflite_gl.runtime.surroundings import Folded, Surroundings
-from tflite_gl.runtime.translation import Transfer, translate
 
 _KEPT_PLANS, _KEPT_BYTES = 16, 256 * 2**20
 

@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tflite_gl.abi.model import TensorInfo
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl import enums
 from tflite_gl.gl.device import Device
 from tflite_gl.graph.movement import cut_axis, pad_axis
 from tflite_gl.graph.value import GraphBuilder, Value
 from tflite_gl.kernels.formats import InternalFormat, PixelFormat, TextureFormat, float_format
-from tflite_gl.kernels.tensor import FLOAT32, Shape, Tensor
-from tflite_gl.model import TensorInfo
-from tflite_gl.visitors.conversion import cast
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import FLOAT32, Shape, Tensor
+from tflite_gl.numerics.casts import cast
 
 
 class Use(NamedTuple):
@@ -119,7 +120,7 @@ def read_picture(builder: GraphBuilder, info: TensorInfo, use: Use) -> tuple[Ten
     texels = cut_axis(Value(builder, picture), 3, range(_channels(info.shape, use)))
     values = texels * use.scale + use.offset
     if info.dtype.kind != "f":
-        values = values.apply("round_half_even")
+        values = values.apply(Function.ROUND_HALF_EVEN)
     return picture, cast(values, info.dtype).reshape(*info.shape)
 
 

@@ -5,19 +5,19 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tflite_gl.compiler.passes.texture_reuse import Slot
+from tflite_gl.compiler.schedule import Schedule
+from tflite_gl.compiler.translation import Translation
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl import enums
 from tflite_gl.gl.objects import Buffer, Call, Framebuffer, Texture, replay
 from tflite_gl.kernels import layout
-from tflite_gl.kernels.bindings import Binding
-from tflite_gl.kernels.tensor import Array, Tensor
-from tflite_gl.passes.texture_reuse import Slot
+from tflite_gl.kernels.codegen.bindings import Binding
+from tflite_gl.kernels.logical.tensor import Array, Tensor
 from tflite_gl.records import DispatchRecord, PlanRecord
 from tflite_gl.runtime.recorder import CallersTexture, Input, Recorder
-from tflite_gl.runtime.schedule import Schedule
 from tflite_gl.runtime.settings import Settings
 from tflite_gl.runtime.transfers import ReadBack, Upload
-from tflite_gl.runtime.translation import Translation
 from tflite_gl.runtime.variables import Variables
 
 # No driver may ask for a coarser alignment of a uniform block's range.

@@ -8,7 +8,7 @@ from tflite_gl.gl import enums
 from tflite_gl.gl.api import GL, Function
 from tflite_gl.gl.objects import Buffer, Call, Texture
 from tflite_gl.gl.program import Program
-from tflite_gl.kernels.bindings import Access
+from tflite_gl.kernels.codegen.bindings import Access
 
 _SHADER_ACCESS = enums.TEXTURE_FETCH_BARRIER_BIT | enums.SHADER_IMAGE_ACCESS_BARRIER_BIT
 # After a run come read-backs, then the uploads and shaders of any plan.

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
+from tflite_gl.abi.model import NodeInfo
 from tflite_gl.abi.subgraph import Subgraph
+from tflite_gl.compiler.claims import find_refusals
 from tflite_gl.errors import DelegateError
-from tflite_gl.model import NodeInfo
 from tflite_gl.records import PartitionRecord, SubgraphRecord
-from tflite_gl.runtime.claims import find_refusals
 from tflite_gl.runtime.partition import Partition
 from tflite_gl.runtime.settings import Settings
 from tflite_gl.runtime.surroundings import Surroundings

@@ -4,9 +4,9 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from tflite_gl.abi.model import TensorInfo
 from tflite_gl.abi.subgraph import Subgraph
-from tflite_gl.kernels.tensor import Array, Tensor
-from tflite_gl.model import TensorInfo
+from tflite_gl.kernels.logical.tensor import Array, Tensor
 from tflite_gl.runtime.variables import Variables
 
 

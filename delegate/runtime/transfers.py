@@ -10,7 +10,7 @@ from tflite_gl.gl import enums
 from tflite_gl.gl.context import Context
 from tflite_gl.gl.objects import Buffer, Call, Framebuffer, Texture, replay
 from tflite_gl.kernels import layout
-from tflite_gl.kernels.tensor import Array, Tensor
+from tflite_gl.kernels.logical.tensor import Array, Tensor
 
 
 class Upload:

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
+from tflite_gl.abi.model import NodeInfo, TensorInfo, is_well_ordered
 from tflite_gl.abi.subgraph import Subgraph
 from tflite_gl.gl.objects import Texture
 from tflite_gl.kernels.layout import texel_count
-from tflite_gl.kernels.tensor import Tensor
-from tflite_gl.model import NodeInfo, TensorInfo, is_well_ordered
+from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.runtime.settings import Settings
 
 VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")

@@ -4,6 +4,7 @@ A visitor both decides whether its node is supported and builds it, so a node is
 then found wanting. It refuses by raising UnsupportedError with the reason.
 """
 
+from tflite_gl.dispatcher.table import HOST_OPS, VISITORS, visit_node
 from tflite_gl.visitors import (
     activation,
     arithmetic,
@@ -24,7 +25,6 @@ from tflite_gl.visitors import (
     unary,
     variables,
 )
-from tflite_gl.visitors.dispatcher import HOST_OPS, VISITORS, visit_node
 
 FAMILIES = (
     *(convolution, matrix, pooling, resizing, activation, normalization, arithmetic, unary),

@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
+from tflite_gl.abi.model import TensorInfo
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import FLOAT, FLOATS, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import FLOAT32, INT16, Array
-from tflite_gl.model import TensorInfo
-from tflite_gl.visitors import fixed_point
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import FLOAT, FLOATS, QUANTIZED, visits
-from tflite_gl.visitors.node import Node
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT16, Array
+from tflite_gl.numerics import fixed_point
+from tflite_gl.numerics import quantization as q
 
 _RELU_RANGES = {
     "RELU": (0.0, math.inf),
@@ -37,7 +38,7 @@ def visit_relu_operator(node: Node) -> Value:
 def visit_leaky_relu_operator(node: Node) -> Value:
     x, alpha = node.input(0), node.options.alpha
     if x.dtype == FLOAT32:
-        return x.apply("leak", alpha)
+        return x.apply(Function.LEAK, alpha)
     factor, steps = q.scale_ratio(node.output, x), q.centred(x)
     leaked = q.rescale(steps, factor * abs(alpha)) * (-1 if alpha < 0 else 1)
     kept = q.rescale(steps, factor)
@@ -51,7 +52,7 @@ def visit_prelu_operator(node: Node) -> Value:
     require((x.dtype == FLOAT32) == (alpha.dtype == FLOAT32), "its inputs differ in type")
     require(node.output.dtype == x.dtype, "its output differs in type from its input")
     if x.dtype == FLOAT32:
-        return x.apply("leak", alpha)
+        return x.apply(Function.LEAK, alpha)
     factor, steps = q.scale_ratio(node.output, x), q.centred(x)
     leaked = q.rescale(steps * q.centred(alpha), q.scale_ratio(node.output, x, alpha))
     kept = q.rescale(steps, factor)
@@ -62,7 +63,7 @@ def visit_prelu_operator(node: Node) -> Value:
 def visit_elu_operator(node: Node) -> Value:
     x = node.input(0)
     if x.dtype == FLOAT32:
-        return (x < 0).choose(x.apply("exponential_less_one"), x)
+        return (x < 0).choose(x.apply(Function.EXPONENTIAL_LESS_ONE), x)
     return q.tabulate(x, node.output, lambda v: np.where(v < 0, np.expm1(v.astype(float)), v))
 
 
@@ -73,10 +74,10 @@ def visit_gelu_operator(node: Node) -> Value:
         return q.tabulate(x, node.output, _gelu_by_tanh if approximate else _gelu)
     wide = x.astype(FLOAT32)
     if not approximate:
-        return (wide * wide.apply("normal_cdf")).astype(x.dtype)
+        return (wide * wide.apply(Function.NORMAL_CDF)).astype(x.dtype)
     # (1 + tanh(u)) / 2 is logistic(2u), which cannot overflow.
     doubled = wide * (wide * wide * _GELU_CUBIC + 1) * (2 * _GELU_SLOPE)
-    return (wide * doubled.apply("logistic")).astype(x.dtype)
+    return (wide * doubled.apply(Function.LOGISTIC)).astype(x.dtype)
 
 
 def _gelu(x: Array) -> Array:
@@ -92,7 +93,7 @@ def _gelu_by_tanh(x: Array) -> Array:
 def visit_sigmoid_operator(node: Node) -> Value:
     x, is_tanh = node.input(0), node.op == "TANH"
     if x.dtype.kind == "f":
-        return x.apply("hyperbolic_tangent" if is_tanh else "logistic")
+        return x.apply(Function.HYPERBOLIC_TANGENT if is_tanh else Function.LOGISTIC)
     if x.dtype == INT16:
         require(abs(math.log2(q.affine(node.output).scale) + 15) < 1e-3, "its scale is not 2^-15")
         table = _sigmoid_table(float(q.affine(x).scale), is_tanh=is_tanh)
@@ -133,7 +134,7 @@ def _interpolation_bias(knots: Array) -> Array:
 def visit_hard_swish_operator(node: Node) -> Value:
     x = node.input(0)
     if x.dtype == FLOAT32:
-        return x.apply("hard_swish")
+        return x.apply(Function.HARD_SWISH)
     return q.translate(x, _hard_swish_in_16_bits(q.every_value(x), node.output))
 
 

@@ -5,15 +5,16 @@ import operator
 
 import numpy as np
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import FLOAT, FLOATS, MANY, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import fail_if
 from tflite_gl.graph.movement import total_of
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import FLOAT32, INT16, INT32, INT64
-from tflite_gl.visitors import fixed_point
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import FLOAT, FLOATS, MANY, QUANTIZED, visits
-from tflite_gl.visitors.node import Node
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT16, INT32, INT64
+from tflite_gl.numerics import fixed_point
+from tflite_gl.numerics import quantization as q
 
 _NUMBERS = f"{FLOATS} {QUANTIZED} int32 int64"
 _INTEGERS = "int8 uint8 int16 uint16 int32 uint32"
@@ -91,22 +92,24 @@ def visit_div_operator(node: Node) -> Value:
 def visit_floor_division_operator(node: Node) -> Value:
     a, b = node.operands()
     _refuse_zero(b)
-    rest = a.apply("remainder", b)
+    rest = a.apply(Function.REMAINDER, b)
     rounded_up = rest.unequal(0) & ((rest < 0) ^ (b < 0))
     if node.op == "FLOOR_MOD":
         return rounded_up.choose(rest + b, rest)
     if a.dtype != FLOAT32:
         return a / b - rounded_up.astype(a.dtype)
     # TFLite divides in double precision, where a quotient just under a whole number stays under.
-    exact = ((a - rest) / b).apply("round_half_even") - rounded_up.astype(FLOAT32)
-    plain = a.apply("divide_exactly", b)
-    return ((plain.apply("abs") < 2**21) & plain.unequal(0)).choose(exact, plain.apply("floor"))
+    exact = ((a - rest) / b).apply(Function.ROUND_HALF_EVEN) - rounded_up.astype(FLOAT32)
+    plain = a.apply(Function.DIVIDE_EXACTLY, b)
+    return ((plain.apply(Function.ABS) < 2**21) & plain.unequal(0)).choose(
+        exact, plain.apply(Function.FLOOR)
+    )
 
 
 @visits("STABLEHLO_REMAINDER", f"{FLOAT} int32", inputs=2)
 def visit_remainder_operator(node: Node) -> Value:
     a, b = node.operands()
-    return a.apply("remainder", b)
+    return a.apply(Function.REMAINDER, b)
 
 
 @visits("ADD_N", f"{FLOAT} int32", inputs=(2, MANY))
@@ -147,7 +150,7 @@ def visit_pow_operator(node: Node) -> Value:
         # Converters write squares and GELU's cube this way.
         if known is not None and known.item() in (2, 3):
             return base * base if known.item() == 2 else base * base * base
-        return base.apply("power", exponent)
+        return base.apply(Function.POWER, exponent)
     fail_if(exponent < 0, "an integer is raised to a negative power")
     # Beyond 31, only the powers of -1, 0 and 1 fit, and those depend on the last bit alone.
     exponent = (exponent > 31).choose((exponent & 1) + 30, exponent)
@@ -161,7 +164,7 @@ def visit_pow_operator(node: Node) -> Value:
 @visits("ATAN2", FLOAT, inputs=2)
 def visit_atan2_operator(node: Node) -> Value:
     y, x = node.operands()
-    return y.apply("angle_of", x)
+    return y.apply(Function.ANGLE_OF, x)
 
 
 @visits("BITWISE_XOR RIGHT_SHIFT", _INTEGERS, inputs=2)

@@ -3,12 +3,12 @@
 import operator
 from collections.abc import Callable
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import ANY_TYPE, FLOATS, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import BOOL
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import ANY_TYPE, FLOATS, QUANTIZED, visits
-from tflite_gl.visitors.node import Node
+from tflite_gl.kernels.logical.tensor import BOOL
+from tflite_gl.numerics import quantization as q
 
 _ORDERED = f"{FLOATS} {QUANTIZED} int32 int64"
 _RELATIONS: dict[str, Callable[[Value, Value], Value]] = {

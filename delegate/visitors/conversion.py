@@ -2,28 +2,20 @@
 
 import numpy as np
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import ANY_TYPE, FLOATS, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import BOOL, FLOAT16, FLOAT32, INT32, INT64, DType
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import ANY_TYPE, FLOATS, QUANTIZED, visits
-from tflite_gl.visitors.node import Node
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import BOOL, FLOAT16, FLOAT32, INT32, INT64
+from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.casts import cast, to_bits
 
 
 @visits("CAST", ANY_TYPE, max_version=9)
 def visit_cast_operator(node: Node) -> Value:
     return cast(node.input(0), q.dtype_of(node.output))
-
-
-def cast(x: Value, dtype: DType) -> Value:
-    """Floats saturate an integer type, and a NaN counts as too large."""
-    if x.dtype.kind != "f" or dtype.kind not in "iu":
-        return x.astype(dtype)
-    x, limits = x.astype(FLOAT32), np.iinfo(dtype)
-    beyond = np.float32(limits.max + 1)
-    within = x.clip(limits.min, np.nextafter(beyond, np.float32(0))).astype(dtype)
-    return (x < beyond).choose(within, limits.max)
 
 
 @visits("BITCAST", ANY_TYPE.replace(" bool", ""))
@@ -41,15 +33,8 @@ def visit_bitcast_operator(node: Node) -> Value:
         bits = reduce(unsigned * places, "add", [-1]).reshape(*x.shape[:-1])
     if dtype.kind != "f":
         return bits.astype(dtype)
-    function = "half_from_bits" if dtype == FLOAT16 else "float_from_bits"
+    function = Function.HALF_FROM_BITS if dtype == FLOAT16 else Function.FLOAT_FROM_BITS
     return bits.astype(INT32).apply(function, dtype=dtype)
-
-
-def to_bits(x: Value) -> Value:
-    """A float's bits as int32. Other values are their own bits."""
-    if x.dtype.kind != "f":
-        return x
-    return x.apply("half_to_bits" if x.dtype == FLOAT16 else "float_to_bits", dtype=INT32)
 
 
 @visits("QUANTIZE", f"{FLOATS} {QUANTIZED} int32", max_version=6, limits="no 4-bit output")

@@ -1,16 +1,16 @@
 """Convolutions."""
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import convolve
 from tflite_gl.graph.movement import cut, pad, repeat, transpose
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.depthwise import Depthwise
-from tflite_gl.kernels.tensor import Shape, ceil_div
-from tflite_gl.kernels.window import Window
-from tflite_gl.visitors.dispatcher import FLOAT, QUANTIZED, visits
-from tflite_gl.visitors.linear import apply_weights
-from tflite_gl.visitors.node import Node
-from tflite_gl.visitors.windows import sliding_window
+from tflite_gl.kernels.logical.tensor import Shape, ceil_div
+from tflite_gl.kernels.logical.window import Window
+from tflite_gl.kernels.ops.depthwise import Depthwise
+from tflite_gl.numerics.linear import apply_weights
+from tflite_gl.numerics.windows import sliding_window
 
 
 def _window_2d(node: Node, x: Value, weights: Value) -> Window:

@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
+from tflite_gl.dispatcher.node import Node, resolve_axis
+from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import fail_if, reduce
 from tflite_gl.graph.movement import look_up, positions, split, take
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.indexing import Scatter
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, INT32, Shape
+from tflite_gl.kernels.logical.views import strides_of
 from tflite_gl.kernels.operation import accumulator
-from tflite_gl.kernels.tensor import FLOAT32, INT8, INT32, Shape
-from tflite_gl.kernels.views import strides_of
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import ANY_TYPE, FLOAT, visits
-from tflite_gl.visitors.node import Node, resolve_axis
+from tflite_gl.kernels.ops.indexing import Scatter
+from tflite_gl.numerics import quantization as q
 
 
 def _checked(indices: Value, sizes: int | Shape) -> Value:

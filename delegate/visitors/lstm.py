@@ -1,14 +1,15 @@
 """LSTMs, unrolled over time into matrix products and maps."""
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import FLOAT, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import matmul
 from tflite_gl.graph.movement import concatenate, split, stack, swap_last, transpose
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import FLOAT32
-from tflite_gl.visitors.dispatcher import FLOAT, visits
-from tflite_gl.visitors.lstm_cells import CELL_STATE, OUTPUT_STATE, FloatCell, IntegerCell
-from tflite_gl.visitors.node import Node
-from tflite_gl.visitors.quantization import TANH
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import FLOAT32
+from tflite_gl.numerics.lstm_cells import CELL_STATE, OUTPUT_STATE, FloatCell, IntegerCell
+from tflite_gl.numerics.quantization import TANH
 
 _BASIC_KERNEL = 1
 _LONGEST_SEQUENCE = 4096
@@ -69,9 +70,9 @@ def _basic_step(node: Node) -> list[Value]:
     gates = matmul(joined, swap_last(weights)) + bias
     require(gates.shape == (x.shape[0], 4 * state.shape[1]), "its weights do not fit its state")
     admit, candidate, keep, show = split(gates, 1, [state.shape[1]] * 4)
-    admitted = admit.apply("logistic") * candidate.apply("hyperbolic_tangent")
-    state = admitted + keep.apply("logistic") * state
-    output = show.apply("logistic") * state.apply("hyperbolic_tangent")
+    admitted = admit.apply(Function.LOGISTIC) * candidate.apply(Function.HYPERBOLIC_TANGENT)
+    state = admitted + keep.apply(Function.LOGISTIC) * state
+    output = show.apply(Function.LOGISTIC) * state.apply(Function.HYPERBOLIC_TANGENT)
     node.update(1, output)
     node.update(4, state)
     return [output, state, joined, gates]

@@ -1,14 +1,14 @@
 """Matrix products."""
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import matmul
 from tflite_gl.graph.movement import swap_last
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import FLOAT32, INT32
-from tflite_gl.visitors.dispatcher import FLOAT, QUANTIZED, visits
-from tflite_gl.visitors.linear import apply_weights, float_weights, integer_sums
-from tflite_gl.visitors.node import Node
-from tflite_gl.visitors.quantization import NO_ACTIVATION, rescale_as_double
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32
+from tflite_gl.numerics.linear import apply_weights, float_weights, integer_sums
+from tflite_gl.numerics.quantization import NO_ACTIVATION, rescale_as_double
 
 
 @visits(

@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import FLOAT, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.movement import cut, pad, positions, repeat, split, take, total_of
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import INT32
-from tflite_gl.visitors import quantization as q
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import INT32
+from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.windows import SAME, sliding_window
 from tflite_gl.visitors.convolution import convolve_transposed
-from tflite_gl.visitors.dispatcher import FLOAT, visits
-from tflite_gl.visitors.node import Node
 from tflite_gl.visitors.pooling import pool
-from tflite_gl.visitors.windows import SAME, sliding_window
 
 _LARGEST_WINDOW = 64
 
@@ -75,7 +76,7 @@ def visit_max_unpooling_operator(node: Node) -> Value:
     )
     values, winners = (repeat(v, (1, height, width, 1)) for v in (x, places.astype(INT32)))
     ys, xs = (positions(x, values.shape, axis) for axis in (1, 2))
-    own = ys.apply("remainder", height) * width + xs.apply("remainder", width)
+    own = ys.apply(Function.REMAINDER, height) * width + xs.apply(Function.REMAINDER, width)
     return winners.equal(own).choose(values, 0)
 
 
@@ -100,7 +101,7 @@ def visit_resampler_operator(node: Node) -> Value:
 def _neighbours(at: Value, size: int) -> list[tuple[Value, Value]]:
     """The whole positions on either side, each with its weight, which is zero outside."""
     at = (at > -1).choose(at.clip(-1, size), -1)
-    low = at.apply("floor")
+    low = at.apply(Function.FLOOR)
     sides = [(low, low + 1 - at), (low + 1, at - low)]
     return [
         (whole.clip(0, size - 1).astype(INT32), ((whole >= 0) & (whole < size)).choose(share, 0))

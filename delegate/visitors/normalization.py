@@ -4,18 +4,19 @@ import math
 
 import numpy as np
 
+from tflite_gl.abi.model import TensorInfo
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import FLOAT, FLOATS, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.movement import look_up, swap_last
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import FLOAT32, INT8, INT16, INT32, INT64
-from tflite_gl.model import TensorInfo
-from tflite_gl.visitors import fixed_point
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import FLOAT, FLOATS, QUANTIZED, visits
-from tflite_gl.visitors.node import Node
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, INT16, INT32, INT64
+from tflite_gl.numerics import fixed_point
+from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.windows import SAME, sliding_window
 from tflite_gl.visitors.pooling import pool
-from tflite_gl.visitors.windows import SAME, sliding_window
 
 _SUM_INTEGER_BITS = 12
 
@@ -42,7 +43,7 @@ def visit_softmax_operator(node: Node) -> Value:
 
     def weights() -> Value:
         """Made anew for each use, so that each fuses and no tensor has to hold them."""
-        return ((wide - peak) * beta).apply("exponential")
+        return ((wide - peak) * beta).apply(Function.EXPONENTIAL)
 
     return (weights() / reduce(weights(), "add", [-1])).astype(x.dtype)
 
@@ -53,7 +54,7 @@ def _exponentials(x: Value, beta: float) -> Value:
     require(factor > 1, "its beta is too small")
     distance = x.builder.constant(np.arange(256), INT32)
     farthest = 31 * 2**26 >> int(q.split_factor(factor)[1])
-    scaled = q.rescale(-distance.apply("minimum", farthest), factor)
+    scaled = q.rescale(-distance.apply(Function.MINIMUM, farthest), factor)
     return (distance > farthest).choose(0, fixed_point.exp_of_negative(scaled, 5))
 
 
@@ -74,7 +75,7 @@ def _total(table: Value, distance: Value) -> Value:
     terms = look_up(fixed_point.rounding_shift(table, _SUM_INTEGER_BITS), distance)
     if distance.shape[-1] < 2**_SUM_INTEGER_BITS:
         return reduce(terms, "add", [-1])
-    return reduce(terms.astype(INT64), "add", [-1]).apply("minimum", 2**31 - 1).astype(INT32)
+    return reduce(terms.astype(INT64), "add", [-1]).apply(Function.MINIMUM, 2**31 - 1).astype(INT32)
 
 
 def _softmax_int16(x: Value, beta: float) -> Value:
@@ -87,8 +88,10 @@ def _softmax_int16(x: Value, beta: float) -> Value:
     factor = float(q.affine(x).scale * np.float32(beta)) / (10 / 65535)
     scaled = q.rescale(x.astype(INT32) - _peak(x).astype(INT32), factor)
     weights = look_up(table(np.exp, -10, 10), scaled + 65535)
-    total = reduce(weights.astype(INT64), "add", [-1]).apply("minimum", 2**31 - 1).astype(INT32)
-    zeros = total.apply("leading_zeros")
+    total = (
+        reduce(weights.astype(INT64), "add", [-1]).apply(Function.MINIMUM, 2**31 - 1).astype(INT32)
+    )
+    zeros = total.apply(Function.LEADING_ZEROS)
     mantissa = (((total << (zeros - 1)) >> 13) + 1) >> 1
     inverse = look_up(table(np.reciprocal, 1, 1), mantissa - 65536)
     shares = (((weights * inverse) >> (30 - zeros)) + 1) >> 1
@@ -100,14 +103,18 @@ def visit_log_softmax_operator(node: Node) -> Value:
     x = _rows(node)
     if x.dtype == FLOAT32:
         peak = _peak(x)
-        return x - peak - reduce((x - peak).apply("exponential"), "add", [-1]).apply("logarithm")
+        return (
+            x
+            - peak
+            - reduce((x - peak).apply(Function.EXPONENTIAL), "add", [-1]).apply(Function.LOGARITHM)
+        )
 
     # Logarithms are counted in 1/4096 of an output step.
     unit = 4096 / float(q.affine(node.output).scale)
     require(unit <= 2**20, "its output scale is too small")
     peak, constant = _peak(x).astype(INT32), node.builder.constant
     total = _total(_exponentials(x, 1), peak - x.astype(INT32))
-    zeros = total.apply("leading_zeros")
+    zeros = total.apply(Function.LEADING_ZEROS)
     mantissas = constant(np.rint(np.log1p((np.arange(1024) + 0.5) / 1024) * unit), INT32)
     log_total = look_up(mantissas, ((total << zeros) >> 21) & 1023)
     log_total = log_total + (_SUM_INTEGER_BITS - zeros) * round(math.log(2) * unit)
@@ -121,12 +128,14 @@ def visit_l2_normalization_operator(node: Node) -> Value:
     x = _rows(node)
     require(node.options.activation == q.NO_ACTIVATION, "it has a fused activation")
     if x.dtype == FLOAT32:
-        return x / reduce(x * x, "add", [-1]).apply("square_root").apply("maximum", 1e-6)
+        return x / reduce(x * x, "add", [-1]).apply(Function.SQUARE_ROOT).apply(
+            Function.MAXIMUM, 1e-6
+        )
     steps = q.centred(x)
     multiplier, shift = fixed_point.inverse_root(reduce(steps * steps, "add", [-1]))
     if x.dtype == INT8:
-        return q.saturate(steps.apply("rescale", multiplier, shift + 7), node.output)
-    return q.saturate((steps * 128).apply("rescale", multiplier, shift), node.output)
+        return q.saturate(steps.apply(Function.RESCALE, multiplier, shift + 7), node.output)
+    return q.saturate((steps * 128).apply(Function.RESCALE, multiplier, shift), node.output)
 
 
 @visits("LOCAL_RESPONSE_NORMALIZATION", FLOAT)
@@ -137,4 +146,6 @@ def visit_local_response_normalization_operator(node: Node) -> Value:
     window = sliding_window(SAME, (1, channels), (1, width), (1, 1))
     squares = swap_last((x * x).reshape(1, 1, rows, channels))
     sums = swap_last(pool(squares, window, "add")).reshape(*x.shape)
-    return x * (sums * float(options.alpha) + float(options.bias)).apply("power", -options.beta)
+    return x * (sums * float(options.alpha) + float(options.bias)).apply(
+        Function.POWER, -options.beta
+    )

@@ -1,17 +1,18 @@
 """Pooling."""
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import reduce, window_counts
 from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import FLOAT32
+from tflite_gl.kernels.logical.window import Window
 from tflite_gl.kernels.operation import accumulator
-from tflite_gl.kernels.pool import Pool
-from tflite_gl.kernels.reduce import Combine
-from tflite_gl.kernels.tensor import FLOAT32
-from tflite_gl.kernels.window import Window
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import FLOAT, QUANTIZED, visits
-from tflite_gl.visitors.node import Node
-from tflite_gl.visitors.windows import SAME, VALID, sliding_window
+from tflite_gl.kernels.ops.pool import Pool
+from tflite_gl.kernels.ops.reduce import Combine
+from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.windows import SAME, VALID, sliding_window
 
 
 def pool(x: Value, window: Window, combine: Combine) -> Value:
@@ -27,7 +28,7 @@ def _average(x: Value, window: Window) -> Value:
     sums, counts = pool(x, window, "add"), window_counts(window, x.shape[1:-1])
     if x.dtype == FLOAT32:
         return sums / counts
-    return ((sums + sums.apply("sign") * (counts // 2)) / counts).astype(x.dtype)
+    return ((sums + sums.apply(Function.SIGN) * (counts // 2)) / counts).astype(x.dtype)
 
 
 def _activate(node: Node, x: Value, activation: int) -> Value:
@@ -51,7 +52,7 @@ def visit_pool_2d_operator(node: Node) -> Value:
     elif node.op == "AVERAGE_POOL_2D":
         pooled = _average(x, window)
     else:
-        pooled = _average(x * x, window).apply("square_root")
+        pooled = _average(x * x, window).apply(Function.SQUARE_ROOT)
     return _activate(node, pooled, options.activation)
 
 

@@ -2,14 +2,14 @@
 
 import math
 
+from tflite_gl.dispatcher.node import Node, resolve_axis
+from tflite_gl.dispatcher.table import ANY_TYPE, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.movement import concatenate, cut, cut_axis, pad, transpose
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import INT32
-from tflite_gl.kernels.views import strided, strides_of
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import ANY_TYPE, visits
-from tflite_gl.visitors.node import Node, resolve_axis
+from tflite_gl.kernels.logical.tensor import INT32
+from tflite_gl.kernels.logical.views import strided, strides_of
+from tflite_gl.numerics import quantization as q
 
 _CONSTANT_PADDING = "constant padding"
 _REFLECT, _SYMMETRIC = 1, 2

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from tflite_gl.dispatcher.node import Node, resolve_axis
+from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.movement import (
@@ -16,13 +18,12 @@ from tflite_gl.graph.movement import (
     with_size,
 )
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.merge import Merge
-from tflite_gl.kernels.reduce import Combine
-from tflite_gl.kernels.tensor import BOOL, FLOAT32, INT16, INT32, INT64, Shape
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.conversion import to_bits
-from tflite_gl.visitors.dispatcher import FLOAT, QUANTIZED, visits
-from tflite_gl.visitors.node import Node, resolve_axis
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import BOOL, FLOAT32, INT16, INT32, INT64, Shape
+from tflite_gl.kernels.ops.merge import Merge
+from tflite_gl.kernels.ops.reduce import Combine
+from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.casts import to_bits
 
 _NUMBERS = f"{FLOAT} {QUANTIZED} int32 int64"
 _CONSTANT_AXES = "constant axes"
@@ -59,7 +60,7 @@ def visit_sum_operator(node: Node) -> Value:
     # TFLite folds the division into the multiplier, and truncates it.
     extra = min(count.bit_length() - 1, 31 + shift)
     total = reduce(q.centred(x), "add", axes)
-    steps = total.apply("rescale", (multiplier << extra) // count, shift - extra)
+    steps = total.apply(Function.RESCALE, (multiplier << extra) // count, shift - extra)
     return q.saturate(steps, node.output).reshape(*shape)
 
 
@@ -74,7 +75,9 @@ def visit_reduce_extremum_operator(node: Node) -> Value:
     if x.dtype == FLOAT32:
         # TFLite starts from the last finite value, not from an infinity.
         limits = np.finfo(FLOAT32)
-        extremum = extremum.apply(combine, limits.min if combine == "maximum" else limits.max)
+        extremum = extremum.apply(
+            Function(combine), limits.min if combine == "maximum" else limits.max
+        )
     return extremum.reshape(*shape)
 
 
@@ -112,7 +115,7 @@ def visit_arg_extremum_operator(node: Node) -> Value:
     found = x.equal(reduce(x, "maximum" if node.op == "ARG_MAX" else "minimum", [axis]))
     if x.dtype == FLOAT32:
         # Nothing compares as better than a NaN in the first place.
-        found = found | (x.apply("is_nan", dtype=BOOL) & place.equal(0))
+        found = found | (x.apply(Function.IS_NAN, dtype=BOOL) & place.equal(0))
     first = reduce(found.choose(place, x.shape[axis] - 1), "minimum", [axis])
     return first.astype(node.index_type()).reshape(*with_size(x.shape, axis))
 

@@ -4,15 +4,15 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.movement import positions, repeat, take
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.functions import round_half_away
-from tflite_gl.kernels.resize import Resize, blend_table
-from tflite_gl.kernels.tensor import FLOAT32, INT8, INT16, UINT8, Array, DType, Tensor
-from tflite_gl.visitors.dispatcher import ANY_TYPE, FLOAT, QUANTIZED, visits
-from tflite_gl.visitors.linear import in_bytes
-from tflite_gl.visitors.node import Node
+from tflite_gl.kernels.logical.functions import round_half_away
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, INT16, UINT8, Array, DType, Tensor
+from tflite_gl.kernels.ops.resize import Resize, blend_table
+from tflite_gl.numerics.linear import in_bytes
 
 # The bits of an integer weight. TFLite's are 10; it blends uint8 in floats, which 11 come near.
 _WEIGHT_BITS = {INT8: 10, INT16: 10, UINT8: 11}

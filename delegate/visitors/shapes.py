@@ -5,13 +5,13 @@ import math
 
 import numpy as np
 
+from tflite_gl.dispatcher.node import Node, resolve_axis
+from tflite_gl.dispatcher.table import ANY_TYPE, COMPLEX, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value, broadcast_shape
-from tflite_gl.kernels.tensor import INT32
-from tflite_gl.kernels.views import strided, strides_of
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import ANY_TYPE, COMPLEX, visits
-from tflite_gl.visitors.node import Node, resolve_axis
+from tflite_gl.kernels.logical.tensor import INT32
+from tflite_gl.kernels.logical.views import strided, strides_of
+from tflite_gl.numerics import quantization as q
 
 _CONSTANT_SHAPE = "constant shape"
 _RESHAPED = f"{ANY_TYPE} {COMPLEX}"

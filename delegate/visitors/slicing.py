@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from tflite_gl.abi.model import TensorInfo
+from tflite_gl.dispatcher.node import Node, resolve_axis
+from tflite_gl.dispatcher.table import ANY_TYPE, MANY, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import fail_if
 from tflite_gl.graph.movement import concatenate, cut, cut_axis, split, stack, take_axis, with_size
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.functions import round_half_away
-from tflite_gl.kernels.tensor import INT32, UINT8
-from tflite_gl.model import TensorInfo
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import ANY_TYPE, MANY, visits
-from tflite_gl.visitors.node import Node, resolve_axis
+from tflite_gl.kernels.logical.functions import Function, round_half_away
+from tflite_gl.kernels.logical.tensor import INT32, UINT8
+from tflite_gl.numerics import quantization as q
 
 
 def _element(vector: Value, position: int) -> Value:
@@ -71,7 +71,7 @@ def visit_strided_slice_operator(node: Node) -> Value:
             if options.shrink_mask >> entry & 1:
                 require(step > 0, "an axis shrinks with a stride that is not positive")
                 start = _element(node.input(1), entry) * int(not options.begin_mask >> entry & 1)
-                start = (start < 0).choose(start + x.shape[axis], start).apply("maximum", 0)
+                start = (start < 0).choose(start + x.shape[axis], start).apply(Function.MAXIMUM, 0)
                 x, ranges[axis] = _cut_from(x, axis, start, 1), range(1)
             else:
                 ranges[axis] = _strided_range(node, entry, step, x.shape[axis])

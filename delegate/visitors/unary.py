@@ -2,22 +2,23 @@
 
 import numpy as np
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import FLOAT, FLOATS, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import fail_if
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import FLOAT32, INT16, INT32
-from tflite_gl.visitors import fixed_point
-from tflite_gl.visitors import quantization as q
-from tflite_gl.visitors.dispatcher import FLOAT, FLOATS, visits
-from tflite_gl.visitors.node import Node
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT16, INT32
+from tflite_gl.numerics import fixed_point
+from tflite_gl.numerics import quantization as q
 
 _FUNCTIONS = {
-    "CEIL": "ceil",
-    "COS": "cosine",
-    "FLOOR": "floor",
-    "ROUND": "round_half_even",
-    "SIN": "sine",
-    "STABLEHLO_CBRT": "cube_root",
+    "CEIL": Function.CEIL,
+    "COS": Function.COSINE,
+    "FLOOR": Function.FLOOR,
+    "ROUND": Function.ROUND_HALF_EVEN,
+    "SIN": Function.SINE,
+    "STABLEHLO_CBRT": Function.CUBE_ROOT,
 }
 
 
@@ -52,16 +53,16 @@ def visit_sign_operator(node: Node) -> Value:
 def visit_abs_operator(node: Node) -> Value:
     x = node.input(0)
     if not q.is_quantized(x):
-        return x.apply("abs")
+        return x.apply(Function.ABS)
     factor = q.scale_ratio(node.output, x)
-    return q.saturate(q.rescale(q.centred(x).apply("abs"), factor), node.output)
+    return q.saturate(q.rescale(q.centred(x).apply(Function.ABS), factor), node.output)
 
 
 @visits("EXP", f"{FLOAT} int8 int16", max_version=2)
 def visit_exp_operator(node: Node) -> Value:
     x = node.input(0)
     if x.dtype == FLOAT32:
-        return x.apply("exponential")
+        return x.apply(Function.EXPONENTIAL)
     return q.tabulate(x, node.output, lambda v: np.exp(v.astype(float)))
 
 
@@ -69,7 +70,7 @@ def visit_exp_operator(node: Node) -> Value:
 def visit_log_operator(node: Node) -> Value:
     x = node.input(0)
     if x.dtype == FLOAT32:
-        return x.apply("logarithm")
+        return x.apply(Function.LOGARITHM)
     scale, zero_point = q.affine(node.output)
     lowest = np.float32(np.iinfo(x.dtype).min - zero_point) * scale
     return q.tabulate(x, node.output, lambda v: np.where(v > 0, np.log(v.astype(float)), lowest))
@@ -79,9 +80,9 @@ def visit_log_operator(node: Node) -> Value:
 def visit_sqrt_operator(node: Node) -> Value:
     x = node.input(0)
     if x.dtype == FLOAT32:
-        return x.apply("square_root")
+        return x.apply(Function.SQUARE_ROOT)
     fail_if(q.centred(x) < 0, "the square root of a negative value")
-    roots = q.dequantize(q.every_value(x)).clip(0, np.inf).apply("square_root")
+    roots = q.dequantize(q.every_value(x)).clip(0, np.inf).apply(Function.SQUARE_ROOT)
     steps = (roots / q.affine(node.output).scale).clip(0, 2**20).astype(INT32)
     return q.translate(x, q.saturate(steps, node.output))
 
@@ -90,7 +91,7 @@ def visit_sqrt_operator(node: Node) -> Value:
 def visit_rsqrt_operator(node: Node) -> Value:
     x = node.input(0)
     if x.dtype == FLOAT32:
-        return x.apply("inverse_root")
+        return x.apply(Function.INVERSE_ROOT)
     fail_if(q.centred(x) < 0, "the square root of a negative value")
     scale = q.affine(node.output).scale
     if x.dtype == INT16:
@@ -98,6 +99,6 @@ def visit_rsqrt_operator(node: Node) -> Value:
         return q.tabulate(x, node.output, lambda v: np.where(v > 0, one / np.sqrt(v), largest))
     steps = q.centred(q.every_value(x))
     multiplier, shift = fixed_point.inverse_root(steps)
-    roots = node.builder.constant(1, INT32).apply("rescale", multiplier, shift + 20)
+    roots = node.builder.constant(1, INT32).apply(Function.RESCALE, multiplier, shift + 20)
     scaled = q.rescale(roots, 2**-20 / float(np.sqrt(q.affine(x).scale) * scale))
     return q.translate(x, q.saturate(steps.equal(0).choose(255, scaled), node.output))

@@ -1,10 +1,10 @@
 """Resource variables, which stay in textures from run to run."""
 
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.dispatcher.table import ANY_TYPE, visits
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.tensor import Tensor
-from tflite_gl.visitors.dispatcher import ANY_TYPE, visits
-from tflite_gl.visitors.node import Node
+from tflite_gl.kernels.logical.tensor import Tensor
 
 _FIXED = "one fixed shape; the handle is not passed to other ops"
 

@@ -3,7 +3,7 @@ import struct
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from tflite_gl.kernels.parameters import Divisor, pack
+from tflite_gl.kernels.codegen.parameters import Divisor, pack
 
 
 @settings(max_examples=2000)

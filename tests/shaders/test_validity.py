@@ -12,7 +12,7 @@ from support.processes import ROOT, execute
 from support.running import litert, plans
 from tflite_gl import GLDelegate
 from tflite_gl.abi import subgraph
-from tflite_gl.kernels.shader import header
+from tflite_gl.kernels.codegen.shader import header
 from tflite_gl.kernels.target import DEFAULT_TUNING
 from tflite_gl.visitors import VISITORS
 
@@ -44,7 +44,7 @@ def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch
         monkeypatch.setitem(DEFAULT_TUNING, "software", tuning)
         shaders |= shaders_of(small_network()) | shaders_of(small_network(), precision="fp16")
 
-    templates = {path.stem for path in (ROOT / "shaders").glob("*.comp")} - {"kernel"}
+    templates = {path.stem for path in (ROOT / "shaders/ops").glob("*.comp")}
     assert {shader.kernel for shader in shaders} == templates
     for number, shader in enumerate(shaders):
         body = shader.body()

@@ -12,6 +12,7 @@ from support.processes import execute
 from support.running import RUNTIME
 from tflite_gl import GLDelegate, __version__
 from tflite_gl.cli import diagnosis, main, models, tune
+from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.visitors import unary
 
 
@@ -110,7 +111,7 @@ def test_verify_names_the_first_node_that_diverges(command, monkeypatch):
     graph = single("TANH", tensor((4, 5)))
     for op in ("NEG", "SIN", "RELU", "NEG"):
         graph.op(op, graph.ops[-1].outputs[0])
-    monkeypatch.setitem(unary._FUNCTIONS, "SIN", "cosine")
+    monkeypatch.setitem(unary._FUNCTIONS, "SIN", Function.COSINE)
     assert "diverges is SIN (node 2)" in command("verify", saved(graph), code=1)
 
 

@@ -10,7 +10,7 @@ from support.models import single
 from support.processes import python
 from support.running import assert_close, delegated, invoke, reference, run
 from tflite_gl.gl import enums
-from tflite_gl.kernels.shader import Shader
+from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.runtime.plan import Plan
 
 

@@ -5,8 +5,8 @@ from support.gl import device
 from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
 from tflite_gl.gl.program import Program
+from tflite_gl.kernels.codegen.shader import header
 from tflite_gl.kernels.formats import texture_format
-from tflite_gl.kernels.shader import header
 
 FLOATS = texture_format("float32")
 FILL = """layout(local_size_x = 1) in;

@@ -10,8 +10,8 @@ from support.gl import spy
 from support.models import VALID, Graph, const, result, single
 from support.running import assert_close, check, delegated, refusal, run
 from tflite_gl import GLDelegate
+from tflite_gl.compiler import schedule
 from tflite_gl.kernels.target import DEFAULT_TUNING, Limits
-from tflite_gl.runtime import schedule
 
 MILLION = 1_050_000
 

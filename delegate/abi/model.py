@@ -1,0 +1,68 @@
+"""A subgraph's tensors and nodes, as plain data."""
+
+from dataclasses import dataclass
+from types import SimpleNamespace
+
+from tflite_gl.kernels.logical.tensor import Array, DType, Shape
+
+OMITTED = -1
+"""Stands for an optional tensor in a node's inputs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """real = scale * (stored - zero point). Both arrays broadcast against the tensor."""
+
+    scales: Array
+    zero_points: Array
+
+    @property
+    def per_tensor(self) -> bool:
+        return self.scales.size == 1
+
+
+@dataclass(frozen=True, eq=False)
+class TensorInfo:
+    index: int
+    name: str
+    type_name: str
+    dtype: DType | None
+    """How it is held, if it can be: constants of under 8 bits as int8, and complex64 as int64."""
+    shape: Shape
+    free_axes: tuple[int, ...] = ()
+    """The axes whose size the model leaves open."""
+    quantization: Quantization | None = None
+    data: Array | None = None
+    is_variable: bool = False
+    defect: str = ""
+    """Why the tensor cannot be used, if the model describes it wrongly."""
+
+    def __str__(self) -> str:
+        return f"tensor {self.index} {self.name[:80]!r}"
+
+
+@dataclass(frozen=True, eq=False)
+class NodeInfo:
+    index: int
+    op: str
+    """The builtin's name, or a custom op's own."""
+    version: int
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    intermediates: tuple[int, ...]
+    options: SimpleNamespace | None
+    custom_options: bytes = b""
+
+    def __str__(self) -> str:
+        return f"{self.op} (node {self.index})"
+
+
+def is_well_ordered(nodes: list[NodeInfo]) -> bool:
+    """Whether each tensor has one writer, which comes before all of its readers."""
+    used = {OMITTED}
+    for node in nodes:
+        used.update(node.inputs)
+        if used.intersection(node.outputs) or len(set(node.outputs)) < len(node.outputs):
+            return False
+        used.update(node.outputs)
+    return True

@@ -1,0 +1,23 @@
+"""How large a fused expression may grow."""
+
+from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, terms
+
+# A reduction has two expressions, and OpenGL ES guarantees 16 samplers.
+_MOST_TENSORS = 8
+# These two keep compile times short.
+_MOST_FETCHES, _MOST_TERMS = 12, 96
+
+
+def is_affordable(expression: Expression) -> bool:
+    parts = terms(expression)
+    fetches = [
+        term
+        for term in parts
+        if isinstance(term, Lookup) or (isinstance(term, Read) and not term.is_scalar)
+    ]
+    tensors = {term.tensor for term in fetches}
+    return (
+        len(tensors) <= _MOST_TENSORS
+        and len(fetches) <= _MOST_FETCHES
+        and len(parts) <= _MOST_TERMS
+    )

@@ -1,0 +1,43 @@
+"""Folds a spatial PAD into the window of the convolution that reads it."""
+
+from dataclasses import replace
+
+from tflite_gl.graph.nodes import Graph
+from tflite_gl.kernels.logical.expression import Read
+from tflite_gl.kernels.logical.tensor import Shape, Tensor
+from tflite_gl.kernels.logical.views import strides_of
+from tflite_gl.kernels.ops.convolution import Convolution
+from tflite_gl.kernels.ops.depthwise import Depthwise
+
+
+def fold_padding(graph: Graph) -> None:
+    producers = {step.output: step for step in graph.steps}
+    for step in graph.steps:
+        operation = step.operation
+        if not isinstance(operation, Convolution | Depthwise) or operation.source not in producers:
+            continue
+        producer, window = producers[operation.source], operation.window
+        read = producer.copied
+        if read is None or read.fill != operation.zero_point:
+            continue
+        if before := _spatial_padding(read, producer.output, len(window.size)):
+            padding = tuple(a + b for a, b in zip(window.padding, before, strict=True))
+            window = replace(window, padding=padding)
+            step.operation = replace(operation, source=read.tensor, window=window)
+            step.absorb_sources(producer)
+
+
+def _spatial_padding(read: Read, padded: Tensor, spatial_rank: int) -> Shape | None:
+    """The amounts before each spatial axis, if the read only puts a border around those."""
+    if len(read.views) != 1:
+        return None
+    (axes, offset), source = read.views[0], read.tensor.shape
+    spatial = range(1, spatial_rank + 1)
+    is_border = (
+        tuple(axis.size for axis in axes) == padded.shape
+        and tuple(axis.high - axis.low for axis in axes) == source
+        and [axis.stride for axis in axes] == strides_of(source)
+        and offset == -sum(axis.low * axis.stride for axis in axes)
+        and not any(axis.padded for number, axis in enumerate(axes) if number not in spatial)
+    )
+    return tuple(axes[number].low for number in spatial) if is_border else None

@@ -1,0 +1,1 @@
+"""Routes a node to its visitor, and gives the visitor its view of that node."""

@@ -1,0 +1,136 @@
+"""What a visitor sees: its node, in the scope of the graph that is being built."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from types import SimpleNamespace
+
+from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
+from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.graph.value import CapacityError, GraphBuilder, Value
+from tflite_gl.kernels.logical.tensor import INT32, INT64, Array, DType, Tensor
+
+_INDEX_TYPES: dict[int, DType] = {2: INT32, 4: INT64}  # by TfLiteType
+
+
+@dataclass
+class Scope:
+    """The model's tensors as values of one graph."""
+
+    builder: GraphBuilder
+    tensor: Callable[[int], TensorInfo]
+    feed: Callable[[TensorInfo], Value]
+    """Gives the value of a tensor that no node of this graph computes."""
+    variables: Mapping[int, Tensor | str]
+    """For each handle, its resource variable, or why that stays on the CPU."""
+    values: dict[int, Value] = field(default_factory=dict)
+    updated: list[int] = field(default_factory=list)
+    """The tensors that a node changed in place."""
+    read_first: list[Tensor] = field(default_factory=list)
+    """The resource variables that must have a value before this graph runs."""
+    assigned: dict[Tensor, Value] = field(default_factory=dict)
+
+    def value(self, index: int) -> Value:
+        if index not in self.values:
+            info = _usable(self.tensor(index))
+            try:
+                value = self.feed(info) if info.data is None else self.builder.constant(info.data)
+            except CapacityError as error:
+                raise UnsupportedError(f"{info} is too large: {error}") from None
+            self.define(info, value)
+        return self.values[index]
+
+    def define(self, info: TensorInfo, value: Value) -> None:
+        self.values[info.index] = Value(self.builder, value.tensor, info.quantization)
+
+
+def _usable(info: TensorInfo) -> TensorInfo:
+    require(not info.defect, f"{info} is malformed: {info.defect}")
+    require(info.dtype is not None, f"type {info.type_name} is not supported")
+    return info
+
+
+class Node:
+    def __init__(self, info: NodeInfo, scope: Scope) -> None:
+        self.info, self.scope = info, scope
+        self.op, self.builder = info.op, scope.builder
+        self.outputs = [scope.tensor(index) for index in info.outputs]
+
+    @property
+    def options(self) -> SimpleNamespace:
+        if self.info.options is None:
+            raise UnsupportedError("its options are missing")
+        return self.info.options
+
+    @property
+    def output(self) -> TensorInfo:
+        """The first output as the model declares it. Its shape may be out of date."""
+        require(self.outputs, "it has no output")
+        return _usable(self.outputs[0])
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [self.input(position) for position in range(len(self.info.inputs))]
+
+    def has_input(self, position: int) -> bool:
+        return position < len(self.info.inputs) and self.info.inputs[position] != OMITTED
+
+    def input_info(self, position: int) -> TensorInfo:
+        require(self.has_input(position), f"input {position} is missing")
+        return self.scope.tensor(self.info.inputs[position])
+
+    def input(self, position: int) -> Value:
+        return self.scope.value(self.input_info(position).index)
+
+    def optional(self, position: int) -> Value | None:
+        return self.input(position) if self.has_input(position) else None
+
+    def operands(self) -> list[Value]:
+        """All inputs, which must be of one type."""
+        values = self.inputs
+        require(len({value.dtype for value in values}) == 1, "its inputs differ in type")
+        return values
+
+    def known(self, position: int, what: str) -> Array:
+        """An integer input that the result's shape depends on, and that must be known by now."""
+        data = self.input(position).data
+        if data is None:
+            raise UnsupportedError(f"its {what} is only known at run time")
+        require(data.dtype.kind in "iu", f"its {what} is not of an integer type")
+        return data
+
+    def integers(self, position: int, what: str) -> list[int]:
+        return [int(number) for number in self.known(position, what).flat]
+
+    def integer(self, position: int, what: str) -> int:
+        numbers = self.integers(position, what)
+        require(len(numbers) == 1, f"its {what} is not one number")
+        return numbers[0]
+
+    def index_type(self) -> DType:
+        """For ops whose options name their output's type, which overrides the declared one."""
+        dtype = _INDEX_TYPES.get(self.options.output_type)
+        if dtype is None:
+            raise UnsupportedError("its output is not int32 or int64")
+        return dtype
+
+    def update(self, position: int, value: Value) -> None:
+        """Changes an input in place, as recurrent ops do with their state."""
+        info = self.input_info(position)
+        require(info.data is None, "its state is a constant")
+        self.scope.define(info, value.reshape(*self.input(position).shape))
+        self.scope.updated.append(info.index)
+
+    def finish(self, results: Sequence[Value]) -> None:
+        declared = [info for info in self.outputs if self.op != "VAR_HANDLE"]
+        require(len(results) == len(declared), f"it has {len(declared)} outputs")
+        for info, value in zip(declared, results, strict=True):
+            matches = _usable(info).dtype == value.dtype
+            require(matches, f"its output is {info.type_name}, where {value.dtype} is expected")
+            require(info.data is None, "its output is a constant")
+        for info, value in zip(declared, results, strict=True):
+            self.scope.define(info, value)
+
+
+def resolve_axis(axis: int, rank: int) -> int:
+    require(-rank <= axis < rank, f"axis {axis} is out of range for rank {rank}")
+    return axis % rank

@@ -1,0 +1,93 @@
+"""The table of visitors, and `visit_node`, which routes a node through it."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tflite_gl.abi.model import OMITTED, NodeInfo
+from tflite_gl.dispatcher.node import Node, Scope
+from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.graph.value import CapacityError, Value
+
+# These steer the interpreter or end a model with data-dependent work. They stay on the host by
+# design, and the subgraphs that they call are delegated like any other.
+HOST_OPS = frozenset(
+    ("WHILE", "IF", "CALL_ONCE", "STABLEHLO_COMPOSITE", "TFLite_Detection_PostProcess")
+)
+
+FLOAT = "float32"
+FLOATS = "float32 float16"
+QUANTIZED = "int8 uint8 int16"
+ANY_TYPE = "float32 float16 int8 uint8 int16 uint16 int32 uint32 int64 bool"
+COMPLEX = "complex64"
+MANY = sys.maxsize
+
+Visit = Callable[[Node], Value | Sequence[Value]]
+V = TypeVar("V", bound=Visit)
+
+
+@dataclass(frozen=True)
+class Visitor:
+    visit: Visit
+    types: tuple[str, ...]
+    typed_input: int | None
+    inputs: range
+    max_version: int
+    limits: str
+
+
+VISITORS: dict[str, Visitor] = {}
+
+
+def visits(
+    ops: str,
+    types: str,
+    *,
+    inputs: int | tuple[int, int] = 1,
+    typed_input: int | None = 0,
+    max_version: int = 1,
+    limits: str = "",
+) -> Callable[[V], V]:
+    """Registers a visitor, which returns its node's outputs. docs/operators.md is made from this.
+
+    `types` are those of the input at `typed_input`, or with None those of the first output.
+    `inputs` is their number, or the least and the most.
+    """
+    least, most = (inputs, inputs) if isinstance(inputs, int) else inputs
+
+    def register(visit: V) -> V:
+        for op in ops.split():
+            counts = range(least, most + 1)
+            names = tuple(types.split())
+            VISITORS[op] = Visitor(visit, names, typed_input, counts, max_version, limits)
+        return visit
+
+    return register
+
+
+def visit_node(info: NodeInfo, scope: Scope) -> None:
+    """Adds a node to the scope's graph, or raises UnsupportedError."""
+    visitor = VISITORS.get(info.op)
+    if visitor is None:
+        raise UnsupportedError("there is no GPU kernel for this operator")
+    require(info.version <= visitor.max_version, f"version {info.version} is not supported")
+    require(len(info.inputs) in visitor.inputs, f"it has {len(info.inputs)} inputs")
+    node = Node(info, scope)
+    held = (scope.tensor(index) for index in (*info.inputs, *info.outputs) if index != OMITTED)
+    if any(tensor.type_name == COMPLEX for tensor in held):
+        require(COMPLEX in visitor.types, f"type {COMPLEX} is not supported")
+        require(node.output.type_name == node.input_info(0).type_name, "its types do not fit")
+    elif visitor.types:
+        typed = node.output if visitor.typed_input is None else node.input_info(visitor.typed_input)
+        name = typed.type_name if typed.dtype is None else typed.dtype.name
+        require(name in visitor.types, f"type {name} is not supported")
+    scope.builder.source = str(info)
+    try:
+        results = visitor.visit(node)
+    except CapacityError as error:
+        subject = node.outputs[0] if node.outputs else "its input"
+        raise UnsupportedError(f"{subject} is too large: {error}") from None
+    except (ArithmeticError, IndexError, ValueError) as error:
+        raise UnsupportedError(f"its tensors or options make no sense ({error})") from error
+    node.finish([results] if isinstance(results, Value) else results)

@@ -1,0 +1,26 @@
+"""Conversions that C leaves open, as TFLite makes them."""
+
+import numpy as np
+
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import FLOAT16, FLOAT32, INT32, DType
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    """Floats saturate an integer type, and a NaN counts as too large."""
+    if x.dtype.kind != "f" or dtype.kind not in "iu":
+        return x.astype(dtype)
+    x, limits = x.astype(FLOAT32), np.iinfo(dtype)
+    beyond = np.float32(limits.max + 1)
+    within = x.clip(limits.min, np.nextafter(beyond, np.float32(0))).astype(dtype)
+    return (x < beyond).choose(within, limits.max)
+
+
+def to_bits(x: Value) -> Value:
+    """A float's bits as int32. Other values are their own bits."""
+    if x.dtype.kind != "f":
+        return x
+    return x.apply(
+        Function.HALF_TO_BITS if x.dtype == FLOAT16 else Function.FLOAT_TO_BITS, dtype=INT32
+    )

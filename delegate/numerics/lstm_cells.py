@@ -1,0 +1,233 @@
+"""One step of a full LSTM, in floats and in integers."""
+
+import functools
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from tflite_gl.dispatcher.node import Node
+from tflite_gl.errors import require
+from tflite_gl.graph.algebra import matmul, reduce
+from tflite_gl.graph.movement import concatenate, split, swap_last
+from tflite_gl.graph.value import GraphBuilder, Value
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.tensor import INT8, INT16, INT32, INT64, Array
+from tflite_gl.kernels.target import Target
+from tflite_gl.numerics import fixed_point
+from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.linear import float_weights
+
+INPUT, FORGET, CANDIDATE, OUTPUT = range(4)
+# Where the node's inputs are. The first four are followed by one for each later gate.
+_INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _NORM_WEIGHTS = 1, 5, 12, 20
+_PEEPHOLES = {INPUT: 9, FORGET: 10, OUTPUT: 11}
+_PROJECTION, _PROJECTION_BIAS, OUTPUT_STATE, CELL_STATE = 16, 17, 18, 19
+
+
+class Cell(ABC):
+    """All gates go through one matrix product, side by side on the last axis."""
+
+    def __init__(self, node: Node) -> None:
+        self.node, self.options = node, node.options
+        # Without weights of its own, the input gate is one less the forget gate.
+        self.gates = list(range(INPUT if node.has_input(_INPUT_WEIGHTS) else FORGET, 4))
+        self.normalizes = node.has_input(_NORM_WEIGHTS + FORGET)
+        normalized = [gate for gate in range(4) if node.has_input(_NORM_WEIGHTS + gate)]
+        require(normalized in ([], self.gates), "only some of its gates are normalized")
+        self.units = node.input(_INPUT_WEIGHTS + OUTPUT).shape[0]
+        self.outputs = node.input(_RECURRENT_WEIGHTS + OUTPUT).shape[-1]
+        projection = node.optional(_PROJECTION)
+        fits = self.outputs == self.units if projection is None else projection.rank == 2
+        require(fits, "its output does not fit its cell")
+
+    @abstractmethod
+    def from_input(self, sequence: Value) -> Value: ...
+
+    @abstractmethod
+    def step(self, share: Value, hidden: Value, state: Value) -> tuple[Value, Value]: ...
+
+    def each(self, first: int) -> list[Value]:
+        values = [self.node.input(first + gate) for gate in self.gates]
+        require(all(v.shape[:1] == (self.units,) for v in values), "its gates differ in size")
+        return values
+
+    def vector(self, position: int) -> Value:
+        value = self.node.input(position)
+        require(value.shape == (self.units,), "its gates differ in size")
+        return value
+
+    def peephole(self, gate: int) -> Value | None:
+        has_one = gate in _PEEPHOLES and self.node.has_input(_PEEPHOLES[gate])
+        return self.vector(_PEEPHOLES[gate]) if has_one else None
+
+    def apart(self, gates: Value) -> dict[int, Value]:
+        pieces = split(gates, 1, [self.units] * len(self.gates))
+        return dict(zip(self.gates, pieces, strict=True))
+
+
+class FloatCell(Cell):
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        # For this, TFLite's kernel reads a buffer that it never wrote.
+        require(self.options.activation != q.NO_ACTIVATION, "it has no activation")
+        recurrent = [float_weights(weights) for weights in self.each(_RECURRENT_WEIGHTS)]
+        self._recurrent = concatenate(recurrent, 0)
+        if self._recurrent.rank == 2:
+            self._recurrent = swap_last(self._recurrent)
+        projection = node.optional(_PROJECTION)
+        self._projection = None if projection is None else swap_last(float_weights(projection))
+
+    def from_input(self, sequence: Value) -> Value:
+        weights = concatenate([float_weights(w) for w in self.each(_INPUT_WEIGHTS)], 0)
+        shares = matmul(sequence, swap_last(weights))
+        return shares if self.normalizes else shares + concatenate(self.each(_BIASES), 0)
+
+    def step(self, share: Value, hidden: Value, state: Value) -> tuple[Value, Value]:
+        if self._recurrent.rank == 1:
+            recalled = concatenate([hidden] * len(self.gates), 1) * self._recurrent
+        else:
+            recalled = matmul(hidden, self._recurrent)
+        sums = self.apart(recalled + share)
+        keep = self._gate(FORGET, sums, state)
+        admit = self._gate(INPUT, sums, state) if INPUT in sums else 1 - keep
+        state = keep * state + admit * self._gate(CANDIDATE, sums, state)
+        state = _clip_to(state, self.options.cell_clip)
+        hidden = self._gate(OUTPUT, sums, state) * self._squash(state)
+        if self._projection is None:
+            return hidden, state
+        hidden, bias = matmul(hidden, self._projection), self.node.optional(_PROJECTION_BIAS)
+        return _clip_to(hidden if bias is None else hidden + bias, self.options.proj_clip), state
+
+    def _gate(self, gate: int, sums: dict[int, Value], state: Value) -> Value:
+        x = sums[gate]
+        if (peephole := self.peephole(gate)) is not None:
+            x = x + state * float_weights(peephole)
+        if self.normalizes:
+            centred = x - reduce(x, "add", [1]) / self.units
+            variance = reduce(centred * centred, "add", [1]) / self.units
+            x = centred * (variance + 1e-8).apply(Function.INVERSE_ROOT)
+            x = x * self.vector(_NORM_WEIGHTS + gate) + self.vector(_BIASES + gate)
+        return self._squash(x) if gate == CANDIDATE else x.apply(Function.LOGISTIC)
+
+    def _squash(self, x: Value) -> Value:
+        functions = {q.TANH: Function.HYPERBOLIC_TANGENT, q.SIGMOID: Function.LOGISTIC}
+        activation = self.options.activation
+        if activation in functions:
+            return x.apply(functions[activation])
+        return x.clip(*q.activation_range(activation))
+
+
+def _clip_to(x: Value, limit: float) -> Value:
+    return x.clip(-limit, limit) if limit > 0 else x
+
+
+class IntegerCell(Cell):
+    """8-bit inputs, weights and outputs; a 16-bit state and gates. Steps compute in int32."""
+
+    def __init__(self, node: Node) -> None:
+        super().__init__(node)
+        require(len(node.info.intermediates) == 5, "it is not an LSTM with 16-bit gates")
+        *gates, self._product = (node.scope.tensor(index) for index in node.info.intermediates)
+        state, self._hidden = node.input(CELL_STATE), node.input(OUTPUT_STATE)
+        require((state.dtype, self._hidden.dtype) == (INT16, INT8), "its state has the wrong types")
+        self._state_scale = q.affine(state).scale
+        self._state_power = round(math.log2(self._state_scale))
+        require(-15 <= self._state_power <= -9, "its state's scale is out of range")
+        fixed = np.float32(2**-12)
+        self._gate_scales = {
+            gate: q.affine(gates[gate]).scale if self.normalizes else fixed for gate in self.gates
+        }
+        self._recurrent = self._weights(_RECURRENT_WEIGHTS, self._hidden)
+        self._logistic = node.builder.constant(_table(node.builder.target, None))
+        self._tanh = node.builder.constant(_table(node.builder.target, 3))
+        self._state_tanh = node.builder.constant(
+            _table(node.builder.target, 15 + self._state_power)
+        )
+
+    def _weights(self, first: int, x: Value) -> tuple[Value, Array]:
+        """The gates' weights as one matrix, and the factor from each sum to its gate's scale."""
+        weights = self.each(first)
+        require(all(w.dtype == INT8 and w.rank == 2 for w in weights), "its weights are not int8")
+        factors = [
+            q.affine(matrix).scale * q.affine(x).scale / self._gate_scales[gate]
+            for gate, matrix in zip(self.gates, weights, strict=True)
+        ]
+        return swap_last(concatenate(weights, 0)), np.repeat(factors, self.units)
+
+    def from_input(self, sequence: Value) -> Value:
+        x = self.node.input(0)
+        weights, factors = self._weights(_INPUT_WEIGHTS, x)
+        sums = matmul(sequence, weights, q.affine(x).zero_point)
+        if not self.normalizes:
+            sums = sums + concatenate([bias.astype(INT32) for bias in self.each(_BIASES)], 0)
+        return _in_16_bits(q.rescale(sums, factors))
+
+    def step(self, share: Value, hidden: Value, state: Value) -> tuple[Value, Value]:
+        (weights, factors), state = self._recurrent, state.astype(INT32)
+        recalled = q.rescale(matmul(hidden, weights, q.affine(self._hidden).zero_point), factors)
+        sums = self.apart(_in_16_bits(recalled + share))
+        keep = self._gate(FORGET, sums, state)
+        admit = self._gate(INPUT, sums, state) if INPUT in sums else 32767 - keep
+        candidate = self._gate(CANDIDATE, sums, state)
+        admitted = fixed_point.rounding_shift(admit * candidate, 30 + self._state_power)
+        state = _in_16_bits(fixed_point.rounding_shift(keep * state, 15) + admitted)
+        state = _clip_to(state, int(min(self.options.cell_clip / self._state_scale, 32767)))
+        state = state.astype(INT16)
+        shown = self._gate(OUTPUT, sums, state.astype(INT32)) * q.translate(state, self._state_tanh)
+        return self._project(shown), state
+
+    def _gate(self, gate: int, sums: dict[int, Value], state: Value) -> Value:
+        x = sums[gate]
+        if (peephole := self.peephole(gate)) is not None:
+            factor = np.float32(2.0**self._state_power) * q.affine(peephole).scale
+            seen = q.rescale(state * peephole.astype(INT32), factor / self._gate_scales[gate])
+            x = _in_16_bits(x + seen)
+        if self.normalizes:
+            x = self._normalize(x, self.vector(_NORM_WEIGHTS + gate), self.vector(_BIASES + gate))
+        return q.translate(x.astype(INT16), self._tanh if gate == CANDIDATE else self._logistic)
+
+    def _normalize(self, x: Value, weights: Value, bias: Value) -> Value:
+        scale = q.affine(weights).scale
+        mean = reduce(x, "add", [1]).astype(INT64) * 1024 / self.units
+        squares = reduce((x * x).astype(INT64), "add", [1])
+        variance = ((squares * (2**20 // self.units) - mean * mean) / 2**20).astype(INT32)
+        variance = (variance < 1).choose(max(int(10000 * scale), 1), variance)
+        normal = (x * 1024 - mean.astype(INT32)).apply(
+            Function.RESCALE, *fixed_point.inverse_root(variance)
+        )
+        weighted = normal * weights.astype(INT32) + bias.astype(INT32)
+        return _in_16_bits(q.rescale(fixed_point.rounding_shift(weighted, 10), float(scale) * 4096))
+
+    def _project(self, shown: Value) -> Value:
+        quantization = q.quantization_of(self._product)
+        scale, zero_point = np.float32(quantization.scales), int(quantization.zero_points)
+        steps = q.rescale(shown, np.float32(2.0**-30 / float(scale)))
+        weights, bias = self.node.optional(_PROJECTION), self.node.optional(_PROJECTION_BIAS)
+        if weights is None:
+            return (steps + zero_point).clip(-128, 127).astype(INT8)
+        # TFLite takes the zero point off here, where it adds it above, and then once more.
+        product = (steps - zero_point).clip(-128, 127).astype(INT8)
+        require(weights.dtype == INT8, "its weights are not int8")
+        sums = matmul(product, swap_last(weights), -zero_point)
+        output_scale, output_zero = q.affine(self._hidden)
+        factor = q.affine(weights).scale * scale / output_scale
+        stored = (
+            q.rescale(sums if bias is None else sums + bias.astype(INT32), factor) + output_zero
+        )
+        limit = int(min(self.options.proj_clip / q.affine(self.node.output).scale, 127))
+        return _clip_to(stored.clip(-128, 127), limit).astype(INT8)
+
+
+def _in_16_bits(x: Value) -> Value:
+    return x.clip(-32768, 32767)
+
+
+@functools.lru_cache(maxsize=16)
+def _table(target: Target, integer_bits: int | None) -> Array:
+    """For every int16, its tanh with so many integer bits, or with None its logistic."""
+    x = GraphBuilder(target).constant(np.arange(-32768, 32768), INT32)
+    table = (
+        fixed_point.logistic16(x) if integer_bits is None else fixed_point.tanh16(x, integer_bits)
+    )
+    return np.asarray(table.data)

@@ -1,0 +1,25 @@
+"""TFLite's SAME and VALID padding, as a window."""
+
+from tflite_gl.errors import require
+from tflite_gl.kernels.logical.tensor import Shape, ceil_div
+from tflite_gl.kernels.logical.window import Window
+
+SAME, VALID = 1, 2
+_LARGEST_REACH = 2**24
+
+
+def sliding_window(
+    padding: int, source: Shape, size: Shape, stride: Shape, dilation: Shape | None = None
+) -> Window:
+    dilation = dilation or (1,) * len(size)
+    require(padding in (SAME, VALID), "its padding is neither SAME nor VALID")
+    require(min(*size, *stride, *dilation) > 0, "a size, stride or dilation is not positive")
+    outputs, before = [], []
+    for length, taps, step, gap in zip(source, size, stride, dilation, strict=True):
+        reach = (taps - 1) * gap + 1
+        require(max(reach, step, gap) < _LARGEST_REACH, "its window is too large")
+        count = ceil_div(length if padding == SAME else length - reach + 1, step)
+        require(count >= 0, f"its window is larger than its input of size {list(source)}")
+        outputs.append(count)
+        before.append(max((count - 1) * step + reach - length, 0) // 2)
+    return Window(size, stride, dilation, tuple(before), tuple(outputs))

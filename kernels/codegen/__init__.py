@@ -1,0 +1,1 @@
+"""From a template, its tensors and its expressions to GLSL and dispatches."""

@@ -1,0 +1,95 @@
+"""Strided views: the one index map behind transposes, slices, pads, tiles and broadcasts."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tflite_gl.kernels.logical.tensor import Array
+
+
+class Axis(NamedTuple):
+    """Coordinates outside [low, high) are padding."""
+
+    size: int
+    stride: int
+    low: int
+    high: int
+
+    @property
+    def padded(self) -> bool:
+        return self.low > 0 or self.high < self.size
+
+
+class View(NamedTuple):
+    """Splits a flat index into coordinates, and sums their strides into another flat index."""
+
+    axes: tuple[Axis, ...]
+    offset: int = 0
+
+    @property
+    def padded(self) -> bool:
+        return any(axis.padded for axis in self.axes)
+
+    @property
+    def size(self) -> int:
+        return math.prod(axis.size for axis in self.axes)
+
+    def simplified(self) -> "View":
+        """The same map with the fewest axes."""
+        axes: list[Axis] = []
+        for axis in self.axes:
+            if axis.size == 1 and not axis.padded:
+                continue
+            if axes and not axis.padded and axes[-1].stride == axis.stride * axis.size:
+                outer, n = axes.pop(), axis.size
+                axes.append(Axis(outer.size * n, axis.stride, outer.low * n, outer.high * n))
+            else:
+                axes.append(axis)
+        return View(tuple(axes), self.offset)
+
+    def is_identity(self, source_size: int) -> bool:
+        return self.simplified() == strided([source_size], [1]).simplified()
+
+    def in_units(self, unit: int) -> "View | None":
+        """The same map over whole runs of `unit` elements, if it never breaks such a run."""
+        view = self.simplified()
+        if unit == 1:
+            return view
+        if not view.axes or view.axes[-1].stride != 1:
+            return None
+        *outer, last = view.axes
+        numbers = (view.offset, last.size, last.low, last.high, *(axis.stride for axis in outer))
+        if any(number % unit for number in numbers):
+            return None
+        axes = [axis._replace(stride=axis.stride // unit) for axis in outer]
+        axes.append(Axis(last.size // unit, 1, last.low // unit, last.high // unit))
+        return View(tuple(axes), view.offset // unit).simplified()
+
+    def apply(self, flat: Array, fill: float) -> Array:
+        """What the view shows of a flat array, flat again."""
+        axes, offset = self.simplified()
+        inside = [max(axis.high - axis.low, 0) for axis in axes]
+        shape = [axis.size for axis in axes]
+        if 0 in inside:
+            return np.full(self.size, fill, flat.dtype)
+        start = offset + sum(axis.low * axis.stride for axis in axes)
+        strides = [axis.stride * flat.itemsize for axis in axes]
+        # Unlike as_strided, this constructor checks that the view stays inside the buffer.
+        buffer = np.ascontiguousarray(flat)
+        shown: Array = np.ndarray(inside, flat.dtype, buffer, start * flat.itemsize, strides)
+        if not self.padded:
+            return shown.reshape(-1)
+        result = np.full(shape, fill, flat.dtype)
+        result[tuple(slice(axis.low, axis.high) for axis in axes)] = shown
+        return result.reshape(-1)
+
+
+def strided(sizes: Sequence[int], strides: Sequence[int], offset: int = 0) -> View:
+    """A view without padding."""
+    return View(tuple(Axis(n, step, 0, n) for n, step in zip(sizes, strides, strict=True)), offset)
+
+
+def strides_of(shape: Sequence[int]) -> list[int]:
+    return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]

@@ -1,0 +1,39 @@
+"""The geometry that convolutions and pools share."""
+
+import math
+from dataclasses import dataclass
+
+from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
+from tflite_gl.kernels.logical.tensor import Shape
+
+
+@dataclass(frozen=True)
+class Window:
+    """A window that slides over the axes between a tensor's first and its channels."""
+
+    size: Shape
+    stride: Shape
+    dilation: Shape
+    padding: Shape
+    """Before each axis. What follows an axis is whatever the output's size calls for."""
+    output_size: Shape
+
+    @property
+    def taps(self) -> int:
+        return math.prod(self.size)
+
+    def is_pointwise(self, source_size: Shape) -> bool:
+        """Whether each output pixel sees just the source pixel at its own position."""
+        unmoved = not any(self.padding) and all(stride == 1 for stride in self.stride)
+        return self.taps == 1 and unmoved and self.output_size == source_size
+
+    def parameters(self, source_size: Shape) -> dict[str, Parameter]:
+        """What window.glsl reads."""
+        return {
+            "source_size": source_size,
+            "stride": self.stride,
+            "dilation": self.dilation,
+            "padding": self.padding,
+            **{f"output_size{axis}": Divisor(n) for axis, n in enumerate(self.output_size)},
+            **{f"window_size{axis}": Divisor(n) for axis, n in enumerate(self.size)},
+        }

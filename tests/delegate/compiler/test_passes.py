@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+from hypothesis import given
+
+from support.data import convolution, small_network, tensor, values, weights_for, wide_network
+from support.graphs import random_graphs
+from support.models import SAME, VALID, Graph, const
+from support.running import assert_close, check, delegated, dispatches, plans, run
+from tflite_gl import GLDelegate
+from tflite_gl.compiler import passes
+
+
+def with_and_without_passes(graph):
+    optimized = run(delegated(graph), graph.feeds)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(passes, "PASSES", ())
+        return optimized, run(delegated(graph), graph.feeds)
+
+
+@given(random_graphs())
+def test_passes_on_and_off_agree(graph):
+    assert_close(*with_and_without_passes(graph))
+
+
+def test_passes_on_and_off_agree_exactly_in_integers():
+    assert_close(*with_and_without_passes(small_network(dtype="int8")))
+
+
+def kernels(graph):
+    return [dispatch.shader.kernel for dispatch in dispatches(graph)]
+
+
+def scalar(number):
+    return const(number, np.float32)
+
+
+def test_a_pad_a_residual_add_and_prelu_join_their_convolution():
+    graph, x = Graph(), tensor((1, 6, 6, 8))
+    padded = graph.op("PAD", x, [[0, 0], [1, 1], [2, 0], [0, 0]])
+    filters = weights_for(x, (8, 3, 3, 8))
+    y = graph.op("CONV_2D", padded, *filters, padding=VALID, strideW=1, strideH=1)
+    graph.op("PRELU", graph.op("ADD", y, x), const(values((8,))))
+    assert kernels(graph) == ["convolution"]
+
+
+def test_reshapes_that_move_nothing_are_free():
+    graph = Graph()
+    graph.op("RESHAPE", graph.op("RESHAPE", tensor((2, 3, 8)), [12, 4]), [4, 12])
+    assert kernels(graph) == []
+
+
+def test_neighbouring_index_maps_compose():
+    graph = Graph()
+    x = graph.op("TRANSPOSE", tensor((2, 3, 5, 8)), [0, 3, 1, 2])
+    graph.op("REVERSE_V2", graph.op("SLICE", x, [0, 1, 0, 1], [2, 6, 3, 4]), [1])
+    assert kernels(graph) == ["elementwise"]
+
+
+def test_a_decomposed_gelu_joins_its_matrix_product():
+    graph, x = Graph(), tensor((5, 8))
+    x = graph.op("FULLY_CONNECTED", x, *weights_for(x, (12, 8)))
+    cubic = graph.op("MUL", graph.op("POW", x, scalar(3)), scalar(0.044715))
+    inner = graph.op("TANH", graph.op("MUL", graph.op("ADD", x, cubic), scalar(0.79788)))
+    graph.op("MUL", graph.op("MUL", x, scalar(0.5)), graph.op("ADD", inner, scalar(1)))
+    assert kernels(graph) == ["convolution"]
+
+
+def test_a_decomposed_layer_norm_is_two_reductions_and_a_map():
+    graph, x = Graph(), tensor((2, 5, 16))
+    mean = graph.op("MEAN", x, [2], keepDims=True)
+    variance = graph.op("MEAN", graph.op("SQUARED_DIFFERENCE", x, mean), [2], keepDims=True)
+    inverse = graph.op("RSQRT", graph.op("ADD", variance, scalar(1e-5)))
+    gain = graph.op("MUL", inverse, const(values((16,))))
+    shift = graph.op("SUB", const(values((16,), seed=1)), graph.op("MUL", mean, gain))
+    graph.op("ADD", graph.op("MUL", x, gain), shift)
+    assert kernels(graph) == ["reduce", "reduce", "elementwise"]
+
+
+@pytest.mark.parametrize("padding", [SAME, VALID])
+def test_a_wide_convolution_uses_winograd(padding):
+    assert {"winograd_in", "winograd_out"} <= set(kernels(wide_network(padding)))
+
+
+def deep_chain(layers):
+    graph, x = Graph(), tensor((1, 64, 64, 16))
+    for layer in range(layers):
+        x = convolution(graph, x, 16, 16, size=1, activation=1, seed=layer)
+    return graph
+
+
+def plan_of(graph, **options):
+    delegate = GLDelegate(strict=True, **options)
+    interpreter = delegated(graph, delegate)
+    interpreter.allocate_tensors()
+    return plans(delegate)[0]
+
+
+def test_textures_are_reused_and_programs_shared():
+    plan = plan_of(deep_chain(12))
+    peak = 2 * 64 * 64 * 16 * 4
+    assert peak <= plan.activation_bytes <= 1.25 * peak
+    assert len(plan.dispatches) == 12
+    assert len({dispatch.shader for dispatch in plan.dispatches}) == 1
+
+
+def test_fp16_stores_activations_and_weights_in_halves():
+    plan = plan_of(deep_chain(3), precision="fp16")
+    middle = dict(plan.dispatches[1].shader.holes)
+    formats = {accessor.name: accessor.format for accessor in (*middle["inputs"], middle["output"])}
+    assert [formats[name] for name in ("source", "weights", "output")] == ["rgba16f"] * 3
+    check(small_network(), tolerance=2e-3, precision="fp16")
