@@ -29,3 +29,20 @@ def display():
 
     with xvfb() as name:
         yield {"DISPLAY": name}
+
+
+@pytest.fixture(autouse=True)
+def visitor_bugs(monkeypatch):
+    """A visitor's bug only sends a user's node to the CPU, but it fails any test that meets it."""
+    from tflite_gl.visitors import VisitorError
+
+    causes, describe = [], VisitorError.__init__
+
+    def record(error, cause):
+        causes.append(cause)
+        describe(error, cause)
+
+    monkeypatch.setattr(VisitorError, "__init__", record)
+    yield causes
+    if causes:
+        raise causes[0]

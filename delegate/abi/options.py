@@ -1,73 +1,345 @@
-"""The option structs of tflite/core/c/builtin_op_data.h.
+"""The option structs of tflite/core/c/builtin_op_data.h, as records."""
 
-Each lists only fields that tflite-runtime 2.14, the oldest supported runtime, already has. So no
-read goes past the end of a struct, whichever runtime allocated it.
-"""
-
-import ctypes
-import functools
-from types import SimpleNamespace
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-_C_TYPES: dict[str, Any] = {
-    "": ctypes.c_int,
-    "bool": ctypes.c_bool,
-    "float": ctypes.c_float,
-    "text": ctypes.c_char_p,
-    "ints": ctypes.c_int * 8,
-}
-_WINDOW = "padding stride_width stride_height"
-_LSTM = "activation cell_clip:float proj_clip:float"
-_FIELDS = {
-    "CONV_2D": f"{_WINDOW} activation dilation_width dilation_height",
-    "CONV_3D": f"{_WINDOW} stride_depth dilation_width dilation_height dilation_depth activation",
-    "DEPTHWISE_CONV_2D": f"{_WINDOW} depth_multiplier activation dilation_width dilation_height",
-    "TRANSPOSE_CONV": f"{_WINDOW} activation",
-    "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": f"{_WINDOW} filter_width filter_height activation",
-    "FULLY_CONNECTED": "activation weights_format keep_num_dims:bool",
-    "BATCH_MATMUL": "adj_x:bool adj_y:bool",
-    "ADD SUB": "activation pot_scale_int16:bool",
-    "MUL DIV L2_NORMALIZATION": "activation",
-    "SOFTMAX": "beta:float",
-    "LEAKY_RELU": "alpha:float",
-    "GELU": "approximate:bool",
-    "LOCAL_RESPONSE_NORMALIZATION": "radius bias:float alpha:float beta:float",
-    "LSTM": f"{_LSTM} kernel_type",
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": f"{_LSTM} time_major:bool",
-    "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR": "align_corners:bool half_pixel_centers:bool",
-    "CONCATENATION": "axis activation",
-    "RESHAPE": "shape:ints rank",
-    "SQUEEZE": "axes:ints count",
-    "SPACE_TO_DEPTH DEPTH_TO_SPACE": "block_size",
-    "GATHER": "axis batch_dims",
-    "MEAN SUM REDUCE_PROD REDUCE_MAX REDUCE_MIN REDUCE_ANY REDUCE_ALL": "keep_dims:bool",
-    "SPLIT SPLIT_V": "count",
-    "PACK UNPACK": "count axis",
-    "ONE_HOT": "axis",
-    "ARG_MAX ARG_MIN SHAPE": "output_type",
-    "STRIDED_SLICE": "begin_mask end_mask ellipsis_mask new_axis_mask shrink_mask offset:bool",
-    "MIRROR_PAD": "mode",
-    "CUMSUM": "exclusive:bool reverse:bool",
-    "VAR_HANDLE": "container:text shared_name:text",
-}
-_FIELDS_OF_OP = {op: fields for ops, fields in _FIELDS.items() for op in ops.split()}
+from tflite_gl.abi.option_structs import (
+    Bytes,
+    CountedInts,
+    CountedLongs,
+    Floats,
+    HasLateBytes,
+    Long,
+    LongForEachAxis,
+    Options,
+    R,
+    Text,
+    TwoLongsForEachAxis,
+    read_record,
+)
+
+RECORDS: dict[str, type[Options]] = {}
 
 
-@functools.cache
-def _struct(fields: str) -> type[ctypes.Structure]:
-    members = [field.partition(":") for field in fields.split()]
-    typed = [(name, _C_TYPES[kind]) for name, _, kind in members]
-    return type("Options", (ctypes.Structure,), {"_fields_": typed})
+def _options_of(ops: str) -> Callable[[type[R]], type[R]]:
+    def register(record: type[R]) -> type[R]:
+        RECORDS.update(dict.fromkeys(ops.split(), dataclass(frozen=True)(record)))
+        return record
+
+    return register
 
 
-def read_options(op: str, address: int | None) -> SimpleNamespace | None:
+def read_options(op: str, address: int | None) -> Any:
     """A copy of a builtin's options. None where it has some, but the runtime gave it none."""
-    if op not in _FIELDS_OF_OP:
-        return SimpleNamespace()
-    if not address:
-        return None
-    struct = _struct(_FIELDS_OF_OP[op]).from_address(address)
-    values = {name: getattr(struct, name) for name, *_ in struct._fields_}
-    return SimpleNamespace(
-        **{name: tuple(v) if isinstance(v, ctypes.Array) else v for name, v in values.items()}
-    )
+    if op not in RECORDS:
+        return Options()
+    return read_record(RECORDS[op], address) if address else None
+
+
+@_options_of("CONV_2D")
+class ConvolutionOptions(Options):
+    padding: int
+    stride_width: int
+    stride_height: int
+    activation: int
+    dilation_width: int
+    dilation_height: int
+
+
+@_options_of("CONV_3D CONV_3D_TRANSPOSE")
+class Convolution3DOptions(Options):
+    padding: int
+    stride_width: int
+    stride_height: int
+    stride_depth: int
+    dilation_width: int
+    dilation_height: int
+    dilation_depth: int
+    activation: int
+
+
+@_options_of("DEPTHWISE_CONV_2D")
+class DepthwiseOptions(Options):
+    padding: int
+    stride_width: int
+    stride_height: int
+    depth_multiplier: int
+    activation: int
+    dilation_width: int
+    dilation_height: int
+
+
+@_options_of("TRANSPOSE_CONV")
+class TransposedConvolutionOptions(Options):
+    padding: int
+    stride_width: int
+    stride_height: int
+    activation: int
+
+
+@_options_of("AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D")
+class PoolOptions(Options):
+    padding: int
+    stride_width: int
+    stride_height: int
+    filter_width: int
+    filter_height: int
+    activation: int
+
+
+@_options_of("FULLY_CONNECTED")
+class FullyConnectedOptions(Options):
+    activation: int
+    weights_format: int
+    keep_num_dims: bool
+    _quantized_bias_type: int
+    """Holds the next field's place. It has no value in tflite-runtime 2.14."""
+    quant_spec: HasLateBytes
+
+
+@_options_of("BATCH_MATMUL")
+class BatchMatmulOptions(Options):
+    adj_x: bool
+    adj_y: bool
+
+
+@_options_of("ADD SUB")
+class AddOptions(Options):
+    activation: int
+    pot_scale_int16: bool
+
+
+@_options_of("MUL DIV L2_NORMALIZATION RNN")
+class ActivationOptions(Options):
+    activation: int
+
+
+@_options_of("SOFTMAX")
+class SoftmaxOptions(Options):
+    beta: float
+
+
+@_options_of("LEAKY_RELU")
+class LeakyReluOptions(Options):
+    alpha: float
+
+
+@_options_of("GELU")
+class GeluOptions(Options):
+    approximate: bool
+
+
+@_options_of("LOCAL_RESPONSE_NORMALIZATION")
+class LocalResponseOptions(Options):
+    radius: int
+    bias: float
+    alpha: float
+    beta: float
+
+
+@dataclass(frozen=True)
+class CellOptions(Options):
+    activation: int
+    cell_clip: float
+    proj_clip: float
+
+
+@_options_of("LSTM")
+class LstmOptions(CellOptions):
+    kernel_type: int
+
+
+@_options_of("UNIDIRECTIONAL_SEQUENCE_LSTM")
+class SequenceLstmOptions(CellOptions):
+    time_major: bool
+
+
+@_options_of("BIDIRECTIONAL_SEQUENCE_LSTM")
+class BidirectionalLstmOptions(CellOptions):
+    merge_outputs: bool
+    time_major: bool
+
+
+@_options_of("UNIDIRECTIONAL_SEQUENCE_RNN")
+class SequenceRnnOptions(Options):
+    time_major: bool
+    activation: int
+
+
+@_options_of("BIDIRECTIONAL_SEQUENCE_RNN")
+class BidirectionalRnnOptions(SequenceRnnOptions):
+    merge_outputs: bool
+
+
+@_options_of("SVDF")
+class SvdfOptions(Options):
+    rank: int
+    activation: int
+
+
+@_options_of("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR")
+class ResizeOptions(Options):
+    align_corners: bool
+    half_pixel_centers: bool
+
+
+@_options_of("CONCATENATION")
+class ConcatenationOptions(Options):
+    axis: int
+    activation: int
+
+
+@_options_of("RESHAPE")
+class ReshapeOptions(Options):
+    new_shape: CountedInts
+
+
+@_options_of("SQUEEZE")
+class SqueezeOptions(Options):
+    squeeze_dims: CountedInts
+
+
+@_options_of("SPACE_TO_DEPTH DEPTH_TO_SPACE")
+class BlockOptions(Options):
+    block_size: int
+
+
+@_options_of("GATHER")
+class GatherOptions(Options):
+    axis: int
+    batch_dims: int
+
+
+@_options_of("MEAN SUM REDUCE_PROD REDUCE_MAX REDUCE_MIN REDUCE_ANY REDUCE_ALL")
+class ReducerOptions(Options):
+    keep_dims: bool
+
+
+@_options_of("SPLIT SPLIT_V")
+class SplitOptions(Options):
+    count: int
+
+
+@_options_of("PACK UNPACK")
+class PackOptions(Options):
+    count: int
+    axis: int
+
+
+@_options_of("ONE_HOT")
+class OneHotOptions(Options):
+    axis: int
+
+
+@_options_of("ARG_MAX ARG_MIN SHAPE")
+class IndexTypeOptions(Options):
+    output_type: int
+
+
+@_options_of("STRIDED_SLICE")
+class StridedSliceOptions(Options):
+    begin_mask: int
+    end_mask: int
+    ellipsis_mask: int
+    new_axis_mask: int
+    shrink_axis_mask: int
+    offset: bool
+
+
+@_options_of("MIRROR_PAD")
+class MirrorPadOptions(Options):
+    mode: int
+
+
+@_options_of("CUMSUM")
+class CumsumOptions(Options):
+    exclusive: bool
+    reverse: bool
+
+
+@_options_of("REVERSE_SEQUENCE")
+class ReverseSequenceOptions(Options):
+    seq_dim: int
+    batch_dim: int
+
+
+@_options_of("FAKE_QUANT")
+class FakeQuantOptions(Options):
+    min: float
+    max: float
+    num_bits: int
+    narrow_range: bool
+
+
+@_options_of("BUCKETIZE")
+class BucketizeOptions(Options):
+    boundaries: Floats
+
+
+@_options_of("REDUCE_WINDOW")
+class ReduceWindowOptions(Options):
+    reduce_function: int
+
+
+@_options_of("STABLEHLO_PAD")
+class StablehloPadOptions(Options):
+    edge_padding_low: LongForEachAxis
+    edge_padding_high: LongForEachAxis
+    interior_padding: LongForEachAxis
+
+
+@_options_of("STABLEHLO_GATHER")
+class StablehloGatherOptions(Options):
+    offset_dims: CountedLongs
+    collapsed_slice_dims: CountedLongs
+    start_index_map: CountedLongs
+    index_vector_dim: Long
+    slice_sizes: CountedLongs
+
+
+@_options_of("STABLEHLO_SCATTER")
+class StablehloScatterOptions(Options):
+    indices_are_sorted: bool
+    update_window_dims: CountedLongs
+    inserted_window_dims: CountedLongs
+    scatter_dims_to_operand_dims: CountedLongs
+    index_vector_dim: Long
+    unique_indices: bool
+    body_subgraph_index: int
+
+
+@_options_of("STABLEHLO_REDUCE_WINDOW")
+class StablehloReduceWindowOptions(Options):
+    window_dimensions: LongForEachAxis
+    window_strides: LongForEachAxis
+    base_dilations: LongForEachAxis
+    window_dilations: LongForEachAxis
+    padding: TwoLongsForEachAxis
+    body_subgraph_index: int
+
+
+@_options_of("VAR_HANDLE")
+class VarHandleOptions(Options):
+    container: Text
+    shared_name: Text
+
+
+@_options_of("WHILE")
+class WhileOptions(Options):
+    cond_subgraph_index: int
+    body_subgraph_index: int
+
+
+@_options_of("IF")
+class IfOptions(Options):
+    then_subgraph_index: int
+    else_subgraph_index: int
+
+
+@_options_of("STABLEHLO_COMPOSITE")
+class CompositeOptions(Options):
+    name: Text
+    subgraph_index: int
+    version: int
+    attributes: Bytes

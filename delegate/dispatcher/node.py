@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from types import SimpleNamespace
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
+from tflite_gl.abi.option_structs import R
+from tflite_gl.abi.options import IndexTypeOptions
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, GraphBuilder, Value
 from tflite_gl.kernels.logical.tensor import INT32, INT64, Array, DType, Tensor
@@ -55,11 +56,11 @@ class Node:
         self.op, self.builder = info.op, scope.builder
         self.outputs = [scope.tensor(index) for index in info.outputs]
 
-    @property
-    def options(self) -> SimpleNamespace:
-        if self.info.options is None:
-            raise UnsupportedError("its options are missing")
-        return self.info.options
+    def options(self, record: type[R]) -> R:
+        options: object = self.info.options
+        require(options is not None, "its options are missing")
+        assert isinstance(options, record)
+        return options
 
     @property
     def output(self) -> TensorInfo:
@@ -108,7 +109,7 @@ class Node:
 
     def index_type(self) -> DType:
         """For ops whose options name their output's type, which overrides the declared one."""
-        dtype = _INDEX_TYPES.get(self.options.output_type)
+        dtype = _INDEX_TYPES.get(self.options(IndexTypeOptions).output_type)
         if dtype is None:
             raise UnsupportedError("its output is not int32 or int64")
         return dtype

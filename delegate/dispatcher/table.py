@@ -1,13 +1,15 @@
 """The table of visitors, and `visit_node`, which routes a node through it."""
 
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TypeVar
 
 from tflite_gl.abi.model import OMITTED, NodeInfo
 from tflite_gl.dispatcher.node import Node, Scope
-from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.errors import DelegateError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, Value
 
 # These steer the interpreter or end a model with data-dependent work. They stay on the host by
@@ -35,6 +37,8 @@ class Visitor:
     inputs: range
     max_version: int
     limits: str
+    weights: tuple[int, ...]
+    decodes: bool
 
 
 VISITORS: dict[str, Visitor] = {}
@@ -46,28 +50,58 @@ def visits(
     *,
     inputs: int | tuple[int, int] = 1,
     typed_input: int | None = 0,
+    weights: Sequence[int] = (),
+    decodes: bool = False,
     max_version: int = 1,
     limits: str = "",
 ) -> Callable[[V], V]:
     """Registers a visitor, which returns its node's outputs. docs/operators.md is made from this.
 
     `types` are those of the input at `typed_input`, or with None those of the first output.
-    `inputs` is their number, or the least and the most.
+    `inputs` is their number, or the least and the most. `weights` are the positions of those that
+    the op takes as weights. An op `decodes` if it unpacks stored weights for other nodes.
     """
     least, most = (inputs, inputs) if isinstance(inputs, int) else inputs
 
     def register(visit: V) -> V:
         for op in ops.split():
-            counts = range(least, most + 1)
-            names = tuple(types.split())
-            VISITORS[op] = Visitor(visit, names, typed_input, counts, max_version, limits)
+            VISITORS[op] = Visitor(
+                visit,
+                types=tuple(types.split()),
+                typed_input=typed_input,
+                inputs=range(least, most + 1),
+                max_version=max_version,
+                limits=limits,
+                weights=tuple(weights),
+                decodes=decodes,
+            )
         return visit
 
     return register
 
 
+def weights_of(op: str) -> tuple[int, ...]:
+    """The positions of the inputs that an op takes as weights, which may be quantized."""
+    return VISITORS[op].weights if op in VISITORS else ()
+
+
+def decodes_weights(op: str) -> bool:
+    return op in VISITORS and VISITORS[op].decodes
+
+
+class VisitorError(UnsupportedError):
+    """A visitor failed where it should have built or refused: our bug, and not the model's."""
+
+    def __init__(self, cause: Exception) -> None:
+        frame = traceback.extract_tb(cause.__traceback__)[-1]
+        super().__init__(
+            f"a bug in tflite-gl, not in the model; please report it ({type(cause).__name__} "
+            f"at {Path(frame.filename).name}:{frame.lineno}: {cause})"
+        )
+
+
 def visit_node(info: NodeInfo, scope: Scope) -> None:
-    """Adds a node to the scope's graph, or raises UnsupportedError."""
+    """Adds a node to the scope's graph, or raises UnsupportedError or its subclass VisitorError."""
     visitor = VISITORS.get(info.op)
     if visitor is None:
         raise UnsupportedError("there is no GPU kernel for this operator")
@@ -88,6 +122,10 @@ def visit_node(info: NodeInfo, scope: Scope) -> None:
     except CapacityError as error:
         subject = node.outputs[0] if node.outputs else "its input"
         raise UnsupportedError(f"{subject} is too large: {error}") from None
-    except (ArithmeticError, IndexError, ValueError) as error:
-        raise UnsupportedError(f"its tensors or options make no sense ({error})") from error
+    except DelegateError:
+        raise
+    except MemoryError:
+        raise UnsupportedError("its tensors are too large for this computer's memory") from None
+    except Exception as error:
+        raise VisitorError(error) from error
     node.finish([results] if isinstance(results, Value) else results)

@@ -53,9 +53,6 @@ def apply_weights(
         require(bias is None or bias.dtype.kind == "f", "its bias is not a float")
         return q.activate(_add_bias(sums, bias), activation)
 
-    # TFLite's signed convolutions ignore their weights' zero point, so there is no right answer.
-    symmetric = not q.quantization_of(weights).zero_points.any()
-    require(symmetric or x.dtype == UINT8 or "CONV" not in node.op, "its weights are not symmetric")
     sums = integer_sums(x, weights, contract)
     require(bias is None or bias.dtype in (INT32, INT64), "its bias is not an integer")
     wide = x.dtype == INT16 and (bias is None or bias.dtype == INT64)
@@ -66,6 +63,16 @@ def apply_weights(
         scales.astype(np.float64) * float(q.affine(x).scale) / float(q.affine(node.output).scale)
     )
     return q.saturate(rescale(sums, factor), node.output, activation)
+
+
+def convolve_by_weights(
+    node: Node, operands: tuple[Value, Value, Value | None], contract: Contract, activation: int
+) -> Value:
+    x, weights, _ = operands
+    if x.dtype in (INT8, INT16):
+        # TFLite's signed convolutions ignore their weights' zero point: there is no right answer.
+        require(not q.quantization_of(weights).zero_points.any(), "its weights are not symmetric")
+    return apply_weights(node, operands, contract, activation)
 
 
 def integer_sums(x: Value, weights: Value, contract: Contract) -> Value:

@@ -1,11 +1,11 @@
 """One step of a full LSTM, in floats and in integers."""
 
-import functools
 import math
 from abc import ABC, abstractmethod
 
 import numpy as np
 
+from tflite_gl.abi.options import CellOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import matmul, reduce
@@ -13,7 +13,6 @@ from tflite_gl.graph.movement import concatenate, split, swap_last
 from tflite_gl.graph.value import GraphBuilder, Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import INT8, INT16, INT32, INT64, Array
-from tflite_gl.kernels.target import Target
 from tflite_gl.numerics import fixed_point
 from tflite_gl.numerics import quantization as q
 from tflite_gl.numerics.linear import float_weights
@@ -23,13 +22,15 @@ INPUT, FORGET, CANDIDATE, OUTPUT = range(4)
 _INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _NORM_WEIGHTS = 1, 5, 12, 20
 _PEEPHOLES = {INPUT: 9, FORGET: 10, OUTPUT: 11}
 _PROJECTION, _PROJECTION_BIAS, OUTPUT_STATE, CELL_STATE = 16, 17, 18, 19
+WEIGHTS = (*range(_INPUT_WEIGHTS, _BIASES), _PROJECTION)
+_TABLES: dict[int | None, Array] = {}
 
 
 class Cell(ABC):
     """All gates go through one matrix product, side by side on the last axis."""
 
     def __init__(self, node: Node) -> None:
-        self.node, self.options = node, node.options
+        self.node, self.options = node, node.options(CellOptions)
         # Without weights of its own, the input gate is one less the forget gate.
         self.gates = list(range(INPUT if node.has_input(_INPUT_WEIGHTS) else FORGET, 4))
         self.normalizes = node.has_input(_NORM_WEIGHTS + FORGET)
@@ -139,11 +140,9 @@ class IntegerCell(Cell):
             gate: q.affine(gates[gate]).scale if self.normalizes else fixed for gate in self.gates
         }
         self._recurrent = self._weights(_RECURRENT_WEIGHTS, self._hidden)
-        self._logistic = node.builder.constant(_table(node.builder.target, None))
-        self._tanh = node.builder.constant(_table(node.builder.target, 3))
-        self._state_tanh = node.builder.constant(
-            _table(node.builder.target, 15 + self._state_power)
-        )
+        self._logistic = _table(node.builder, None)
+        self._tanh = _table(node.builder, 3)
+        self._state_tanh = _table(node.builder, 15 + self._state_power)
 
     def _weights(self, first: int, x: Value) -> tuple[Value, Array]:
         """The gates' weights as one matrix, and the factor from each sum to its gate's scale."""
@@ -172,7 +171,9 @@ class IntegerCell(Cell):
         candidate = self._gate(CANDIDATE, sums, state)
         admitted = fixed_point.rounding_shift(admit * candidate, 30 + self._state_power)
         state = _in_16_bits(fixed_point.rounding_shift(keep * state, 15) + admitted)
-        state = _clip_to(state, int(min(self.options.cell_clip / self._state_scale, 32767)))
+        state = _clip_to(
+            state, int(min(float(np.float32(self.options.cell_clip) / self._state_scale), 32767))
+        )
         state = state.astype(INT16)
         shown = self._gate(OUTPUT, sums, state.astype(INT32)) * q.translate(state, self._state_tanh)
         return self._project(shown), state
@@ -215,7 +216,9 @@ class IntegerCell(Cell):
         stored = (
             q.rescale(sums if bias is None else sums + bias.astype(INT32), factor) + output_zero
         )
-        limit = int(min(self.options.proj_clip / q.affine(self.node.output).scale, 127))
+        limit = int(
+            min(float(np.float32(self.options.proj_clip) / q.affine(self.node.output).scale), 127)
+        )
         return _clip_to(stored.clip(-128, 127), limit).astype(INT8)
 
 
@@ -223,11 +226,11 @@ def _in_16_bits(x: Value) -> Value:
     return x.clip(-32768, 32767)
 
 
-@functools.lru_cache(maxsize=16)
-def _table(target: Target, integer_bits: int | None) -> Array:
+def _table(builder: GraphBuilder, integer_bits: int | None) -> Value:
     """For every int16, its tanh with so many integer bits, or with None its logistic."""
-    x = GraphBuilder(target).constant(np.arange(-32768, 32768), INT32)
-    table = (
-        fixed_point.logistic16(x) if integer_bits is None else fixed_point.tanh16(x, integer_bits)
-    )
-    return np.asarray(table.data)
+    if integer_bits not in _TABLES:
+        x = builder.constant(np.arange(-32768, 32768), INT32)
+        is_tanh = integer_bits is not None
+        table = fixed_point.tanh16(x, integer_bits or 0) if is_tanh else fixed_point.logistic16(x)
+        _TABLES[integer_bits] = np.asarray(table.data)
+    return builder.constant(_TABLES[integer_bits])

@@ -1,8 +1,13 @@
-"""TFLite's SAME and VALID padding, as a window."""
+"""TFLite's SAME and VALID padding as a window, and pooling over one."""
 
 from tflite_gl.errors import require
+from tflite_gl.graph.algebra import reduce
+from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import Shape, ceil_div
 from tflite_gl.kernels.logical.window import Window
+from tflite_gl.kernels.operation import accumulator
+from tflite_gl.kernels.ops.pool import Pool
+from tflite_gl.kernels.ops.reduce import Combine
 
 SAME, VALID = 1, 2
 _LARGEST_REACH = 2**24
@@ -23,3 +28,11 @@ def sliding_window(
         outputs.append(count)
         before.append(max((count - 1) * step + reach - length, 0) // 2)
     return Window(size, stride, dilation, tuple(before), tuple(outputs))
+
+
+def pool(x: Value, window: Window, combine: Combine) -> Value:
+    is_single = set(window.output_size) == {1} and not any(window.padding)
+    if is_single and window.size == x.shape[1:-1]:
+        total = x.astype(accumulator(x.dtype)) if combine == "add" else x
+        return reduce(total, combine, range(1, x.rank - 1))
+    return x.builder.add(Pool(x.tensor, window, combine))

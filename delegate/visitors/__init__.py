@@ -4,7 +4,14 @@ A visitor both decides whether its node is supported and builds it, so a node is
 then found wanting. It refuses by raising UnsupportedError with the reason.
 """
 
-from tflite_gl.dispatcher.table import HOST_OPS, VISITORS, visit_node
+from tflite_gl.dispatcher.table import (
+    HOST_OPS,
+    VISITORS,
+    VisitorError,
+    decodes_weights,
+    visit_node,
+    weights_of,
+)
 from tflite_gl.visitors import (
     activation,
     arithmetic,
@@ -32,4 +39,12 @@ FAMILIES = (
     *(variables, mediapipe),
 )
 
-__all__ = ["FAMILIES", "HOST_OPS", "VISITORS", "visit_node"]
+__all__ = [
+    "FAMILIES",
+    "HOST_OPS",
+    "VISITORS",
+    "VisitorError",
+    "decodes_weights",
+    "visit_node",
+    "weights_of",
+]

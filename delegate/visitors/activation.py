@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tflite_gl.abi.model import TensorInfo
+from tflite_gl.abi.options import GeluOptions, LeakyReluOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, FLOATS, QUANTIZED, visits
 from tflite_gl.errors import require
@@ -36,7 +37,7 @@ def visit_relu_operator(node: Node) -> Value:
 
 @visits("LEAKY_RELU", f"{FLOAT} {QUANTIZED}", max_version=2)
 def visit_leaky_relu_operator(node: Node) -> Value:
-    x, alpha = node.input(0), node.options.alpha
+    x, alpha = node.input(0), node.options(LeakyReluOptions).alpha
     if x.dtype == FLOAT32:
         return x.apply(Function.LEAK, alpha)
     factor, steps = q.scale_ratio(node.output, x), q.centred(x)
@@ -69,7 +70,7 @@ def visit_elu_operator(node: Node) -> Value:
 
 @visits("GELU", f"{FLOATS} {QUANTIZED}", max_version=3)
 def visit_gelu_operator(node: Node) -> Value:
-    x, approximate = node.input(0), node.options.approximate
+    x, approximate = node.input(0), node.options(GeluOptions).approximate
     if x.dtype.kind != "f":
         return q.tabulate(x, node.output, _gelu_by_tanh if approximate else _gelu)
     wide = x.astype(FLOAT32)

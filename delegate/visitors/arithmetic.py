@@ -5,6 +5,7 @@ import operator
 
 import numpy as np
 
+from tflite_gl.abi.options import ActivationOptions, AddOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, FLOATS, MANY, QUANTIZED, visits
 from tflite_gl.errors import require
@@ -39,14 +40,15 @@ def _on_common_scale(a: Value, b: Value, headroom: int) -> tuple[Value, Value, f
 @visits("ADD", _NUMBERS, inputs=2, max_version=6)
 @visits("SUB", _NUMBERS, inputs=2, max_version=5)
 def visit_add_operator(node: Node) -> Value:
-    (a, b), activation = _operands(node), node.options.activation
+    (a, b), options = _operands(node), node.options(AddOptions)
+    activation = options.activation
     combine = operator.add if node.op == "ADD" else operator.sub
     if not q.is_quantized(a):
         return q.activate(combine(a, b), activation)
     output_scale = float(q.affine(node.output).scale)
     shifts = [math.log2(output_scale / float(q.affine(x).scale)) for x in (a, b)]
     powers = [*shifts, math.log2(output_scale)]
-    if a.dtype == INT16 and node.options.pot_scale_int16 and all(_is_whole(p) for p in powers):
+    if a.dtype == INT16 and options.pot_scale_int16 and all(_is_whole(p) for p in powers):
         require(0 <= round(min(shifts)) <= round(max(shifts)) < 32, "its scales are out of range")
         a, b = map(fixed_point.rounding_shift, map(q.centred, (a, b)), map(round, shifts))
         return q.saturate(combine(a, b), node.output, activation)
@@ -62,7 +64,7 @@ def _is_whole(number: float) -> bool:
 
 @visits("MUL", f"{_NUMBERS} uint32", inputs=2, max_version=8)
 def visit_mul_operator(node: Node) -> Value:
-    (a, b), activation = node.operands(), node.options.activation
+    (a, b), activation = node.operands(), node.options(ActivationOptions).activation
     if not q.is_quantized(a):
         return q.activate(a * b, activation)
     factor = q.scale_ratio(node.output, a, b)
@@ -76,7 +78,7 @@ def _refuse_zero(divisor: Value) -> None:
 
 @visits("DIV", f"{FLOAT} {QUANTIZED} int32", inputs=2, max_version=2)
 def visit_div_operator(node: Node) -> Value:
-    (a, b), activation = _operands(node), node.options.activation
+    (a, b), activation = _operands(node), node.options(ActivationOptions).activation
     if a.dtype in (FLOAT32, INT32):
         _refuse_zero(b)
         return q.activate(a / b, activation)

@@ -48,12 +48,18 @@ def visit_quantize_operator(node: Node) -> Value:
     return q.saturate(q.rescale(q.centred(x), factor), node.output)
 
 
-@visits("DEQUANTIZE", f"float16 {QUANTIZED}", max_version=9, limits="int4 and int2 if constant")
+@visits(
+    "DEQUANTIZE",
+    f"float16 {QUANTIZED}",
+    max_version=9,
+    decodes=True,
+    limits="int4 and int2 if constant",
+)
 def visit_dequantize_operator(node: Node) -> Value:
     return q.dequantize(node.input(0))
 
 
-@visits("DENSIFY", f"{FLOATS} int8", limits="constant input")
+@visits("DENSIFY", f"{FLOATS} int8", decodes=True, limits="constant input")
 def visit_densify_operator(node: Node) -> Value:
     """Sparse constants are expanded as they are read."""
     x = node.input(0)

@@ -1,31 +1,37 @@
 """Convolutions."""
 
+from tflite_gl.abi.options import (
+    Convolution3DOptions,
+    ConvolutionOptions,
+    DepthwiseOptions,
+    TransposedConvolutionOptions,
+)
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import convolve
-from tflite_gl.graph.movement import cut, pad, repeat, transpose
+from tflite_gl.graph.movement import repeat, transpose
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.tensor import Shape, ceil_div
 from tflite_gl.kernels.logical.window import Window
 from tflite_gl.kernels.ops.depthwise import Depthwise
-from tflite_gl.numerics.linear import apply_weights
+from tflite_gl.numerics.linear import convolve_by_weights
+from tflite_gl.numerics.transposed_convolution import convolve_transposed
 from tflite_gl.numerics.windows import sliding_window
 
 
-def _window_2d(node: Node, x: Value, weights: Value) -> Window:
+def _window_2d(options: ConvolutionOptions | DepthwiseOptions, x: Value, weights: Value) -> Window:
     require(x.rank == weights.rank == 4, "it needs a 4-D input and 4-D weights")
-    options = node.options
     stride = options.stride_height, options.stride_width
     dilation = options.dilation_height, options.dilation_width
     return sliding_window(options.padding, x.shape[1:3], weights.shape[1:3], stride, dilation)
 
 
-@visits("CONV_2D", f"{FLOAT} {QUANTIZED}", inputs=(2, 3), max_version=8)
+@visits("CONV_2D", f"{FLOAT} {QUANTIZED}", inputs=(2, 3), weights=[1], max_version=8)
 def visit_conv_2d_operator(node: Node) -> Value:
-    x, weights = node.input(0), node.input(1)
-    window = _window_2d(node, x, weights)
+    x, weights, options = node.input(0), node.input(1), node.options(ConvolutionOptions)
+    window = _window_2d(options, x, weights)
     outputs, depth = weights.shape[0], weights.shape[3]
+    require(0 < depth <= x.shape[3], "its weights do not fit its input")
     groups = x.shape[3] // depth
     require(x.shape[3] % depth == 0 and outputs % groups == 0, "its channels make no whole groups")
 
@@ -33,27 +39,28 @@ def visit_conv_2d_operator(node: Node) -> Value:
         grouped = weights.reshape(groups, outputs // groups, window.taps, depth)
         return convolve(x, transpose(grouped, (0, 2, 3, 1)), window, zero_point)
 
-    return apply_weights(node, (x, weights, node.optional(2)), contract, node.options.activation)
+    return convolve_by_weights(node, (x, weights, node.optional(2)), contract, options.activation)
 
 
-@visits("DEPTHWISE_CONV_2D", f"{FLOAT} {QUANTIZED}", inputs=(2, 3), max_version=7)
+@visits("DEPTHWISE_CONV_2D", f"{FLOAT} {QUANTIZED}", inputs=(2, 3), weights=[1], max_version=7)
 def visit_depthwise_conv_2d_operator(node: Node) -> Value:
-    x, weights = node.input(0), node.input(1)
-    window = _window_2d(node, x, weights)
+    x, weights, options = node.input(0), node.input(1), node.options(DepthwiseOptions)
+    window = _window_2d(options, x, weights)
     outputs = weights.shape[3]
-    require(weights.shape[0] == 1 and outputs % x.shape[3] == 0, "its weights do not fit its input")
+    fits = weights.shape[0] == 1 and x.shape[3] > 0 and outputs % x.shape[3] == 0
+    require(fits, "its weights do not fit its input")
 
     def contract(x: Value, weights: Value, zero_point: int) -> Value:
         x = repeat(x, (1, 1, 1, outputs // x.shape[3]))
         taps = weights.reshape(window.taps, outputs)
         return node.builder.add(Depthwise(x.tensor, taps.tensor, window, zero_point))
 
-    return apply_weights(node, (x, weights, node.optional(2)), contract, node.options.activation)
+    return convolve_by_weights(node, (x, weights, node.optional(2)), contract, options.activation)
 
 
-@visits("CONV_3D", FLOAT, inputs=(2, 3))
+@visits("CONV_3D", FLOAT, inputs=(2, 3), weights=[1])
 def visit_conv_3d_operator(node: Node) -> Value:
-    x, weights, options = node.input(0), node.input(1), node.options
+    x, weights, options = node.input(0), node.input(1), node.options(Convolution3DOptions)
     require(x.rank == weights.rank == 5, "it needs a 5-D input and 5-D weights")
     require(x.shape[4] == weights.shape[3], "its weights do not fit its input")
     stride = options.stride_depth, options.stride_height, options.stride_width
@@ -63,19 +70,23 @@ def visit_conv_3d_operator(node: Node) -> Value:
     def contract(x: Value, weights: Value, zero_point: int) -> Value:
         return convolve(x, weights.reshape(1, window.taps, *weights.shape[3:]), window, zero_point)
 
-    return apply_weights(node, (x, weights, node.optional(2)), contract, options.activation)
+    return convolve_by_weights(node, (x, weights, node.optional(2)), contract, options.activation)
 
 
 @visits(
     "TRANSPOSE_CONV",
     f"{FLOAT} {QUANTIZED}",
     inputs=(3, 4),
+    weights=[1],
     typed_input=2,
     max_version=5,
     limits="constant output shape",
 )
 def visit_transpose_conv_operator(node: Node) -> Value:
-    shape, options = tuple(node.integers(0, "output shape")), node.options
+    shape, options = (
+        tuple(node.integers(0, "output shape")),
+        node.options(TransposedConvolutionOptions),
+    )
     weights, x = node.input(1), node.input(2)
     require(len(shape) == x.rank == weights.rank == 4, "it needs 4-D tensors")
     fits = (shape[0], shape[3]) == (x.shape[0], weights.shape[0]) and min(shape[1:3]) > 0
@@ -86,41 +97,4 @@ def visit_transpose_conv_operator(node: Node) -> Value:
     def contract(x: Value, weights: Value, zero_point: int) -> Value:
         return convolve_transposed(x, weights, forward, shape[1:3], zero_point)
 
-    return apply_weights(node, (x, weights, node.optional(3)), contract, options.activation)
-
-
-def convolve_transposed(
-    x: Value, weights: Value, forward: Window, size: Shape, zero_point: int = 0
-) -> Value:
-    """Undoes the geometry of a window, to an output of a given size.
-
-    Each position within a stride sees its own share of the taps. One ordinary convolution
-    computes all of those positions as channels, which then move out into the picture.
-    """
-    outputs, _, _, depth = weights.shape
-    require(x.shape[3] == depth, "its weights do not fit its input")
-    sy, sx = forward.stride
-    ty, tx = (ceil_div(n, step) for n, step in zip(forward.size, forward.stride, strict=True))
-    whole = pad(
-        weights, [(0, 0), (0, ty * sy - forward.size[0]), (0, tx * sx - forward.size[1]), (0, 0)]
-    )
-    phased = whole.reshape(outputs, ty, sy, tx, sx, depth)
-    flipped = cut(
-        phased, [range(n)[:: -1 if a in (1, 3) else 1] for a, n in enumerate(phased.shape)]
-    )
-    arranged = transpose(flipped, (1, 3, 5, 2, 4, 0)).reshape(1, ty * tx, depth, sy * sx * outputs)
-
-    (first_y, top), (first_x, left) = map(divmod, forward.padding, forward.stride)
-    height, width = ceil_div(top + size[0], sy), ceil_div(left + size[1], sx)
-    padding = ty - 1 - first_y, tx - 1 - first_x
-    sums = convolve(
-        x, arranged, Window((ty, tx), (1, 1), (1, 1), padding, (height, width)), zero_point
-    )
-
-    batch = x.shape[0]
-    spread = transpose(sums.reshape(batch, height, width, sy, sx, outputs), (0, 1, 3, 2, 4, 5))
-    picture = spread.reshape(batch, height * sy, width * sx, outputs)
-    return cut(
-        picture,
-        [range(batch), range(top, top + size[0]), range(left, left + size[1]), range(outputs)],
-    )
+    return convolve_by_weights(node, (x, weights, node.optional(3)), contract, options.activation)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tflite_gl.abi.options import GatherOptions, OneHotOptions
 from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, visits
 from tflite_gl.errors import require
@@ -35,8 +36,8 @@ def _flat_indices(indices: Value, shape: Shape) -> tuple[Value, int]:
 
 @visits("GATHER", ANY_TYPE, inputs=2, max_version=8)
 def visit_gather_operator(node: Node) -> Value:
-    (x, indices), batch_axes = node.inputs, node.options.batch_dims
-    axis = resolve_axis(node.options.axis, x.rank)
+    (x, indices), options = node.inputs, node.options(GatherOptions)
+    axis, batch_axes = resolve_axis(options.axis, x.rank), options.batch_dims
     batch_axes += indices.rank if batch_axes < 0 else 0
     require(0 <= batch_axes <= min(axis, indices.rank), "its batch axes are out of range")
     batch, picks = x.shape[:batch_axes], indices.shape[batch_axes:]
@@ -57,7 +58,7 @@ def visit_gather_nd_operator(node: Node) -> Value:
     return take(x, axes, flat)
 
 
-@visits("EMBEDDING_LOOKUP", ANY_TYPE, inputs=2, typed_input=1, max_version=5)
+@visits("EMBEDDING_LOOKUP", ANY_TYPE, inputs=2, typed_input=1, weights=[1], max_version=5)
 def visit_embedding_lookup_operator(node: Node) -> Value:
     indices, table = node.inputs
     require(indices.rank == 1 and table.rank >= 2, "it needs a list of indices and a table")
@@ -83,7 +84,8 @@ def visit_scatter_nd_operator(node: Node) -> Value:
     updates, shape = node.input(1), tuple(node.integers(2, "shape"))
     flat, axes = _flat_indices(node.input(0), shape)
     require(
-        min(shape) >= 0 and updates.shape == flat.shape + shape[axes:], "its updates do not fit"
+        min(shape, default=-1) >= 0 and updates.shape == flat.shape + shape[axes:],
+        "its updates do not fit",
     )
     if updates.size == 0:
         return node.builder.constant(0, updates.dtype).broadcast_to(shape)
@@ -104,7 +106,7 @@ def visit_one_hot_operator(node: Node) -> Value:
     on, off = node.input(2).reshape(), node.input(3).reshape()
     require(indices.dtype.kind == "i" and on.dtype == off.dtype, "its inputs have the wrong types")
     require(0 <= depth <= 4 * node.builder.target.limits.tensor_texels, "its depth is out of range")
-    axis = resolve_axis(node.options.axis, indices.rank + 1)
+    axis = resolve_axis(node.options(OneHotOptions).axis, indices.rank + 1)
     before, after = indices.shape[:axis], indices.shape[axis:]
     classes = positions(indices, (*before, depth, *after), axis)
     wide = indices.astype(accumulator(indices.dtype)).reshape(*before, 1, *after)

@@ -1,5 +1,6 @@
 """LSTMs, unrolled over time into matrix products and maps."""
 
+from tflite_gl.abi.options import LstmOptions, SequenceLstmOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, visits
 from tflite_gl.errors import require
@@ -8,16 +9,23 @@ from tflite_gl.graph.movement import concatenate, split, stack, swap_last, trans
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32
-from tflite_gl.numerics.lstm_cells import CELL_STATE, OUTPUT_STATE, FloatCell, IntegerCell
+from tflite_gl.numerics.lstm_cells import CELL_STATE, OUTPUT_STATE, WEIGHTS, FloatCell, IntegerCell
 from tflite_gl.numerics.quantization import TANH
 
 _BASIC_KERNEL = 1
 _LONGEST_SEQUENCE = 4096
 
 
-@visits("LSTM", f"{FLOAT} int8", inputs=(5, 24), max_version=4, limits="int8 with 16-bit gates")
+@visits(
+    "LSTM",
+    f"{FLOAT} int8",
+    inputs=(5, 24),
+    weights=WEIGHTS,
+    max_version=4,
+    limits="int8 with 16-bit gates",
+)
 def visit_lstm_operator(node: Node) -> list[Value]:
-    if node.options.kernel_type == _BASIC_KERNEL:
+    if node.options(LstmOptions).kernel_type == _BASIC_KERNEL:
         return _basic_step(node)
     x = node.input(0)
     require(x.rank == 2, "it needs a 2-D input")
@@ -29,11 +37,12 @@ def visit_lstm_operator(node: Node) -> list[Value]:
     "UNIDIRECTIONAL_SEQUENCE_LSTM",
     f"{FLOAT} int8",
     inputs=(20, 24),
+    weights=WEIGHTS,
     max_version=4,
     limits=f"at most {_LONGEST_SEQUENCE} steps",
 )
 def visit_sequence_lstm_operator(node: Node) -> Value:
-    x, time_major = node.input(0), node.options.time_major
+    x, time_major = node.input(0), node.options(SequenceLstmOptions).time_major
     require(x.rank == 3, "it needs a 3-D input")
     sequence = x if time_major else transpose(x, (1, 0, 2))
     require(0 < sequence.shape[0] <= _LONGEST_SEQUENCE, f"it has {sequence.shape[0]} steps")
@@ -63,7 +72,7 @@ def _basic_step(node: Node) -> list[Value]:
     require(len(node.info.inputs) == 5, f"it has {len(node.info.inputs)} inputs")
     x, previous, weights, bias, state = node.operands()
     require(x.dtype == FLOAT32 and x.rank == weights.rank == 2, "its basic kernel needs 2-D floats")
-    options = node.options
+    options = node.options(LstmOptions)
     plain = options.activation == TANH and options.cell_clip == options.proj_clip == 0
     require(plain and state.shape == previous.shape, "its basic kernel has unusual options")
     joined = concatenate([x, previous], 1)

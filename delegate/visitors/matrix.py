@@ -1,5 +1,6 @@
 """Matrix products."""
 
+from tflite_gl.abi.options import BatchMatmulOptions, FullyConnectedOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
@@ -15,13 +16,14 @@ from tflite_gl.numerics.quantization import NO_ACTIVATION, rescale_as_double
     "FULLY_CONNECTED",
     f"{FLOAT} {QUANTIZED}",
     inputs=(2, 3),
+    weights=[1],
     max_version=14,
     limits="no shuffled weights",
 )
 def visit_fully_connected_operator(node: Node) -> Value:
-    x, weights, options = node.input(0), node.input(1), node.options
+    x, weights, options = node.input(0), node.input(1), node.options(FullyConnectedOptions)
     require(options.weights_format == 0, "its weights are shuffled")
-    require(weights.rank == 2, "its weights are not a matrix")
+    require(weights.rank == 2 and weights.shape[1] > 0, "its weights are not a matrix")
     depth = weights.shape[1]
     leading = x.shape[:-1] if options.keep_num_dims else (x.size // depth,)
 
@@ -32,9 +34,9 @@ def visit_fully_connected_operator(node: Node) -> Value:
     return apply_weights(node, operands, contract, options.activation, rescale_as_double)
 
 
-@visits("BATCH_MATMUL", f"{FLOAT} int8 int16", inputs=2, max_version=4)
+@visits("BATCH_MATMUL", f"{FLOAT} int8 int16", inputs=2, weights=[1], max_version=4)
 def visit_batch_matmul_operator(node: Node) -> Value:
-    (x, y), options = node.inputs, node.options
+    (x, y), options = node.inputs, node.options(BatchMatmulOptions)
     require(min(x.rank, y.rank) >= 2, "it needs matrices")
 
     def contract(x: Value, y: Value, zero_point: int) -> Value:

@@ -14,9 +14,8 @@ from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import INT32
 from tflite_gl.numerics import quantization as q
-from tflite_gl.numerics.windows import SAME, sliding_window
-from tflite_gl.visitors.convolution import convolve_transposed
-from tflite_gl.visitors.pooling import pool
+from tflite_gl.numerics.transposed_convolution import convolve_transposed
+from tflite_gl.numerics.windows import SAME, pool, sliding_window
 
 _LARGEST_WINDOW = 64
 
@@ -26,7 +25,7 @@ def _options(node: Node, count: int) -> tuple[int, ...]:
     return struct.unpack_from(f"<{count}i", node.info.custom_options)
 
 
-@visits("Convolution2DTransposeBias", FLOAT, inputs=3)
+@visits("Convolution2DTransposeBias", FLOAT, inputs=3, weights=[1])
 def visit_convolution_2d_transpose_bias_operator(node: Node) -> Value:
     x, weights, bias = node.operands()
     require(

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from tflite_gl.abi.model import TensorInfo
+from tflite_gl.abi.options import ActivationOptions, LocalResponseOptions, SoftmaxOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, FLOATS, QUANTIZED, visits
 from tflite_gl.errors import require
@@ -15,8 +16,7 @@ from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, INT16, INT32, INT64
 from tflite_gl.numerics import fixed_point
 from tflite_gl.numerics import quantization as q
-from tflite_gl.numerics.windows import SAME, sliding_window
-from tflite_gl.visitors.pooling import pool
+from tflite_gl.numerics.windows import SAME, pool, sliding_window
 
 _SUM_INTEGER_BITS = 12
 
@@ -33,7 +33,7 @@ def _peak(x: Value) -> Value:
 
 @visits("SOFTMAX", f"{FLOATS} {QUANTIZED}", max_version=4)
 def visit_softmax_operator(node: Node) -> Value:
-    x, beta = _rows(node), float(node.options.beta)
+    x, beta = _rows(node), float(node.options(SoftmaxOptions).beta)
     if x.dtype == INT16:
         return _softmax_int16(x, beta)
     if x.dtype.kind != "f":
@@ -126,7 +126,9 @@ def visit_log_softmax_operator(node: Node) -> Value:
 @visits("L2_NORMALIZATION", f"{FLOAT} int8 uint8", max_version=2)
 def visit_l2_normalization_operator(node: Node) -> Value:
     x = _rows(node)
-    require(node.options.activation == q.NO_ACTIVATION, "it has a fused activation")
+    require(
+        node.options(ActivationOptions).activation == q.NO_ACTIVATION, "it has a fused activation"
+    )
     if x.dtype == FLOAT32:
         return x / reduce(x * x, "add", [-1]).apply(Function.SQUARE_ROOT).apply(
             Function.MAXIMUM, 1e-6
@@ -140,7 +142,7 @@ def visit_l2_normalization_operator(node: Node) -> Value:
 
 @visits("LOCAL_RESPONSE_NORMALIZATION", FLOAT)
 def visit_local_response_normalization_operator(node: Node) -> Value:
-    x, options = _rows(node), node.options
+    x, options = _rows(node), node.options(LocalResponseOptions)
     rows, channels = x.tensor.rows, x.shape[-1]
     width = 2 * min(options.radius, channels) + 1
     window = sliding_window(SAME, (1, channels), (1, width), (1, 1))

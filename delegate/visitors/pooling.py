@@ -1,26 +1,16 @@
 """Pooling."""
 
+from tflite_gl.abi.options import PoolOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
-from tflite_gl.errors import require
-from tflite_gl.graph.algebra import reduce, window_counts
+from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.graph.algebra import window_counts
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32
 from tflite_gl.kernels.logical.window import Window
-from tflite_gl.kernels.operation import accumulator
-from tflite_gl.kernels.ops.pool import Pool
-from tflite_gl.kernels.ops.reduce import Combine
 from tflite_gl.numerics import quantization as q
-from tflite_gl.numerics.windows import SAME, VALID, sliding_window
-
-
-def pool(x: Value, window: Window, combine: Combine) -> Value:
-    is_single = set(window.output_size) == {1} and not any(window.padding)
-    if is_single and window.size == x.shape[1:-1]:
-        total = x.astype(accumulator(x.dtype)) if combine == "add" else x
-        return reduce(total, combine, range(1, x.rank - 1))
-    return x.builder.add(Pool(x.tensor, window, combine))
+from tflite_gl.numerics.windows import SAME, VALID, pool, sliding_window
 
 
 def _average(x: Value, window: Window) -> Value:
@@ -42,7 +32,7 @@ def _activate(node: Node, x: Value, activation: int) -> Value:
 @visits("AVERAGE_POOL_2D MAX_POOL_2D", f"{FLOAT} {QUANTIZED}", max_version=3)
 @visits("L2_POOL_2D", FLOAT)
 def visit_pool_2d_operator(node: Node) -> Value:
-    x, options = node.input(0), node.options
+    x, options = node.input(0), node.options(PoolOptions)
     require(x.rank == 4, "it needs a 4-D input")
     size = options.filter_height, options.filter_width
     stride = options.stride_height, options.stride_width
@@ -66,7 +56,7 @@ def visit_pool_3d_operator(node: Node) -> Value:
         layout, padding = options["data_format"], {"SAME": SAME, "VALID": VALID}[options["padding"]]
         size, stride = (tuple(map(int, options[name])) for name in ("ksize", "strides"))
     except Exception as error:  # the parser raises many kinds for damaged bytes
-        raise ValueError(f"{type(error).__name__}: {error}") from error
+        raise UnsupportedError("its options are damaged") from error
     require(layout == "NDHWC" and x.rank == len(size) == len(stride) == 5, "it needs NDHWC")
     require({size[0], size[4], stride[0], stride[4]} == {1}, "it pools over batch or channels")
     window = sliding_window(padding, x.shape[1:4], size[1:4], stride[1:4])

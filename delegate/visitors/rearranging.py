@@ -2,6 +2,7 @@
 
 import math
 
+from tflite_gl.abi.options import BlockOptions, MirrorPadOptions
 from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, visits
 from tflite_gl.errors import require
@@ -24,7 +25,7 @@ def visit_transpose_operator(node: Node) -> Value:
 @visits("DEPTH_TO_SPACE SPACE_TO_DEPTH", ANY_TYPE, max_version=2)
 def visit_depth_and_space_operator(node: Node) -> Value:
     """Moves channels out into blocks of pixels, or each block into the channels of one pixel."""
-    x, block = node.input(0), node.options.block_size
+    x, block = node.input(0), node.options(BlockOptions).block_size
     require(x.rank == 4 and block > 0, "it needs a 4-D input and a positive block size")
     batch, height, width, depth = x.shape
     if node.op == "DEPTH_TO_SPACE":
@@ -93,9 +94,9 @@ def visit_pad_operator(node: Node) -> Value:
 
 @visits("MIRROR_PAD", ANY_TYPE, inputs=2, max_version=3, limits=_CONSTANT_PADDING)
 def visit_mirror_pad_operator(node: Node) -> Value:
-    x = node.input(0)
-    require(node.options.mode in (_REFLECT, _SYMMETRIC), "its mode is unknown")
-    edge = int(node.options.mode == _REFLECT)
+    x, mode = node.input(0), node.options(MirrorPadOptions).mode
+    require(mode in (_REFLECT, _SYMMETRIC), "its mode is unknown")
+    edge = int(mode == _REFLECT)
     for axis, (before, after) in enumerate(_amounts(node, 1, x.rank)):
         end = x.shape[axis] - edge
         head = cut_axis(x, axis, range(edge, edge + before)[::-1])

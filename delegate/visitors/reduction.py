@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from tflite_gl.abi.options import CumsumOptions, ReducerOptions
 from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
@@ -34,7 +35,7 @@ def _axes(node: Node, x: Value) -> tuple[list[int], Shape]:
     """The axes to reduce, and the result's shape."""
     listed = node.integers(1, "list of axes") if x.rank else []
     axes = sorted({resolve_axis(axis, x.rank) for axis in listed})
-    if node.options.keep_dims:
+    if node.options(ReducerOptions).keep_dims:
         return axes, tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))
     return axes, tuple(n for axis, n in enumerate(x.shape) if axis not in axes)
 
@@ -123,13 +124,14 @@ def visit_arg_extremum_operator(node: Node) -> Value:
 @visits("CUMSUM", f"{FLOAT} int32 int64", inputs=2, limits="constant axis")
 def visit_cumsum_operator(node: Node) -> Value:
     """Doubles the span of each partial sum until it covers the axis."""
-    x, direction = node.input(0), -1 if node.options.reverse else 1
+    x, options = node.input(0), node.options(CumsumOptions)
+    direction = -1 if options.reverse else 1
     axis = resolve_axis(node.integer(1, "axis"), x.rank)
 
     def delayed(x: Value, distance: int) -> Value:
         return pad_axis(x, axis, distance * direction, -distance * direction)
 
-    if node.options.exclusive:
+    if options.exclusive:
         x = delayed(x, 1)
     for power in range(max(x.shape[axis] - 1, 0).bit_length()):
         x = x + delayed(x, 2**power)

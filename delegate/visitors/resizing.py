@@ -1,9 +1,8 @@
 """Resizing pictures."""
 
-from types import SimpleNamespace
-
 import numpy as np
 
+from tflite_gl.abi.options import ResizeOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
@@ -27,18 +26,18 @@ def _sizes(node: Node, x: Value) -> list[tuple[int, int]]:
     return list(zip(x.shape[1:3], new, strict=True))
 
 
-def _span(old: int, new: int, options: SimpleNamespace) -> tuple[int, int]:
+def _span(old: int, new: int, options: ResizeOptions) -> tuple[int, int]:
     return (old - 1, new - 1) if options.align_corners and new > 1 else (old, new)
 
 
-def _scaled_positions(old: int, new: int, options: SimpleNamespace) -> Array:
+def _scaled_positions(old: int, new: int, options: ResizeOptions) -> Array:
     """In float32, whose rounding decides which pixel is taken."""
     source, target = np.array(_span(old, new, options), np.float32)
     centres = np.arange(new, dtype=np.float32) + np.float32(0.5 * options.half_pixel_centers)
     return np.asarray(centres * (source / target))
 
 
-def _blend(old: int, new: int, options: SimpleNamespace, dtype: DType) -> Tensor:
+def _blend(old: int, new: int, options: ResizeOptions, dtype: DType) -> Tensor:
     if dtype in (INT8, INT16):
         source, target = _span(old, new, options)
         step = (1024 * source + target // 2) // target
@@ -56,7 +55,7 @@ def _blend(old: int, new: int, options: SimpleNamespace, dtype: DType) -> Tensor
 
 @visits("RESIZE_BILINEAR", f"{FLOAT} {QUANTIZED}", inputs=2, max_version=4, limits="constant size")
 def visit_resize_bilinear_operator(node: Node) -> Value:
-    x, options = node.input(0), node.options
+    x, options = node.input(0), node.options(ResizeOptions)
     require(not (options.align_corners and options.half_pixel_centers), "its options conflict")
     lines, columns = (_blend(old, new, options, x.dtype) for old, new in _sizes(node, x))
 
@@ -70,7 +69,7 @@ def visit_resize_bilinear_operator(node: Node) -> Value:
     return (halves_away_from_zero >> bits).astype(x.dtype)
 
 
-def _nearest(old: int, new: int, options: SimpleNamespace) -> Array:
+def _nearest(old: int, new: int, options: ResizeOptions) -> Array:
     at = _scaled_positions(old, new, options)
     whole = round_half_away(at) if options.align_corners else np.floor(at)
     return np.asarray(np.clip(whole, 0, old - 1), np.int32)
@@ -86,7 +85,7 @@ def _nearest(old: int, new: int, options: SimpleNamespace) -> Array:
 def visit_resize_nearest_neighbor_operator(node: Node) -> Value:
     x = node.input(0)
     sizes = _sizes(node, x)
-    ys, xs = picks = [_nearest(old, new, node.options) for old, new in sizes]
+    ys, xs = picks = [_nearest(old, new, node.options(ResizeOptions)) for old, new in sizes]
     counts = [new // old for old, new in sizes]
     repeats = [np.arange(old).repeat(new // old) for old, new in sizes]
     if all(map(np.array_equal, picks, repeats)):

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from tflite_gl.abi.options import ReshapeOptions, SqueezeOptions
 from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, COMPLEX, visits
 from tflite_gl.errors import require
@@ -24,7 +25,7 @@ def visit_reshape_operator(node: Node) -> Value:
     if given is not None and given.rank == 1 and given.dtype == INT32:
         shape = node.integers(1, "shape")
     else:
-        shape = list(node.options.shape[: node.options.rank])
+        shape = list(node.options(ReshapeOptions).new_shape)
         shape = [] if shape == [0] else shape  # how old converters wrote a scalar
     if -1 in shape:
         # With an empty input, the zeros on both sides cancel.
@@ -36,8 +37,8 @@ def visit_reshape_operator(node: Node) -> Value:
 
 @visits("SQUEEZE", _RESHAPED, max_version=2)
 def visit_squeeze_operator(node: Node) -> Value:
-    x, options = node.input(0), node.options
-    axes = {resolve_axis(axis, x.rank) for axis in options.axes[: options.count]}
+    x, options = node.input(0), node.options(SqueezeOptions)
+    axes = {resolve_axis(axis, x.rank) for axis in options.squeeze_dims}
     axes = axes or {axis for axis, size in enumerate(x.shape) if size == 1}
     require(all(x.shape[axis] == 1 for axis in axes), "it squeezes an axis that is not of size 1")
     return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in axes))

@@ -3,6 +3,12 @@
 import numpy as np
 
 from tflite_gl.abi.model import TensorInfo
+from tflite_gl.abi.options import (
+    ConcatenationOptions,
+    PackOptions,
+    SplitOptions,
+    StridedSliceOptions,
+)
 from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, MANY, visits
 from tflite_gl.errors import require
@@ -50,7 +56,11 @@ def visit_slice_operator(node: Node) -> Value:
     limits="constant bounds, but for axes that shrink",
 )
 def visit_strided_slice_operator(node: Node) -> Value:
-    x, options, steps = node.input(0), node.options, node.integers(3, "list of strides")
+    x, options, steps = (
+        node.input(0),
+        node.options(StridedSliceOptions),
+        node.integers(3, "list of strides"),
+    )
     require(len(steps) == node.input(1).size == node.input(2).size, "its bounds differ in length")
     entries = range(len(steps))
     ellipses = [entry for entry in entries if options.ellipsis_mask >> entry & 1]
@@ -68,7 +78,7 @@ def visit_strided_slice_operator(node: Node) -> Value:
         elif entry in added:
             shape.append(1)
         else:
-            if options.shrink_mask >> entry & 1:
+            if options.shrink_axis_mask >> entry & 1:
                 require(step > 0, "an axis shrinks with a stride that is not positive")
                 start = _element(node.input(1), entry) * int(not options.begin_mask >> entry & 1)
                 start = (start < 0).choose(start + x.shape[axis], start).apply(Function.MAXIMUM, 0)
@@ -81,7 +91,7 @@ def visit_strided_slice_operator(node: Node) -> Value:
 
 
 def _strided_range(node: Node, entry: int, step: int, size: int) -> range:
-    options = node.options
+    options = node.options(StridedSliceOptions)
     require(step, "a stride is zero")
     start = None if options.begin_mask >> entry & 1 else node.integers(1, "start")[entry]
     stop = None if options.end_mask >> entry & 1 else node.integers(2, "end")[entry]
@@ -97,7 +107,10 @@ def _strided_range(node: Node, entry: int, step: int, size: int) -> range:
 def visit_split_operator(node: Node) -> list[Value]:
     x, count = node.input(1), len(node.outputs)
     axis = resolve_axis(node.integer(0, "axis"), x.rank)
-    require(node.options.count == count and x.shape[axis] % count == 0, "it does not split evenly")
+    require(
+        node.options(SplitOptions).count == count > 0 and x.shape[axis] % count == 0,
+        "it does not split evenly",
+    )
     return split(x, axis, [x.shape[axis] // count] * count)
 
 
@@ -107,14 +120,14 @@ def visit_split_v_operator(node: Node) -> list[Value]:
     axis = resolve_axis(node.integer(2, "axis"), x.rank)
     if -1 in sizes:
         sizes[sizes.index(-1)] = x.shape[axis] - sum(sizes) - 1
-    require(min(sizes) >= 0 and sum(sizes) == x.shape[axis], "its sizes do not add up")
+    require(min(sizes, default=-1) >= 0 and sum(sizes) == x.shape[axis], "its sizes do not add up")
     return split(x, axis, sizes)
 
 
 @visits("UNPACK", ANY_TYPE, max_version=6)
 def visit_unpack_operator(node: Node) -> list[Value]:
     x = node.input(0)
-    axis = resolve_axis(node.options.axis, x.rank)
+    axis = resolve_axis(node.options(PackOptions).axis, x.rank)
     require(x.shape[axis] == len(node.outputs), "it does not have an output for each position")
     pieces = split(x, axis, [1] * x.shape[axis])
     return [piece.reshape(*with_size(x.shape, axis)) for piece in pieces]
@@ -124,20 +137,25 @@ def visit_unpack_operator(node: Node) -> list[Value]:
 def visit_pack_operator(node: Node) -> Value:
     pieces = node.operands()
     q.require_same_quantization(*pieces, node.output)
-    return stack(pieces, resolve_axis(node.options.axis, pieces[0].rank + 1))
+    return stack(pieces, resolve_axis(node.options(PackOptions).axis, pieces[0].rank + 1))
 
 
 @visits("CONCATENATION", ANY_TYPE, inputs=(1, MANY), max_version=7, limits="no fused activation")
 def visit_concatenation_operator(node: Node) -> Value:
     pieces = node.operands()
-    require(node.options.activation == q.NO_ACTIVATION, "it has a fused activation")
+    require(
+        node.options(ConcatenationOptions).activation == q.NO_ACTIVATION,
+        "it has a fused activation",
+    )
     if pieces[0].dtype == UINT8 and node.output.quantization:
         pieces = [_requantized(piece, node.output) for piece in pieces]
     else:
         q.require_same_quantization(*pieces, node.output)
     if all(piece.rank == 0 for piece in pieces):
         return stack(pieces, 0)
-    return concatenate(pieces, resolve_axis(node.options.axis, pieces[0].rank))
+    return concatenate(
+        pieces, resolve_axis(node.options(ConcatenationOptions).axis, pieces[0].rank)
+    )
 
 
 def _requantized(x: Value, output: TensorInfo) -> Value:

@@ -146,3 +146,10 @@ FOLDS: dict[Function, Callable[..., Array]] = {
     Function.ROUNDING_SHIFT: _rounding_shift,
     Function.RESCALE: _rescale,
 }
+
+
+LOOP_TURNS: dict[Function, int] = {
+    Function.DIVIDE: 64,
+    Function.REMAINDER: 64,
+}
+"""The most turns that one call's loops may take. DIVIDE loops for int64 only."""

@@ -34,6 +34,19 @@ def test_an_unknown_version(monkeypatch):
     assert "version 2" in refusal(single("TANH", values((3,)), version=2))
 
 
+@pytest.mark.parametrize("kind", [IndexError, ValueError, KeyError, TypeError, AssertionError])
+def test_a_bug_in_a_visitor_is_reported_as_ours(kind, monkeypatch, visitor_bugs):
+    def visit(node):
+        raise kind("off by one")
+
+    monkeypatch.setitem(VISITORS, "TANH", replace(VISITORS["TANH"], visit=visit))
+    report = refusal(single("TANH", values((3,))))
+    assert "a bug in tflite-gl" in report
+    assert f"{kind.__name__} at test_refusals.py" in report
+    assert {type(cause) for cause in visitor_bugs} == {kind}
+    visitor_bugs.clear()
+
+
 def test_a_shape_that_depends_on_data():
     assert "only known at run time" in refusal(single("TILE", values((2, 3)), np.int32([2, 1])))
 

@@ -1,0 +1,102 @@
+"""Reads a C struct into the record whose annotations describe it."""
+
+import ctypes
+import functools
+import sys
+import typing
+from ctypes import Structure, c_int, c_int64, c_size_t, c_void_p
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+_C_LIBRARY = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+_SIZE_OF_BLOCK = {"win32": "_msize", "darwin": "malloc_size"}.get(
+    sys.platform, "malloc_usable_size"
+)
+_MOST_AXES = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    """A builtin's options. A subclass lists the leading fields of its C struct, in their order."""
+
+
+class _CountedInts(Structure):
+    _fields_ = (("items", c_int * _MOST_AXES), ("count", c_int))
+
+    @property
+    def value(self) -> tuple[int, ...]:
+        return tuple(self.items)[: self.count]
+
+
+class _CountedLongs(Structure):
+    _fields_ = (("items", c_int64 * _MOST_AXES), ("count", c_int))
+    value = _CountedInts.value
+
+
+class _Floats(Structure):
+    _fields_ = (("count", c_int), ("items", ctypes.POINTER(ctypes.c_float)))
+
+    @property
+    def value(self) -> tuple[float, ...]:
+        return tuple(self.items[: self.count]) if self.items else ()
+
+
+class _Bytes(Structure):
+    _fields_ = (("start", c_void_p), ("size", c_size_t))
+
+    @property
+    def value(self) -> bytes:
+        return ctypes.string_at(self.start, self.size) if self.start else b""
+
+
+class _LateBytes(Structure):
+    """Ends the struct in new runtimes, and is absent in old ones."""
+
+    _fields_ = (("start", c_void_p), ("size", c_int))
+
+    @property
+    def value(self) -> bool:
+        return bool(self.start and self.size > 0)
+
+
+Long = Annotated[int, c_int64]
+Text = Annotated[bytes | None, ctypes.c_char_p]
+Bytes = Annotated[bytes, _Bytes]
+Floats = Annotated[tuple[float, ...], _Floats]
+CountedInts = Annotated[tuple[int, ...], _CountedInts]
+CountedLongs = Annotated[tuple[int, ...], _CountedLongs]
+LongForEachAxis = Annotated[tuple[int, ...], c_int64 * _MOST_AXES]
+TwoLongsForEachAxis = Annotated[tuple[int, ...], c_int64 * (2 * _MOST_AXES)]
+HasLateBytes = Annotated[bool, _LateBytes]
+"""Whether bytes were given. Rarely, an old runtime's block has slack that reads as True."""
+
+_PLAIN_TYPES = {int: c_int, bool: ctypes.c_bool, float: ctypes.c_float}
+R = TypeVar("R", bound=Options)
+
+
+@functools.cache
+def _struct(record: type) -> type[Structure]:
+    hints = typing.get_type_hints(record, include_extras=True)
+    fields = [
+        (name, _PLAIN_TYPES.get(hint) or hint.__metadata__[0]) for name, hint in hints.items()
+    ]
+    return type(record.__name__, (Structure,), {"_fields_": fields})
+
+
+def read_record(record: type[R], address: int) -> R:
+    kind: type = record
+    struct = _struct(kind)()
+    size = ctypes.sizeof(struct)
+    if any(field[1] is _LateBytes for field in struct._fields_):
+        # No version tells whether this runtime's struct has grown, but its allocator knows.
+        size = min(
+            size, ctypes.CFUNCTYPE(c_size_t, c_void_p)((_SIZE_OF_BLOCK, _C_LIBRARY))(address)
+        )
+    ctypes.memmove(ctypes.byref(struct), address, size)
+    return record(*(_plain(getattr(struct, name)) for name, *_ in struct._fields_))
+
+
+def _plain(field: Any) -> Any:
+    if isinstance(field, Structure):
+        return field.value
+    return tuple(field) if isinstance(field, ctypes.Array) else field
