@@ -9,10 +9,7 @@ from typing import Final
 
 import platformdirs
 
-from tflite_gl.abi.builtins import BUILTIN_NAMES
-from tflite_gl.visitors import HOST_OPS, VISITORS
-
-PRECISIONS = ("fp32", "fp16")
+PRECISIONS = ("fp32", "fp16", "fast")
 CONTEXTS = ("auto", "egl", "glfw", "current")
 LIMITS = ("device", "minimum")
 _TRUTH = {"true": True, "1": True, "yes": True, "on": True}
@@ -63,6 +60,10 @@ def device(value: object) -> int | str | None:
 
 
 def op_names(value: object) -> frozenset[str]:
+    # Late, so that `run` can check its other options without loading the compiler.
+    from tflite_gl.abi.builtins import BUILTIN_NAMES
+    from tflite_gl.visitors import HOST_OPS, VISITORS
+
     names = value.replace(",", " ").split() if isinstance(value, str) else value or ()
     if not isinstance(names, Iterable):
         raise ValueError(f"exclude={value!r} is not valid; give op names, such as 'SOFTMAX'")
@@ -81,6 +82,9 @@ def op_names(value: object) -> frozenset[str]:
 def folder(value: object) -> Path | None:
     if value is None or (isinstance(value, str) and value.lower() in ("", "none")):
         return None
-    if not isinstance(value, str | os.PathLike):
+    if not isinstance(value, str | os.PathLike) or "\0" in str(value):
         raise ValueError(f"cache_dir={value!r} is not valid; give a folder's path, or None")
-    return Path(value).expanduser().absolute()
+    try:
+        return Path(value).expanduser().absolute()
+    except RuntimeError:
+        raise ValueError(f"cache_dir={value!r} is not valid; there is no such home") from None
