@@ -10,12 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from tflite_gl.api import GLDelegate
-
-RUNTIME_MODULES = (
-    "ai_edge_litert.interpreter",
-    "tflite_runtime.interpreter",
-    "tensorflow.lite.python.interpreter",
-)
+from tflite_gl.runtimes import RUNTIME_MODULES
 
 
 class Injection:

@@ -15,14 +15,16 @@ from tflite_gl.cli.common import (
     CommandError,
     Exit,
     make_delegate,
+    number,
     print_json,
     print_table,
     progress,
     say,
+    seconds,
 )
 from tflite_gl.cli.inputs import add_input_flags, load_inputs
 from tflite_gl.cli.inspect import summarize
-from tflite_gl.cli.models import Interpreter, Model, Runner
+from tflite_gl.cli.models import Model, Runner
 from tflite_gl.cli.timing import Samples, time_in_turns
 from tflite_gl.cli.tune import tune
 from tflite_gl.internal import dispatches_of
@@ -35,15 +37,19 @@ _COLUMNS = ("start_ms", "p50_ms", "p90_ms", "p99_ms", "cpu_ms", "runs")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_flags(parser)
-    parser.add_argument("--seconds", type=float, default=2, help="for each of the two (default: 2)")
-    parser.add_argument("--threads", type=int, help="for XNNPACK (default: every core)")
+    parser.add_argument(
+        "--seconds", type=seconds, default=2, help="for each of the two (default: 2)"
+    )
+    parser.add_argument(
+        "--threads", type=number(int, most=1024), help="for XNNPACK (default: every core)"
+    )
     parser.add_argument("--profile", action="store_true", help="time each dispatch; write a trace")
     parser.add_argument("--trace", type=Path, metavar="FILE", help="default: MODEL.trace.json")
     parser.add_argument("--tune", action="store_true", help="run `tflite-gl tune` first")
 
 
 def execute(arguments: argparse.Namespace) -> Exit:
-    model = Model(arguments.model)
+    model = Model(arguments.model, arguments.signature)
     inputs = load_inputs(model, arguments)
     if arguments.tune:
         tune(model, inputs, arguments)
@@ -52,14 +58,15 @@ def execute(arguments: argparse.Namespace) -> Exit:
     opening = time.perf_counter() - start
     with model.explained(), progress() as bar:
         task = bar.add_task("Timing", total=1)
-        gpu, gpu_start = _started(partial(model.interpreter, delegate), inputs)
-        cpu, cpu_start = _started(partial(model.interpreter, threads=threads), inputs)
+        gpu, gpu_start = _started(partial(model.runner, inputs, delegate))
+        cpu, cpu_start = _started(partial(model.runner, inputs, threads=threads))
         samples = time_in_turns(
             {"gpu": gpu, "cpu": cpu}, arguments.seconds, partial(bar.advance, task)
         )
     summary = summarize(delegate)
     result: dict[str, Any] = {
         "model": str(model.path),
+        "signature": model.signature.name,
         "device": summary["device"],
         "nodes_on_cpu": len(summary["on_cpu"]),
         "gpu": _figures(samples["gpu"], opening + gpu_start),
@@ -77,17 +84,17 @@ def execute(arguments: argparse.Namespace) -> Exit:
     return Exit.OK
 
 
-def _started(load: Callable[[], Interpreter], inputs: Sequence[Array]) -> tuple[Runner, float]:
+def _started(load: Callable[[], Runner]) -> tuple[Runner, float]:
     start = time.perf_counter()
-    runner = Runner(load(), inputs)
+    runner = load()
     runner()
     return runner, time.perf_counter() - start
 
 
 def _figures(samples: Samples, start: float) -> dict[str, float]:
     runs = len(samples.seconds)
-    seconds = [start, *np.percentile(samples.seconds, (50, 90, 99)), samples.cpu_seconds / runs]
-    return dict(zip(_COLUMNS, [*(round(1e3 * float(s), 3) for s in seconds), runs], strict=True))
+    times = [start, *np.percentile(samples.seconds, (50, 90, 99)), samples.cpu_seconds / runs]
+    return dict(zip(_COLUMNS, [*(round(1e3 * float(s), 3) for s in times), runs], strict=True))
 
 
 def _verdict(gpu: dict[str, float], cpu: dict[str, float]) -> str:
@@ -103,15 +110,15 @@ def _verdict(gpu: dict[str, float], cpu: dict[str, float]) -> str:
 def _profile(model: Model, inputs: Sequence[Array], arguments: argparse.Namespace) -> list[Any]:
     delegate, runs = make_delegate(arguments, profile=True), []
     with model.explained():
-        runner = Runner(model.interpreter(delegate), inputs)
+        runner = model.runner(inputs, delegate)
         for _ in range(_PROFILED_RUNS):
             runner()
             timed = [d for d in dispatches_of(delegate) if d.seconds is not None]
             runs.append([dispatch.seconds or 0.0 for dispatch in timed])
     medians = np.median([run for run in runs if len(run) == len(timed)], axis=0)
     return [
-        {"kernel": d.shader.kernel, "nodes": list(d.nodes), "ms": round(1e3 * float(seconds), 4)}
-        for d, seconds in zip(timed, medians, strict=True)
+        {"kernel": d.shader.kernel, "nodes": list(d.nodes), "ms": round(1e3 * float(median), 4)}
+        for d, median in zip(timed, medians, strict=True)
     ]
 
 
@@ -130,7 +137,8 @@ def _write_trace(dispatches: list[Any], path: Path) -> Path:
 
 
 def _show(result: dict[str, Any]) -> None:
-    say(f"{result['model']} on {result['device']}")
+    signature = f", signature {result['signature']!r}," if result["signature"] else ""
+    say(f"{result['model']}{signature} on {result['device']}")
     if "dispatches" in result:
         rows = (
             (f"{d['ms']:.3f}", d["kernel"], ", ".join(d["nodes"])) for d in result["dispatches"]

@@ -1,19 +1,24 @@
-"""What the commands share: exit codes, the delegate's flags, and output."""
+"""What the commands share: exit codes, the delegate's flags, and output.
+
+`run` imports this before its program starts, so the heavy imports wait until they are needed.
+"""
+
+from __future__ import annotations
 
 import argparse
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from rich import box
-from rich.console import Console
-from rich.progress import Progress
-from rich.table import Table
-
-from tflite_gl import GLDelegate, GLUnavailableError
+import tflite_gl
 from tflite_gl import options as delegate_options
-from tflite_gl.internal import device_of
+from tflite_gl.text import printable
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+Number = TypeVar("Number", int, float)
 
 
 class Exit(IntEnum):
@@ -22,6 +27,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     UNAVAILABLE = 3
     INTERRUPTED = 130
+    CLOSED_PIPE = 141
 
 
 class CommandError(Exception):
@@ -31,6 +37,23 @@ class CommandError(Exception):
         super().__init__(message)
         self.code = code
 
+
+def number(kind: type[Number], most: int) -> Callable[[str], Number]:
+    """An argument's type, for numbers from 0 up."""
+
+    def parse(text: str) -> Number:
+        try:
+            if 0 <= kind(text) <= most:
+                return kind(text)
+        except ValueError:
+            pass
+        noun = "a whole number" if kind is int else "a number"
+        raise argparse.ArgumentTypeError(f"{text!r} is not {noun} from 0 to {most:,}")
+
+    return parse
+
+
+seconds = number(float, most=86_400)
 
 _OPTION_NAMES = ("precision", "device", "context", "strict", "exclude", "cache_dir", "limits")
 
@@ -54,50 +77,63 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {
         name: value for name in _OPTION_NAMES if (value := getattr(arguments, name)) is not None
     }
-    if "exclude" in given:
-        try:
+    try:
+        delegate_options.folder(given.get("cache_dir"))
+        if "exclude" in given:
             given["exclude"] = delegate_options.op_names(",".join(given["exclude"]))
-        except ValueError as error:
-            raise CommandError(str(error)) from None
+    except ValueError as error:
+        raise CommandError(str(error)) from None
     return given
 
 
-def make_delegate(arguments: argparse.Namespace, **overrides: Any) -> GLDelegate:
+def make_delegate(arguments: argparse.Namespace, **overrides: Any) -> tflite_gl.GLDelegate:
     try:
-        return GLDelegate(**given_options(arguments) | overrides)
-    except GLUnavailableError:
+        return tflite_gl.GLDelegate(**given_options(arguments) | overrides)
+    except tflite_gl.GLUnavailableError:
         raise
     except ValueError as error:
         raise CommandError(str(error)) from None
 
 
-def renderer_of(delegate: GLDelegate) -> str:
+def renderer_of(delegate: tflite_gl.GLDelegate) -> str:
+    from tflite_gl.internal import device_of
+
     return device_of(delegate).renderer
 
 
 def progress() -> Progress:
     """On standard error, and only where that is a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
     console = Console(stderr=True)
     return Progress(console=console, transient=True, disable=not console.is_terminal)
 
 
 def print_json(result: object) -> None:
-    print(json.dumps(result, indent=2))
+    print(json.dumps(result, indent=2, allow_nan=False))
 
 
 def say(text: str = "") -> None:
-    Console(markup=False, highlight=False, soft_wrap=True).print(text)
+    print("\n".join(map(printable, text.split("\n"))))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """A heading that starts with '>' aligns its column to the right."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
         justify: Any = "right" if heading.startswith(">") else "left"
         table.add_column(heading.lstrip(">"), justify=justify, overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
-    console = Console(markup=False, highlight=False)
+        table.add_row(*(printable(str(cell)) for cell in row))
+    console = Console(markup=False, highlight=False, emoji=False)
     # A pipe has no width, and whatever reads it wants whole lines.
     console.width = console.width if console.is_terminal else 200
-    console.print(table)
+    # Left to print it, rich would answer a closed pipe with the exit code of a mismatch.
+    with console.capture() as captured:
+        console.print(table)
+    print(captured.get(), end="")

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tflite_gl.cli.models import NO_RUNTIME_ADVICE, NUMPY_2_ADVICE, clashes_with_numpy
 from tflite_gl.gl.discovery import MESA_PACKAGES
+from tflite_gl.runtimes import NO_RUNTIME_ADVICE, NUMPY_2_ADVICE, clashes_with_numpy
 
 Problem = dict[str, str]
 

@@ -1,65 +1,34 @@
-"""Finding a runtime, and loading a user's model into it."""
+"""Loading a user's model, and running one of its signatures."""
 
 import contextlib
-import importlib
-import importlib.util
+import copy
 import signal
 import struct
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from tflite_gl import GLDelegate
 from tflite_gl.cli.common import CommandError, Exit
+from tflite_gl.cli.files import read_model
 from tflite_gl.kernels.logical.tensor import Array
-from tflite_gl.patching import RUNTIME_MODULES
+from tflite_gl.runtimes import clashes_with_numpy as clashes_with_numpy
+from tflite_gl.runtimes import explain_load_failure, find_runtime
+from tflite_gl.runtimes import installed_runtimes as installed_runtimes
 
 Interpreter = Any
+Detail = dict[str, Any]
+"""An entry of `get_input_details()` or its like."""
 
-NUMPY_2_ADVICE = (
-    "tflite-runtime fails under NumPy 2: run `pip install 'numpy<2'`, or use its successor, "
-    "`pip install ai-edge-litert`"
-)
-NO_RUNTIME_ADVICE = "no TensorFlow Lite runtime is installed: run `pip install ai-edge-litert`"
 _TRIAL_LOAD = """
 import sys, tflite_runtime.interpreter as runtime
 runtime.Interpreter(model_content=sys.stdin.buffer.read())
 """
-
-
-def installed_runtimes() -> list[str]:
-    """The modules, best first."""
-    return [name for name in RUNTIME_MODULES if importlib.util.find_spec(name.partition(".")[0])]
-
-
-def clashes_with_numpy(module: str) -> bool:
-    return module.startswith("tflite_runtime") and int(np.__version__.partition(".")[0]) >= 2
-
-
-def find_runtime() -> ModuleType:
-    installed = installed_runtimes()
-    for name in installed:
-        if not clashes_with_numpy(name):
-            try:
-                return importlib.import_module(name)
-            except ImportError as error:
-                raise CommandError(f"{name} does not import: {error}", Exit.UNAVAILABLE) from None
-    raise CommandError(NUMPY_2_ADVICE if installed else NO_RUNTIME_ADVICE, Exit.UNAVAILABLE)
-
-
-def read_file(path: Path) -> bytes:
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise CommandError(f"{path}: {error.strerror}") from None
-    if not content:
-        raise CommandError(f"{path}: the file is empty")
-    return content
 
 
 def _is_cut(content: bytes) -> bool:
@@ -86,37 +55,133 @@ def _is_cut(content: bytes) -> bool:
     return max(ends, default=0) > len(content)
 
 
+@dataclass(frozen=True, eq=False)
+class Signature:
+    """A way into a model. The primary subgraph is one even if the model gives it no name."""
+
+    name: str | None
+    subgraph: int
+    inputs: list[Detail]
+    outputs: list[Detail]
+    input_names: dict[int, str]
+    """What the signature calls each input tensor, which has a name of its own too."""
+
+
+def _signatures(interpreter: Interpreter) -> list[Signature]:
+    """The primary subgraph's comes first."""
+    primary = interpreter.get_input_details(), interpreter.get_output_details()
+    found = []
+    for name in interpreter.get_signature_list():
+        runner = interpreter.get_signature_runner(name)
+        inputs, subgraph = runner.get_input_details(), runner._subgraph_index
+        own = list(inputs.values()), list(runner.get_output_details().values())
+        sources, results = own if subgraph else primary
+        names = {detail["index"]: key for key, detail in inputs.items()}
+        found.append(Signature(name, subgraph, sources, results, names))
+    if all(signature.subgraph for signature in found):
+        found.append(Signature(None, 0, primary[0], primary[1], {}))
+    return sorted(found, key=lambda signature: signature.subgraph)
+
+
+class Runner:
+    """One inference as a program does it: inputs in, invoke, outputs out."""
+
+    def __init__(
+        self, interpreter: Interpreter, inputs: Sequence[Array], signature: Signature | None = None
+    ) -> None:
+        signature = signature or _signatures(interpreter)[0]
+        self.interpreter, self._subgraph = interpreter, signature.subgraph
+        # The calls that a signature runner makes, which can also reach tensors that have no name.
+        self._native = native = interpreter._interpreter
+        self._outputs = [detail["index"] for detail in signature.outputs]
+        self._feeds = []
+        for detail, values in zip(signature.inputs, inputs, strict=True):
+            if tuple(native.TensorSize(detail["index"], self._subgraph)) != values.shape:
+                shape = np.array(values.shape, np.int32)
+                native.ResizeInputTensor(detail["index"], shape, False, self._subgraph)
+            if values.size:
+                self._feeds.append((detail["index"], values))
+        if self._subgraph:
+            native.AllocateTensors(self._subgraph)
+        else:
+            native.AllocateTensors()
+
+    def __call__(self) -> list[Array]:
+        for index, values in self._feeds:
+            self._native.SetTensor(index, values, self._subgraph)
+        self._native.Invoke(self._subgraph)
+        return [self._read(index) for index in self._outputs]
+
+    def _read(self, index: int) -> Array:
+        try:
+            values: Array = self._native.GetTensor(index, self._subgraph)
+        except ValueError:
+            # Some runtimes refuse to read a tensor that has no elements.
+            shape = self._native.TensorSize(index, self._subgraph)
+            if 0 not in shape:
+                raise
+            return np.zeros(shape, self._native.TensorType(index, self._subgraph))
+        return values
+
+
 class Model:
-    def __init__(self, path: Path) -> None:
-        self.path, self._content = path, read_file(path)
-        if self._content[4:8] != b"TFL3":
-            raise CommandError(f"{path}: not a TensorFlow Lite model")
-        self._runtime = find_runtime()
+    """A model, and the one of its signatures that is to be run: by default the first."""
+
+    def __init__(self, path: Path, signature: str | None = None) -> None:
+        self.path, self.content = path, read_model(path)
+        try:
+            self._runtime = find_runtime()
+        except ImportError as error:
+            raise CommandError(str(error), Exit.UNAVAILABLE) from None
         is_trusting = self._runtime.__name__.startswith("tflite_runtime")
-        if is_trusting and (_is_cut(self._content) or self._crashes_on_load()):
+        if is_trusting and (_is_cut(self.content) or self._crashes_on_load()):
             raise CommandError(f"{path}: the model is cut short or damaged")
         try:
-            self.inputs: list[dict[str, Any]] = self.interpreter().get_input_details()
+            self.signatures = _signatures(self.interpreter())
         except (ValueError, RuntimeError) as error:
-            damaged = "valid Flatbuffer" in str(error)
-            cause = "the model is cut short or damaged" if damaged else f"cannot be loaded: {error}"
-            raise CommandError(f"{path}: {cause}") from None
+            if "valid Flatbuffer" in str(error):
+                raise CommandError(f"{path}: the model is cut short or damaged") from None
+            cause = explain_load_failure(error, self._runtime.__name__)
+            raise CommandError(f"{path}: cannot be loaded: {cause}") from None
+        self.signature = self.signatures[0] if signature is None else self._named(signature)
+
+    def _named(self, name: str) -> Signature:
+        named = {signature.name: signature for signature in self.signatures if signature.name}
+        if name not in named:
+            known = f"choose from {', '.join(map(repr, named))}" if named else "it has none"
+            raise CommandError(f"{self.path}: there is no signature {name!r}; {known}")
+        return named[name]
+
+    def changed(self, content: bytes | None = None, signature: Signature | None = None) -> "Model":
+        """With edited content in which each tensor keeps its index, or with another signature."""
+        other = copy.copy(self)
+        other.content, other.signature = content or self.content, signature or self.signature
+        return other
 
     def _crashes_on_load(self) -> bool:
         """tflite-runtime reads a file without checking it first, so a child process tries it."""
         command = [sys.executable, "-c", _TRIAL_LOAD]
-        trial = subprocess.run(command, input=self._content, capture_output=True, check=False)
+        trial = subprocess.run(command, input=self.content, capture_output=True, check=False)
         return trial.returncode < 0 and trial.returncode != -signal.SIGINT
 
     def interpreter(
         self, delegate: GLDelegate | None = None, resolver: str = "AUTO", threads: int | None = None
     ) -> Interpreter:
         return self._runtime.Interpreter(
-            model_content=self._content,
+            model_content=self.content,
             experimental_delegates=[delegate] if delegate else None,
             experimental_op_resolver_type=getattr(self._runtime.OpResolverType, resolver),
             num_threads=threads,
         )
+
+    def runner(
+        self,
+        inputs: Sequence[Array],
+        delegate: GLDelegate | None = None,
+        resolver: str = "AUTO",
+        threads: int | None = None,
+    ) -> Runner:
+        return Runner(self.interpreter(delegate, resolver, threads), inputs, self.signature)
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:
@@ -128,27 +193,3 @@ class Model:
             if cause.startswith("KeyboardInterrupt"):
                 raise KeyboardInterrupt from None
             raise CommandError(f"{self.path}: {cause}", Exit.FAILED) from None
-
-
-def allocate(interpreter: Interpreter, inputs: Sequence[Array]) -> Interpreter:
-    for detail, values in zip(interpreter.get_input_details(), inputs, strict=True):
-        if tuple(detail["shape"]) != values.shape:
-            interpreter.resize_tensor_input(detail["index"], values.shape)
-    interpreter.allocate_tensors()
-    return interpreter
-
-
-class Runner:
-    """One inference as a program does it: inputs in, invoke, outputs out."""
-
-    def __init__(self, interpreter: Interpreter, inputs: Sequence[Array]) -> None:
-        self.interpreter = allocate(interpreter, inputs)
-        details = interpreter.get_input_details()
-        self._feeds = [(d["index"], values) for d, values in zip(details, inputs, strict=True)]
-        self._outputs = [detail["index"] for detail in interpreter.get_output_details()]
-
-    def __call__(self) -> list[Array]:
-        for index, values in self._feeds:
-            self.interpreter.set_tensor(index, values)
-        self.interpreter.invoke()
-        return [self.interpreter.get_tensor(index) for index in self._outputs]

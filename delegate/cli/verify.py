@@ -1,161 +1,163 @@
 """Compare a model's outputs on the GPU with the CPU's, and find the first node that diverges."""
 
 import argparse
-import bisect
-import contextlib
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
-from tflite_gl.abi.model import NodeInfo
-from tflite_gl.cli.common import (
-    Exit,
-    make_delegate,
-    print_json,
-    print_table,
-    progress,
-    renderer_of,
-    say,
-)
-from tflite_gl.cli.inputs import add_input_flags, load_inputs
-from tflite_gl.cli.models import Interpreter, Model, Runner
-from tflite_gl.internal import claiming_up_to, subgraphs_of
-from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.cli.checking import Checker, Findings
+from tflite_gl.cli.common import Exit, number, print_json, print_table, progress, say
+from tflite_gl.cli.comparison import Comparison
+from tflite_gl.cli.editing import find_schema
+from tflite_gl.cli.inputs import add_input_flags, load_inputs, noise_for
+from tflite_gl.cli.models import Model
 
-_RESOLVERS = ("BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO")
-_TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2}
-# For quantized weights with float activations, the CPU rounds the activations to 8 bits.
-_HYBRID_TOLERANCE = 1e-1
-_WEIGHTED_OPS = ("CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "LSTM")
+_VERDICTS = MISMATCH, CANNOT_TELL, MATCH = "mismatch", "cannot tell", "match"
+_MOST_ROWS = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_flags(parser)
     parser.add_argument(
         "--tolerance",
-        type=float,
+        type=number(float, most=10**12),
         metavar="SHARE",
         help="the error to allow, as a share of each output's largest value",
     )
 
 
 def execute(arguments: argparse.Namespace) -> Exit:
-    model = Model(arguments.model)
-    inputs, delegate = load_inputs(model, arguments), make_delegate(arguments)
+    model = Model(arguments.model, arguments.signature)
+    inputs = load_inputs(model, arguments)
     with model.explained(), progress() as bar:
-        task = bar.add_task("Running on the GPU", total=None)
-        ours = Runner(model.interpreter(delegate), inputs)
-        actual = ours()
-        bar.update(task, description="Running on the CPU")
-        results = _cpu_results(model, inputs)
-        resolver, expected = next(iter(results.items()))
-        nodes = [node for s in subgraphs_of(delegate) for p in s.partitions for node in p.nodes]
-        hybrid = any(_is_hybrid(node, ours.interpreter) for node in nodes)
-        share = _HYBRID_TOLERANCE if hybrid else _TOLERANCES[arguments.precision or "fp32"]
-        details = ours.interpreter.get_output_details()
-        allowed = [
-            _allowed(
-                [outputs[i] for outputs in results.values()], detail, share, arguments.tolerance
-            )
-            for i, detail in enumerate(details)
-        ]
-
-        def diverges(last: NodeInfo) -> bool:
-            partial = claiming_up_to(make_delegate(arguments, strict=False), last.index)
-            outputs = Runner(model.interpreter(partial, resolver), inputs)()
-            return any(np.greater(list(map(_error, outputs, expected)), allowed))
-
-        errors, culprit = list(map(_error, actual, expected)), None
-        matches = not any(np.greater(errors, allowed))
-        if not matches:
-            bar.update(task, description="Looking for the first node that diverges")
-            nodes.sort(key=lambda node: node.index)
-            place = bisect.bisect_left(nodes, True, key=diverges)
-            culprit = nodes[place] if place < len(nodes) else None
+        bar.add_task("Comparing the GPU with the CPU", total=None)
+        checker = Checker(model, arguments)
+        findings = [checker.check(model.signature, inputs, optional=False)]
+        if arguments.signature is None:
+            findings += _check_the_others(checker, model, arguments.seed)
+    signatures = list(map(_summary, findings))
+    verdict = min((signature["verdict"] for signature in signatures), key=_VERDICTS.index)
+    culprits = (signature["first_divergence"] for signature in signatures)
     result = {
         "model": str(model.path),
-        "device": renderer_of(delegate),
-        "nodes_on_gpu": len(nodes),
-        "matches": matches,
-        "outputs": [
-            {
-                "name": detail["name"],
-                "error": error if np.isfinite(error) else None,
-                "allowed": limit,
-            }
-            for detail, error, limit in zip(details, errors, allowed, strict=True)
-        ],
-        "first_divergence": culprit and {"node": culprit.index, "op": culprit.op},
+        "device": checker.renderer,
+        "nodes_on_gpu": len(checker.on_gpu),
+        "matches": verdict != MISMATCH,
+        "verdict": verdict,
+        "float_weights": checker.float_weights is not None,
+        "outputs": [output for each in findings for output in _outputs(each)],
+        "first_divergence": next(filter(None, culprits), None),
+        "signatures": signatures,
     }
     if arguments.json:
         print_json(result)
     else:
-        _show(result)
-    return Exit.OK if matches else Exit.FAILED
+        _show(result, has_files=bool(arguments.input))
+    return Exit.FAILED if verdict == MISMATCH else Exit.OK
 
 
-def _cpu_results(model: Model, inputs: Sequence[Array]) -> dict[str, list[Array]]:
-    """From each CPU back end that can run the model, the reference kernels first."""
-    results: dict[str, list[Array]] = {}
-    for resolver in _RESOLVERS:
-        last_hope = resolver == _RESOLVERS[-1] and not results
-        with contextlib.suppress(*() if last_hope else (RuntimeError, ValueError)):
-            results[resolver] = Runner(model.interpreter(resolver=resolver), inputs)()
-    return results
+def _check_the_others(checker: Checker, model: Model, seed: int) -> Iterator[Findings]:
+    for signature in model.signatures[1:]:
+        if any(np.dtype(detail["dtype"]).kind in "SUO" for detail in signature.inputs):
+            # A training signature would take the noise for the name of a file to write.
+            yield Findings(signature, doubt="it takes text, which noise cannot stand for")
+        else:
+            inputs = noise_for(model.changed(signature=signature), seed)
+            yield checker.check(signature, inputs, optional=True)
 
 
-def _is_hybrid(node: NodeInfo, interpreter: Interpreter) -> bool:
-    if not any(kind in node.op for kind in _WEIGHTED_OPS):
-        return False
-    dtypes = {detail["index"]: detail["dtype"] for detail in interpreter.get_tensor_details()}
-    return {np.float32, np.int8} <= {dtypes.get(index) for index in node.inputs}
+def _figures(comparison: Comparison) -> dict[str, Any]:
+    error = comparison.error if math.isfinite(comparison.error) else None
+    return {"error": error, "allowed": comparison.allowed, "verdict": _verdict(comparison)}
 
 
-def _error(actual: Array, expected: Array) -> float:
-    """The largest difference. It is infinite where shapes, NaNs or infinities differ."""
-    if actual.shape != expected.shape:
-        return np.inf
-    differs = (actual != expected) & ((actual == actual) | (expected == expected))
-    if actual.dtype.kind not in "biufc":
-        return np.inf if differs.any() else 0.0
-    gaps = np.abs(actual[differs].astype(complex) - expected[differs].astype(complex))
-    return float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0))
+def _verdict(comparison: Comparison) -> str:
+    return MISMATCH if comparison.fails else CANNOT_TELL if comparison.doubt else MATCH
 
 
-def _allowed(
-    on_cpu: list[Array], detail: dict[str, Any], share: float, asked: float | None
-) -> float:
-    """The usual error, or twice what the CPU back ends differ by among themselves."""
-    expected = on_cpu[0]
-    if expected.dtype.kind not in "biufc":
-        return 0.0
-    largest = float(np.abs(expected[np.isfinite(expected)].astype(complex)).max(initial=1e-3))
-    if asked is not None:
-        return asked * largest
-    usual = share * largest if expected.dtype.kind in "fc" else float(detail["quantization"][0] > 0)
-    spreads = [2 * _error(other, expected) for other in on_cpu[1:]]
-    return max([usual, *filter(np.isfinite, spreads)])
+def _outputs(findings: Findings) -> Iterator[dict[str, Any]]:
+    signature = findings.signature
+    for detail, comparison in zip(signature.outputs, findings.outputs, strict=False):
+        yield {"name": detail["name"], **_figures(comparison), "signature": signature.name}
 
 
-def _show(result: dict[str, Any]) -> None:
+def _summary(findings: Findings) -> dict[str, Any]:
+    doubt = findings.doubt or next(filter(None, (o.doubt for o in findings.outputs)), None)
+    culprit = findings.culprit
+    return {
+        "name": findings.signature.name,
+        "verdict": MISMATCH if findings.fails else CANNOT_TELL if doubt else MATCH,
+        "reason": doubt,
+        "last_checked": [
+            {"node": node.index, "op": node.op, **_figures(comparison)}
+            for node, comparison in findings.last_checked
+        ],
+        "first_divergence": culprit and {"node": culprit.index, "op": culprit.op},
+    }
+
+
+def _show(result: dict[str, Any], *, has_files: bool) -> None:
     say(f"{result['model']}: {result['nodes_on_gpu']} nodes on {result['device']}")
-    rows = [
+    if result["float_weights"]:
+        say("The CPU ran with the quantized weights made float.")
+    is_one = len(result["signatures"]) == 1
+    for place, signature in enumerate(result["signatures"]):
+        if not is_one:
+            title = f"Signature {signature['name']!r}" if signature["name"] else "Subgraph 0"
+            say(f"\n{title}{', on noise' if has_files and place else ''}")
+        outputs = [o for o in result["outputs"] if o["signature"] == signature["name"]]
+        _show_figures("Output", ((output["name"], output) for output in outputs))
+        _show_verdict(signature, is_one=is_one)
+    if not is_one:
+        names = [repr(s["name"]) for s in result["signatures"] if s["verdict"] == result["verdict"]]
+        if result["verdict"] == MATCH:
+            say("\nThe GPU's outputs match the CPU's in every signature.")
+        else:
+            say(f"\n{result['verdict'].capitalize()} in {', '.join(names)}.")
+
+
+def _show_figures(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> None:
+    """Of very many rows, only those that come nearest to failing."""
+    rows = list(named)
+    worst = sorted(rows, key=lambda row: _alarm(row[1]))[:_MOST_ROWS]
+    cells = [
         (
-            o["name"],
-            "NaN or shape" if o["error"] is None else f"{o['error']:.3g}",
-            f"{o['allowed']:.3g}",
+            name,
+            "NaN or shape" if each["error"] is None else f"{each['error']:.3g}",
+            f"{each['allowed']:.3g}",
+            "" if each["verdict"] == MATCH else each["verdict"],
         )
-        for o in result["outputs"]
+        for name, each in (worst if len(rows) > _MOST_ROWS else rows)
     ]
-    print_table(("Output", ">Largest error", ">Allowed"), rows)
-    if result["matches"]:
-        say("The GPU's outputs match the CPU's.")
-    elif culprit := result["first_divergence"]:
+    if cells:
+        print_table((heading, ">Largest error", ">Allowed", ""), cells)
+    if len(rows) > _MOST_ROWS:
+        say(f"These are the worst of {len(rows)}; `--json` lists them all.")
+
+
+def _alarm(figures: dict[str, Any]) -> tuple[int, float]:
+    error = math.inf if figures["error"] is None else figures["error"]
+    return _VERDICTS.index(figures["verdict"]), -error / (figures["allowed"] or 1)
+
+
+def _show_verdict(signature: dict[str, Any], *, is_one: bool) -> None:
+    if signature["verdict"] == CANNOT_TELL:
+        say(f"Cannot tell: {signature['reason']}.")
+    if signature["last_checked"]:
+        say("These are the last nodes at which it can tell:")
+        nodes = signature["last_checked"]
+        _show_figures("Node", ((f"{node['op']} (node {node['node']})", node) for node in nodes))
+    elif signature["verdict"] == CANNOT_TELL and not find_schema():
+        say("With `pip install ai-edge-litert`, verify can check the nodes before the outputs.")
+    if culprit := signature["first_divergence"]:
         say(
             f"Mismatch. The first node that diverges is {culprit['op']} (node {culprit['node']}): "
             f"with only earlier nodes on the GPU, the outputs match. `--exclude {culprit['op']}` "
             "leaves it on the CPU."
         )
-    else:
+    elif signature["verdict"] == MISMATCH:
         say("Mismatch, though no node on the GPU diverges: the nodes on the CPU do.")
+    elif signature["verdict"] == MATCH and is_one:
+        say("The GPU's outputs match the CPU's.")

@@ -19,6 +19,12 @@ from support.running import *
 """
 
 
+def saved(model, name="le modèle.tflite"):
+    """Writes a graph, or a model's bytes, into the working folder."""
+    Path(name).write_bytes(model if isinstance(model, bytes) else model.build())
+    return name
+
+
 def execute(arguments, environment=None, timeout=120, **keywords):
     variables = {**os.environ, "PYTHONPATH": str(TESTS), **(environment or {})}
     return subprocess.run(

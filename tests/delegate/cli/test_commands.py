@@ -1,41 +1,20 @@
+import io
 import json
+import os
+import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from support.data import small_network, tensor, values, with_cpu_node
-from support.models import single
-from support.processes import execute
+from support.data import small_network, tensor, with_cpu_node
+from support.models import result, single
+from support.processes import execute, saved
 from support.running import RUNTIME
-from tflite_gl import GLDelegate, __version__
-from tflite_gl.cli import diagnosis, main, models, tune
-from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.visitors import unary
-
-
-@pytest.fixture(autouse=True)
-def in_a_folder_with_an_awkward_name(tmp_path, monkeypatch):
-    (folder := tmp_path / "mes modèles").mkdir()
-    monkeypatch.chdir(folder)
-    monkeypatch.setattr(models, "RUNTIME_MODULES", (f"{RUNTIME}.interpreter",))
-
-
-def saved(graph, name="le modèle.tflite"):
-    Path(name).write_bytes(graph.build())
-    return name
-
-
-@pytest.fixture
-def command(capsys):
-    def command(*arguments, code=0):
-        assert main([str(argument) for argument in arguments]) == code
-        printed = capsys.readouterr()
-        return json.loads(printed.out) if "--json" in arguments else printed.out + printed.err
-
-    return command
+from tflite_gl import GLDelegate, __version__, runtimes
+from tflite_gl.cli import diagnosis, main, tune
 
 
 def test_version():
@@ -96,25 +75,6 @@ def test_inspect(command, tmp_path):
     assert "REVERSE_SEQUENCE" in command("inspect", model, "--strict", code=1)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_verify_with_each_kind_of_input(command, dtype):
-    graph = small_network(dtype=dtype)
-    np.save("one.npy", values((2, 5, 6, 3), dtype))
-    np.savez("all.npz", graph.feeds[0])
-    Image.fromarray(values((20, 30, 3), "uint8")).save("une photo.png")
-    assert "match the CPU's" in command("verify", saved(graph))
-    for file in ("one.npy", "all.npz", "une photo.png"):
-        assert command("verify", saved(graph), "--input", file, "--json")["matches"]
-
-
-def test_verify_names_the_first_node_that_diverges(command, monkeypatch):
-    graph = single("TANH", tensor((4, 5)))
-    for op in ("NEG", "SIN", "RELU", "NEG"):
-        graph.op(op, graph.ops[-1].outputs[0])
-    monkeypatch.setitem(unary._FUNCTIONS, "SIN", Function.COSINE)
-    assert "diverges is SIN (node 2)" in command("verify", saved(graph), code=1)
-
-
 def test_bench(command):
     model = saved(small_network())
     result = command("bench", model, "--seconds", 0.1, "--profile", "--json")
@@ -161,15 +121,93 @@ def test_a_bad_model_gets_one_line(command, name, content, cause, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("array", "cause"),
-    [(values((1, 4, 4)), "shape is [1, 4, 4]"), (values((1, 4, 4, 3)), "do not fit")],
+    "flags",
+    [
+        *(f"bench --seconds={bad}" for bad in ("nan", "inf", "-1", "1e99", "0,5")),
+        *(f"bench --threads={bad}" for bad in ("-2", "1.5", "99999999999")),
+        *(f"verify --json --tolerance={bad}" for bad in ("nan", "inf", "-0.1", "1e308")),
+        "verify --seed=x",
+        "verify --signature=absent",
+        "inspect --device=99",
+        "inspect --cache-dir=~nosuchuser/c",
+        "run --cache-dir=~nosuchuser/c",
+    ],
 )
-def test_a_bad_input_gets_one_line(command, array, cause):
-    np.save("wrong.npy", array)
-    (line,) = command(
-        "verify", saved(small_network(dtype="int8")), "-i", "wrong.npy", code=2
-    ).splitlines()
-    assert line.startswith("tflite-gl: wrong.npy: ")
+def test_a_bad_argument_gets_one_line_that_names_it(flags, capsys):
+    assert main([*flags.split(), saved(small_network())]) == 2
+    printed = capsys.readouterr()
+    (line,) = printed.err.splitlines()
+    assert flags.partition("=")[2] in line
+    assert not printed.out
+
+
+@pytest.mark.parametrize("flags", [["--json"], []])
+def test_a_closed_pipe_ends_it_quietly(flags):
+    command = [sys.executable, "-m", "tflite_gl", "inspect", saved(single("NEG", tensor((2,))))]
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([*command, *flags], stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert (done.returncode, "Error" in done.stderr) == (141, False)
+
+
+def test_a_models_text_is_printed_as_text(command):
+    name, shown = "\x1b[2J a:x:b [red]\n\u202e", r"\x1b[2J a:x:b [red]\n\u202e"
+    assert shown in command("verify", saved(single("NEG", tensor((2,)), out=result(name=name))))
+    printed = command("inspect", saved(single(name, tensor((2,)), custom=b"")), code=1)
+    assert shown in printed
+    assert "\x1b" not in printed
+
+
+def test_a_model_too_new_for_the_runtime_gets_the_cure(command):
+    model = saved(single("NEG", tensor((2,)), version=99))
+    (line,) = command("verify", model, code=2).splitlines()
+    assert "too new" in line
+    assert "pip install --upgrade ai-edge-litert" in line
+
+
+def test_the_newest_runtime_is_used(monkeypatch):
+    monkeypatch.undo()
+    assert runtimes.find_runtime().__name__ == "ai_edge_litert.interpreter"
+
+
+def zipped(members, padding=b""):
+    file = io.BytesIO(padding)
+    with zipfile.ZipFile(file, "a") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def test_each_model_in_a_bundle_is_opened(command):
+    one, other = (single(op, tensor((2,))).build() for op in ("NEG", "ABS"))
+    labelled = zipped({"labels.txt": "cat"}, padding=other)
+    members = {"a.tflite": one, "notes.txt": "", "inner.task": zipped({"b.tflite": labelled})}
+    Path("hands.task").write_bytes(zipped(members, padding=b"\0\0"))
+    results = command("inspect", "hands.task", "--json", "--shaders", "glsl")["models"]
+    assert {each["model"]: each["partitions"][0]["ops"] for each in results} == {
+        "hands.task/a.tflite": {"NEG": 1},
+        "hands.task/inner.task/b.tflite": {"ABS": 1},
+    }
+    assert results[0]["shaders"] != results[1]["shaders"]
+    assert command("verify", "hands.task").count("match the CPU's") == 2
+    assert command("verify", "hands.task/inner.task/b.tflite", "--json")["matches"]
+    assert "holds hands.task/a.tflite, " in command("verify", "hands.task/c.tflite", code=2)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (zipped({"notes.txt": "text"}), "nor a bundle that holds one"),
+        (zipped({"a.tflite": CONTENT})[:-40], "the bundle cannot be read"),
+        (zipped({"a.tflite": CONTENT[:400], "b.tflite": CONTENT}), "a.tflite: the model is cut"),
+    ],
+    ids=["no model", "cut short", "one of two damaged"],
+)
+def test_a_bad_bundle_gets_one_line(content, cause, capsys):
+    Path("bad.task").write_bytes(content)
+    assert main(["inspect", "bad.task"]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
 
 

@@ -1,0 +1,79 @@
+"""How far a tensor may be from the CPU's, and whether keeping to that shows anything."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tflite_gl.cli.models import Detail
+from tflite_gl.kernels.logical.tensor import Array
+
+# With this share of the largest value allowed, nearly any answer would pass.
+_LOOSE = 0.25
+
+
+def largest_error(actual: Array, expected: Array) -> float:
+    """It is infinite where shapes, NaNs or infinities differ."""
+    if actual.shape != expected.shape:
+        return np.inf
+    differs = (actual != expected) & ((actual == actual) | (expected == expected))
+    if actual.dtype.kind not in "biufc":
+        return np.inf if differs.any() else 0.0
+    with np.errstate(all="ignore"):
+        gaps = np.abs(_widened(actual[differs]) - _widened(expected[differs]))
+    if actual.dtype.kind in "iu":
+        gaps = np.maximum(gaps, 1)  # 64-bit integers can differ by less than a double resolves
+    return float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0))
+
+
+def _widened(values: Array) -> Array:
+    return values.astype(np.result_type(values.dtype, np.float64))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    error: float
+    allowed: float
+    doubt: str | None
+    """Why keeping to what is allowed shows nothing."""
+
+    @property
+    def fails(self) -> bool:
+        return self.error > self.allowed
+
+
+class Expectation:
+    """What the CPU back ends make of one tensor. The first of them is the reference."""
+
+    def __init__(
+        self, on_cpu: Sequence[Array], detail: Detail, share: float, asked: float | None
+    ) -> None:
+        self._expected = expected = on_cpu[0]
+        self._usual = self._allowed = 0.0
+        self.is_loose = self._is_all_nan = False
+        if expected.dtype.kind not in "biufc":
+            return
+        self._is_all_nan = bool(expected.size and (expected != expected).all())
+        finite = _widened(expected[np.isfinite(expected)])
+        largest = float(np.abs(finite).max(initial=1e-3))
+        if asked is not None:
+            self._usual = self._allowed = asked * largest
+            return
+        scale, zero_point = detail["quantization"]
+        self._usual = share * largest if expected.dtype.kind in "fc" else float(scale > 0)
+        spreads = [2 * largest_error(other, expected) for other in on_cpu[1:]]
+        self._allowed = max([self._usual, *filter(np.isfinite, spreads)])
+        reach = float(np.abs(finite - zero_point).max(initial=0))
+        self.is_loose = self._is_all_nan or self._allowed > max(self._usual, _LOOSE * reach)
+
+    def compare(self, actual: Array) -> Comparison:
+        error = largest_error(actual, self._expected)
+        if self._is_all_nan and not error:
+            return Comparison(error, self._allowed, "it is all NaN on the CPU too")
+        if not self.is_loose or error > self._allowed:
+            return Comparison(error, self._allowed, None)
+        # So close to the reference kernels, what the other back ends say is beside the point.
+        if error <= self._usual:
+            return Comparison(error, self._usual, None)
+        doubt = "the CPU's back ends disagree so much that nearly any answer would pass"
+        return Comparison(error, self._allowed, doubt)

@@ -1,0 +1,98 @@
+"""Reading a picture as a viewer shows it, and fitting it to a model's input.
+
+Each ValueError's message is complete but for the file's name.
+"""
+
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from tflite_gl.kernels.logical.tensor import Array
+
+CHANNEL_AXES = {"first": 1, "last": 3}
+_MODES = {1: "L", 3: "RGB", 4: "RGBA"}
+# Floats that pass 1 but stay below this are as likely an overshoot as a very dark picture.
+_DARKEST = 8
+
+
+def read_picture(source: Path | IO[bytes], mode: str) -> Image.Image:
+    """Upright and of 8 bits, in mode L, RGB or RGBA. Without alpha, what is clear shows white."""
+    picture = _decode(source)
+    if picture.mode[0] in "IF":
+        picture = _narrowed(picture)
+    if mode != "RGBA" and (
+        picture.mode[-2:] in ("LA", "PA", "BA") or "transparency" in picture.info
+    ):
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    return (picture.convert("RGB") if picture.mode == "LAB" else picture).convert(mode)
+
+
+def _decode(source: Path | IO[bytes]) -> Image.Image:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # of a large size, or of odd metadata
+            with Image.open(source) as picture:
+                upright = ImageOps.exif_transpose(picture) or picture.copy()
+                upright.format = picture.format
+                return upright
+    except Image.DecompressionBombError:
+        most = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
+        raise ValueError(f"the picture has over {most} megapixels; scale it down") from None
+    except UnidentifiedImageError:
+        raise ValueError("not a readable picture") from None
+    except Exception as error:  # each of Pillow's decoders raises kinds of its own
+        cause = getattr(error, "strerror", None)
+        raise ValueError(cause or f"the picture is damaged: {error}") from None
+
+
+def _narrowed(picture: Image.Image) -> Image.Image:
+    """A grey picture of wide integers or floats, which Pillow's `convert` would just clamp."""
+    values = np.asarray(picture, np.float32)
+    low, high = values.min(), values.max()
+    if picture.mode == "F":
+        white = 255 if high >= _DARKEST else 1
+    else:
+        # Mode I is 16 bits from a PNG or a PGM. A TIFF's 32 bits do not say which value is white.
+        white = 255 if (picture.mode, picture.format) == ("I", "TIFF") and high < 256 else 65535
+    if not 0 <= low <= high <= white:
+        raise ValueError(
+            f"its values run from {low:g} to {high:g}, so it is not clear which is white; "
+            "save it with 8 or 16 bits"
+        )
+    return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+
+
+def channel_axis(detail: Mapping[str, Any], channels: str | None) -> int:
+    """Of an input that takes pictures. `channels` is the user's word on it: "first" or "last"."""
+    shape = detail["shape_signature"].tolist()
+    axes = [CHANNEL_AXES[channels]] if channels else list(CHANNEL_AXES.values())
+    axes = [axis for axis in axes if len(shape) == 4 and detail["shape"][axis] in _MODES]
+    # An axis that the model leaves open is stored with a size of 1, but is seldom the channels.
+    axes = [axis for axis in axes if shape[axis] > 0] or axes
+    if not axes:
+        where = f" with its channels {channels}" if channels else ""
+        raise ValueError(f"the input of shape {shape} is no picture{where}")
+    if len(axes) > 1:
+        raise ValueError(
+            f"the input of shape {shape} may have its channels first or last; "
+            "say which with `--channels first` or `--channels last`"
+        )
+    return axes[0]
+
+
+def pixels_for(source: Path | IO[bytes], detail: Mapping[str, Any], channels: str | None) -> Array:
+    """A picture as bytes in an input's shape. Where the model leaves a side open, it is kept."""
+    axis, shape = channel_axis(detail, channels), detail["shape"].tolist()
+    picture = read_picture(source, _MODES[shape[axis]])
+    sides = (other for other in (1, 2, 3) if other != axis)
+    height, width = (
+        own if (detail["shape_signature"][side], shape[side]) == (-1, 1) else shape[side]
+        for side, own in zip(sides, picture.size[::-1], strict=True)
+    )
+    pixels = np.asarray(picture.resize((width, height))).reshape(1, height, width, -1)
+    return np.moveaxis(pixels, 3, axis).repeat(shape[0], axis=0)

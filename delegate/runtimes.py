@@ -1,0 +1,75 @@
+"""The TensorFlow Lite runtimes: which one to use, and what to do when one is too old."""
+
+import importlib
+import importlib.util
+import re
+from types import ModuleType
+
+RUNTIME_MODULES = (
+    "ai_edge_litert.interpreter",
+    "tflite_runtime.interpreter",
+    "tensorflow.lite.python.interpreter",
+)
+NUMPY_2_ADVICE = (
+    "tflite-runtime fails under NumPy 2: run `pip install 'numpy<2'`, or use its successor, "
+    "`pip install ai-edge-litert`"
+)
+NO_RUNTIME_ADVICE = "no TensorFlow Lite runtime is installed: run `pip install ai-edge-litert`"
+_TOO_NEW = re.compile(
+    r"Didn't find op for builtin opcode '\w*' version '\d+'|Op builtin_code out of range: \d+"
+    r"|Unsupported data type '?\d+'? in tensor"
+)
+
+
+def package_of(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def version_of(module: str) -> str:
+    """Without importing it, which takes TensorFlow seconds."""
+    from importlib import metadata
+
+    distributions = metadata.packages_distributions().get(package_of(module))
+    return metadata.version(distributions[0]) if distributions else "unknown"
+
+
+def installed_runtimes() -> list[str]:
+    """The modules, newest first."""
+    found = [name for name in RUNTIME_MODULES if importlib.util.find_spec(package_of(name))]
+    # ai-edge-litert succeeds the other two, which share their version numbers.
+    older = [name for name in found if not name.startswith("ai_edge_litert")]
+    if len(older) > 1:
+        older.sort(key=lambda name: [-int(n) for n in re.findall(r"\d+", version_of(name))] or [0])
+    return [name for name in found if name not in older] + older
+
+
+def clashes_with_numpy(module: str) -> bool:
+    import numpy as np
+
+    return module.startswith("tflite_runtime") and int(np.__version__.partition(".")[0]) >= 2
+
+
+def find_runtime() -> ModuleType:
+    """The newest that works. The ImportError's message says what to install."""
+    problems = []
+    for name in installed_runtimes():
+        if clashes_with_numpy(name):
+            problems.append(NUMPY_2_ADVICE)
+            continue
+        try:
+            return importlib.import_module(name)
+        except ImportError as error:
+            problems.append(f"{name} does not import: {error}")
+    raise ImportError(problems[0] if problems else NO_RUNTIME_ADVICE)
+
+
+def explain_load_failure(error: Exception, module: str) -> str:
+    """The runtime's message, or for a model that is too new for it, one that names the cure."""
+    symptom = _TOO_NEW.search(str(error))
+    if not symptom:
+        return str(error)
+    cure = "Run `pip install --upgrade ai-edge-litert`"
+    if not module.startswith("ai_edge_litert"):
+        cure += ", and in a program import Interpreter from ai_edge_litert.interpreter"
+    runtime = package_of(module).replace("_", "-")
+    return f"the model is too new for the installed {runtime} ({symptom[0]}). {cure}"
