@@ -6,10 +6,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from common import infer, load, open_photo, print_difference
+from common import infer, load, print_difference
 from tflite_gl import GLDelegate
+from tflite_gl.cli.pictures import CHANNEL_AXES, channel_axis, pixels_for
+from tflite_gl.text import printable
 
 NUMBERED = re.compile(r"(\d+)[\s:,]+(.+)")
 
@@ -35,15 +36,28 @@ def read_labels(path: Path, classes: int) -> list[str]:
     return labels
 
 
-def as_input(photo: Image.Image, detail: dict, mean: float, spread: float) -> np.ndarray:
-    _, height, width, channels = detail["shape"]
-    resized = photo.convert("L" if channels == 1 else "RGB").resize((width, height))
-    pixels = np.asarray(resized, np.float32).reshape(1, height, width, channels)
+def as_input(detail: dict, arguments: argparse.Namespace) -> np.ndarray:
+    try:
+        pixels = pixels_for(arguments.photo, detail, arguments.channels).astype(np.float32)
+    except ValueError as error:
+        sys.exit(f"Cannot use the photo {arguments.photo}: {error}")
     if detail["dtype"] == np.float32:
-        return (pixels - mean) / spread
+        axis = channel_axis(detail, arguments.channels)
+        if {len(arguments.mean), len(arguments.std)} - {1, pixels.shape[axis]}:
+            sys.exit(f"--mean and --std take one number, or one for each of {pixels.shape[axis]}.")
+        scaled = (np.moveaxis(pixels, axis, -1) - arguments.mean) / arguments.std
+        return np.moveaxis(scaled, -1, axis)
     # A quantized input spans the pixels' range with that of its type.
     limits = np.iinfo(detail["dtype"])
     return (pixels * ((limits.max - limits.min) // 255) + limits.min).astype(detail["dtype"])
+
+
+def numbers(text: str) -> np.ndarray:
+    """One for all channels, or one for each, with commas."""
+    values = np.array(text.split(","), np.float32)
+    if not np.isfinite(values).all():
+        raise ValueError(text)
+    return values
 
 
 def main() -> None:
@@ -52,24 +66,29 @@ def main() -> None:
     parser.add_argument("labels", type=Path)
     parser.add_argument("photo", type=Path)
     parser.add_argument(
-        "--mean", type=float, default=127.5, help="taken off a float model's pixels"
+        "--mean", type=numbers, default="127.5", help="taken off a float model's pixels: N or R,G,B"
     )
-    parser.add_argument("--std", type=float, default=127.5, help="which are then divided by this")
+    parser.add_argument("--std", type=numbers, default="127.5", help="which this then divides")
+    parser.add_argument(
+        "--channels", choices=CHANNEL_AXES, help="if the input's shape does not tell"
+    )
     arguments = parser.parse_args()
+    if not arguments.std.all():
+        parser.error("--std cannot be 0")
 
-    photo, delegate = open_photo(arguments.photo), GLDelegate()
+    delegate = GLDelegate()
     interpreter = load(arguments.model, [delegate])
+    values = as_input(interpreter.get_input_details()[0], arguments)
     output = interpreter.get_output_details()[0]
-    labels = read_labels(arguments.labels, output["shape"][-1])
-    values = as_input(photo, interpreter.get_input_details()[0], arguments.mean, arguments.std)
+    labels = read_labels(arguments.labels, max(output["shape"]))
     results = infer(interpreter, values)
     print(delegate.report())
     print_difference(results, infer(load(arguments.model), values))
 
     scale, zero_point = output["quantization"]
-    scores = (results[0].reshape(-1).astype(float) - zero_point) * (scale or 1)
+    scores = (results[0].reshape(-1)[: len(labels)].astype(float) - zero_point) * (scale or 1)
     for index in np.argsort(-scores, kind="stable")[:3]:
-        print(f"{scores[index]:.2f}  {labels[index]}")
+        print(f"{scores[index]:.2f}  {printable(labels[index])}")
 
 
 if __name__ == "__main__":

@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-try:
-    from ai_edge_litert.interpreter import Interpreter
-except ImportError:
-    from tflite_runtime.interpreter import Interpreter
+from tflite_gl.cli.pictures import read_picture
+from tflite_gl.runtimes import explain_load_failure, find_runtime
+
+Interpreter = find_runtime().Interpreter
 
 
 def load(model: Path | bytes, delegates=()):
@@ -18,13 +18,17 @@ def load(model: Path | bytes, delegates=()):
     try:
         interpreter = Interpreter(**source, experimental_delegates=list(delegates))
     except ValueError as error:
-        sys.exit(f"Cannot load the model: {error}")
+        sys.exit(f"Cannot load the model: {explain_load_failure(error, Interpreter.__module__)}")
     interpreter.allocate_tensors()
     return interpreter
 
 
 def infer(interpreter, values: np.ndarray) -> list[np.ndarray]:
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], values)
+    detail = interpreter.get_input_details()[0]
+    if values.shape != tuple(detail["shape"]):
+        interpreter.resize_tensor_input(detail["index"], values.shape, strict=True)
+        interpreter.allocate_tensors()
+    interpreter.set_tensor(detail["index"], values)
     interpreter.invoke()
     return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
 
@@ -37,6 +41,6 @@ def print_difference(gpu: list[np.ndarray], cpu: list[np.ndarray]) -> None:
 
 def open_photo(path: Path) -> Image.Image:
     try:
-        return ImageOps.exif_transpose(Image.open(path)).convert("RGB")
-    except OSError as error:
-        sys.exit(f"Cannot read the photo {path}: {error.strerror or error}")
+        return read_picture(path, "RGB")
+    except ValueError as error:
+        sys.exit(f"Cannot read the photo {path}: {error}")
