@@ -3,9 +3,11 @@ PYTHON ?= python3
 
 DRIVER := libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri
 TEST_TOOLS := glslang-tools xvfb libgl1 libglx-mesa0
+DRIVER_TOOLS := gcc g++ pkg-config xz-utils libexpat1-dev zlib1g-dev python3
 PYTEST := -m pytest -n auto --maxprocesses 4 --timeout 600 --timeout-method thread
 
-.PHONY: demo test test-litert test-runtimes lint docs benchmark driver test-tools clean
+.PHONY: demo test test-litert test-runtimes test-drivers lint docs benchmark benchmark-compilers
+.PHONY: survey driver test-tools driver-tools other-drivers clean
 
 # Add MODEL=... LABELS=... PHOTO=... to run the classifier too.
 demo: driver .venv/ready
@@ -27,6 +29,10 @@ test-runtimes: driver .venv/ready .venv-tensorflow/ready .venv-oldest/ready
 	.venv-tensorflow/bin/python tests/runtimes/replay.py tensorflow .venv/cases.pickle
 	.venv-oldest/bin/python tests/runtimes/replay.py ai_edge_litert.interpreter .venv/cases.pickle
 
+# Real GPUs' compilers, Zink, ANGLE and Arm processors, with no such hardware. Add ONLY=g52 for one.
+test-drivers: other-drivers .venv-litert/ready
+	.venv-litert/bin/python $(PYTEST) --timeout 1800 --maxschedchunk 1 tests/drivers -k "$(ONLY)"
+
 # mypy cannot follow setuptools' package-dir, so it reads a copy that is laid out like the wheel.
 lint: .venv-litert/ready
 	.venv-litert/bin/ruff check .
@@ -41,12 +47,21 @@ docs: .venv/ready
 benchmark: driver .venv/ready
 	.venv/bin/python benchmarks/compare.py $(MODELS)
 
+# Add FLAGS="--drivers g52" for one driver.
+benchmark-compilers: other-drivers .venv-litert/ready
+	.venv-litert/bin/python -m pip install -q --no-deps mediapipe==0.10.21
+	PYTHONPATH=tests .venv-litert/bin/python benchmarks/compilers.py "$(MODEL)" $(FLAGS)
+
+survey: test-tools .venv/ready
+	.venv/bin/python benchmarks/survey.py $(MODELS)
+
 clean:
 	rm -rf .venv .venv-* build dist *.egg-info
 
 driver: PACKAGES = $(DRIVER)
 test-tools: PACKAGES = $(DRIVER) $(TEST_TOOLS)
-driver test-tools:
+driver-tools: PACKAGES = $(DRIVER) $(DRIVER_TOOLS)
+driver test-tools driver-tools:
 	@if ! command -v dpkg-query >/dev/null; then \
 		echo "Not a Debian system: install its packages for $(PACKAGES) if they are missing."; \
 	elif [ "$$(dpkg-query -W -f '$${db:Status-Status}\n' $(PACKAGES) 2>/dev/null | grep -cx installed)" -ge $(words $(PACKAGES)) ]; then :; \
@@ -55,6 +70,9 @@ driver test-tools:
 	else \
 		echo "Run this once, and then try again:"; echo "  sudo apt-get install $(PACKAGES)"; exit 1; \
 	fi
+
+other-drivers: driver-tools .venv-litert/ready
+	PATH="$(CURDIR)/.venv-litert/bin:$$PATH" bash tests/drivers/drivers.sh setup
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

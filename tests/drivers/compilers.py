@@ -1,0 +1,136 @@
+"""The real GPUs' compilers: how to run one, and how to read its statistics."""
+
+import json
+import re
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from support.processes import execute
+
+SCRIPT = Path(__file__).with_name("drivers.sh")
+_PATIENCE_SECONDS = 1500
+# A cached shader gives no statistics, and a threaded driver drops them.
+_ENVIRONMENT = {
+    "MESA_SHADER_CACHE_DISABLE": "true",
+    "GALLIUM_THREAD": "0",
+    "FD_MESA_DEBUG": "shaderdb",
+}
+
+
+@dataclass(frozen=True)
+class Compiler:
+    gpu: str
+    renderer: str
+    """A part of the renderer's name, by which to know that the right driver was loaded."""
+    statistics: str
+    """Matches the driver's message about a compute shader."""
+    occupancy_unit: str
+
+
+_V3D = (
+    r"COMPUTE shader: (?P<size>\d+) inst, (?P<occupancy>\d+) threads.* (?P<spills>\d+):\d+ spills"
+)
+_MALI = r"COMPUTE shader: (?P<size>\d+) inst,.* (?P<occupancy>\d+) threads.* (?P<spills>\d+):\d+ sp"
+_ADRENO = (
+    r"(CL|COMPUTE) shader: (?P<size>\d+) inst,.* (?P<spills>\d+) stp,.* (?P<occupancy>\d+) wav"
+)
+_INTEL = r"CS SIMD(?P<occupancy>\d+) shader: (?P<size>\d+) inst,.* (?P<spills>\d+):\d+ spills"
+_AMD = r"Max Waves: (?P<occupancy>\d+) .*Spilled VGPRs: (?P<spills>\d+) .*\(CS, W(?P<lanes>\d+)\)"
+_NVIDIA = r"type: 5, local: (?P<spills>\d+),.* gpr: (?P<registers>\d+), inst: (?P<size>\d+)"
+COMPILERS = {
+    "pi4": Compiler("Raspberry Pi 4", "V3D 4.2", _V3D, "of 4 threads"),
+    "pi5": Compiler("Raspberry Pi 5", "V3D 7.1", _V3D, "of 4 threads"),
+    "g52": Compiler("Mali-G52", "Mali-G52", _MALI, "of 2 threads"),
+    "g610": Compiler("Mali-G610", "Mali-G610", _MALI, "of 2 threads"),
+    "a630": Compiler("Adreno 630", "FD630", _ADRENO, "of 16 waves"),
+    "xe": Compiler("Intel Xe", "TGL GT2", _INTEL, "lanes"),
+    "navi21": Compiler("AMD RX 6800", "navi21", _AMD, "of 16 waves"),
+    "turing": Compiler("NVIDIA Turing", "NV162", _NVIDIA, "of 32 warps"),
+}
+
+
+@dataclass(frozen=True)
+class Statistics:
+    spills: int
+    """Stores to scratch memory; for AMD, spilled registers; for NVIDIA, bytes of local memory."""
+    occupancy: int
+    """In the compiler's own unit."""
+    size: int | None = None
+    """Instructions, where the driver counts them."""
+    lanes: int | None = None
+
+
+@dataclass(frozen=True)
+class Program:
+    source: str
+    printed: str
+    statistics: Statistics | None
+
+    @property
+    def kernel(self):
+        """The name in the second line of one of our shaders."""
+        found = re.search(r"^// kernel: (\w+)", self.source, re.MULTILINE)
+        return found[1] if found else ""
+
+    @property
+    def is_convolution(self):
+        return self.kernel.startswith("convolution")
+
+
+@dataclass(frozen=True)
+class Compilation:
+    vendor: str
+    renderer: str
+    errors: list[str]
+    programs: list[Program]
+    runs: dict[str, list[tuple[Program, list[str]]]]
+    """For each model's name, each dispatch's program and nodes."""
+
+
+def run_on(driver, arguments, environment=None):
+    """Runs Python with some arguments on one of drivers.sh's drivers."""
+    command = ["bash", SCRIPT, "run", driver, sys.executable, *arguments]
+    done = execute(command, environment, _PATIENCE_SECONDS)
+    if done.returncode:
+        output = done.stdout[-6000:] + done.stderr[-3000:]
+        raise RuntimeError(f"Python ended with {done.returncode} on {driver}:\n{output}")
+    return done
+
+
+def compile_on(driver, arguments, environment=None):
+    """Runs compile.py, in one process since QEMU takes long to start one."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "result.json")
+        command = ["-m", "drivers.compile", path, *arguments]
+        run_on(driver, command, _ENVIRONMENT | (environment or {}))
+        result = json.loads(path.read_text())
+    compiler = COMPILERS[driver]
+    if compiler.renderer not in result["renderer"]:
+        raise RuntimeError(f"{driver} gave the renderer {result['renderer']}")
+    programs = [
+        Program(seen["source"], seen["printed"], _statistics(compiler, seen["messages"]))
+        for seen in result["programs"]
+    ]
+    runs = {
+        model: [(programs[index], nodes) for index, nodes in dispatches]
+        for model, dispatches in result["runs"].items()
+    }
+    return Compilation(result["vendor"], result["renderer"], result["errors"], programs, runs)
+
+
+def _statistics(compiler, messages):
+    """Of the variant that spills most, where a driver compiled several."""
+    variants = []
+    for match in re.finditer(compiler.statistics, "\n".join(messages)):
+        numbers = {name: int(value) for name, value in match.groupdict().items()}
+        if "registers" in numbers:
+            numbers["occupancy"] = _turing_warps(numbers.pop("registers"))
+        variants.append(Statistics(**numbers))
+    return max(variants, key=lambda variant: variant.spills, default=None)
+
+
+def _turing_warps(registers):
+    """Each quarter of a multiprocessor has 512 registers a lane, and gives them out in eights."""
+    return 4 * min(8, 512 // (-(-registers // 8) * 8))

@@ -1,0 +1,135 @@
+"""A few layers of each kind of real model, at their real sizes, since sizes choose the kernels."""
+
+import numpy as np
+
+from support.data import convolution, tensor, values, weights_for, wider
+from support.models import NONE, RELU, RELU6, SAME, VALID, Graph, T, const, result
+
+
+def _depthwise(graph, x, depth, size=3, stride=1, dilation=1, activation=RELU6):
+    return graph.op(
+        "DEPTHWISE_CONV_2D",
+        x,
+        *weights_for(x, (1, size, size, depth), axis=3),
+        out=wider(x),
+        padding=SAME,
+        strideW=stride,
+        strideH=stride,
+        dilationWFactor=dilation,
+        dilationHFactor=dilation,
+        depthMultiplier=1,
+        fusedActivationFunction=activation,
+    )
+
+
+def _pool(graph, op, x, size, padding=VALID):
+    window = {"filterWidth": size, "filterHeight": size, "strideW": size, "strideH": size}
+    return graph.op(op, x, padding=padding, **window)
+
+
+def _inverted_residual(graph, x, depth, dilation=1):
+    wide = convolution(graph, x, depth, 6 * depth, size=1, activation=RELU6)
+    wide = _depthwise(graph, wide, 6 * depth, dilation=dilation)
+    return graph.op("ADD", convolution(graph, wide, 6 * depth, depth, size=1), x, out=wider(x))
+
+
+def mobilenet(dtype):
+    """Its first layers, with many pixels, and its last, with many channels."""
+    graph = Graph()
+    x = convolution(graph, tensor((1, 224, 224, 3), dtype), 3, 32, stride=2, activation=RELU6)
+    x = convolution(graph, _depthwise(graph, x, 32, stride=2), 32, 24, size=1)
+    early = _inverted_residual(graph, x, 24)
+    x = _inverted_residual(graph, tensor((1, 7, 7, 160), dtype), 160)
+    x = graph.op("MEAN", convolution(graph, x, 160, 1280, size=1, activation=RELU6), [1, 2])
+    x = graph.op("FULLY_CONNECTED", x, *weights_for(x, (1001, 1280), per_channel=False))
+    shares = result(dtype, 1 / 256, np.iinfo(dtype).min) if x.scale else result()
+    graph.outputs = [early, graph.op("SOFTMAX", x, out=shares, beta=1.0)]
+    return graph
+
+
+def face_detector():
+    """BlazeFace: a 5×5 stem, a block whose shortcut is pooled and padded, and joined heads."""
+    graph = Graph()
+    x = convolution(graph, tensor((1, 128, 128, 3)), 3, 24, size=5, stride=2, activation=RELU)
+    branch = _depthwise(graph, x, 24, stride=2, activation=NONE)
+    branch = convolution(graph, branch, 24, 42, size=1)
+    shortcut = graph.op("PAD", _pool(graph, "MAX_POOL_2D", x, 2), [[0, 0]] * 3 + [[0, 18]])
+    x = graph.op("RELU", graph.op("ADD", branch, shortcut))
+    heads = [
+        graph.op("RESHAPE", convolution(graph, features, depth, anchors, size=1), [1, -1, 1])
+        for features, depth, anchors in ((x, 42, 2), (tensor((1, 8, 8, 96)), 96, 6))
+    ]
+    graph.op("CONCATENATION", *heads, axis=1)
+    return graph
+
+
+def deeplab():
+    """A dilated block, the pooled branch of its pyramid, and the enlarged classes."""
+    graph = Graph()
+    x = _inverted_residual(graph, tensor((1, 33, 33, 80)), 80, dilation=4)
+    pooled = convolution(graph, _pool(graph, "AVERAGE_POOL_2D", x, 33), 80, 256, size=1)
+    pooled = graph.op("RESIZE_BILINEAR", pooled, [33, 33], alignCorners=True)
+    x = graph.op("CONCATENATION", pooled, convolution(graph, x, 80, 256, size=1), axis=3)
+    x = convolution(graph, x, 512, 21, size=1)
+    graph.op("RESIZE_BILINEAR", x, [257, 257], alignCorners=True)
+    return graph
+
+
+def resnet_block():
+    graph, x = Graph(), tensor((1, 28, 28, 128))
+    branch = convolution(graph, convolution(graph, x, 128, 128, activation=RELU), 128, 128, seed=2)
+    x = graph.op("ADD", branch, x, fusedActivationFunction=RELU)
+    convolution(graph, x, 128, 256, stride=2, activation=RELU)
+    return graph
+
+
+def _layer_norm(graph, x, depth):
+    centred = graph.op("SUB", x, graph.op("MEAN", x, [-1], keepDims=True))
+    variance = graph.op("MEAN", graph.op("MUL", centred, centred), [-1], keepDims=True)
+    scale = graph.op("RSQRT", graph.op("ADD", variance, const(1e-5, np.float32)))
+    scaled = graph.op("MUL", graph.op("MUL", centred, scale), const(values((depth,))))
+    return graph.op("ADD", scaled, const(values((depth,), seed=1)))
+
+
+def attention(tokens=128, heads=6, depth=384):
+    graph, source = Graph(), tensor((1, tokens, depth))
+
+    def dense(x, seed):
+        weights = weights_for(x, (depth, depth), seed=seed)
+        return graph.op("FULLY_CONNECTED", x, *weights, keepNumDims=True, version=5)
+
+    def split(x):
+        return graph.op("TRANSPOSE", graph.op("RESHAPE", x, [1, tokens, heads, -1]), [0, 2, 1, 3])
+
+    normalized = _layer_norm(graph, source, depth)
+    queries, keys, contents = (split(dense(normalized, seed)) for seed in range(3))
+    scores = graph.op("BATCH_MATMUL", queries, keys, adjY=True)
+    scores = graph.op("MUL", scores, const((depth / heads) ** -0.5, np.float32))
+    scores = graph.op("ADD", scores, tensor((1, 1, 1, tokens)))
+    x = graph.op("BATCH_MATMUL", graph.op("SOFTMAX", scores, beta=1.0), contents)
+    x = graph.op("RESHAPE", graph.op("TRANSPOSE", x, [0, 2, 1, 3]), [1, tokens, depth])
+    graph.op("GELU", graph.op("ADD", dense(x, 3), source))
+    return graph
+
+
+def quantized_dense(bits):
+    """Float activations, for one token and for many."""
+    graph, shape = Graph(outputs=[]), (1536, 576)
+    scales = values(shape[:1], low=0.001, high=0.003)
+    stored = values((shape[0], shape[1] * bits // 8), "int8")
+    weights = T(stored, scales, constant=True, dtype=f"int{bits}", shape=shape)
+    for tokens in (1, 128):
+        graph.outputs.append(graph.op("FULLY_CONNECTED", tensor((tokens, shape[1])), weights, None))
+    return graph
+
+
+NETWORKS = {
+    "mobilenet": lambda: mobilenet("float32"),
+    "mobilenet_int8": lambda: mobilenet("int8"),
+    "face_detector": face_detector,
+    "deeplab": deeplab,
+    "resnet_block": resnet_block,
+    "attention": attention,
+    "dense_int8": lambda: quantized_dense(8),
+    "dense_int4": lambda: quantized_dense(4),
+}

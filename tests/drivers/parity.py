@@ -1,0 +1,41 @@
+"""What test_translators.py runs on each driver: cases for each kernel and storage format."""
+
+import pytest
+
+from support.cases import CASES
+from support.data import small_network, wide_network
+from support.running import check
+
+OPS = {
+    "float32": """
+        CONV_2D CONV_3D DEPTHWISE_CONV_2D TRANSPOSE_CONV FULLY_CONNECTED BATCH_MATMUL MAX_POOL_2D
+        RESIZE_BILINEAR SOFTMAX L2_NORMALIZATION MEAN ARG_MAX CUMSUM GATHER SCATTER_ND TRANSPOSE
+        CONCATENATION PAD DIV POW GELU UNIDIRECTIONAL_SEQUENCE_LSTM""",
+    "int8": "CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED AVERAGE_POOL_2D ADD SOFTMAX MEAN",
+    "uint8": "CONV_2D",
+    "int16": "CONV_2D",
+    "int32": "FLOOR_DIV",
+    "int64": "MUL",
+    "bool": "LOGICAL_AND",
+}
+
+
+@pytest.mark.parametrize(("op", "dtype"), [(op, t) for t, ops in OPS.items() for op in ops.split()])
+def test_operator(op, dtype):
+    case = CASES[op](op, dtype)
+    check(case.graph, case.steps)
+
+
+@pytest.mark.parametrize("limits", ["device", "minimum"])
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+def test_small_network(dtype, limits):
+    check(small_network(dtype=dtype), turns=2, limits=limits)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "fast"])
+def test_half_precision(precision):
+    check(small_network(), tolerance=1e-2, precision=precision)
+
+
+def test_wide_network():
+    check(wide_network())
