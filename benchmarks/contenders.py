@@ -10,6 +10,9 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+# Google's TfLiteGlObjectType. On llvmpipe its own choice is several times slower than textures.
+FASTEST_STORAGE, TEXTURE_STORAGE = 0, 1
+
 
 def sample_inputs(model: Path) -> list[np.ndarray]:
     generator = np.random.default_rng(0)
@@ -66,7 +69,8 @@ class _GoogleOptions(ctypes.Structure):
 class _GoogleDelegate:
     """MediaPipe's library holds Google's GL delegate, but does not export it."""
 
-    def __init__(self, library: Path):
+    def __init__(self, library: Path, storage: int):
+        self._options = _GoogleOptions(preferred_gl_object_type=storage, inline_parameters=1)
         listing = subprocess.run(["nm", library], capture_output=True, text=True, check=True).stdout
         offsets = {line.split()[-1]: line.split()[0] for line in listing.splitlines()}
         exported = "PyInit__framework_bindings"
@@ -75,18 +79,16 @@ class _GoogleDelegate:
         self._create = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(landmark + distance)
 
     def _get_native_delegate_pointer(self):
-        # Textures are its faster kind of storage on llvmpipe.
-        options = _GoogleOptions(preferred_gl_object_type=1, inline_parameters=1)
-        return self._create(ctypes.byref(options))
+        return self._create(ctypes.byref(self._options))
 
 
-def google_gl(model, inputs):
+def google_gl(model, inputs, storage=TEXTURE_STORAGE):
     package = importlib.util.find_spec("mediapipe")
     if package is None or shutil.which("nm") is None:
         raise RuntimeError("it needs nm, and `pip install --no-deps mediapipe==0.10.21`")
     os.environ.setdefault("EGL_PLATFORM", "surfaceless")
     (library,) = Path(package.origin).parent.glob("python/_framework_bindings*.so")
-    return _through(_wholly_on(_GoogleDelegate(library), model), inputs)
+    return _through(_wholly_on(_GoogleDelegate(library, storage), model), inputs)
 
 
 def webgpu(model, inputs):
