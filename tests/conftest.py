@@ -1,3 +1,4 @@
+import contextlib
 import os
 import tempfile
 
@@ -46,3 +47,21 @@ def visitor_bugs(monkeypatch):
     yield causes
     if causes:
         raise causes[0]
+
+
+@pytest.fixture(autouse=True)
+def _rough_on_request():
+    from support.rough import rough_gpu
+
+    with rough_gpu() if os.environ.get("TEST_ROUGH") else contextlib.nullcontext():
+        yield
+
+
+@pytest.fixture(params=["plain", "rough"])
+def any_gpu(request):
+    """Runs a test on the driver as it is, and again as rough as a GPU may be."""
+    from support.rough import rough_gpu
+
+    is_needed = request.param == "rough" and not os.environ.get("TEST_ROUGH")
+    with rough_gpu() if is_needed else contextlib.nullcontext():
+        yield

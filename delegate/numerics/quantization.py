@@ -16,6 +16,7 @@ from tflite_gl.graph.movement import look_up
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function, round_half_away
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, DType
+from tflite_gl.numerics.floats import larger
 
 NO_ACTIVATION, RELU, RELU_N1_TO_1, RELU6, TANH, SIGN_BIT, SIGMOID = range(7)
 ACTIVATION_RANGES = {
@@ -23,6 +24,8 @@ ACTIVATION_RANGES = {
     RELU: (0.0, math.inf),
     RELU_N1_TO_1: (-1.0, 1.0),
     RELU6: (0.0, 6.0),
+    # TFLite's convolutions, pools and arithmetic take this for no activation.
+    TANH: (-math.inf, math.inf),
 }
 
 
@@ -90,7 +93,8 @@ def quantize(x: Value, output: TensorInfo) -> Value:
     require(quantization.scales.all(), "a quantization scale is zero")
     steps = x.apply(Function.DIVIDE_EXACTLY, quantization.scales).apply(Function.ROUND_HALF_AWAY)
     stored = steps + quantization.zero_points
-    return stored.clip(limits.min, limits.max).astype(dtype_of(output))
+    # A NaN becomes the lowest value.
+    return larger(stored, limits.min).apply(Function.MINIMUM, limits.max).astype(dtype_of(output))
 
 
 def scale_ratio(output: TensorInfo, *factors: Value) -> float:
@@ -119,7 +123,7 @@ def rescale(x: Value, factor: ArrayLike) -> Value:
     require((shift < 15).all(), "its scales give a factor beyond 2^14")
     reduced = np.minimum((multiplier.astype(INT64) + 2**15) >> 16, 0x7FFF)
     dropped = 15 - shift.astype(INT64)
-    rounded: Value = (x * reduced + (1 << (dropped - 1))) >> dropped
+    rounded: Value = (x * reduced + (np.int64(1) << (dropped - 1))) >> dropped
     return rounded.astype(INT32)
 
 

@@ -1,45 +1,99 @@
-"""Transposed convolution, as an ordinary one."""
+"""Transposed convolution, as ordinary convolutions.
+
+Each position within a stride, a *phase*, sees its own share of the taps. Phases whose shares have
+one form are the channels of one convolution, and then move out into the picture. No share is
+filled up with zero weights, since those would spread a NaN.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
 
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import convolve
-from tflite_gl.graph.movement import cut, pad, transpose
+from tflite_gl.graph.movement import concatenate, cut, transpose
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import Shape, ceil_div
+from tflite_gl.kernels.logical.views import strided, strides_of
 from tflite_gl.kernels.logical.window import Window
+from tflite_gl.kernels.operation import accumulator
+
+_LARGEST_STRIDE = 2**16
+
+
+class _Phases(NamedTuple):
+    """Neighbouring phases of one axis, which read the same inputs."""
+
+    distances: tuple[int, ...]
+    """How far back each of those inputs lies, the farthest first."""
+    taps: list[list[int]]
+    """For each phase, its tap for each input."""
 
 
 def convolve_transposed(
     x: Value, weights: Value, forward: Window, size: Shape, zero_point: int = 0
 ) -> Value:
-    """Undoes the geometry of a window, to an output of a given size.
+    """Undoes the geometry of a window, to a given size. Weights are [outputs, *taps, depth]."""
+    require(x.shape[-1] == weights.shape[-1], "its weights do not fit its input")
+    require(max(forward.stride) <= _LARGEST_STRIDE, "its stride is too large")
+    skipped, cropped = zip(*map(divmod, forward.padding, forward.stride), strict=True)
+    counts = tuple(
+        ceil_div(before + n, step)
+        for before, n, step in zip(cropped, size, forward.stride, strict=True)
+    )
+    rank, batch, outputs = len(size), x.shape[0], weights.shape[0]
+    runs = list(map(_phases, forward.size, forward.stride, forward.dilation))
 
-    Each position within a stride sees its own share of the taps. One ordinary convolution
-    computes all of those positions as channels, which then move out into the picture.
-    """
-    outputs, _, _, depth = weights.shape
-    require(x.shape[3] == depth, "its weights do not fit its input")
-    sy, sx = forward.stride
-    ty, tx = (ceil_div(n, step) for n, step in zip(forward.size, forward.stride, strict=True))
-    whole = pad(
-        weights, [(0, 0), (0, ty * sy - forward.size[0]), (0, tx * sx - forward.size[1]), (0, 0)]
-    )
-    phased = whole.reshape(outputs, ty, sy, tx, sx, depth)
-    flipped = cut(
-        phased, [range(n)[:: -1 if a in (1, 3) else 1] for a, n in enumerate(phased.shape)]
-    )
-    arranged = transpose(flipped, (1, 3, 5, 2, 4, 0)).reshape(1, ty * tx, depth, sy * sx * outputs)
+    def sums_of(chosen: tuple[_Phases, ...]) -> Value:
+        """[batch, count, phase, count, phase, ..., outputs], for the runs that are chosen."""
+        if len(chosen) < rank:
+            parts = [sums_of((*chosen, run)) for run in runs[len(chosen)]]
+            return concatenate(parts, 2 + 2 * len(chosen))
+        shape = (batch, *counts, *(len(run.taps) for run in chosen), outputs)
+        if all(run.distances for run in chosen):
+            window = _window(chosen, skipped, counts)
+            sums = convolve(x, _arranged(weights, chosen), window, zero_point).reshape(*shape)
+        else:
+            sums = x.builder.constant(0, accumulator(x.dtype)).broadcast_to(shape)
+        woven = (a for axis in range(1, rank + 1) for a in (axis, axis + rank))
+        return transpose(sums, (0, *woven, 2 * rank + 1))
 
-    (first_y, top), (first_x, left) = map(divmod, forward.padding, forward.stride)
-    height, width = ceil_div(top + size[0], sy), ceil_div(left + size[1], sx)
-    padding = ty - 1 - first_y, tx - 1 - first_x
-    sums = convolve(
-        x, arranged, Window((ty, tx), (1, 1), (1, 1), padding, (height, width)), zero_point
+    whole = [count * step for count, step in zip(counts, forward.stride, strict=True)]
+    kept = [range(before, before + n) for before, n in zip(cropped, size, strict=True)]
+    return cut(sums_of(()).reshape(batch, *whole, outputs), [range(batch), *kept, range(outputs)])
+
+
+def _phases(size: int, stride: int, dilation: int) -> list[_Phases]:
+    shares: list[list[int]] = [[] for _ in range(stride)]
+    for tap in reversed(range(size)):
+        shares[tap * dilation % stride].append(tap)
+    runs = itertools.groupby(shares, lambda taps: tuple(t * dilation // stride for t in taps))
+    return [_Phases(distances, list(taps)) for distances, taps in runs]
+
+
+def _window(runs: tuple[_Phases, ...], skipped: Shape, counts: Shape) -> Window:
+    distances = [run.distances for run in runs]
+    return Window(
+        size=tuple(map(len, distances)),
+        stride=(1,) * len(runs),
+        dilation=tuple(d[0] - d[1] if len(d) > 1 else 1 for d in distances),
+        padding=tuple(d[0] - first for d, first in zip(distances, skipped, strict=True)),
+        output_size=counts,
     )
 
-    batch = x.shape[0]
-    spread = transpose(sums.reshape(batch, height, width, sy, sx, outputs), (0, 1, 3, 2, 4, 5))
-    picture = spread.reshape(batch, height * sy, width * sx, outputs)
-    return cut(
-        picture,
-        [range(batch), range(top, top + size[0]), range(left, left + size[1]), range(outputs)],
-    )
+
+def _arranged(weights: Value, runs: tuple[_Phases, ...]) -> Value:
+    """[1, taps, depth, phases * outputs]. Taps are evenly spaced both ways, so this is a view."""
+    output_stride, *strides, _ = strides_of(weights.shape)
+    outputs, depth, offset = weights.shape[0], weights.shape[-1], 0
+    by_input, by_phase = list[tuple[int, int]](), list[tuple[int, int]]()
+    for run, stride in zip(runs, strides, strict=True):
+        taps = np.array(run.taps) * stride
+        offset += int(taps[0, 0])
+        for axes, line in ((by_input, taps[0]), (by_phase, taps[:, 0])):
+            axes.append((len(line), int(line[1] - line[0]) if len(line) > 1 else 0))
+    sizes, steps = zip(*by_input, (depth, 1), *by_phase, (outputs, output_stride), strict=True)
+    shape = 1, math.prod(sizes[: len(runs)]), depth, math.prod(sizes[len(runs) + 1 :])
+    return weights.view(strided(sizes, steps, offset), shape)

@@ -11,7 +11,7 @@ from tflite_gl.dispatcher.table import FLOAT, FLOATS, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.tensor import FLOAT32, INT16, Array
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT16, INT64, Array
 from tflite_gl.numerics import fixed_point
 from tflite_gl.numerics import quantization as q
 
@@ -113,7 +113,7 @@ def _sigmoid_table(scale: float, *, is_tanh: bool) -> Array:
     """For every int16, what TFLite interpolates from logistic samples that lie 1/24 apart."""
     shift = max(math.floor(math.log2(32767 / 2 / (scale * 4096 * 3))) + 1, 0)
     multiplier = int(scale * 4096 * 3 * 2**shift)
-    position = (np.arange(-32768, 32768) * multiplier + ((1 << shift) >> 1)) >> shift
+    position = (np.arange(-32768, 32768, dtype=INT64) * multiplier + ((1 << shift) >> 1)) >> shift
     knots = np.arange(256) / 24
     samples = np.rint(65536 / (1 + np.exp(-knots)) + _interpolation_bias(knots))
     samples[-1] = 65535

@@ -1,5 +1,6 @@
 """Arithmetic on two or more operands, which broadcast."""
 
+import functools
 import math
 import operator
 
@@ -10,12 +11,12 @@ from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, FLOATS, MANY, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import fail_if
-from tflite_gl.graph.movement import total_of
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT16, INT32, INT64
 from tflite_gl.numerics import fixed_point
 from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.floats import divide, larger, smaller
 
 _NUMBERS = f"{FLOATS} {QUANTIZED} int32 int64"
 _INTEGERS = "int8 uint8 int16 uint16 int32 uint32"
@@ -81,7 +82,7 @@ def visit_div_operator(node: Node) -> Value:
     (a, b), activation = _operands(node), node.options(ActivationOptions).activation
     if a.dtype in (FLOAT32, INT32):
         _refuse_zero(b)
-        return q.activate(a / b, activation)
+        return q.activate(divide(a, b), activation)
     divisor = q.centred(b)
     _refuse_zero(divisor)
     factor = float(q.affine(a).scale / (q.affine(b).scale * q.affine(node.output).scale))
@@ -93,7 +94,8 @@ def visit_div_operator(node: Node) -> Value:
 @visits("FLOOR_DIV FLOOR_MOD", f"{FLOAT} int8 int16 int32 int64", inputs=2, max_version=3)
 def visit_floor_division_operator(node: Node) -> Value:
     a, b = node.operands()
-    _refuse_zero(b)
+    if node.op == "FLOOR_DIV" or a.dtype != FLOAT32:
+        fail_if(b.equal(0), "division by zero")
     rest = a.apply(Function.REMAINDER, b)
     rounded_up = rest.unequal(0) & ((rest < 0) ^ (b < 0))
     if node.op == "FLOOR_MOD":
@@ -101,8 +103,8 @@ def visit_floor_division_operator(node: Node) -> Value:
     if a.dtype != FLOAT32:
         return a / b - rounded_up.astype(a.dtype)
     # TFLite divides in double precision, where a quotient just under a whole number stays under.
-    exact = ((a - rest) / b).apply(Function.ROUND_HALF_EVEN) - rounded_up.astype(FLOAT32)
-    plain = a.apply(Function.DIVIDE_EXACTLY, b)
+    exact = divide(a - rest, b).apply(Function.ROUND_HALF_EVEN) - rounded_up.astype(FLOAT32)
+    plain = divide(a, b)
     return ((plain.apply(Function.ABS) < 2**21) & plain.unequal(0)).choose(
         exact, plain.apply(Function.FLOOR)
     )
@@ -118,13 +120,13 @@ def visit_remainder_operator(node: Node) -> Value:
 def visit_add_n_operator(node: Node) -> Value:
     terms = node.operands()
     require(len({term.shape for term in terms}) == 1, "its inputs differ in shape")
-    return total_of(terms)
+    return functools.reduce(lambda total, x: q.activate(total + x, q.NO_ACTIVATION), terms)
 
 
 @visits("MAXIMUM MINIMUM", _NUMBERS, inputs=2, max_version=4)
 def visit_extremum_operator(node: Node) -> Value:
     a, b = node.operands()
-    return (a > b if node.op == "MAXIMUM" else a < b).choose(a, b)
+    return larger(a, b) if node.op == "MAXIMUM" else smaller(a, b)
 
 
 @visits("STABLEHLO_CLAMP", f"{FLOAT} int32", inputs=3)

@@ -13,7 +13,7 @@ from tflite_gl.numerics import quantization as q
 from tflite_gl.numerics.casts import cast, to_bits
 
 
-@visits("CAST", ANY_TYPE, max_version=9)
+@visits("CAST", ANY_TYPE, max_version=10)
 def visit_cast_operator(node: Node) -> Value:
     return cast(node.input(0), q.dtype_of(node.output))
 
@@ -25,11 +25,11 @@ def visit_bitcast_operator(node: Node) -> Value:
     old, new = 8 * x.dtype.itemsize, 8 * dtype.itemsize
     bits = to_bits(x).astype(INT64 if 64 in (old, new) else INT32)
     if old > new:
-        bits = bits.reshape(*x.shape, 1) >> np.arange(0, old, new)
+        bits = bits.reshape(*x.shape, 1) >> np.arange(0, old, new, dtype=INT64)
     elif old < new:
         require(x.shape[-1:] == (new // old,), "its last axis does not fill the wider type")
         unsigned = (bits < 0).choose(bits + 2**old, bits)
-        places = 1 << np.arange(0, new, old)
+        places = np.array([1 << place for place in range(0, new, old)], INT64)
         bits = reduce(unsigned * places, "add", [-1]).reshape(*x.shape[:-1])
     if dtype.kind != "f":
         return bits.astype(dtype)
@@ -51,7 +51,7 @@ def visit_quantize_operator(node: Node) -> Value:
 @visits(
     "DEQUANTIZE",
     f"float16 {QUANTIZED}",
-    max_version=9,
+    max_version=10,
     decodes=True,
     limits="int4 and int2 if constant",
 )

@@ -58,7 +58,7 @@ def visit_gather_nd_operator(node: Node) -> Value:
     return take(x, axes, flat)
 
 
-@visits("EMBEDDING_LOOKUP", ANY_TYPE, inputs=2, typed_input=1, weights=[1], max_version=5)
+@visits("EMBEDDING_LOOKUP", ANY_TYPE, inputs=2, typed_input=1, weights=[1], max_version=6)
 def visit_embedding_lookup_operator(node: Node) -> Value:
     indices, table = node.inputs
     require(indices.rank == 1 and table.rank >= 2, "it needs a list of indices and a table")

@@ -7,9 +7,12 @@ from tflite_gl.errors import require
 from tflite_gl.graph.algebra import matmul
 from tflite_gl.graph.movement import swap_last
 from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32
 from tflite_gl.numerics.linear import apply_weights, float_weights, integer_sums
-from tflite_gl.numerics.quantization import NO_ACTIVATION, rescale_as_double
+from tflite_gl.numerics.quantization import NO_ACTIVATION, TANH, rescale_as_double
+
+_VERSION_WITH_SPEC = 15
 
 
 @visits(
@@ -17,12 +20,17 @@ from tflite_gl.numerics.quantization import NO_ACTIVATION, rescale_as_double
     f"{FLOAT} {QUANTIZED}",
     inputs=(2, 3),
     weights=[1],
-    max_version=14,
-    limits="no shuffled weights",
+    max_version=17,
+    limits="no shuffled weights, and no `quant_spec`",
 )
 def visit_fully_connected_operator(node: Node) -> Value:
     x, weights, options = node.input(0), node.input(1), node.options(FullyConnectedOptions)
     require(options.weights_format == 0, "its weights are shuffled")
+    # A spec changes what the weights and the activations mean, by rules that are not published.
+    may_have_spec = (
+        node.info.version >= _VERSION_WITH_SPEC or node.input_info(1).type_name == "int2"
+    )
+    require(not (may_have_spec and options.quant_spec), "it has a quant_spec")
     require(weights.rank == 2 and weights.shape[1] > 0, "its weights are not a matrix")
     depth = weights.shape[1]
     leading = x.shape[:-1] if options.keep_num_dims else (x.size // depth,)
@@ -31,10 +39,14 @@ def visit_fully_connected_operator(node: Node) -> Value:
         return matmul(x.reshape(*leading, depth), swap_last(weights), zero_point)
 
     operands = x, weights, node.optional(2)
+    if options.activation == TANH:
+        require(x.dtype == FLOAT32, "it fuses TANH into integer arithmetic")
+        sums = apply_weights(node, operands, contract, NO_ACTIVATION)
+        return sums.apply(Function.HYPERBOLIC_TANGENT)
     return apply_weights(node, operands, contract, options.activation, rescale_as_double)
 
 
-@visits("BATCH_MATMUL", f"{FLOAT} int8 int16", inputs=2, weights=[1], max_version=4)
+@visits("BATCH_MATMUL", f"{FLOAT} int8 int16", inputs=2, weights=[1], max_version=5)
 def visit_batch_matmul_operator(node: Node) -> Value:
     (x, y), options = node.inputs, node.options(BatchMatmulOptions)
     require(min(x.rank, y.rank) >= 2, "it needs matrices")

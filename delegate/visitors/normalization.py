@@ -16,6 +16,7 @@ from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, INT16, INT32, INT64
 from tflite_gl.numerics import fixed_point
 from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.floats import divide
 from tflite_gl.numerics.windows import SAME, pool, sliding_window
 
 _SUM_INTEGER_BITS = 12
@@ -130,9 +131,8 @@ def visit_l2_normalization_operator(node: Node) -> Value:
         node.options(ActivationOptions).activation == q.NO_ACTIVATION, "it has a fused activation"
     )
     if x.dtype == FLOAT32:
-        return x / reduce(x * x, "add", [-1]).apply(Function.SQUARE_ROOT).apply(
-            Function.MAXIMUM, 1e-6
-        )
+        length = reduce(x * x, "add", [-1]).apply(Function.SQUARE_ROOT)
+        return divide(x, length.clip(1e-6, np.inf))
     steps = q.centred(x)
     multiplier, shift = fixed_point.inverse_root(reduce(steps * steps, "add", [-1]))
     if x.dtype == INT8:
@@ -144,10 +144,9 @@ def visit_l2_normalization_operator(node: Node) -> Value:
 def visit_local_response_normalization_operator(node: Node) -> Value:
     x, options = _rows(node), node.options(LocalResponseOptions)
     rows, channels = x.tensor.rows, x.shape[-1]
+    require(options.radius >= 0, "its radius is negative")
     width = 2 * min(options.radius, channels) + 1
     window = sliding_window(SAME, (1, channels), (1, width), (1, 1))
     squares = swap_last((x * x).reshape(1, 1, rows, channels))
     sums = swap_last(pool(squares, window, "add")).reshape(*x.shape)
-    return x * (sums * float(options.alpha) + float(options.bias)).apply(
-        Function.POWER, -options.beta
-    )
+    return x * (sums * options.alpha + options.bias).apply(Function.POWER, -options.beta)

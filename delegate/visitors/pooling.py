@@ -10,6 +10,7 @@ from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32
 from tflite_gl.kernels.logical.window import Window
 from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.floats import divide
 from tflite_gl.numerics.windows import SAME, VALID, pool, sliding_window
 
 
@@ -17,7 +18,7 @@ def _average(x: Value, window: Window) -> Value:
     """Of the taps inside the input. Integers round halves away from zero."""
     sums, counts = pool(x, window, "add"), window_counts(window, x.shape[1:-1])
     if x.dtype == FLOAT32:
-        return sums / counts
+        return divide(sums, counts)
     return ((sums + sums.apply(Function.SIGN) * (counts // 2)) / counts).astype(x.dtype)
 
 

@@ -10,6 +10,7 @@ from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.movement import (
+    cut,
     cut_axis,
     look_up,
     pad_axis,
@@ -25,6 +26,7 @@ from tflite_gl.kernels.ops.merge import Merge
 from tflite_gl.kernels.ops.reduce import Combine
 from tflite_gl.numerics import quantization as q
 from tflite_gl.numerics.casts import to_bits
+from tflite_gl.numerics.floats import divide
 
 _NUMBERS = f"{FLOAT} {QUANTIZED} int32 int64"
 _CONSTANT_AXES = "constant axes"
@@ -48,7 +50,7 @@ def visit_sum_operator(node: Node) -> Value:
     count = math.prod(x.shape[axis] for axis in axes) if node.op == "MEAN" else 1
     if x.dtype == FLOAT32:
         total = reduce(x, "add", axes)
-        return (total / count if node.op == "MEAN" else total).reshape(*shape)
+        return (divide(total, count) if node.op == "MEAN" else total).reshape(*shape)
     if not q.is_quantized(x):
         total = (
             reduce(x, "add", axes) if count < 2 else reduce(x.astype(INT64), "add", axes) / count
@@ -73,8 +75,12 @@ def visit_reduce_extremum_operator(node: Node) -> Value:
     q.require_same_quantization(x, node.output)
     combine: Combine = "maximum" if node.op in ("REDUCE_MAX", "REDUCE_ANY") else "minimum"
     extremum = reduce(x, combine, axes)
-    if x.dtype == FLOAT32:
-        # TFLite starts from the last finite value, not from an infinity.
+    if x.dtype == FLOAT32 and len(axes) == x.rank and x.size:
+        # Over all axes TFLite starts from the first value, and nothing beats a NaN there.
+        first = cut(x, [range(1)] * x.rank)
+        extremum = first.apply(Function.IS_NAN, dtype=BOOL).choose(first, extremum)
+    elif x.dtype == FLOAT32:
+        # Otherwise it starts from the last finite value, not from an infinity.
         limits = np.finfo(FLOAT32)
         extremum = extremum.apply(
             Function(combine), limits.min if combine == "maximum" else limits.max
@@ -114,10 +120,12 @@ def visit_arg_extremum_operator(node: Node) -> Value:
     require(x.shape[axis], "its axis is empty")
     place = positions(x, x.shape, axis)
     found = x.equal(reduce(x, "maximum" if node.op == "ARG_MAX" else "minimum", [axis]))
-    if x.dtype == FLOAT32:
-        # Nothing compares as better than a NaN in the first place.
+    if x.dtype == FLOAT32 and math.prod(x.shape[axis + 1 :]) == 1:
+        # Along the last axis alone, TFLite finds nothing better than a NaN in the first place.
         found = found | (x.apply(Function.IS_NAN, dtype=BOOL) & place.equal(0))
-    first = reduce(found.choose(place, x.shape[axis] - 1), "minimum", [axis])
+    first = reduce(found.choose(place, x.shape[axis]), "minimum", [axis])
+    if x.dtype == FLOAT32:
+        first = first.equal(x.shape[axis]).choose(0, first)  # where all are NaN
     return first.astype(node.index_type()).reshape(*with_size(x.shape, axis))
 
 
@@ -158,10 +166,14 @@ def visit_top_k_operator(node: Node) -> list[Value]:
 
 
 def _ordered_words(x: Value) -> tuple[Value, Value]:
-    """Two int32 values that, compared in turn, order the elements as their own type does."""
+    """Two int32 values that, compared in turn, order the elements as their own type does.
+
+    A NaN ranks below all numbers.
+    """
     if x.dtype == INT64:
         return (x >> 32).astype(INT32), x.astype(INT32) ^ -(2**31)
     word = to_bits(x).astype(INT32)
     if x.dtype == FLOAT32:
         word = (word < 0).choose(-(word & (2**31 - 1)), word)
+        word = x.apply(Function.IS_NAN, dtype=BOOL).choose(1 - 2**31, word)
     return word, word

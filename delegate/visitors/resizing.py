@@ -9,7 +9,16 @@ from tflite_gl.errors import require
 from tflite_gl.graph.movement import positions, repeat, take
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import round_half_away
-from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, INT16, UINT8, Array, DType, Tensor
+from tflite_gl.kernels.logical.tensor import (
+    FLOAT32,
+    INT8,
+    INT16,
+    INT64,
+    UINT8,
+    Array,
+    DType,
+    Tensor,
+)
 from tflite_gl.kernels.ops.resize import Resize, blend_table
 from tflite_gl.numerics.linear import in_bytes
 
@@ -41,15 +50,17 @@ def _blend(old: int, new: int, options: ResizeOptions, dtype: DType) -> Tensor:
     if dtype in (INT8, INT16):
         source, target = _span(old, new, options)
         step = (1024 * source + target // 2) // target
-        at = (np.arange(new) * step + (step // 2 - 512) * options.half_pixel_centers) / 1024
+        at = (
+            np.arange(new, dtype=INT64) * step + (step // 2 - 512) * options.half_pixel_centers
+        ) / 1024
     else:
         at = _scaled_positions(old, new, options) - np.float32(0.5 * options.half_pixel_centers)
     low, high = np.clip(np.floor(at), 0, old - 1), np.clip(np.ceil(at), 0, old - 1)
-    share = np.where(low == high, 0, at - low).astype(np.float32)
+    share = (at - low).astype(np.float32)
     if dtype == FLOAT32:
         return blend_table(low, high, np.float32(1) - share, share)
     whole = 1 << _WEIGHT_BITS[dtype]
-    weight = np.rint(share * whole).astype(np.int32)
+    weight = np.rint(np.where(low == high, 0, share) * whole).astype(np.int32)
     return blend_table(low, high, whole - weight, weight)
 
 

@@ -10,7 +10,7 @@ from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, COMPLEX, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value, broadcast_shape
-from tflite_gl.kernels.logical.tensor import INT32
+from tflite_gl.kernels.logical.tensor import INT32, INT64
 from tflite_gl.kernels.logical.views import strided, strides_of
 from tflite_gl.numerics import quantization as q
 
@@ -63,7 +63,7 @@ def visit_shape_operator(node: Node) -> Value:
 def visit_range_operator(node: Node) -> Value:
     start, limit, step = (node.integer(i, "range") for i in range(3))
     require(step and 0 <= (limit - start) / step <= _LONGEST_RANGE, "its range is out of bounds")
-    return node.builder.constant(np.arange(start, limit, step), node.input(0).dtype)
+    return node.builder.constant(np.arange(start, limit, step, dtype=INT64), node.input(0).dtype)
 
 
 @visits("BROADCAST_ARGS", "int32 int64", inputs=2, limits="constant inputs")
@@ -89,7 +89,7 @@ def visit_zeros_like_operator(node: Node) -> Value:
     return node.builder.constant(0, x.dtype).broadcast_to(x.shape)
 
 
-@visits("BROADCAST_TO", ANY_TYPE, inputs=2, max_version=4, limits=_CONSTANT_SHAPE)
+@visits("BROADCAST_TO", ANY_TYPE, inputs=2, max_version=5, limits=_CONSTANT_SHAPE)
 def visit_broadcast_to_operator(node: Node) -> Value:
     return node.input(0).broadcast_to(_shape_input(node, 1))
 

@@ -4,13 +4,13 @@ import numpy as np
 
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, FLOATS, visits
-from tflite_gl.errors import require
 from tflite_gl.graph.algebra import fail_if
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT16, INT32
 from tflite_gl.numerics import fixed_point
 from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.floats import divide
 
 _FUNCTIONS = {
     "CEIL": Function.CEIL,
@@ -29,12 +29,10 @@ def visit_unary_operator(node: Node) -> Value:
     return node.input(0).apply(_FUNCTIONS[node.op])
 
 
-@visits("NEG", f"{FLOATS} int8 int16 int32 int64", limits="not quantized")
+@visits("NEG", f"{FLOATS} int8 int16 int32 int64")
 def visit_neg_operator(node: Node) -> Value:
-    x = node.input(0)
-    # TFLite's kernel negates the stored integers, whatever their scales say.
-    require(not x.quantization, "its input is quantized")
-    return -x
+    """Like TFLite's kernel, it negates the stored integers whatever their scales say, and wraps."""
+    return -node.input(0)
 
 
 @visits("SQUARE", FLOAT)
@@ -62,7 +60,7 @@ def visit_abs_operator(node: Node) -> Value:
 def visit_exp_operator(node: Node) -> Value:
     x = node.input(0)
     if x.dtype == FLOAT32:
-        return x.apply(Function.EXPONENTIAL)
+        return x.apply(Function.EXPONENTIAL_EXACTLY)
     return q.tabulate(x, node.output, lambda v: np.exp(v.astype(float)))
 
 
@@ -70,7 +68,7 @@ def visit_exp_operator(node: Node) -> Value:
 def visit_log_operator(node: Node) -> Value:
     x = node.input(0)
     if x.dtype == FLOAT32:
-        return x.apply(Function.LOGARITHM)
+        return x.apply(Function.LOGARITHM_EXACTLY)
     scale, zero_point = q.affine(node.output)
     lowest = np.float32(np.iinfo(x.dtype).min - zero_point) * scale
     return q.tabulate(x, node.output, lambda v: np.where(v > 0, np.log(v.astype(float)), lowest))
@@ -83,7 +81,7 @@ def visit_sqrt_operator(node: Node) -> Value:
         return x.apply(Function.SQUARE_ROOT)
     fail_if(q.centred(x) < 0, "the square root of a negative value")
     roots = q.dequantize(q.every_value(x)).clip(0, np.inf).apply(Function.SQUARE_ROOT)
-    steps = (roots / q.affine(node.output).scale).clip(0, 2**20).astype(INT32)
+    steps = divide(roots, q.affine(node.output).scale).clip(0, 2**20).astype(INT32)
     return q.translate(x, q.saturate(steps, node.output))
 
 

@@ -34,6 +34,8 @@ class Function(Enum):
     SIGN = "sign"
     MINIMUM = "minimum"
     MAXIMUM = "maximum"
+    FIRST_IF_LESS = "first_if_less"
+    FIRST_IF_GREATER = "first_if_greater"
     CLIP = "clip"
 
     FLOOR = "floor"
@@ -62,10 +64,13 @@ class Function(Enum):
 
     SQUARE_ROOT = "square_root"
     INVERSE_ROOT = "inverse_root"
+    HYPOTENUSE = "hypotenuse"
     CUBE_ROOT = "cube_root"
     EXPONENTIAL = "exponential"
     EXPONENTIAL_LESS_ONE = "exponential_less_one"
     LOGARITHM = "logarithm"
+    EXPONENTIAL_EXACTLY = "exponential_exactly"
+    LOGARITHM_EXACTLY = "logarithm_exactly"
     POWER = "power"
     SINE = "sine"
     COSINE = "cosine"
@@ -94,7 +99,7 @@ def _high_multiply(a: Array, b: Array) -> Array:
 
 
 def _rounding_shift(a: Array, count: Array) -> Array:
-    half = (1 << count.astype(np.int64)) >> 1
+    half = (np.int64(1) << count.astype(np.int64)) >> 1
     return np.asarray(np.sign(a) * ((np.abs(a.astype(np.int64)) + half) >> count))
 
 
@@ -124,6 +129,8 @@ FOLDS: dict[Function, Callable[..., Array]] = {
     Function.SIGN: np.sign,
     Function.MINIMUM: np.fmin,
     Function.MAXIMUM: np.fmax,
+    Function.FIRST_IF_LESS: lambda a, b: np.asarray(np.where(a < b, a, b)),
+    Function.FIRST_IF_GREATER: lambda a, b: np.asarray(np.where(a > b, a, b)),
     Function.CLIP: lambda a, low, high: np.minimum(np.maximum(a, low), high),
     Function.FLOOR: np.floor,
     Function.CEIL: np.ceil,

@@ -13,7 +13,7 @@ vec4 as_float16(vec4 a) {
     vec4 size = abs(a);
     uvec4 bits = floatBitsToUint(size);
     vec4 normal = uintBitsToFloat((bits + 0xFFFu + ((bits >> 13) & 1u)) & ~0x1FFFu);
-    vec4 rounded = pick(lessThan(size, vec4(6.103515625e-5)), roundEven(size * 16777216.0) / 16777216.0, normal);
+    vec4 rounded = pick(lessThan(size, vec4(6.103515625e-5)), roundEven(size * 16777216.0) * 5.9604644775390625e-8, normal);
     return keep_nan(a, with_sign_of(a, pick(greaterThan(rounded, vec4(65504.0)), infinity(), rounded)));
 }
 ivec4 half_to_bits(vec4 a) {
@@ -28,6 +28,13 @@ vec4 half_from_bits(ivec4 a) {
 // A NaN in `b` loses, so reductions pass over NaNs as TFLite's do.
 vec4 minimum(vec4 a, vec4 b) { return pick(nan_lanes(b), a, min(a, b)); }
 vec4 maximum(vec4 a, vec4 b) { return pick(nan_lanes(b), a, max(a, b)); }
+// C's `a > b ? a : b` and `a < b ? a : b`. They choose between bits, because a compiler would
+// make max() and min() of a choice between floats, and those drop a NaN.
+vec4 first_if(bvec4 wins, vec4 a, vec4 b) {
+    return intBitsToFloat(where(ivec4(wins) & ~(is_nan(a) | is_nan(b)), floatBitsToInt(a), floatBitsToInt(b)));
+}
+vec4 first_if_greater(vec4 a, vec4 b) { return first_if(greaterThan(a, b), a, b); }
+vec4 first_if_less(vec4 a, vec4 b) { return first_if(lessThan(a, b), a, b); }
 vec4 clip(vec4 a, vec4 low, vec4 high) { return keep_nan(a, min(max(a, low), high)); }
 vec4 leak(vec4 a, vec4 slope) { return pick(lessThan(a, vec4(0.0)), a * slope, a); }
 // round() may take halves either way.
@@ -53,7 +60,8 @@ vec4 divide_exactly(vec4 a, vec4 b) {
     ivec4 exponent = exponent_of(a) - exponent_of(b) + 127 - smaller;
     vec4 exact = intBitsToFloat(((exponent - 1) << 23) + mantissa);
     ivec4 normal = is_normal_exponent(exponent_of(a)) & is_normal_exponent(exponent_of(b)) & is_normal_exponent(exponent);
-    return where(normal, with_sign_of(sign(a) * sign(b), exact), a / b);
+    vec4 signs = intBitsToFloat(floatBitsToInt(a) ^ floatBitsToInt(b));
+    return where(normal, with_sign_of(signs, exact), a / b);
 }
 // C's fmod, exactly: the mantissas are reduced eight bits at a time.
 vec4 remainder(vec4 a, vec4 b) {
@@ -63,16 +71,37 @@ vec4 remainder(vec4 a, vec4 b) {
         rest = (rest << min(gap, 8)) % mantissa_of(b);
         gap -= min(gap, 8);
     }
-    vec4 size = vec4(rest) / 8388608.0 * intBitsToFloat(exponent_of(b) << 23);
+    vec4 size = vec4(rest) * 1.1920928955078125e-7 * intBitsToFloat(exponent_of(b) << 23);
     vec4 result = pick(lessThan(abs(a), abs(b)), a, with_sign_of(a, size));
     return where(is_equal(b, vec4(0.0)) | is_nan(b) | is_equal(exponent_of(a), ivec4(255)), not_a_number(), result);
 }
 
-vec4 square_root(vec4 a) { return pick(lessThan(a, vec4(0.0)), not_a_number(), sqrt(a)); }
-vec4 inverse_root(vec4 a) {
-    vec4 root = pick(equal(a, vec4(0.0)), with_sign_of(a, infinity()), inversesqrt(a));
-    return pick(lessThan(a, vec4(0.0)), not_a_number(), root);
+// Correctly rounded: the estimate is mended by its exact remainder.
+vec4 square_root(vec4 a) {
+    ivec4 square = ivec4(mantissa_of(a)) << (~exponent_of(a) & 1);
+    ivec4 root = ivec4(sqrt(vec4(square) * 8388608.0));
+    root += ivec4(roundEven(vec4((square << 23) - root * root) / vec4(2 * root)));
+    ivec4 rest = (square << 23) - root * root;
+    root += is_less(root, rest) - is_at_most(rest, -root);
+    vec4 exact = intBitsToFloat((((exponent_of(a) + 125) >> 1) << 23) + root);
+    vec4 value = where(is_normal_exponent(exponent_of(a)), exact, sqrt(a));
+    return keep_nan(a, pick(lessThan(a, vec4(0.0)), not_a_number(), value));
 }
+// Rounded twice, as TFLite's is.
+vec4 inverse_root(vec4 a) {
+    return pick(equal(a, vec4(0.0)), with_sign_of(a, infinity()), divide_exactly(vec4(1.0), square_root(a)));
+}
+// The length of (x, y), whose squares may overflow where it does not.
+vec4 hypotenuse(vec4 x, vec4 y) {
+    ivec4 exponent = clamp(max(exponent_of(x), exponent_of(y)), 2, 252);
+    vec4 shrink = intBitsToFloat((254 - exponent) << 23);
+    vec4 across = x * shrink, up = y * shrink;
+    vec4 size = square_root(across * across + up * up) * intBitsToFloat(exponent << 23);
+    return where(is_equal(abs(x), infinity()) | is_equal(abs(y), infinity()), infinity(), size);
+}
+
+// The next three are quick, and a few units off. They serve softmax and the activations.
+
 // Some GPUs wrap around, or give NaN, where the result is out of range.
 vec4 exponential(vec4 a) {
     vec4 value = pick(lessThan(a, vec4(-87.33)), vec4(0.0), exp(clamp(a, -87.33, 88.72)));
@@ -83,60 +112,141 @@ vec4 exponential_less_one(vec4 a) {
     vec4 series = a * (1.0 + a * (0.5 + a * (1.0 / 6.0 + a * (1.0 / 24.0 + a * (1.0 / 120.0 + a / 720.0)))));
     return pick(lessThan(abs(a), vec4(0.25)), series, exponential(a) - 1.0);
 }
+vec4 with_edges_of_logarithm(vec4 a, vec4 value) {
+    value = pick(equal(a, vec4(0.0)), -infinity(), pick(equal(a, infinity()), a, value));
+    return keep_nan(a, pick(lessThan(a, vec4(0.0)), not_a_number(), value));
+}
 vec4 logarithm(vec4 a) {
     // Near 1, log() only promises an absolute error.
     vec4 z = (a - 1.0) / (a + 1.0);
     vec4 series = 2.0 * z * (1.0 + z * z * (1.0 / 3.0 + z * z * (0.2 + z * z / 7.0)));
-    vec4 value = pick(lessThan(abs(a - 1.0), vec4(0.25)), series, log(a));
-    value = pick(equal(a, vec4(0.0)), -infinity(), pick(equal(a, infinity()), a, value));
-    return keep_nan(a, pick(lessThan(a, vec4(0.0)), not_a_number(), value));
+    return with_edges_of_logarithm(a, pick(lessThan(abs(a - 1.0), vec4(0.25)), series, log(a)));
+}
+
+// A result that a float can hold must come out exactly, or a FLOOR or CAST after it is a whole one
+// off. So the next ones work in 64-bit fixed point, with 55 fraction bits, and round once.
+
+long4 whole_logs_of_two(ivec4 count) { return multiply(to_long(count), long4(uvec4(0xFBE8E7BDu), ivec4(0x58B90B))); }
+// ln |a| = exponent * ln 2 + 2 atanh(z), where z = (m - 1) / (m + 1) for a mantissa m near 1.
+long4 fixed_logarithm(vec4 a) {
+    ivec4 halved = ivec4(greaterThan(mantissa_of(a), uvec4(0xB504F3)));
+    ivec4 mantissa = ivec4(mantissa_of(a)) << (1 - halved);
+    ivec4 dividend = abs(mantissa - 0x1000000), divisor = mantissa + 0x1000000;
+    ivec4 leading = ivec4(roundEven(vec4(dividend) / vec4(divisor) * 67108864.0));
+    vec4 trailing = vec4((dividend << 26) - leading * divisor) / vec4(divisor);
+    long4 z = add(long4(uvec4(0), leading << 6), to_long(trailing * 274877906944.0));  // times 2^64
+    uvec4 square, excess, dropped, short_z = shift_right(z, to_long(ivec4(30))).low;
+    umulExtended(short_z, short_z, square, dropped);  // times 2^36
+    vec4 zz = vec4(square) * 1.4551915228366852e-11;
+    vec4 tail = zz * (0.2 + zz * (0.14285714 + zz * (0.11111111 + zz * (0.09090909 + zz * 0.07692308))));
+    umulExtended(square, 0x55555555u + uvec4(tail * 4294967296.0), excess, dropped);
+    z = shift_right(add(z, shift_right(upper_product(z, excess), to_long(ivec4(4)))), to_long(ivec4(8)));
+    z = pick(lessThan(mantissa, ivec4(0x1000000)), negate(z), z);
+    return add(whole_logs_of_two(exponent_of(a) - 127 + halved), z);
+}
+// exp(a) = 2^n * exp(r), with r in 32 bits for Taylor's series.
+vec4 exponential_of_fixed(long4 a) {
+    ivec4 doublings = ivec4(roundEven(vec4(a.high) * 1.7198265e-7));
+    long4 rest = subtract(a, whole_logs_of_two(doublings));
+    ivec4 r = ivec4(shift_right(rest, to_long(ivec4(23))).low);
+    vec4 x = vec4(r) * 2.3283064365386963e-10;
+    vec4 tail = x * (0.041666667 + x * (8.3333333e-3 + x * (1.3888889e-3 + x * (1.9841270e-4 + x * (2.4801587e-5 + x * 2.7557319e-6)))));
+    long4 square = full_product(r, r);
+    long4 higher = full_product(square.high, full_product(r, 0x2AAAAAAB + ivec4(tail * 4294967296.0)).high);
+    higher = shift_right(add(shift_right(square, to_long(ivec4(1))), higher), to_long(ivec4(9)));
+    vec4 near_one = to_float(add(add(long4(uvec4(0), ivec4(0x800000)), rest), higher));
+    ivec4 exponent = exponent_of(near_one) - 55 + doublings;
+    vec4 value = intBitsToFloat(exponent << 23 | floatBitsToInt(near_one) & 0x7FFFFF);
+    return where(is_normal_exponent(exponent), value, pick(greaterThan(exponent, ivec4(0)), infinity(), vec4(0.0)));
+}
+vec4 exponential_exactly(vec4 a) { return keep_nan(a, exponential_of_fixed(to_long(clamp(a, -100.0, 100.0) * 36028797018963968.0))); }
+vec4 logarithm_exactly(vec4 a) { return with_edges_of_logarithm(a, to_float(fixed_logarithm(a)) * 2.7755575615628914e-17); }
+// |base|^exponent, for a base that is neither zero nor infinite.
+vec4 size_of_power(vec4 base, vec4 exponent) {
+    long4 log_size = magnitude_of(fixed_logarithm(base));
+    ivec4 headroom = leading_zeros(log_size) - 1;
+    long4 product = upper_product(shift_left(log_size, to_long(headroom)), mantissa_of(exponent) << 8);
+    ivec4 drop = headroom + 126 - exponent_of(exponent);
+    product = shift_right(product, to_long(clamp(drop, 0, 63)));
+    product.high = pick(lessThan(drop, ivec4(0)), ivec4(0x40000000), product.high);
+    return exponential_of_fixed(where(is_less(abs(base), vec4(1.0)) ^ is_less(exponent, vec4(0.0)), negate(product), product));
 }
 // pow() is undefined for a base that is not positive.
 vec4 power(vec4 base, vec4 exponent) {
-    vec4 size = exponential(exponent * logarithm(abs(base)));
-    size = where(is_equal(abs(base), vec4(1.0)) | is_equal(exponent, vec4(0.0)), vec4(1.0), size);
+    vec4 extreme = where(is_less(abs(base), vec4(1.0)) ^ is_less(exponent, vec4(0.0)), vec4(0.0), infinity());
+    vec4 size = where(is_normal_exponent(exponent_of(base)), size_of_power(base, exponent), extreme);
+    ivec4 is_one = is_equal(base, vec4(1.0)) | is_equal(exponent, vec4(0.0));
+    size = pick(equal(abs(base), vec4(1.0)), vec4(1.0), size);
     vec4 value = pick(equal(fract(exponent * 0.5), vec4(0.5)), with_sign_of(base, size), size);
     ivec4 finite_negative = is_less(base, vec4(0.0)) & is_less(-infinity(), base);
-    return where(finite_negative & is_unequal(floor(exponent), exponent), not_a_number(), value);
+    ivec4 undefined = is_nan(base) | is_nan(exponent) | finite_negative & is_unequal(floor(exponent), exponent);
+    return where(is_one, vec4(1.0), where(undefined, not_a_number(), value));
 }
-vec4 cube_root(vec4 a) { return with_sign_of(a, exponential(logarithm(abs(a)) / 3.0)); }
+vec4 cube_root(vec4 a) {
+    long4 third = upper_product(magnitude_of(fixed_logarithm(a)), uvec4(0x55555555));
+    third = add(third, to_long(third.high));
+    vec4 size = exponential_of_fixed(pick(lessThan(abs(a), vec4(1.0)), negate(third), third));
+    return where(is_normal_exponent(exponent_of(a)), with_sign_of(a, size), a);
+}
 
+// Taking the small side from 1 makes it saturate at exactly 1, however the GPU divides.
 vec4 logistic(vec4 a) {
-    vec4 small = exponential(-abs(a));
-    return pick(lessThan(a, vec4(0.0)), small, vec4(1.0)) / (1.0 + small);
+    vec4 decay = exponential(-abs(a));
+    vec4 small = pick(equal(a, vec4(0.0)), vec4(0.5), decay / (1.0 + decay));
+    return pick(lessThan(a, vec4(0.0)), small, 1.0 - small);
 }
 // tanh() overflows to NaN on Mali, from about 10.
 vec4 hyperbolic_tangent(vec4 a) {
     vec4 shrunk = exponential_less_one(-2.0 * abs(a));
-    return with_sign_of(a, shrunk / (shrunk + 2.0));
+    return with_sign_of(a, pick(greaterThan(abs(a), vec4(7.9)), vec4(1.0), shrunk / (shrunk + 2.0)));
 }
-vec4 hard_swish(vec4 a) { return a * clamp(a + 3.0, 0.0, 6.0) / 6.0; }
-// The standard normal distribution function, by Abramowitz and Stegun's formula 7.1.26.
+vec4 hard_swish(vec4 a) { return a * pick(lessThan(a, vec4(3.0)), max(a + 3.0, 0.0) * 0.16666667, vec4(1.0)); }
+// The standard normal distribution function, by a Chebyshev fit of erfc (Numerical Recipes, 6.2)
+// whose error is relative to the tail, however small that is.
 vec4 normal_cdf(vec4 a) {
-    vec4 t = 1.0 / (1.0 + 0.2316419 * abs(a));
-    vec4 tail = t * (0.127414796 + t * (-0.142248368 + t * (0.710706871 + t * (-0.726576014 + t * 0.530702715))));
-    tail *= exponential(-0.5 * a * a);
+    vec4 t = 1.0 / (1.0 + 0.35355339 * abs(a));
+    vec4 fit = 0.27886807 + t * (-1.13520398 + t * (1.48851587 + t * (-0.82215223 + t * 0.17087277)));
+    fit = -1.26551223 + t * (1.00002368 + t * (0.37409196 + t * (0.09678418 + t * (-0.18628806 + t * fit))));
+    vec4 tail = 0.5 * t * exponential(fit - 0.5 * a * a);
     return pick(lessThan(a, vec4(0.0)), tail, 1.0 - tail);
 }
 
+// |a| in quarter turns, modulo 4, with 62 fraction bits: the mantissa times the 96 bits of 2 / pi
+// that its exponent selects. Earlier bits would only add whole turns (Payne and Hanek).
+long4 quarter_turns(vec4 a) {
+    ivec4 first_bit = max(exponent_of(a) - 120, 0);
+    uvec4 w0 = uvec4(0), w1 = uvec4(0xA2F9836Eu), w2 = uvec4(0x4E441529u), w3 = uvec4(0xFC2757D1u);
+{% for word in ("0xF534DDC0u", "0xDB629599u", "0x3C439041u", "0xFE5163ABu") %}
+    bvec4 past{{ loop.index }} = greaterThanEqual(first_bit, ivec4({{ 32 * loop.index }}));
+    w0 = pick(past{{ loop.index }}, w1, w0), w1 = pick(past{{ loop.index }}, w2, w1);
+    w2 = pick(past{{ loop.index }}, w3, w2), w3 = pick(past{{ loop.index }}, uvec4({{ word }}), w3);
+{% endfor %}
+    long4 bits = to_long(first_bit & 31);
+    long4 lower = long4(uvec4(shift_left(long4(w3, ivec4(w2)), bits).high), shift_left(long4(w2, ivec4(w1)), bits).high);
+    ivec4 upper = shift_left(long4(w1, ivec4(w0)), bits).high;
+    return add(upper_product(lower, mantissa_of(a)), long4(uvec4(0), upper * ivec4(mantissa_of(a))));
+}
 // sin() and cos() need only be right to 2^-11, and only within one turn. This takes whole quarter
-// turns off in three exact pieces, and sums Taylor's series on the rest.
-vec4 shifted_sine(vec4 a, int quarters) {
-    vec4 turns = roundEven(a * 0.63661977);
-    vec4 r = ((a - turns * 1.5703125) - turns * 4.837512969970703e-4) - turns * 7.549789954891882e-8;
+// turns off |a|, however many, and sums Taylor's series on the rest.
+vec4 shifted_sine(vec4 a, ivec4 quarters) {
+    long4 turns = quarter_turns(a);
+    bvec4 small = lessThan(abs(a), vec4(0.78));
+    ivec4 whole = pick(small, ivec4(0), (turns.high + 0x20000000) >> 30);
+    turns.high -= whole << 30;
+    vec4 r = pick(small, abs(a), to_float(turns) * 3.4061215800865545e-19);
     vec4 rr = r * r;
     vec4 odd = r * (1.0 + rr * (-1.0 / 6.0 + rr * (1.0 / 120.0 + rr * (-1.0 / 5040.0 + rr / 362880.0))));
     vec4 even = 1.0 + rr * (-0.5 + rr * (1.0 / 24.0 + rr * (-1.0 / 720.0 + rr / 40320.0)));
-    ivec4 quadrant = ivec4(turns) + quarters;
+    ivec4 quadrant = whole + quarters;
     vec4 value = where(quadrant & 1, even, odd);
-    return clip(where(quadrant & 2, -value, value), vec4(-1.0), vec4(1.0));
+    return pick(equal(exponent_of(a), ivec4(255)), not_a_number(), where(quadrant & 2, -value, value));
 }
-vec4 sine(vec4 a) { return shifted_sine(a, 0); }
-vec4 cosine(vec4 a) { return shifted_sine(a, 1); }
+vec4 sine(vec4 a) { return shifted_sine(a, (floatBitsToInt(a) >> 31) & 2); }
+vec4 cosine(vec4 a) { return shifted_sine(a, ivec4(1)); }
 // atan(y, x) is undefined at the origin, and its precision is open.
 vec4 angle_of(vec4 y, vec4 x) {
     vec4 low = min(abs(x), abs(y)), high = max(abs(x), abs(y));
-    vec4 ratio = pick(equal(low, high), sign(high), low / high);
+    vec4 ratio = pick(equal(low, high), sign(high), divide_exactly(low, high));
     bvec4 steep = greaterThan(ratio, vec4(0.41421356));
     vec4 z = pick(steep, (ratio - 1.0) / (ratio + 1.0), ratio), zz = z * z;
     vec4 angle = z * (1.0 - zz * (1.0 / 3.0 - zz * (0.2 - zz * (1.0 / 7.0 - zz * (1.0 / 9.0 - zz * (1.0 / 11.0 - zz / 13.0))))));

@@ -88,7 +88,7 @@ def main(first, count):
     survivors = []
     for seed in range(first, first + count):
         op, content, case = mutated(seed)
-        loaders = [partial(reference, resolver=case.resolvers[0]), stock]
+        loaders = [partial(reference, resolver=case.resolver or "BUILTIN_REF"), stock]
         answers = [on_cpu(content, load) for load in loaders]
         if "dead" not in answers:
             survivors.append((seed, op, content, answers[0], case.steps))

@@ -10,6 +10,8 @@ _OPTION_NAMES = {
     "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D": "Pool2D",
     "MEAN SUM REDUCE_PROD REDUCE_MAX REDUCE_MIN REDUCE_ANY REDUCE_ALL": "Reducer",
     "L2_NORMALIZATION": "L2Norm",
+    "CONV_3D_TRANSPOSE": "Conv3D",
+    "UNIDIRECTIONAL_SEQUENCE_RNN": "SequenceRNN",
     "STABLEHLO_COMPOSITE": "StableHLOComposite",
 }
 _OPTION_CLASSES = {
@@ -189,6 +191,11 @@ def _tensor(model, tensor, index, buffers):
     return made
 
 
+def option_class(op):
+    """The name of the schema's table of an op's options."""
+    return _OPTION_CLASSES.get(f"{op.replace('_', '').lower()}optionst")
+
+
 def _operator(model, op):
     is_custom = op.custom is not None
     code = schema.BuiltinOperator.CUSTOM if is_custom else getattr(schema.BuiltinOperator, op.name)
@@ -196,7 +203,7 @@ def _operator(model, op):
         schema.OperatorCodeT(min(code, 127), op.name if is_custom else None, op.version, code)
     )
     operator = schema.OperatorT(opcodeIndex=len(model.operatorCodes) - 1)
-    name = _OPTION_CLASSES.get(f"{op.name.replace('_', '').lower()}optionst")
+    name = option_class(op.name)
     if is_custom:
         operator.customOptions = list(op.custom)
     elif name and hasattr(schema.BuiltinOptions, name):

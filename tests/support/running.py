@@ -58,8 +58,8 @@ def assert_close(actual, expected, steps=0, tolerance=2e-5):
     assert len(actual) == len(expected)
     for got, want in zip(actual, map(np.asarray, expected), strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
-        if want.dtype.kind == "f":
-            ordinary = np.abs(want[np.abs(want) < np.finfo(want.dtype).max].astype(float))
+        if want.dtype.kind in "fc":
+            ordinary = np.abs(want[np.abs(want) < np.finfo(want.dtype).max]).astype(float)
             share = max(tolerance, float(np.finfo(want.dtype).eps))
             np.testing.assert_allclose(got, want, rtol=0, atol=share * ordinary.max(initial=1e-3))
         elif steps:
@@ -68,6 +68,17 @@ def assert_close(actual, expected, steps=0, tolerance=2e-5):
             )
         else:
             np.testing.assert_array_equal(got, want)
+
+
+def assert_each_close(actual, expected, steps=0, tolerance=1e-5):
+    """Judges each float by its own size, with a tenth of a usual one's for sums that cancel."""
+    assert_close(actual, expected, steps, 2 * tolerance)
+    for got, want in zip(actual, map(np.asarray, expected), strict=True):
+        if want.dtype.kind in "fc":
+            sizes = np.abs(want[np.isfinite(want) & (want != 0)])
+            share = max(tolerance, float(np.finfo(want.dtype).eps))
+            usual = float(np.median(sizes.astype(float))) if sizes.size else 0
+            np.testing.assert_allclose(got, want, rtol=share, atol=share * usual / 10)
 
 
 def check(graph, steps=0, tolerance=2e-5, expected=None, turns=1, **options):

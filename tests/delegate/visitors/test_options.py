@@ -244,7 +244,10 @@ def test_per_channel_quantization():
 
 def test_arg_max_takes_the_first_of_equals_and_treats_nan_as_the_cpu_does():
     x = np.float32([[1, 3, 3, 0], [np.nan, 1, 2, 0], [1, np.nan, 2, 2], [-np.inf] * 4])
-    check(single("ARG_MAX", x, [1], out=result("int32"), outputType=2))
+    x = np.vstack([x, np.float32([[np.nan] * 4, [np.nan, np.inf, -np.inf, np.nan]])])
+    for op in ("ARG_MAX", "ARG_MIN"):
+        for data, axis in ((x, 1), (x[..., None], 1), (x.T.copy(), 0)):
+            check(single(op, data, [axis], out=result("int32"), outputType=2))
 
 
 @pytest.mark.parametrize("k", [1, 5, 3000])

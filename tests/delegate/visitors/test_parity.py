@@ -1,37 +1,98 @@
 """Every operator in every type that docs/operators.md lists."""
 
 import contextlib
+import os
 
+import numpy as np
 import pytest
 
 from support.cases import CASES
-from support.running import RUNTIME, assert_close, litert, reference, run, runtime
+from support.cases.registry import stand_in
+from support.rough import rough_gpu
+from support.running import assert_close, assert_each_close, litert, reference, run, runtime
 from tflite_gl import GLDelegate
-from tflite_gl.abi import subgraph
 from tflite_gl.visitors import VISITORS
 
 PAIRS = [(op, name) for op, visitor in VISITORS.items() for name in visitor.types or ["float32"]]
-# tflite-runtime 2.14 cannot load this op or take this type, so ai-edge-litert always runs those.
-NEWER_THAN_2_14 = {"STABLEHLO_SHIFT_LEFT", "uint16"}
+FLOAT_OPS = [op for op, dtype in PAIRS if dtype == "float32"]
+# tflite-runtime 2.14 cannot load these ops or take this type, so ai-edge-litert always runs those.
+NEWER_THAN_2_14 = {op for op in VISITORS if op.startswith("STABLEHLO")}
+NEWER_THAN_2_14 |= {"DILATE", "REDUCE_WINDOW", "uint16"}
+_BLOCKS_AND_SPLITS = "DEPTH_TO_SPACE SPACE_TO_DEPTH SPLIT SPLIT_V"
+_OTHER_MOVES = "GATHER GATHER_ND PAD PADV2 REVERSE_V2 UNPACK"
+# NumPy is the oracle for these pairs, for custom ops, and for no others.
+WITHOUT_A_CPU_KERNEL = {
+    "float16": f"{_BLOCKS_AND_SPLITS} PACK SUB CEIL",
+    "int16": "DEPTH_TO_SPACE SPACE_TO_DEPTH ARG_MAX ARG_MIN",
+    "uint16": f"{_BLOCKS_AND_SPLITS} {_OTHER_MOVES} PACK CONCATENATION",
+    "uint32": f"{_BLOCKS_AND_SPLITS} {_OTHER_MOVES}",
+    "int64": "FLOOR_DIV ARG_MAX ARG_MIN RESIZE_NEAREST_NEIGHBOR UNPACK",
+    "bool": f"{_BLOCKS_AND_SPLITS} PACK",
+}
+AWKWARD = {
+    "nan": [np.nan],
+    "infinities": [np.inf, -np.inf],
+    "zeros": [-0.0, 0.0],
+    "huge": [1e30, -1e20],
+    "tiny": [1e-30, -1e-15],
+}
+# docs/operators.md states each of these.
+DIFFERENCES = {("QUANTIZE", "infinities"), ("QUANTIZE", "huge"), ("TOPK_V2", "nan")}
+DIFFERENCES |= {("LOCAL_RESPONSE_NORMALIZATION", kind) for kind in ("nan", "infinities", "huge")}
 
 
-def oracle(case):
-    """The first CPU kernels that run the case, or else NumPy's answer."""
-    for resolver in case.resolvers:
-        with contextlib.suppress(RuntimeError, ValueError):
-            return run(reference(case.graph, resolver), case.graph.feeds)
-    assert case.numpy is not None, run(reference(case.graph), case.graph.feeds)
+def ours(op, dtype, case, **options):
+    module = litert if {op, dtype} & NEWER_THAN_2_14 else runtime
+    delegates = [GLDelegate(strict=True, **options)]
+    with stand_in(op) if case.graph.ops[0].custom is not None else contextlib.nullcontext():
+        return module.Interpreter(
+            model_content=case.graph.build(), experimental_delegates=delegates
+        )
+
+
+def oracle(op, dtype, case):
+    if case.resolver and op not in WITHOUT_A_CPU_KERNEL.get(dtype, "").split():
+        return run(reference(case.graph, case.resolver), case.graph.feeds)
     return case.numpy if isinstance(case.numpy, list) else [case.numpy]
 
 
-@pytest.mark.parametrize(("op", "dtype"), PAIRS)
-def test_parity(op, dtype, monkeypatch):
+def compare(op, dtype):
     case = CASES[op](op, dtype)
-    if case.graph.ops[0].custom is not None:
-        # Lets a custom op stand in for a builtin that no runtime loads.
-        names = tuple("" if name == op else name for name in subgraph.BUILTIN_NAMES)
-        monkeypatch.setattr(subgraph, "BUILTIN_NAMES", names)
-    module = litert if {op, dtype} & NEWER_THAN_2_14 and RUNTIME == "tflite_runtime" else runtime
-    delegates = [GLDelegate(strict=True)]
-    ours = module.Interpreter(model_content=case.graph.build(), experimental_delegates=delegates)
-    assert_close(run(ours, case.graph.feeds), oracle(case), case.steps)
+    actual = run(ours(op, dtype, case), case.graph.feeds)
+    assert_each_close(actual, oracle(op, dtype, case), case.steps)
+
+
+@pytest.mark.parametrize(("op", "dtype"), PAIRS)
+def test_parity(op, dtype):
+    compare(op, dtype)
+
+
+@pytest.mark.parametrize(("op", "dtype"), [p for p in PAIRS if p[1] in ("float32", "int8")])
+def test_on_a_rough_gpu(op, dtype):
+    with contextlib.nullcontext() if os.environ.get("TEST_ROUGH") else rough_gpu():
+        compare(op, dtype)
+
+
+@pytest.mark.parametrize("op", FLOAT_OPS)
+def test_in_half_precision(op):
+    case = CASES[op](op, "float32")
+    actual = run(ours(op, "float32", case, precision="fp16"), case.graph.feeds)
+    assert_close(actual, oracle(op, "float32", case), case.steps, tolerance=3e-3)
+
+
+@pytest.mark.parametrize("op", [op for op in FLOAT_OPS if CASES[op](op, "float32").resolver])
+def test_awkward_floats_reach_the_same_outputs_as_on_the_cpu(op):
+    case, rng = CASES[op](op, "float32"), np.random.default_rng(0)
+    for kind in (kind for kind in AWKWARD if (op, kind) not in DIFFERENCES):
+        feeds = [feed.copy() for feed in case.graph.feeds]
+        for flat in (feed.reshape(-1) for feed in feeds if feed.dtype == np.float32):
+            places = [0, *rng.integers(0, flat.size, flat.size // 25)]
+            flat[places] = np.resize(AWKWARD[kind], len(places))
+        interpreter = ours(op, "float32", case)
+        if (op, kind) == ("FLOOR_DIV", "zeros"):
+            with pytest.raises(RuntimeError, match="division by zero"):
+                run(interpreter, feeds)
+            continue
+        expected = run(reference(case.graph, case.resolver), feeds)
+        for got, want in zip(run(interpreter, feeds), expected, strict=True):
+            np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5, err_msg=kind)

@@ -7,7 +7,7 @@ import pytest
 
 from support.cases import CASES
 from support.data import convolution, sparse, tensor, values, with_cpu_node
-from support.models import TANH, Graph, T, const, result, single
+from support.models import Graph, T, const, result, single
 from support.running import delegated, refusal
 from tflite_gl import GLDelegate
 from tflite_gl.visitors import VISITORS
@@ -24,8 +24,8 @@ def test_an_unsupported_type():
 
 
 def test_an_unsupported_option():
-    assert "fused activation 4" in refusal(
-        single("ADD", values((3,)), values((3,)), fusedActivationFunction=TANH)
+    assert "fused activation 5" in refusal(
+        single("ADD", values((3,)), values((3,)), fusedActivationFunction=5)
     )
 
 
@@ -109,7 +109,6 @@ def _bad_sparsity(edit):
         (single("GATHER", values((2, 3)), [5]), "out of bounds"),
         (single("ADD", values((3,)), None), "input 1 is missing"),
         (single("TANH", values((3,)), out=result("int32")), "output is int32"),
-        (single("NEG", tensor((3,), "int8")), "its input is quantized"),
         (single("RELU", T(values((3,), "int8"), 0.0)), "lacks its quantization"),
         (single("RELU", T(values((3,), "int8"), 1.0, 300)), "zero point is outside"),
         (_bad_convolution(strideW=0), "not positive"),

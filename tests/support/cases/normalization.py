@@ -24,4 +24,4 @@ def _normalization(op, dtype):
 def _local_response(op, dtype):
     # The reference kernel's window lacks its last channel, against the op's definition.
     graph = single(op, values(SHAPE), radius=2, bias=1.5, alpha=0.3, beta=0.75)
-    return Case(graph, resolvers=("BUILTIN_WITHOUT_DEFAULT_DELEGATES",))
+    return Case(graph, resolver="BUILTIN_WITHOUT_DEFAULT_DELEGATES")

@@ -1,10 +1,13 @@
 """The table of cases, and what the op families share."""
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
+import pytest
 
 from support.models import Graph
+from tflite_gl.abi import subgraph
 
 CASES = {}
 SHAPE = (2, 3, 5, 6)
@@ -15,7 +18,12 @@ class Case:
     graph: Graph
     numpy: object = None
     steps: int = 0
-    resolvers: tuple = ("BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES")
+    resolver: str | None = "BUILTIN_REF"
+    """The CPU kernels that give the right answer. With None, `numpy` does."""
+
+    def __post_init__(self):
+        if self.graph.ops[0].custom is not None and self.numpy is not None:
+            self.resolver = None
 
 
 def case(ops):
@@ -37,3 +45,12 @@ def fractions(x, span=1):
     if x.scale is None or x.dtype == np.int16:
         return x.like(scale=x.scale and 2**-15)
     return x.like(scale=span / 256, zero=np.iinfo(x.dtype).min + 128 * (span - 1))
+
+
+@contextlib.contextmanager
+def stand_in(op):
+    """Lets a custom op stand in for a builtin that no runtime loads."""
+    with pytest.MonkeyPatch.context() as patch:
+        names = tuple("" if name == op else name for name in subgraph.BUILTIN_NAMES)
+        patch.setattr(subgraph, "BUILTIN_NAMES", names)
+        yield
