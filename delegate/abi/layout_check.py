@@ -8,6 +8,7 @@ from tflite_gl.errors import DelegateError
 
 _LARGEST_ENUM = 64
 _LARGEST_RANK = 1024
+_SIZE_LIMIT = 2 ** (8 * ctypes.sizeof(ctypes.c_size_t))
 _FLOAT32_IN_ARENA = structs.TYPE_NAMES.index("float32"), structs.ARENA_ALLOCATION
 
 
@@ -53,7 +54,7 @@ def _size_fits(tensor: structs.Tensor) -> bool:
         return False
     if (tensor.type, tensor.allocation_type) != _FLOAT32_IN_ARENA or not tensor.bytes:
         return True
-    return bool(tensor.bytes == 4 * math.prod(structs.read_ints(tensor.dims)) % 2**64)
+    return bool(tensor.bytes == 4 * math.prod(structs.read_ints(tensor.dims)) % _SIZE_LIMIT)
 
 
 def _is_aligned(address: int | None) -> bool:

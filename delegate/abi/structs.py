@@ -91,8 +91,12 @@ class Registration(Structure):
         ("builtin_code", c_int),
         ("custom_name", c_char_p),
         ("version", c_int),
-        # The struct grows, and is passed by value: later fields must find zeros here.
-        ("reserved", c_void_p * 12),
+        ("registration_external", c_void_p),
+        ("async_kernel", c_void_p),
+        ("inplace_operator", ctypes.c_uint64),
+        # The struct grows, and is passed by value: later fields must find zeros here. With 32-bit
+        # pointers the next arguments follow it on the stack, so there its size must be exact.
+        ("reserved", c_void_p * (9 if ctypes.sizeof(c_void_p) == 8 else 0)),
     )
 
 
