@@ -18,7 +18,7 @@ from tflite_gl.errors import GLError
 from tflite_gl.gl.api import GL
 
 T = TypeVar("T")
-Factory = Callable[[], tuple[GL, Callable[[], bool]]]
+Factory = Callable[[], "Context"]
 
 FORK_MESSAGE = (
     "this process was made by fork after its parent had started the GPU driver, which does not "
@@ -59,10 +59,12 @@ class _Job:
 
 
 class OwnContext(Context):
-    """A context that `create` makes current on a new thread."""
+    """A context that `make_current` makes current on a new thread."""
 
-    def __init__(self, kind: str, create: Factory) -> None:
-        """`create` also returns a test of whether the context still exists."""
+    def __init__(
+        self, kind: str, make_current: Callable[[], tuple[GL, Callable[[], bool]]]
+    ) -> None:
+        """`make_current` also returns a test of whether the context still exists."""
         super().__init__()
         self.kind = kind
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
@@ -72,7 +74,7 @@ class OwnContext(Context):
         self._thread = threading.Thread(target=self._serve, name="tflite-gl", daemon=True)
         self._thread.start()
         try:
-            self.gl, self._exists = self.run(create)
+            self.gl, self._exists = self.run(make_current)
         except BaseException:
             self._jobs.put(None)
             raise

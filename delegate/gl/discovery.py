@@ -1,11 +1,13 @@
 """Finds the devices, and opens the one that the options ask for."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
+from functools import cache, partial
 
 from tflite_gl.errors import GLError, GLUnavailableError
-from tflite_gl.gl.context import FORK_MESSAGE, Factory, OwnContext
+from tflite_gl.gl.context import FORK_MESSAGE, Factory
 from tflite_gl.gl.device import Device
 
 MESA_PACKAGES = "libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri"
@@ -55,16 +57,27 @@ def usable_devices(context: str, failures: list[str]) -> Iterator[Device]:
             continue
         try:
             factories = list_factories()
-        except Exception as error:  # PyOpenGL and glfw raise many kinds for a missing library
+        except Exception as error:  # glfw raises many kinds for a missing library
             failures.append(f"{kind}: its library did not load ({error})")
             continue
-        opened = (_open(kind, name, factory, failures) for name, factory in factories.items())
+        opened = (_open(name, factory, failures) for name, factory in factories.items())
         found = False
-        for device in filter(None, opened):
+        for device in _software_last(filter(None, opened)):
             found = True
             yield device
         if found:
             return
+
+
+def _software_last(devices: Iterator[Device]) -> Iterator[Device]:
+    """Mesa gives llvmpipe in place of a GPU for which it has no driver."""
+    software = []
+    for device in devices:
+        if device.kind == "software":
+            software.append(device)
+        else:
+            yield device
+    yield from software
 
 
 def _refuse_after_fork() -> None:
@@ -74,11 +87,11 @@ def _refuse_after_fork() -> None:
     _driver_process = os.getpid()
 
 
-def _open(kind: str, name: str, factory: Factory, failures: list[str]) -> Device | None:
+def _open(name: str, factory: Factory, failures: list[str]) -> Device | None:
     with _opening:
         if name not in _opened or not _opened[name].is_alive():
             try:
-                _opened[name] = Device(OwnContext(kind, factory))
+                _opened[name] = Device(factory())
             except GLError as error:
                 failures.append(f"{name}: {error}")
                 return None
@@ -88,7 +101,7 @@ def _open(kind: str, name: str, factory: Factory, failures: list[str]) -> Device
         return _opened[name]
 
 
-# These import late, so that `import tflite_gl` loads no driver and settles nothing in PyOpenGL.
+# These import late, so that `import tflite_gl` loads no driver.
 def _egl_devices() -> _Factories:
     from tflite_gl.gl import egl
 
@@ -101,10 +114,12 @@ def _egl_displays() -> _Factories:
     return egl.fallback_factories()
 
 
+@cache
 def _hidden_window() -> _Factories:
+    host_uses_glfw = "glfw" in sys.modules
     from tflite_gl.gl import window
 
-    return {"a hidden glfw window": window.create}
+    return {"a hidden glfw window": partial(window.open_context, host_uses_glfw=host_uses_glfw)}
 
 
 _SOURCES = (("egl", _egl_devices), ("egl", _egl_displays), ("glfw", _hidden_window))

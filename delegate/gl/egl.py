@@ -1,70 +1,108 @@
 """Headless contexts through EGL."""
 
+import ctypes
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from OpenGL import EGL
-from OpenGL.EGL import devices
-from OpenGL.EGL.EXT.platform_base import eglGetPlatformDisplayEXT
-
 from tflite_gl.errors import GLError
 from tflite_gl.gl.api import GL
-from tflite_gl.gl.context import Factory
+from tflite_gl.gl.context import Factory, OwnContext
+from tflite_gl.gl.native import EGL
+from tflite_gl.gl.ranking import Candidate, best_first
 
 _PLATFORM_DEVICE, _PLATFORM_SURFACELESS = 0x313F, 0x31DD
+_EXTENSIONS, _DRM_DEVICE_FILE, _DRM_RENDER_NODE_FILE = 0x3055, 0x3233, 0x3377
+_OPENGL_ES_API, _OPENGL_ES3_BIT = 0x30A0, 0x40
+_RENDERABLE_TYPE, _SURFACE_TYPE, _NONE = 0x3040, 0x3033, 0x3038
+_MAJOR_VERSION, _MINOR_VERSION = 0x3098, 0x30FB
 _RESET_NOTIFICATION_STRATEGY, _LOSE_CONTEXT_ON_RESET = 0x3138, 0x31BF
+_MOST_DEVICES = 64
+_ERRORS = dict(
+    enumerate(
+        "NOT_INITIALIZED BAD_ACCESS BAD_ALLOC BAD_ATTRIBUTE BAD_CONFIG BAD_CONTEXT "
+        "BAD_CURRENT_SURFACE BAD_DISPLAY BAD_MATCH BAD_NATIVE_PIXMAP BAD_NATIVE_WINDOW "
+        "BAD_PARAMETER BAD_SURFACE CONTEXT_LOST".split(),
+        start=0x3001,
+    )
+)
 
 
 def factories() -> dict[str, Factory]:
-    """A way to make a context on each device, real GPUs first and discrete ones before those."""
-    found = sorted(
-        devices.devices(), key=lambda d: (d.software, "EGL_NV_device_cuda" not in d.extensions)
-    )
+    """A way to make a context on each device, the best first."""
+    egl = EGL()
+    handles = _devices(egl)
+    candidates = [_describe(egl, index, handle) for index, handle in enumerate(handles)]
     return {
-        f"EGL device {device.index}": partial(_create, _PLATFORM_DEVICE, device.handle)
-        for device in found
+        f"EGL device {device.index}": _factory(egl, _PLATFORM_DEVICE, handles[device.index])
+        for device in best_first(candidates)
     }
 
 
 def fallback_factories() -> dict[str, Factory]:
     """For drivers that list no devices."""
+    egl = EGL()
     return {
-        "EGL without a surface": partial(_create, _PLATFORM_SURFACELESS, None),
-        "the default EGL display": partial(_create, None, None),
+        "EGL without a surface": _factory(egl, _PLATFORM_SURFACELESS, None),
+        "the default EGL display": _factory(egl, None, None),
     }
 
 
-def _attributes(*values: int) -> Any:
-    return (EGL.EGLint * (len(values) + 1))(*values, EGL.EGL_NONE)
+def _devices(egl: EGL) -> list[int]:
+    handles, count = (ctypes.c_void_p * _MOST_DEVICES)(), ctypes.c_int()
+    if egl.address_of("eglQueryDevicesEXT"):
+        egl.call("QueryDevicesEXT", len(handles), handles, ctypes.byref(count))
+    return [handle for handle in handles[: count.value] if handle]
 
 
-def _call(function: Any, *arguments: object) -> Any:
-    """Fails the same way whether or not the host program left PyOpenGL's error checking on."""
-    try:
-        result = function(*arguments)
-    except EGL.EGLError as error:
-        raise GLError(f"{function.__name__} failed with {error.err}") from None
-    if not result:
-        raise GLError(f"{function.__name__} failed")
-    return result
+def _describe(egl: EGL, index: int, handle: int) -> Candidate:
+    def string(name: int) -> str:
+        text = egl.call("QueryDeviceStringEXT", handle, name, result=ctypes.c_char_p)
+        return str((text or b"").decode(errors="replace"))
+
+    extensions = frozenset(string(_EXTENSIONS).split())
+    files = {
+        "EGL_EXT_device_drm_render_node": _DRM_RENDER_NODE_FILE,
+        "EGL_EXT_device_drm": _DRM_DEVICE_FILE,
+    }
+    nodes = (string(name) for extension, name in files.items() if extension in extensions)
+    return Candidate(index, extensions, next(filter(None, nodes), None))
 
 
-def _create(platform: int | None, native: object) -> tuple[GL, Callable[[], bool]]:
+def _factory(egl: EGL, platform: int | None, device: int | None) -> Factory:
+    return partial(OwnContext, "egl", partial(_make_current, egl, platform, device))
+
+
+def _attributes(*values: int) -> "ctypes.Array[ctypes.c_int]":
+    return (ctypes.c_int * (len(values) + 1))(*values, _NONE)
+
+
+def _checked(egl: EGL, result: Any, name: str, *arguments: object) -> Any:
+    value = egl.call(name, *arguments, result=result)
+    if not value:
+        error = _ERRORS.get(egl.call("GetError", result=ctypes.c_int))
+        raise GLError(f"egl{name} failed" + (f" with EGL_{error}" if error else ""))
+    return value
+
+
+def _make_current(
+    egl: EGL, platform: int | None, device: int | None
+) -> tuple[GL, Callable[[], bool]]:
+    get, do = partial(_checked, egl, ctypes.c_void_p), partial(_checked, egl, ctypes.c_uint)
     # A display is never terminated, because the host program may hold the same one.
     if platform is None:
-        display = _call(EGL.eglGetDisplay, EGL.EGL_DEFAULT_DISPLAY)
+        display = get("GetDisplay", None)
     else:
-        display = _call(eglGetPlatformDisplayEXT, platform, native, None)
-    _call(EGL.eglInitialize, display, None, None)
-    _call(EGL.eglBindAPI, EGL.EGL_OPENGL_ES_API)
-    wanted = _attributes(EGL.EGL_RENDERABLE_TYPE, EGL.EGL_OPENGL_ES3_BIT, EGL.EGL_SURFACE_TYPE, 0)
-    config, count = (EGL.EGLConfig * 1)(), EGL.EGLint()
-    _call(EGL.eglChooseConfig, display, wanted, config, 1, count)
+        display = get("GetPlatformDisplayEXT", platform, device, None)
+    do("Initialize", display, None, None)
+    do("BindAPI", _OPENGL_ES_API)
+    wanted = _attributes(_RENDERABLE_TYPE, _OPENGL_ES3_BIT, _SURFACE_TYPE, 0)
+    config, count = ctypes.c_void_p(), ctypes.c_int()
+    do("ChooseConfig", display, wanted, ctypes.byref(config), 1, ctypes.byref(count))
     if not count.value:
         raise GLError("it offers no OpenGL ES 3")
-    version = (EGL.EGL_CONTEXT_MAJOR_VERSION, 3, EGL.EGL_CONTEXT_MINOR_VERSION, 1)
-    create = partial(_call, EGL.eglCreateContext, display, config[0], EGL.EGL_NO_CONTEXT)
+    version = (_MAJOR_VERSION, 3, _MINOR_VERSION, 1)
+    create = partial(get, "CreateContext", display, config, None)
     try:
         # Without this strategy, a driver may keep quiet about a reset and return garbage.
         context = create(
@@ -72,5 +110,5 @@ def _create(platform: int | None, native: object) -> tuple[GL, Callable[[], bool
         )
     except GLError:
         context = create(_attributes(*version))
-    _call(EGL.eglMakeCurrent, display, EGL.EGL_NO_SURFACE, EGL.EGL_NO_SURFACE, context)
-    return GL(lambda name: EGL.eglGetProcAddress(name.encode())), lambda: True
+    do("MakeCurrent", display, None, None, context)
+    return GL(egl.address_of), lambda: True

@@ -9,13 +9,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-from OpenGL import platform
-
 from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
 from tflite_gl.gl.api import GL
 from tflite_gl.gl.context import Context
 from tflite_gl.gl.device import MOST_IMAGES, MOST_SAMPLERS
+from tflite_gl.gl.native import host_interface
 
 T = TypeVar("T")
 
@@ -48,16 +47,6 @@ _BUFFERS = {
 }
 
 
-def _current_handle() -> int | None:
-    return ctypes.cast(platform.GetCurrentContext() or 0, ctypes.c_void_p).value
-
-
-def _address_of(name: str) -> object:
-    # Windows exports the functions of OpenGL 1.1, and hands out only the later ones.
-    function = platform.PLATFORM.getExtensionProcedure(name.encode())
-    return function or getattr(platform.PLATFORM.GL, name, None)
-
-
 class HostContext(Context):
     """Jobs run on the calling thread, where the context must be current."""
 
@@ -65,10 +54,12 @@ class HostContext(Context):
 
     def __init__(self) -> None:
         super().__init__()
-        self._handle = _current_handle()
+        interface = host_interface()
+        self._current = interface.current_context
+        self._handle = self._current()
         if not self._handle:
             raise GLError("no OpenGL context is current on this thread")
-        self.gl = gl = GL(_address_of)
+        self.gl = gl = GL(interface.address_of)
         self._cleanups: collections.deque[Callable[[], object]] = collections.deque()
         self._running = threading.Lock()
         self._image_units = min(gl.integer(enums.MAX_IMAGE_UNITS), MOST_IMAGES)
@@ -108,7 +99,7 @@ class HostContext(Context):
 
     def _is_current(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> bool:
         # Bound early: while Python shuts down, this module's globals may be gone.
-        if finalizing() or os.getpid() != self._process or _current_handle() != self._handle:
+        if finalizing() or os.getpid() != self._process or self._current() != self._handle:
             return False
         return bool(self.gl.IsSync(self._marker))
 

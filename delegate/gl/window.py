@@ -1,5 +1,7 @@
 """A context in a hidden glfw window, for systems without EGL."""
 
+import sys
+import threading
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +10,8 @@ import glfw
 
 from tflite_gl.errors import GLError
 from tflite_gl.gl.api import GL
+from tflite_gl.gl.context import Context, OwnContext
+from tflite_gl.gl.native import host_context_set_aside
 
 _OPENGL_ES = {
     glfw.CLIENT_API: glfw.OPENGL_ES_API,
@@ -19,16 +23,41 @@ _DESKTOP = {
     glfw.CONTEXT_VERSION_MAJOR: 4,
     glfw.CONTEXT_VERSION_MINOR: 3,
 }
+# Without this strategy, a driver may keep quiet about a reset and return garbage.
+_ROBUST = {glfw.CONTEXT_ROBUSTNESS: glfw.LOSE_CONTEXT_ON_RESET}
+_ATTEMPTS = (_OPENGL_ES | _ROBUST, _OPENGL_ES, _DESKTOP | _ROBUST, _DESKTOP)
 
 
-def create() -> tuple[GL, Callable[[], bool]]:
-    """Makes an OpenGL ES 3.1 context current, or else a desktop OpenGL 4.3 one."""
+def open_context(*, host_uses_glfw: bool) -> Context:
+    """OpenGL ES 3.1, or else desktop OpenGL 4.3.
+
+    glfw must start and make windows on the main thread, and a context may then move to any other.
+    """
+    if threading.current_thread() is threading.main_thread():
+        with host_context_set_aside():
+            window = _hidden_window()
+        return OwnContext("glfw", lambda: _make_current(window))
+    if host_uses_glfw or sys.platform == "darwin":
+        raise GLError(
+            "glfw opens windows only on the main thread. Create the first GLDelegate there; "
+            "later ones may be created on any thread"
+        )
+    # Nothing can make the main thread do it. While glfw is ours alone, X11, Wayland and Windows
+    # need only that one thread makes all such calls, and outlives the window.
+    return OwnContext("glfw", lambda: _make_current(_hidden_window()))
+
+
+def _hidden_window() -> Any:
     # pyGLFW turns errors into warnings; ours are collected for the exception.
     with warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
-        window = glfw.init() and (_open(_OPENGL_ES) or _open(_DESKTOP))
+        window = glfw.init() and next(filter(None, map(_open, _ATTEMPTS)), None)
     if not window:
         raise GLError(str(complaints[-1].message) if complaints else "it opened no window")
+    return window
+
+
+def _make_current(window: Any) -> tuple[GL, Callable[[], bool]]:
     glfw.make_context_current(window)
     return GL(glfw.get_proc_address), _exists
 
@@ -39,6 +68,9 @@ def _open(hints: dict[int, int]) -> Any:
         glfw.window_hint(hint, value)
     try:
         return glfw.create_window(1, 1, "tflite-gl", None, None)
+    except glfw.GLFWError as error:  # where the host program has errors raised
+        warnings.warn(str(error), stacklevel=1)
+        return None
     finally:
         # Hints are global, and the host program's next window should not be hidden.
         glfw.default_window_hints()
