@@ -85,10 +85,10 @@ def small_network(shape=(1, 12, 10, 3), dtype="float32"):
 
 
 def with_cpu_node(shape=(1, 6, 6, 4)):
-    """GPU, CPU, GPU: REVERSE_SEQUENCE has no kernel."""
+    """GPU, CPU, GPU: SEGMENT_SUM has no kernel."""
     graph = Graph()
     x = convolution(graph, tensor(shape, signature=(1, -1, -1, 4)), 4, 4)
-    x = graph.op("REVERSE_SEQUENCE", x, const([2], np.int32), seqDim=1, batchDim=0)
+    x = graph.op("SEGMENT_SUM", x, [0])
     graph.op("TANH", x)
     return graph
 

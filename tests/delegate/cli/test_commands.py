@@ -69,10 +69,10 @@ def test_inspect(command, tmp_path):
     result = command(
         "inspect", model, "--json", "--exclude", "TANH", "--shaders", tmp_path / "glsl"
     )
-    assert [node["op"] for node in result["on_cpu"]] == ["REVERSE_SEQUENCE", "TANH"]
+    assert [node["op"] for node in result["on_cpu"]] == ["SEGMENT_SUM", "TANH"]
     assert result["gpu_bytes"] > 0
     assert execute(["glslangValidator", *result["shaders"]]).returncode == 0
-    assert "REVERSE_SEQUENCE" in command("inspect", model, "--strict", code=1)
+    assert "SEGMENT_SUM" in command("inspect", model, "--strict", code=1)
 
 
 def test_bench(command):

@@ -16,7 +16,7 @@ from tflite_gl.visitors import VISITORS
 def test_an_unsupported_op_splits_the_model():
     report = refusal(with_cpu_node())
     assert "2 of 3 nodes on the GPU, in 2 partitions" in report
-    assert "REVERSE_SEQUENCE (node 1): there is no GPU kernel" in report
+    assert "SEGMENT_SUM (node 1): there is no GPU kernel" in report
 
 
 def test_an_unsupported_type():
@@ -57,7 +57,7 @@ def test_excluded_ops(exclude):
 
 
 def test_strict_names_the_op_and_the_reason():
-    with pytest.raises(RuntimeError, match=r"REVERSE_SEQUENCE \(node 1\): there is no GPU kernel"):
+    with pytest.raises(RuntimeError, match=r"SEGMENT_SUM \(node 1\): there is no GPU kernel"):
         delegated(with_cpu_node())
 
 
