@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from tflite_gl.errors import GLUnavailableError
-from tflite_gl.patching import enable
+from tflite_gl.injection.patches import enable
 
 __all__ = ["GLDelegate", "GLUnavailableError", "enable"]
 __version__ = "0.1.0"

@@ -2,10 +2,11 @@
 
 import difflib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Final
+from typing import Any, Final
 
 import platformdirs
 
@@ -88,3 +89,22 @@ def folder(value: object) -> Path | None:
         return Path(value).expanduser().absolute()
     except RuntimeError:
         raise ValueError(f"cache_dir={value!r} is not valid; there is no such home") from None
+
+
+_PARSERS: dict[str, Callable[[object], object]] = {
+    "precision": partial(choice, "precision", choices=PRECISIONS),
+    "device": device,
+    "context": partial(choice, "context", choices=CONTEXTS),
+    "strict": partial(flag, "strict"),
+    "exclude": lambda value: sorted(op_names(value)),
+    "cache_dir": lambda value: (path := folder(value)) and str(path),
+    "limits": partial(choice, "limits", choices=LIMITS),
+    "profile": partial(flag, "profile"),
+}
+
+
+def checked(given: Mapping[str, object]) -> dict[str, Any]:
+    """Options for a delegate that is made later or elsewhere, as values that JSON can hold."""
+    for name in given.keys() - _PARSERS.keys():
+        raise TypeError(f"{name!r} is not an option; choose from {', '.join(_PARSERS)}")
+    return {name: _PARSERS[name](value) for name, value in given.items()}

@@ -73,6 +73,7 @@ def main() -> None:
         "--channels", choices=CHANNEL_AXES, help="if the input's shape does not tell"
     )
     arguments = parser.parse_args()
+    sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the locale cannot spell
     if not arguments.std.all():
         parser.error("--std cannot be 0")
 

@@ -16,6 +16,7 @@ from typing import NoReturn
 from tflite_gl import GLUnavailableError, __version__
 from tflite_gl.cli.common import CommandError, Exit, add_delegate_flags, print_json
 from tflite_gl.cli.files import bundled_models
+from tflite_gl.cli.journal import leave_run
 from tflite_gl.errors import DelegateError
 from tflite_gl.text import printable
 
@@ -71,6 +72,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _execute(arguments: argparse.Namespace) -> int:
+    leave_run()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     execute = partial(_execute_once, arguments.module.execute)

@@ -77,13 +77,12 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
     given = {
         name: value for name in _OPTION_NAMES if (value := getattr(arguments, name)) is not None
     }
+    if "exclude" in given:
+        given["exclude"] = ",".join(given["exclude"])
     try:
-        delegate_options.folder(given.get("cache_dir"))
-        if "exclude" in given:
-            given["exclude"] = delegate_options.op_names(",".join(given["exclude"]))
+        return delegate_options.checked(given)
     except ValueError as error:
         raise CommandError(str(error)) from None
-    return given
 
 
 def make_delegate(arguments: argparse.Namespace, **overrides: Any) -> tflite_gl.GLDelegate:

@@ -1,17 +1,20 @@
 """Run an unchanged Python program, with the delegate added to each Interpreter that it makes."""
 
 import argparse
+import atexit
 import importlib.util
 import json
+import os
 import runpy
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from tflite_gl.cli.common import CommandError, given_options
-from tflite_gl.cli.inspect import summarize
-from tflite_gl.patching import Injection
+from tflite_gl.cli.common import CommandError, Exit, given_options
+from tflite_gl.cli.journal import Run, empty_summary
+from tflite_gl.injection.activity import ACTIVITY, COMPILED_MODEL, NO_INTERPRETER
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +24,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--profile", action="store_true", help="the same, with each dispatch's time"
     )
+    parser.add_argument(
+        "--fallback",
+        action="store_true",
+        help="with no usable driver, or if delegation fails, warn once and use the CPU",
+    )
+    parser.add_argument(
+        "--only-if-faster",
+        action="store_true",
+        help="time each model once on both, remember the result, and use the faster",
+    )
     parser.add_argument("-m", dest="is_module", action="store_true", help="PROGRAM is a module")
     parser.add_argument("program", metavar="PROGRAM", help="a script, or with -m a module")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
@@ -29,7 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def prepare(arguments: argparse.Namespace) -> Callable[[], None]:
     """Checks the command, and returns the call that runs the program as Python would."""
     name = arguments.program
-    injection = Injection(given_options(arguments) | {"profile": arguments.profile})
+    options = given_options(arguments) | ({"profile": True} if arguments.profile else {})
+    form = "json" if arguments.json else "text" if arguments.report or arguments.profile else None
+    run = Run(options, arguments.fallback, arguments.only_if_faster, form)
     if arguments.is_module:
         sys.path.insert(0, str(Path.cwd()))
         if importlib.util.find_spec(name.partition(".")[0] or "?") is None:
@@ -43,20 +58,53 @@ def prepare(arguments: argparse.Namespace) -> Callable[[], None]:
 
     def program() -> None:
         sys.argv = [name, *arguments.arguments]
-        injection.install()
+        ending = _Ending(run)
+        # Before the program's own handlers, so that it runs after them and after the last thread.
+        atexit.register(ending.conclude)
+        run.lead()
         try:
             start()
-        finally:
-            _report(injection, arguments)
+        except BaseException as error:
+            ending.has_failed = not isinstance(error, SystemExit) or bool(error.code)
+            ending.has_crashed = not isinstance(error, SystemExit)
+            raise
 
     return program
 
 
-def _report(injection: Injection, arguments: argparse.Namespace) -> None:
-    """On standard error, since standard output is the program's."""
-    delegate = injection.made
-    if arguments.json:
-        print(json.dumps(delegate and summarize(delegate)), file=sys.stderr)
-    elif arguments.report or arguments.profile:
-        text = delegate.report() if delegate else "tflite-gl: this process made no Interpreter"
-        print(text, file=sys.stderr)
+class _Ending:
+    """It prints to standard error, since standard output is the program's."""
+
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self.has_failed = self.has_crashed = False
+
+    def conclude(self) -> None:
+        if os.getpid() != self._run.leader:
+            return
+        own, children = self._run.entry(), self._run.collect()
+        is_strict = self._run.options.get("strict")
+        complaint = None
+        if any(entry["compiled_model"] for entry in (own, *children)):
+            # Otherwise the program has been warned, or has ended with the error.
+            complaint = COMPILED_MODEL if is_strict and not self.has_failed else None
+        elif not (ACTIVITY.made_interpreter or children or self.has_crashed):
+            complaint = NO_INTERPRETER
+        if complaint:
+            print(f"tflite-gl: {complaint}", file=sys.stderr)
+        self._report(own["report"], [entry for entry in children if entry["report"]])
+        if complaint and is_strict and not self.has_failed:
+            sys.stdout.flush()
+            sys.stderr.flush()
+            os._exit(Exit.FAILED)  # an exit handler has no other way to set the code
+
+    def _report(self, own: Any, children: list[dict[str, Any]]) -> None:
+        if self._run.report == "json":
+            others = [{"process": entry["process"], **entry["report"]} for entry in children]
+            result = (own or empty_summary()) | {"children": others} if own or others else None
+            print(json.dumps(result), file=sys.stderr)
+            return
+        if own:
+            print(own, file=sys.stderr)
+        for entry in children:
+            print(f"In process {entry['process']}:\n{entry['report']}", file=sys.stderr)

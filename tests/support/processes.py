@@ -19,6 +19,9 @@ from support.running import *
 """
 
 
+NO_DRIVER = {"__EGL_VENDOR_LIBRARY_FILENAMES": "/nonexistent.json", "DISPLAY": None}
+
+
 def saved(model, name="le modèle.tflite"):
     """Writes a graph, or a model's bytes, into the working folder."""
     Path(name).write_bytes(model if isinstance(model, bytes) else model.build())

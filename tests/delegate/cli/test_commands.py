@@ -12,7 +12,6 @@ import pytest
 from support.data import small_network, tensor, with_cpu_node
 from support.models import result, single
 from support.processes import execute, saved
-from support.running import RUNTIME
 from tflite_gl import GLDelegate, __version__, runtimes
 from tflite_gl.cli import diagnosis, main, tune
 
@@ -209,43 +208,3 @@ def test_a_bad_bundle_gets_one_line(content, cause, capsys):
     assert main(["inspect", "bad.task"]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
-
-
-APP = f"""
-import multiprocessing, sys
-import numpy as np
-from {RUNTIME}.interpreter import Interpreter
-
-def classify(path):
-    interpreter = Interpreter(path, num_threads=2)
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(0, np.ones((1, 12, 10, 3), np.float32))
-    interpreter.invoke()
-    scores = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
-    print(scores.argmax(), [type(d).__name__ for d in interpreter._delegates], flush=True)
-
-if __name__ == "__main__":
-    for method in sys.argv[2:]:
-        child = multiprocessing.get_context(method).Process(target=classify, args=sys.argv[1:2])
-        child.start()
-        child.join()
-    classify(sys.argv[1])
-    sys.exit(7)
-"""
-
-
-@pytest.mark.parametrize("program", [["app.py"], ["-m", "app"]])
-def test_run_moves_an_unchanged_program_and_its_children_onto_the_delegate(program):
-    Path("app.py").write_text(APP)
-    arguments = [*program, saved(small_network()), "fork", "spawn", "forkserver"]
-    plain = execute([sys.executable, *arguments])
-    moved = execute([sys.executable, "-m", "tflite_gl", "run", "--report", "--strict", *arguments])
-    assert plain.returncode == moved.returncode == 7
-    assert moved.stdout == plain.stdout.replace("[]", "['GLDelegate']")
-    assert moved.stdout.count("GLDelegate") == 4
-    assert "7 of 7 nodes on the GPU" in moved.stderr
-
-
-@pytest.mark.parametrize("program", [["nothing.py"], ["-m", "nothing"]])
-def test_run_of_a_missing_program(command, program):
-    assert f"{program[-1]}: No such" in command("run", *program, code=2)

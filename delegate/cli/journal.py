@@ -1,0 +1,122 @@
+"""Carries `run` into its program's subprocesses, and their reports back.
+
+A variable in the environment holds the settings. Each process that loads a model leaves a file.
+"""
+
+import atexit
+import contextlib
+import json
+import os
+import shutil
+import sys
+import tempfile
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from tflite_gl.injection import patches, startup
+from tflite_gl.injection.activity import ACTIVITY
+from tflite_gl.injection.policy import Policy
+
+_VARIABLE = "TFLITE_GL_RUN_1"
+
+
+@dataclass
+class Run:
+    options: dict[str, Any]
+    fallback: bool
+    only_if_faster: bool
+    report: str | None
+    """Its form, "text" or "json"."""
+    folder: str | None = None
+    leader: int = 0
+
+    def lead(self) -> None:
+        """In the first process."""
+        self.leader = os.getpid()
+        # It is made only when a subprocess has something to say. A read-only system has no place.
+        with contextlib.suppress(FileNotFoundError):
+            self.folder = str(Path(tempfile.gettempdir(), f"tflite-gl-{os.urandom(12).hex()}"))
+        tempfile.tempdir = None  # the program may yet set TMPDIR
+        os.environ[_VARIABLE] = json.dumps(asdict(self))
+        paths = os.path.abspath(startup.__path__[0]), os.getenv("PYTHONPATH")  # noqa: PTH100
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        patches.pass_on_to_spawned_children(self.join())
+
+    def join(self) -> Policy:
+        patches.install(policy := Policy(self.options, self.fallback, self.only_if_faster))
+        ACTIVITY.listener, ACTIVITY.is_reported = self._note, self.report is not None
+        self._noted_in = 0
+        return policy
+
+    def entry(self) -> dict[str, Any]:
+        """Of this process."""
+        report = None
+        if ACTIVITY.made_interpreter and self.report:
+            report = _summary() if self.report == "json" else ACTIVITY.report()
+        return {
+            "process": os.getpid(),
+            "compiled_model": ACTIVITY.used_compiled_model,
+            "report": report,
+        }
+
+    def collect(self) -> list[dict[str, Any]]:
+        """The subprocesses' entries."""
+        entries = []
+        if self.folder:
+            for path in sorted(Path(self.folder).glob("*.json")):
+                with contextlib.suppress(OSError):
+                    entries.append(json.loads(path.read_bytes()))
+            shutil.rmtree(self.folder, ignore_errors=True)
+        return entries
+
+    def _note(self) -> None:
+        """At once, since a worker is often killed, and again at the end, when more is known."""
+        if os.getpid() == self.leader:
+            return
+        is_first, self._noted_in = self._noted_in != os.getpid(), os.getpid()
+        self._write(is_first)
+        if is_first and self.report:
+            atexit.register(self._write)
+            # A forked child of `multiprocessing` runs only these as it ends.
+            if util := sys.modules.get("multiprocessing.util"):
+                util.Finalize(None, self._write, exitpriority=0)
+
+    def _write(self, may_make_folder: bool = False) -> None:
+        if self.folder and (ACTIVITY.made_interpreter or ACTIVITY.used_compiled_model):
+            with contextlib.suppress(OSError):
+                if may_make_folder:
+                    Path(self.folder).mkdir(mode=0o700, exist_ok=True)
+                draft = Path(self.folder, f"{os.getpid()}.{os.urandom(4).hex()}")
+                draft.write_text(json.dumps(self.entry()))
+                draft.replace(draft.with_suffix(".json"))
+
+
+def join_run() -> None:
+    """In a subprocess, at its start."""
+    if settings := os.getenv(_VARIABLE):
+        Run(**json.loads(settings)).join()
+
+
+def leave_run() -> None:
+    """For our own commands under `run`, whose interpreters for the CPU must stay there."""
+    if os.environ.pop(_VARIABLE, None):
+        patches.install(None)
+
+
+def empty_summary() -> dict[str, Any]:
+    lists = ("partitions", "on_cpu", "choices", "fallbacks")
+    return {"device": None, "nodes_on_gpu": 0, "gpu_bytes": 0} | {name: [] for name in lists}
+
+
+def _summary() -> dict[str, Any]:
+    """As `inspect` gives it, over all of the delegates."""
+    total = empty_summary()
+    for delegate in ACTIVITY.delegates:
+        from tflite_gl.cli.inspect import summarize
+
+        for key, value in summarize(delegate).items():
+            adds_up = isinstance(total.get(key), int | list)
+            total[key] = total[key] + value if adds_up else value
+    choices = [asdict(c) | {"uses_gpu": c.uses_gpu} for c in list(ACTIVITY.choices.values())]
+    return total | {"choices": choices, "fallbacks": ACTIVITY.fallbacks}

@@ -1,0 +1,71 @@
+"""What this process has done under `enable` or `run`, for warnings and for the report."""
+
+from __future__ import annotations
+
+import os
+import threading
+import warnings
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from tflite_gl.text import printable
+
+if TYPE_CHECKING:
+    from tflite_gl.api import GLDelegate
+    from tflite_gl.injection.choices import Choice
+
+NO_INTERPRETER = "the program ended without making an Interpreter, so the delegate was not used"
+COMPILED_MODEL = (
+    "the program uses LiteRT's CompiledModel, which takes no delegates. Only models that it "
+    "loads with Interpreter can run on tflite-gl"
+)
+
+
+class Activity:
+    def __init__(self) -> None:
+        self.listener: Callable[[], None] | None = None
+        """Called when the program has loaded a model, or a choice has been made for one."""
+        self.is_reported = False
+        self.has_children = False
+        self.clear()
+
+    def clear(self) -> None:
+        """A forked child starts with none of its parent's past."""
+        self.made_interpreter = self.used_compiled_model = False
+        self.delegates: list[GLDelegate] = []
+        self.choices: dict[str, Choice] = {}
+        self.fallbacks: list[str] = []
+        self.timing = threading.Lock()
+        """Held during a race, since two at once would slow each other."""
+
+    def changed(self) -> None:
+        if self.listener:
+            self.listener()
+
+    def fell_back(self, error: Exception, model: str | None = None) -> None:
+        """Only the first time is warned of. The report has the rest."""
+        cause = str(error).strip().partition("\n")[0].removeprefix("tflite-gl: ")
+        note = printable(f"{model}: {cause}" if model else cause)
+        if note not in self.fallbacks:
+            self.fallbacks.append(note)
+            self.changed()
+            if len(self.fallbacks) == 1:
+                warn(f"using the CPU instead of the GPU: {note}")
+
+    def report(self) -> str:
+        parts = [delegate.report() for delegate in self.delegates]
+        parts += map(str, self.choices.values())
+        parts += (f"Fell back to the CPU: {note}" for note in self.fallbacks)
+        return "\n".join(parts) or "No model has run on the GPU, and none has been timed."
+
+
+def warn(message: str) -> None:
+    warnings.warn(f"tflite-gl: {message}", RuntimeWarning, stacklevel=1)
+
+
+ACTIVITY = Activity()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        after_in_child=ACTIVITY.clear,
+        after_in_parent=lambda: setattr(ACTIVITY, "has_children", True),
+    )

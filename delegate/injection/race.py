@@ -1,0 +1,89 @@
+"""Finds out whether the CPU or the GPU runs a model faster, from memory or by timing both."""
+
+from __future__ import annotations
+
+import time
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tflite_gl
+from tflite_gl.injection import choices
+from tflite_gl.injection.activity import ACTIVITY
+from tflite_gl.injection.blueprint import Blueprint
+from tflite_gl.injection.machine import machine_facts, stamp
+from tflite_gl.options import USER_CACHE, folder
+
+Run = Callable[[], object]
+
+_ROUNDS, _ROUND_SECONDS = 3, 0.05
+# After a round this long and this one-sided, more would only hold the program up.
+_LONG_SECONDS, _ONE_SIDED = 0.25, 3
+# A program whose shapes never repeat must not be timed at every call.
+_MOST_RACES = 4
+
+
+class Referee:
+    """For one interpreter."""
+
+    def __init__(self, blueprint: Blueprint, options: Mapping[str, Any]) -> None:
+        self._blueprint, self._options, self._races = blueprint, options, 0
+        self._cache = folder(options.get("cache_dir", USER_CACHE))
+        tuning = sorted(self._cache.glob("tuning/*")) if self._cache else []
+        # Profiling is left out of the race, so that asking for a profile does not alter the choice.
+        self._raced = {name: value for name, value in options.items() if name != "profile"}
+        facts = blueprint.facts, machine_facts(), self._raced, list(map(stamp, tuning))
+        self._key = choices.key_of(tflite_gl.__version__, *facts)
+
+    def prefers_gpu(
+        self, subgraph: int, shapes: list[list[int]], copy: Callable[[object | None], Run]
+    ) -> bool | None:
+        """None if it is not known. `copy` makes a scratch interpreter with a delegate, or none."""
+        key, name = choices.key_of(self._key, subgraph, shapes), self._blueprint.name
+        if key not in ACTIVITY.choices:
+            with ACTIVITY.timing:
+                choice = ACTIVITY.choices.get(key) or choices.load(self._cache, key, name, shapes)
+                if choice is None and (choice := self._race(shapes, copy)):
+                    choices.store(self._cache, key, choice)
+                if choice is None:
+                    return None
+                ACTIVITY.choices[key] = choice
+            ACTIVITY.changed()
+        return ACTIVITY.choices[key].uses_gpu
+
+    def _race(
+        self, shapes: list[list[int]], copy: Callable[[object | None], Run]
+    ) -> choices.Choice | None:
+        if self._races == _MOST_RACES:
+            return None
+        self._races += 1
+        try:
+            on_cpu = copy(None)
+            on_cpu()
+        except (RuntimeError, ValueError):
+            return None  # the inputs are at fault, as the program is about to hear
+        from tflite_gl.internal import device_of
+
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "tflite-gl is running on")
+            delegate = tflite_gl.GLDelegate(**self._raced)
+        on_gpu = copy(delegate)
+        on_gpu()
+        cpu_ms, gpu_ms = _milliseconds(on_cpu, on_gpu)
+        renderer = device_of(delegate).renderer
+        return choices.Choice(self._blueprint.name, shapes, renderer, cpu_ms, gpu_ms, False)
+
+
+def _milliseconds(*runs: Run) -> list[float]:
+    """Each one's median, from rounds taken in turn."""
+    samples: list[list[float]] = [[] for _ in runs]
+    for _ in range(_ROUNDS):
+        for run, times in zip(runs, samples, strict=True):
+            end = time.perf_counter() + _ROUND_SECONDS
+            while (start := time.perf_counter()) < end or not times:
+                run()
+                times.append(time.perf_counter() - start)
+        medians = [sorted(times)[len(times) // 2] for times in samples]
+        if max(medians) > max(_LONG_SECONDS, _ONE_SIDED * min(medians)):
+            break
+    return [1e3 * median for median in medians]
