@@ -1,0 +1,67 @@
+"""A stand-in for the part of Frigate 0.18 that a detector meets. Frigate is not on PyPI."""
+
+import abc
+import enum
+import sys
+from types import ModuleType
+
+import numpy as np
+
+from support.running import Interpreter
+
+
+class DetectionApi(abc.ABC):
+    @abc.abstractmethod
+    def __init__(self, detector_config):
+        self.height, self.width = detector_config.model.height, detector_config.model.width
+
+    @abc.abstractmethod
+    def detect_raw(self, tensor_input): ...
+
+
+class Config:
+    def __init__(self, **fields):
+        vars(self).update(fields)
+
+
+def tflite_init(detector, interpreter):
+    interpreter.allocate_tensors()
+    detector.interpreter = interpreter
+    detector.tensor_input_details = interpreter.get_input_details()
+
+
+def tflite_detect_raw(detector, picture):
+    """Like Frigate, it reads through views. A row is a class, a score and a box."""
+    interpreter = detector.interpreter
+    interpreter.set_tensor(detector.tensor_input_details[0]["index"], picture)
+    interpreter.invoke()
+    views = (interpreter.tensor(each["index"])()[0] for each in interpreter.get_output_details())
+    boxes, classes, scores, count = views
+    found = np.column_stack([classes, scores, boxes])[: int(count)]
+    found = found[found[:, 1] >= 0.4][:20]
+    return np.pad(found, ((0, 20 - len(found)), (0, 0)))
+
+
+def create_detector(config):
+    (kind,) = (kind for kind in DetectionApi.__subclasses__() if kind.type_key == config.type)
+    return kind(config)
+
+
+def install():
+    modules = {
+        "": {"create_detector": create_detector},
+        ".detection_api": {"DetectionApi": DetectionApi},
+        ".detector_config": {
+            "BaseDetectorConfig": type("BaseDetectorConfig", (Config,), {}),
+            "ModelConfig": Config,
+            "ModelTypeEnum": enum.Enum("ModelTypeEnum", "ssd"),
+        },
+        ".detector_utils": {
+            "Interpreter": Interpreter,
+            "tflite_init": tflite_init,
+            "tflite_detect_raw": tflite_detect_raw,
+        },
+    }
+    for suffix, names in modules.items():
+        module = sys.modules[f"frigate.detectors{suffix}"] = ModuleType(suffix)
+        vars(module).update(names)
