@@ -16,12 +16,15 @@ from tflite_gl.kernels.logical.tensor import INT8, INT16, INT32, INT64, Array
 from tflite_gl.numerics import fixed_point
 from tflite_gl.numerics import quantization as q
 from tflite_gl.numerics.linear import float_weights
+from tflite_gl.numerics.sequences import squash
 
 INPUT, FORGET, CANDIDATE, OUTPUT = range(4)
 # Where the node's inputs are. The first four are followed by one for each later gate.
 _INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _NORM_WEIGHTS = 1, 5, 12, 20
 _PEEPHOLES = {INPUT: 9, FORGET: 10, OUTPUT: 11}
 _PROJECTION, _PROJECTION_BIAS, OUTPUT_STATE, CELL_STATE = 16, 17, 18, 19
+# Only half of a bidirectional node has these.
+SIDE_INPUT, SIDE_WEIGHTS = 24, 25
 WEIGHTS = (*range(_INPUT_WEIGHTS, _BIASES), _PROJECTION)
 _TABLES: dict[int | None, Array] = {}
 
@@ -79,9 +82,13 @@ class FloatCell(Cell):
         projection = node.optional(_PROJECTION)
         self._projection = None if projection is None else swap_last(float_weights(projection))
 
+    def weighed(self, sequence: Value, first: int) -> Value:
+        weights = concatenate([float_weights(w) for w in self.each(first)], 0)
+        require(weights.rank == 2, "its weights are not a matrix")
+        return matmul(sequence, swap_last(weights))
+
     def from_input(self, sequence: Value) -> Value:
-        weights = concatenate([float_weights(w) for w in self.each(_INPUT_WEIGHTS)], 0)
-        shares = matmul(sequence, swap_last(weights))
+        shares = self.weighed(sequence, _INPUT_WEIGHTS)
         return shares if self.normalizes else shares + concatenate(self.each(_BIASES), 0)
 
     def step(self, share: Value, hidden: Value, state: Value) -> tuple[Value, Value]:
@@ -112,11 +119,7 @@ class FloatCell(Cell):
         return self._squash(x) if gate == CANDIDATE else x.apply(Function.LOGISTIC)
 
     def _squash(self, x: Value) -> Value:
-        functions = {q.TANH: Function.HYPERBOLIC_TANGENT, q.SIGMOID: Function.LOGISTIC}
-        activation = self.options.activation
-        if activation in functions:
-            return x.apply(functions[activation])
-        return x.clip(*q.activation_range(activation))
+        return squash(x, self.options.activation)
 
 
 def _clip_to(x: Value, limit: float) -> Value:

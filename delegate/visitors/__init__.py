@@ -19,16 +19,19 @@ from tflite_gl.visitors import (
     conversion,
     convolution,
     indexing,
+    landmarks,
     lstm,
     matrix,
     mediapipe,
     normalization,
     pooling,
     rearranging,
+    recurrent,
     reduction,
     resizing,
     shapes,
     slicing,
+    stablehlo,
     unary,
     variables,
 )
@@ -36,7 +39,7 @@ from tflite_gl.visitors import (
 FAMILIES = (
     *(convolution, matrix, pooling, resizing, activation, normalization, arithmetic, unary),
     *(comparison, conversion, reduction, shapes, rearranging, slicing, indexing, lstm),
-    *(variables, mediapipe),
+    *(recurrent, variables, stablehlo, mediapipe, landmarks),
 )
 
 __all__ = [

@@ -1,14 +1,17 @@
 """Comparisons, logic and selection."""
 
+import itertools
 import operator
 from collections.abc import Callable
 
+from tflite_gl.abi.options import BucketizeOptions
 from tflite_gl.dispatcher.node import Node
-from tflite_gl.dispatcher.table import ANY_TYPE, FLOATS, QUANTIZED, visits
+from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, FLOATS, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.tensor import BOOL
+from tflite_gl.kernels.logical.tensor import BOOL, FLOAT32
 from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.searching import count_not_above
 
 _ORDERED = f"{FLOATS} {QUANTIZED} int32 int64"
 _RELATIONS: dict[str, Callable[[Value, Value], Value]] = {
@@ -55,3 +58,12 @@ def visit_select_operator(node: Node) -> Value:
         require(by_rows and a.shape == b.shape, "its inputs' shapes do not fit")
         condition = condition.reshape(*condition.shape, *[1] * (a.rank - condition.rank))
     return condition.choose(a, b)
+
+
+@visits("BUCKETIZE", f"{FLOAT} int32 int64")
+def visit_bucketize_operator(node: Node) -> Value:
+    boundaries = node.options(BucketizeOptions).boundaries
+    require(all(a <= b for a, b in itertools.pairwise(boundaries)), "its boundaries are not sorted")
+    return count_not_above(
+        node.builder.constant(boundaries, FLOAT32), node.input(0).astype(FLOAT32)
+    )

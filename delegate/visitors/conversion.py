@@ -2,15 +2,19 @@
 
 import numpy as np
 
+from tflite_gl.abi.options import FakeQuantOptions
 from tflite_gl.dispatcher.node import Node
-from tflite_gl.dispatcher.table import ANY_TYPE, FLOATS, QUANTIZED, visits
+from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, FLOATS, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.functions import Function, round_half_away
 from tflite_gl.kernels.logical.tensor import BOOL, FLOAT16, FLOAT32, INT32, INT64
 from tflite_gl.numerics import quantization as q
 from tflite_gl.numerics.casts import cast, to_bits
+from tflite_gl.numerics.floats import larger
+
+_SMALLEST_SPAN, _LARGEST_SPAN = 1e-30, 1e38
 
 
 @visits("CAST", ANY_TYPE, max_version=10)
@@ -57,6 +61,22 @@ def visit_quantize_operator(node: Node) -> Value:
 )
 def visit_dequantize_operator(node: Node) -> Value:
     return q.dequantize(node.input(0))
+
+
+@visits("FAKE_QUANT", FLOAT, max_version=2, limits="no narrow range, as on the CPU")
+def visit_fake_quant_operator(node: Node) -> Value:
+    """Rounds to a grid that is moved so that zero lies on it."""
+    options = node.options(FakeQuantOptions)
+    require(not options.narrow_range, "its range is narrow")
+    require(0 < options.num_bits <= 16, f"it has {options.num_bits} bits")
+    least, most = np.float32(options.min), np.float32(options.max)
+    require(_SMALLEST_SPAN < options.max - options.min < _LARGEST_SPAN, "its range is invalid")
+    steps = np.float32(2**options.num_bits - 1)
+    scale = (most - least) / steps
+    zero = round_half_away(np.asarray(-least / scale).clip(0, steps))
+    low, high = -zero * scale, (steps - zero) * scale
+    shifted = larger(node.input(0), low).apply(Function.MINIMUM, high) - low
+    return (shifted * (np.float32(1) / scale)).apply(Function.ROUND_HALF_AWAY) * scale + low
 
 
 @visits("DENSIFY", f"{FLOATS} int8", decodes=True, limits="constant input")

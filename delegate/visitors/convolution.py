@@ -12,6 +12,7 @@ from tflite_gl.errors import require
 from tflite_gl.graph.algebra import convolve
 from tflite_gl.graph.movement import repeat, transpose
 from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.tensor import Shape
 from tflite_gl.kernels.logical.window import Window
 from tflite_gl.kernels.ops.depthwise import Depthwise
 from tflite_gl.numerics.linear import convolve_by_weights
@@ -24,6 +25,12 @@ def _window_2d(options: ConvolutionOptions | DepthwiseOptions, x: Value, weights
     stride = options.stride_height, options.stride_width
     dilation = options.dilation_height, options.dilation_width
     return sliding_window(options.padding, x.shape[1:3], weights.shape[1:3], stride, dilation)
+
+
+def _window_3d(options: Convolution3DOptions, source: Shape, weights: Value) -> Window:
+    stride = options.stride_depth, options.stride_height, options.stride_width
+    dilation = options.dilation_depth, options.dilation_height, options.dilation_width
+    return sliding_window(options.padding, source[1:4], weights.shape[:3], stride, dilation)
 
 
 @visits("CONV_2D", f"{FLOAT} {QUANTIZED}", inputs=(2, 3), weights=[1], max_version=8)
@@ -63,9 +70,7 @@ def visit_conv_3d_operator(node: Node) -> Value:
     x, weights, options = node.input(0), node.input(1), node.options(Convolution3DOptions)
     require(x.rank == weights.rank == 5, "it needs a 5-D input and 5-D weights")
     require(x.shape[4] == weights.shape[3], "its weights do not fit its input")
-    stride = options.stride_depth, options.stride_height, options.stride_width
-    dilation = options.dilation_depth, options.dilation_height, options.dilation_width
-    window = sliding_window(options.padding, x.shape[1:4], weights.shape[:3], stride, dilation)
+    window = _window_3d(options, x.shape, weights)
 
     def contract(x: Value, weights: Value, zero_point: int) -> Value:
         return convolve(x, weights.reshape(1, window.taps, *weights.shape[3:]), window, zero_point)
@@ -96,5 +101,28 @@ def visit_transpose_conv_operator(node: Node) -> Value:
 
     def contract(x: Value, weights: Value, zero_point: int) -> Value:
         return convolve_transposed(x, weights, forward, shape[1:3], zero_point)
+
+    return convolve_by_weights(node, (x, weights, node.optional(3)), contract, options.activation)
+
+
+@visits(
+    "CONV_3D_TRANSPOSE",
+    FLOAT,
+    inputs=(3, 4),
+    weights=[1],
+    typed_input=2,
+    limits="constant output shape",
+)
+def visit_conv_3d_transpose_operator(node: Node) -> Value:
+    shape, options = tuple(node.integers(0, "output shape")), node.options(Convolution3DOptions)
+    weights, x = node.input(1), node.input(2)
+    require(len(shape) == x.rank == weights.rank == 5, "it needs 5-D tensors")
+    forward = _window_3d(options, shape, weights)
+    fits = (shape[0], *forward.output_size, shape[4]) == (*x.shape[:4], weights.shape[3])
+    require(fits and min(shape[1:4]) > 0, "its output shape does not fit its input")
+
+    def contract(x: Value, weights: Value, zero_point: int) -> Value:
+        outputs_first = transpose(weights, (3, 0, 1, 2, 4))
+        return convolve_transposed(x, outputs_first, forward, shape[1:4], zero_point)
 
     return convolve_by_weights(node, (x, weights, node.optional(3)), contract, options.activation)

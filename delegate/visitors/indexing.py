@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tflite_gl.abi.options import GatherOptions, OneHotOptions
+from tflite_gl.abi.options import GatherOptions, OneHotOptions, ReverseSequenceOptions
 from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, visits
 from tflite_gl.errors import require
@@ -71,6 +71,20 @@ def visit_embedding_lookup_operator(node: Node) -> Value:
     if scales.rank == table.rank:
         scales = take(scales, 1, rows)
     return (take(table, 1, rows).astype(FLOAT32) * scales).astype(q.dtype_of(node.output))
+
+
+@visits("REVERSE_SEQUENCE", f"{FLOAT} uint8 int16 int32 int64", inputs=2)
+def visit_reverse_sequence_operator(node: Node) -> Value:
+    (x, lengths), options = node.inputs, node.options(ReverseSequenceOptions)
+    axes = time, batch = options.seq_dim, options.batch_dim
+    require(time != batch and 0 <= min(axes) <= max(axes) < x.rank, "its axes are invalid")
+    require(lengths.shape == (x.shape[batch],), "it does not have a length for each sequence")
+    leading = x.shape[: max(axes) + 1]
+    ends = _checked(lengths, x.shape[time] + 1).reshape(*positions(x, leading, batch).shape)
+    now = positions(x, leading, time)
+    moves = (now < ends).choose(ends - 1 - now * 2, 0) * strides_of(leading)[time]
+    places = positions(x, (math.prod(leading),), 0).reshape(*leading)
+    return take(x, len(leading), places + moves)
 
 
 @visits(

@@ -1,5 +1,8 @@
 """Matrix products."""
 
+from dataclasses import dataclass
+
+from tflite_gl.abi.named_options import read_named
 from tflite_gl.abi.options import BatchMatmulOptions, FullyConnectedOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
@@ -9,6 +12,7 @@ from tflite_gl.graph.movement import swap_last
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32
+from tflite_gl.numerics.hadamard import hadamard
 from tflite_gl.numerics.linear import apply_weights, float_weights, integer_sums
 from tflite_gl.numerics.quantization import NO_ACTIVATION, TANH, rescale_as_double
 
@@ -60,3 +64,17 @@ def visit_batch_matmul_operator(node: Node) -> Value:
     if node.output.dtype == INT32:
         return integer_sums(x, y, contract).astype(INT32)
     return apply_weights(node, (x, y, None), contract, NO_ACTIVATION)
+
+
+@dataclass(frozen=True)
+class _HadamardOptions:
+    hadamard_size: int
+
+
+@visits("aeq.hadamard_rotation", FLOAT)
+def visit_hadamard_rotation_operator(node: Node) -> Value:
+    """Like TFLite's kernel, it makes no use of the option `random_binary_vector`."""
+    x, size = node.input(0), read_named(_HadamardOptions, node.info.custom_options).hadamard_size
+    require(size > 0 and size.bit_count() == 1, "its size is not a power of two")
+    require(x.rank in (2, 3) and x.shape[-1] % size == 0, "its size does not fit its input")
+    return hadamard(x, size)

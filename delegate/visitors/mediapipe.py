@@ -9,11 +9,12 @@ import numpy as np
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, visits
 from tflite_gl.errors import require
-from tflite_gl.graph.movement import cut, pad, positions, repeat, split, take, total_of
+from tflite_gl.graph.movement import cut, pad, positions, repeat, split
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import INT32
 from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.sampling import sample_bilinearly
 from tflite_gl.numerics.transposed_convolution import convolve_transposed
 from tflite_gl.numerics.windows import SAME, pool, sliding_window
 
@@ -85,24 +86,4 @@ def visit_resampler_operator(node: Node) -> Value:
     source, warp = node.operands()
     fits = source.rank == warp.rank == 4 and (warp.shape[0], warp.shape[3]) == (source.shape[0], 2)
     require(fits, "it needs a 4-D picture and its positions")
-    _, height, width, _ = source.shape
-    xs, ys = split(warp, 3, [1, 1])
-    images = positions(source, xs.shape, 0)
-    corners = []
-    for (y, y_share), (x, x_share) in itertools.product(
-        _neighbours(ys, height), _neighbours(xs, width)
-    ):
-        pixels = take(source, 3, ((images * height + y) * width + x).reshape(*xs.shape[:3]))
-        corners.append(pixels * (y_share * x_share))
-    return total_of(corners)
-
-
-def _neighbours(at: Value, size: int) -> list[tuple[Value, Value]]:
-    """The whole positions on either side, each with its weight, which is zero outside."""
-    at = (at > -1).choose(at.clip(-1, size), -1)
-    low = at.apply(Function.FLOOR)
-    sides = [(low, low + 1 - at), (low + 1, at - low)]
-    return [
-        (whole.clip(0, size - 1).astype(INT32), ((whole >= 0) & (whole < size)).choose(share, 0))
-        for whole, share in sides
-    ]
+    return sample_bilinearly(source, *split(warp, 3, [1, 1]))

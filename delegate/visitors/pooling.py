@@ -1,9 +1,12 @@
 """Pooling."""
 
+from dataclasses import dataclass
+
+from tflite_gl.abi.named_options import read_named
 from tflite_gl.abi.options import PoolOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
-from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.errors import require
 from tflite_gl.graph.algebra import window_counts
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
@@ -47,18 +50,22 @@ def visit_pool_2d_operator(node: Node) -> Value:
     return _activate(node, pooled, options.activation)
 
 
+@dataclass(frozen=True)
+class _Pool3DOptions:
+    data_format: str
+    padding: str
+    ksize: tuple[int, ...]
+    strides: tuple[int, ...]
+
+
 @visits("AveragePool3D MaxPool3D", f"{FLOAT} int8 int16", limits="NDHWC")
 def visit_pool_3d_operator(node: Node) -> Value:
-    from flatbuffers import flexbuffers  # only these two ops need it
-
-    x = node.input(0)
-    try:
-        options = flexbuffers.Loads(node.info.custom_options)
-        layout, padding = options["data_format"], {"SAME": SAME, "VALID": VALID}[options["padding"]]
-        size, stride = (tuple(map(int, options[name])) for name in ("ksize", "strides"))
-    except Exception as error:  # the parser raises many kinds for damaged bytes
-        raise UnsupportedError("its options are damaged") from error
-    require(layout == "NDHWC" and x.rank == len(size) == len(stride) == 5, "it needs NDHWC")
+    x, options = node.input(0), read_named(_Pool3DOptions, node.info.custom_options)
+    size, stride = options.ksize, options.strides
+    padding = {"SAME": SAME, "VALID": VALID}.get(options.padding, 0)
+    require(
+        options.data_format == "NDHWC" and x.rank == len(size) == len(stride) == 5, "it needs NDHWC"
+    )
     require({size[0], size[4], stride[0], stride[4]} == {1}, "it pools over batch or channels")
     window = sliding_window(padding, x.shape[1:4], size[1:4], stride[1:4])
     pooled = pool(x, window, "maximum") if node.op == "MaxPool3D" else _average(x, window)

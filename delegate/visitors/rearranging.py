@@ -4,14 +4,16 @@ import math
 
 from tflite_gl.abi.options import BlockOptions, MirrorPadOptions
 from tflite_gl.dispatcher.node import Node, resolve_axis
-from tflite_gl.dispatcher.table import ANY_TYPE, visits
+from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
-from tflite_gl.graph.movement import concatenate, cut, cut_axis, pad, transpose
+from tflite_gl.graph.movement import concatenate, cut, cut_axis, pad, pad_axis, positions, transpose
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import INT32
 from tflite_gl.kernels.logical.views import strided, strides_of
 from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.padding import dilate, pad_with
 
+_MATRIX_TYPES = f"{FLOAT} {QUANTIZED} int32 int64"
 _CONSTANT_PADDING = "constant padding"
 _REFLECT, _SYMMETRIC = 1, 2
 
@@ -84,12 +86,13 @@ def visit_pad_operator(node: Node) -> Value:
     amounts = _amounts(node, 1, x.rank)
     if fill is None:
         return pad(x, amounts, q.zero_of(node.output))
-    require(fill.size == 1 and fill.dtype == x.dtype, "its fill is not one value of its type")
     q.require_same_quantization(fill, node.output)
-    if fill.data is not None:
-        return pad(x, amounts, fill.data.item())
-    inside = pad(node.builder.constant(True).broadcast_to(x.shape), amounts)
-    return inside.choose(pad(x, amounts), fill.reshape())
+    return pad_with(x, amounts, fill)
+
+
+@visits("DILATE", ANY_TYPE, inputs=3, limits="constant dilations")
+def visit_dilate_operator(node: Node) -> Value:
+    return dilate(node.input(0), node.integers(1, "list of dilations"), node.input(2))
 
 
 @visits("MIRROR_PAD", ANY_TYPE, inputs=2, max_version=3, limits=_CONSTANT_PADDING)
@@ -119,3 +122,27 @@ def visit_tile_operator(node: Node) -> Value:
     strides = [step for stride in strides_of(x.shape) for step in (0, stride)]
     view = strided([size for pair in pairs for size in pair], strides)
     return x.view(view, [count * size for count, size in pairs])
+
+
+def _with_diagonal(matrices: Value, diagonals: Value) -> Value:
+    *batch, rows, columns = matrices.shape
+    require(diagonals.shape == (*batch, min(rows, columns)), "its diagonals do not fit")
+    row, column = (positions(matrices, (rows, columns), axis) for axis in (0, 1))
+    by_column = pad_axis(diagonals, len(batch), 0, columns - min(rows, columns))
+    return row.equal(column).choose(by_column.reshape(*batch, 1, columns), matrices)
+
+
+@visits("MATRIX_DIAG", _MATRIX_TYPES)
+def visit_matrix_diag_operator(node: Node) -> Value:
+    x = node.input(0)
+    require(x.rank > 0, "its input is a scalar")
+    return _with_diagonal(
+        node.builder.constant(0, x.dtype).broadcast_to((*x.shape, x.shape[-1])), x
+    )
+
+
+@visits("MATRIX_SET_DIAG", _MATRIX_TYPES, inputs=2)
+def visit_matrix_set_diag_operator(node: Node) -> Value:
+    matrices, diagonals = node.operands()
+    require(matrices.rank >= 2, "it needs matrices")
+    return _with_diagonal(matrices, diagonals)

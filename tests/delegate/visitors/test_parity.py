@@ -39,6 +39,8 @@ AWKWARD = {
 # docs/operators.md states each of these.
 DIFFERENCES = {("QUANTIZE", "infinities"), ("QUANTIZE", "huge"), ("TOPK_V2", "nan")}
 DIFFERENCES |= {("LOCAL_RESPONSE_NORMALIZATION", kind) for kind in ("nan", "infinities", "huge")}
+# Huge terms cancel there, and what is left of the others depends on the order of the sum.
+DIFFERENCES |= {("aeq.hadamard_rotation", "huge")}
 
 
 def ours(op, dtype, case, **options):

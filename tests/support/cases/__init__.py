@@ -8,10 +8,12 @@ from support.cases import (  # noqa: F401
     conversion,
     custom,
     elementwise,
+    landmarks,
     layers,
     movement,
     normalization,
     reduction,
+    stablehlo,
 )
 from support.cases.registry import CASES
 

@@ -36,3 +36,14 @@ def _dequantize(op, dtype):
 def _densify(op, dtype):
     dense = values((6, 8), dtype, 1, 9) * values((6, 2), "bool").repeat(4, axis=1)
     return Case(single(op, sparse(dense, 4), out=result(dtype)), dense)
+
+
+@case("FAKE_QUANT")
+def _fake_quant(op, dtype):
+    return Case(single(op, tensor(SHAPE), min=-1.3, max=1.7, numBits=6))
+
+
+@case("BUCKETIZE")
+def _bucketize(op, dtype):
+    x, boundaries = values(SHAPE, dtype, -4, 9), [-3, -0.5, 0, 2, 2, 7.5]
+    return Case(single(op, x, out=result("int32"), boundaries=boundaries))

@@ -52,13 +52,16 @@ def _unpool(op, dtype):
     return Case(single(op, x, (places + 0.1).astype(dtype), custom=POOL_OPTIONS), expected)
 
 
+def resampled(x, warp):
+    across = np.maximum(1 - np.abs(warp[..., :1] - np.arange(x.shape[2])), 0)
+    down = np.maximum(1 - np.abs(warp[..., 1:] - np.arange(x.shape[1])), 0)
+    return np.einsum("bijy,bijx,byxc->bijc", down, across, x)
+
+
 @case("Resampler")
 def _resampler(op, dtype):
     x, warp = values((2, 4, 6, 5)), values((2, 4, 6, 2), low=-2, high=7)
-    across = np.maximum(1 - np.abs(warp[..., :1] - np.arange(6)), 0)
-    down = np.maximum(1 - np.abs(warp[..., 1:] - np.arange(4)), 0)
-    expected = np.einsum("bijy,bijx,byxc->bijc", down, across, x)
-    return Case(single(op, x, warp, custom=b""), expected.astype(dtype))
+    return Case(single(op, x, warp, custom=b""), resampled(x, warp).astype(dtype))
 
 
 @case("Convolution2DTransposeBias")

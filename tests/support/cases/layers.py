@@ -1,4 +1,6 @@
-"""Convolutions, matrix products, pools, resizes and LSTMs."""
+"""Convolutions, matrix products, pools, resizes and recurrent layers."""
+
+from flatbuffers import flexbuffers
 
 from support import recurrent
 from support.cases.registry import SHAPE, Case, case
@@ -59,3 +61,39 @@ def _resize(op, dtype):
 @case("LSTM UNIDIRECTIONAL_SEQUENCE_LSTM")
 def _lstm(op, dtype):
     return Case(recurrent.lstm(op, dtype))
+
+
+@case("BIDIRECTIONAL_SEQUENCE_LSTM")
+def _bidirectional_lstm(op, dtype):
+    return Case(recurrent.bidirectional_lstm(dtype))
+
+
+@case("RNN UNIDIRECTIONAL_SEQUENCE_RNN")
+def _rnn(op, dtype):
+    return Case(recurrent.rnn(op, dtype))
+
+
+@case("BIDIRECTIONAL_SEQUENCE_RNN")
+def _bidirectional_rnn(op, dtype):
+    return Case(recurrent.bidirectional_rnn(dtype))
+
+
+@case("SVDF")
+def _svdf(op, dtype):
+    return Case(recurrent.svdf(dtype))
+
+
+@case("CONV_3D_TRANSPOSE")
+def _transpose_convolution_3d(op, dtype):
+    x = tensor((2, 3, 5, 4, 3))
+    weights, bias = weights_for(x, (3, 2, 3, 5, 3), axis=3)
+    options = {"strideD": 2, "dilationHFactor": 2, **WINDOW}
+    return Case(single(op, [2, 5, 5, 7, 5], weights, x, bias, out=x.like(), **options))
+
+
+@case("aeq.hadamard_rotation")
+def _hadamard(op, dtype, size=64):
+    x = tensor((2, 3, 3 * size))
+    options = flexbuffers.Dumps({"hadamard_size": size, "random_binary_vector": [1] * size})
+    graph = single(op, x, out=x.like(shape=x.shape), custom=bytes(options))
+    return Case(graph, resolver="BUILTIN_WITHOUT_DEFAULT_DELEGATES")

@@ -156,3 +156,20 @@ def _variable(op, dtype):
     graph.op("ASSIGN_VARIABLE", handle, x, out=[])
     graph.op("READ_VARIABLE", handle, out=x.like(shape=SHAPE))
     return Case(graph, x.data)
+
+
+@case("REVERSE_SEQUENCE")
+def _reverse_sequence(op, dtype):
+    return Case(single(op, tensor(SHAPE, dtype), np.int32([5, 0, 3]), seqDim=2, batchDim=1))
+
+
+@case("MATRIX_DIAG MATRIX_SET_DIAG")
+def _diagonal(op, dtype):
+    matrices = [tensor(SHAPE, dtype)] * (op == "MATRIX_SET_DIAG")
+    return Case(single(op, *matrices, tensor(SHAPE[:3], dtype)))
+
+
+@case("DILATE")
+def _dilate(op, dtype):
+    x, fill = tensor(SHAPE, dtype), tensor((), dtype)
+    return Case(single(op, x, [1, 3, 1, 2], fill), resolver="BUILTIN_WITHOUT_DEFAULT_DELEGATES")

@@ -1,0 +1,26 @@
+"""Reads a FlexBuffer map, as custom ops keep their options, into the record that describes it."""
+
+import typing
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from tflite_gl.errors import UnsupportedError
+
+_READERS: dict[object, Callable[[Any], Any]] = {
+    int: lambda entry: entry.AsInt,
+    float: lambda entry: entry.AsFloat,
+    str: lambda entry: entry.AsString,
+    tuple[int, ...]: lambda entry: tuple(map(int, entry.Value)),
+}
+R = TypeVar("R")
+
+
+def read_named(record: type[R], data: bytes) -> R:
+    from flatbuffers import flexbuffers  # few models need it
+
+    readers = {name: _READERS[hint] for name, hint in typing.get_type_hints(record).items()}
+    try:
+        entries = flexbuffers.GetRoot(data).AsMap
+        return record(**{name: read(entries[name]) for name, read in readers.items()})
+    except Exception as error:  # the parser raises many kinds for damaged bytes
+        raise UnsupportedError("its options are damaged") from error

@@ -1,0 +1,29 @@
+"""The fast Walsh-Hadamard transform."""
+
+import functools
+import math
+
+import numpy as np
+
+from tflite_gl.graph.algebra import matmul
+from tflite_gl.graph.movement import swap_last
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.tensor import FLOAT32, ceil_div
+
+_MOST_BITS_AT_ONCE = 5
+
+
+def hadamard(x: Value, size: int) -> Value:
+    """Transforms each run of `size` elements, a power of two, and keeps their norm.
+
+    The matrix is the Kronecker product of smaller ones. Each of those transforms the lowest bits
+    of the position in the run, which then become the highest.
+    """
+    shape, runs, bits = x.shape, x.size // size, size.bit_length() - 1
+    rounds = ceil_div(bits, _MOST_BITS_AT_ONCE)
+    for turn in range(rounds):
+        count = (bits + turn) // rounds
+        signs = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]])] * count)
+        parts = x.reshape(runs, size >> count, 1 << count)
+        x = swap_last(matmul(parts, x.builder.constant(signs, FLOAT32)))
+    return x.reshape(*shape) * (1 / math.sqrt(size))

@@ -1,0 +1,57 @@
+"""StableHLO's general forms."""
+
+import numpy as np
+
+from support.cases.registry import SHAPE, Case, case
+from support.data import tensor, values
+from support.models import const, single
+
+# The reference resolver has none of these ops.
+KERNELS = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+ADD, MULTIPLY, MINIMUM, MAXIMUM, ALL, ANY = range(1, 7)
+
+
+@case("STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_MINIMUM STABLEHLO_MAXIMUM STABLEHLO_AND")
+def _elementwise(op, dtype):
+    return Case(single(op, tensor(SHAPE, dtype), tensor(SHAPE, dtype, seed=1)), resolver=KERNELS)
+
+
+@case("STABLEHLO_PAD")
+def _pad(op, dtype):
+    graph = single(
+        op,
+        tensor(SHAPE, dtype),
+        tensor((), dtype, constant=True),
+        edgePaddingLow=[0, 2, -3, 1],
+        edgePaddingHigh=[1, -1, 0, 2],
+        interiorPadding=[0, 0, 1, 2],
+    )
+    return Case(graph, resolver=KERNELS)
+
+
+def reduce_window(dtype, function, first=None):
+    window = (const(numbers, np.int64) for numbers in ([1, 2, 3, 2], [1, 1, 2, 3], [1, 2, 1, 2]))
+    x, first = tensor((2, 5, 7, 9), dtype), first or tensor((), dtype)
+    return single("REDUCE_WINDOW", x, first, *window, reduceFunction=function)
+
+
+@case("REDUCE_WINDOW")
+def _reduce_window(op, dtype):
+    return Case(reduce_window(dtype, ALL if dtype == "bool" else ADD), resolver=KERNELS)
+
+
+@case("STABLEHLO_GATHER")
+def _gather(op, dtype):
+    x = tensor(SHAPE, dtype)
+    graph = single(
+        op,
+        x,
+        values((3, 2, 5), "int32", -1, 5),
+        out=x.like(shape=(2, 3, 5, 3, 6)),
+        offsetDims=[0, 3, 4],
+        collapsedSliceDims=[1],
+        startIndexMap=[2, 1],
+        indexVectorDim=1,
+        sliceSizes=[2, 1, 3, 6],
+    )
+    return Case(graph, resolver=KERNELS)
