@@ -11,6 +11,9 @@ from support.data import small_network, values
 from support.processes import ROOT, execute
 from support.running import reference, run
 
+# By FaceMesh(refine_landmarks=True) of MediaPipe 0.10.21, in the photo of the astronaut.
+MEDIAPIPES_IRISES = [(203.5, 101.1), (246.6, 103.5)]
+
 
 def example(name, *arguments, environment=None):
     done = execute([sys.executable, ROOT / "examples" / f"{name}.py", *arguments], environment)
@@ -37,6 +40,8 @@ def test_face_detection_finds_the_astronauts_face(tmp_path):
     assert left < 225 < right < 300
     assert top < 130 < bottom < 200
     assert Image.open(tmp_path / "faces.png").getpixel((left, top)) == (0, 255, 0)
+    irises = np.array(re.findall(r"iris at \((\S+), (\S+)\)", printed), float)
+    np.testing.assert_allclose(irises, MEDIAPIPES_IRISES, atol=1)
 
 
 def test_live_segmentation_keeps_the_person_and_replaces_the_rest(tmp_path, display):
