@@ -44,6 +44,8 @@ class SubgraphRecord:
     on_cpu: dict[NodeInfo, str] = field(default_factory=dict)
     """Each node that was left, with the reason."""
     partitions: list[PartitionRecord] = field(default_factory=list)
+    is_inlined: bool = False
+    """Whether it runs inside its callers' plans, and so has no partitions."""
 
     @property
     def delegated(self) -> int:

@@ -19,7 +19,8 @@ def describe(backend: Backend) -> str:
     for number, subgraphs in enumerate(interpreters):
         prefix = f"Interpreter {number}, subgraph" if len(interpreters) > 1 else "Subgraph"
         for index, subgraph in enumerate(subgraphs):
-            lines += _subgraph_lines(f"{prefix} {index}", subgraph)
+            if not subgraph.is_inlined:
+                lines += _subgraph_lines(f"{prefix} {index}", subgraph)
     return "\n".join(lines)
 
 

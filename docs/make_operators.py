@@ -15,8 +15,11 @@ A type is that of the op's data. Ranks, batches and axes are free unless a limit
 arithmetic, int8, uint8 and int16 are quantized. *Constant* includes whatever follows from shapes
 and constants alone. Any other node stays on the CPU, with its reason in the report.
 
-WHILE, IF, CALL_ONCE and STABLEHLO_COMPOSITE run on the host, and their bodies are delegated.
-TFLite_Detection_PostProcess runs on the host too. None of these trips `strict`.
+STABLEHLO_COMPOSITE, WHILE and IF are inlined into their caller's plan. One that is beyond its limits
+below stays on the host, as CALL_ONCE and TFLite_Detection_PostProcess always do. None of these trips
+`strict`. The bodies of a call on the host are delegated by themselves, with two exceptions that stay
+wholly on the CPU: a loop with any CPU node in it, which would wait for the GPU in every turn, and a
+composite named `odml.*`, which XNNPACK may run in its own way.
 
 No runtime loads STABLEHLO_BROADCAST_IN_DIM, STABLEHLO_CBRT, STABLEHLO_CLAMP or STABLEHLO_REMAINDER
 yet, so a model with one of them fails before it reaches any delegate.

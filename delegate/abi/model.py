@@ -1,8 +1,9 @@
 """A subgraph's tensors and nodes, as plain data."""
 
-from dataclasses import dataclass
-from types import SimpleNamespace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from tflite_gl.abi.option_structs import Options
 from tflite_gl.kernels.logical.tensor import Array, DType, Shape
 
 OMITTED = -1
@@ -50,14 +51,30 @@ class NodeInfo:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     intermediates: tuple[int, ...]
-    options: SimpleNamespace | None
+    options: Options | None
     custom_options: bytes = b""
+    bodies: tuple["SubgraphInfo", ...] = field(default=(), repr=False)
+    """The subgraphs that it calls, in the order in which its options name them."""
 
     def __str__(self) -> str:
         return f"{self.op} (node {self.index})"
 
 
-def is_well_ordered(nodes: list[NodeInfo]) -> bool:
+@dataclass(frozen=True, eq=False, repr=False)
+class SubgraphInfo:
+    """A subgraph as the model stores it, before any resize or delegation."""
+
+    index: int
+    nodes: tuple[NodeInfo, ...]
+    tensors: Mapping[int, TensorInfo]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]
+    """Both are empty where the runtime does not show them."""
+    defect: str = ""
+    """Why no node of it can be claimed, if the model describes it wrongly."""
+
+
+def is_well_ordered(nodes: Sequence[NodeInfo]) -> bool:
     """Whether each tensor has one writer, which comes before all of its readers."""
     used = {OMITTED}
     for node in nodes:

@@ -9,8 +9,9 @@ import numpy as np
 
 from tflite_gl.abi import structs
 from tflite_gl.abi.builtins import BUILTIN_NAMES
+from tflite_gl.abi.endpoints import find_endpoints
 from tflite_gl.abi.layout_check import check_node
-from tflite_gl.abi.model import NodeInfo, TensorInfo
+from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
 from tflite_gl.abi.options import read_options
 from tflite_gl.abi.tensors import read_tensor, type_name
 from tflite_gl.errors import DelegateError
@@ -24,7 +25,7 @@ class Subgraph:
     """Valid until the runtime destroys the subgraph."""
 
     def __init__(self, address: int) -> None:
-        self._address = address
+        self.address = address
         self._context = structs.Context.from_address(address)
 
     # At any time. Tensors and their data move, so nothing of them is remembered here.
@@ -45,7 +46,7 @@ class Subgraph:
             # The arena is laid out by now. A dynamic tensor also has later nodes prepared again.
             tensor.allocation_type, tensor.data = structs.DYNAMIC_ALLOCATION, None
         dims = structs.copy_to_heap(structs.int_array(shape))
-        status = self._context.ResizeTensor(self._address, byref(tensor), dims)
+        status = self._context.ResizeTensor(self.address, byref(tensor), dims)
         _check(status, f"resize tensor {index}")
 
     def elements(self, index: int, dtype: DType, count: int) -> Array:
@@ -61,18 +62,18 @@ class Subgraph:
     def report_error(self, message: str) -> None:
         """The runtime cuts the text near 1,000 bytes, and Python must still decode it."""
         text = message.encode(errors="replace")[:900].decode(errors="ignore").encode()
-        _ReportError(self._context.ReportError)(self._address, b"%s\n", text)
+        _ReportError(self._context.ReportError)(self.address, b"%s\n", text)
 
     # Only while the delegate is being applied.
 
     @property
     def interpreter_key(self) -> int:
         """The same for all subgraphs of one live interpreter, and for no other."""
-        return int(self._context.GetExternalContext(self._address, structs.CPU_BACKEND_CONTEXT))
+        return int(self._context.GetExternalContext(self.address, structs.CPU_BACKEND_CONTEXT))
 
     def execution_plan(self) -> tuple[int, ...]:
         plan = c_void_p()
-        _check(self._context.GetExecutionPlan(self._address, byref(plan)), "list the nodes")
+        _check(self._context.GetExecutionPlan(self.address, byref(plan)), "list the nodes")
         return structs.read_ints(plan.value)
 
     def nodes(self) -> list[NodeInfo]:
@@ -83,9 +84,18 @@ class Subgraph:
         partitions, count = POINTER(structs.DelegateParams)(), c_int()
         nodes = structs.int_array(self.execution_plan())
         preview = self._context.PreviewPartitioning
-        _check(preview(self._address, nodes, byref(partitions), byref(count)), "order the nodes")
+        _check(preview(self.address, nodes, byref(partitions), byref(count)), "order the nodes")
         found = (structs.read_ints(partitions[i].output_tensors) for i in range(count.value))
         return {index for tensors in found for index in tensors}
+
+    def endpoints(self, nodes: list[NodeInfo]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The inputs and outputs in their order, or none unless the C interface bears them out."""
+        inputs, outputs = find_endpoints(self._context) or ((), ())
+        computed = {index for node in nodes for index in node.outputs}
+        exist = all(OMITTED <= index < self._context.tensors_size for index in inputs + outputs)
+        if not exist or OMITTED in outputs or computed.intersection(inputs):
+            return (), ()
+        return (inputs, outputs) if computed.intersection(outputs) == self.outputs() else ((), ())
 
     @contextlib.contextmanager
     def family(self) -> Iterator[list["Subgraph"]]:
@@ -95,14 +105,14 @@ class Subgraph:
         report_error = context.ReportError
         context.ReportError = ctypes.cast(_IGNORE_ERROR, c_void_p)
         try:
-            while not context.AcquireSubgraphContext(self._address, len(members), byref(address)):
+            while not context.AcquireSubgraphContext(self.address, len(members), byref(address)):
                 members.append(Subgraph(address.value or 0))
             context.ReportError = report_error
             yield members
         finally:
             context.ReportError = report_error
             for number in range(len(members)):
-                context.ReleaseSubgraphContext(self._address, number)
+                context.ReleaseSubgraphContext(self.address, number)
 
     def abandon(self) -> None:
         """Call before refusing the model, after which the interpreter is only ever destroyed.
@@ -119,7 +129,7 @@ class Subgraph:
     def raw_node(self, index: int) -> tuple[structs.Node, structs.Registration]:
         node, registration = POINTER(structs.Node)(), POINTER(structs.Registration)()
         get = self._context.GetNodeAndRegistration
-        _check(get(self._address, index, byref(node), byref(registration)), f"read node {index}")
+        _check(get(self.address, index, byref(node), byref(registration)), f"read node {index}")
         return node.contents, registration.contents
 
     def _read_node(self, index: int) -> NodeInfo:

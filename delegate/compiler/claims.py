@@ -1,46 +1,55 @@
 """Decides which nodes to claim, by building them into a graph that is then thrown away."""
 
-from tflite_gl.abi.model import NodeInfo, TensorInfo, is_well_ordered
-from tflite_gl.dispatcher.node import Scope
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, TensorInfo
+from tflite_gl.dispatcher.node import Allowance, Scope
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import GraphBuilder, Value
-from tflite_gl.runtime.settings import Settings
-from tflite_gl.runtime.surroundings import Surroundings
-from tflite_gl.runtime.variables import VARIABLE_OPS
-from tflite_gl.visitors import HOST_OPS, VISITORS, visit_node
+from tflite_gl.kernels.logical.tensor import Tensor
+from tflite_gl.kernels.target import Target
+from tflite_gl.visitors import HOST_OPS, VISITORS, decodes_weights, visit_node, weights_of
 
+VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 # A model stores an open axis with a size of 1, which windows and reshapes often cannot take.
 _TRIAL_SIZE = 192
-_WEIGHT_DECODERS = ("DEQUANTIZE", "DENSIFY")
-_WEIGHT_READERS = ("CONV", "FULLY_CONNECTED", *_WEIGHT_DECODERS)
+# The nodes that one call may unroll to. Preparing allows more, since a resize can add turns.
+_UNROLLED_NODES = 2**18
+
+Handles = Mapping[int, Tensor | str]
+"""For each handle, its resource variable, or why that stays on the CPU."""
 
 
-def find_refusals(
-    nodes: list[NodeInfo], surroundings: Surroundings, settings: Settings
-) -> dict[NodeInfo, str]:
+@dataclass(frozen=True)
+class Rules:
+    target: Target
+    is_excluded: Callable[[NodeInfo], bool]
+    strict: bool
+
+
+def find_refusals(subgraph: SubgraphInfo, handles: Handles, rules: Rules) -> dict[NodeInfo, str]:
     """The nodes that stay on the CPU, each with the reason."""
-    if not is_well_ordered(nodes):
-        # Old runtimes crash as they partition such a graph.
-        return dict.fromkeys(
-            nodes, "the model reads a tensor before it is written, or writes it twice"
-        )
-    refusals, constants = _try_all(nodes, surroundings, settings, open_size=1)
-    if any(_has_open_axes(node, surroundings) for node in refusals if node.op in VISITORS):
-        still_refused, _ = _try_all(nodes, surroundings, settings, _TRIAL_SIZE)
+    nodes = subgraph.nodes
+    if subgraph.defect:
+        return dict.fromkeys(nodes, subgraph.defect)
+    refusals, constants = _try_all(subgraph, handles, rules, open_size=1)
+    if any(_has_open_axes(node, subgraph) for node in refusals if node.op in VISITORS):
+        still_refused, _ = _try_all(subgraph, handles, rules, _TRIAL_SIZE)
         refusals = {node: why for node, why in refusals.items() if node in still_refused}
     _leave_cpu_weights(nodes, refusals, constants)
     return {node: refusals[node] for node in nodes if node in refusals}
 
 
-def _has_open_axes(node: NodeInfo, surroundings: Surroundings) -> bool:
-    return any(index >= 0 and surroundings.tensor(index).free_axes for index in node.inputs)
+def _has_open_axes(node: NodeInfo, subgraph: SubgraphInfo) -> bool:
+    return any(index != OMITTED and subgraph.tensors[index].free_axes for index in node.inputs)
 
 
 def _try_all(
-    nodes: list[NodeInfo], surroundings: Surroundings, settings: Settings, open_size: int
+    subgraph: SubgraphInfo, handles: Handles, rules: Rules, open_size: int
 ) -> tuple[dict[NodeInfo, str], set[int]]:
     """The refusals, and the tensors that turned out constant."""
-    builder = GraphBuilder(settings.target)
+    builder = GraphBuilder(rules.target)
 
     def feed(info: TensorInfo) -> Value:
         assert info.dtype is not None
@@ -48,34 +57,72 @@ def _try_all(
         shape = [open_size if n == 1 and axis in info.free_axes else n for axis, n in sizes]
         return builder.placeholder(tuple(shape), info.dtype)
 
-    scope = Scope(builder, surroundings.tensor, feed, surroundings.handles)
+    scope = Scope(builder, subgraph.tensors.__getitem__, feed, handles)
     refusals = {}
-    for node in nodes:
+    for node in subgraph.nodes:
         try:
-            require(node.op not in HOST_OPS, "it runs on the host by design")
-            require(not settings.is_excluded(node), "it is excluded by the delegate's options")
+            _screen(node, rules)
+            if node.op in HOST_OPS:
+                _screen_bodies(node, subgraph, rules)
+            scope.allowance = Allowance(_UNROLLED_NODES)
             visit_node(node, scope)
         except UnsupportedError as reason:
-            if not _is_bound_to_gpu(node, surroundings):
+            if not is_bound_to_gpu(node, handles):
                 refusals[node] = str(reason)
     return refusals, {index for index, value in scope.values.items() if value.data is not None}
 
 
-def _is_bound_to_gpu(node: NodeInfo, surroundings: Surroundings) -> bool:
+def _screen(node: NodeInfo, rules: Rules) -> None:
+    require(node.op in VISITORS or node.op not in HOST_OPS, "it runs on the host by design")
+    require(not rules.is_excluded(node), "it is excluded by the delegate's options")
+
+
+def _screen_bodies(call: NodeInfo, caller: SubgraphInfo, rules: Rules) -> None:
+    """Looks at every node that a call might reach, since a resize can take it another way."""
+    for body in _reachable(_possible_bodies(call, caller), set()):
+        require(not body.defect, body.defect)
+        require(body.outputs, f"the outputs of subgraph {body.index} cannot be found")
+        for node in body.nodes:
+            try:
+                _screen(node, rules)
+                require(node.op in VISITORS, "there is no GPU kernel for this operator")
+                require(node.op not in VARIABLE_OPS, "a body with variables runs by itself")
+            except UnsupportedError as reason:
+                raise UnsupportedError(f"{node} of subgraph {body.index}: {reason}") from None
+
+
+def _possible_bodies(call: NodeInfo, caller: SubgraphInfo) -> Sequence[SubgraphInfo]:
+    if call.op == "IF" and call.bodies and call.inputs and call.inputs[0] != OMITTED:
+        condition = caller.tensors[call.inputs[0]].data
+        if condition is not None:
+            return call.bodies[:1] if condition.any() else call.bodies[1:]
+    return call.bodies
+
+
+def _reachable(bodies: Sequence[SubgraphInfo], seen: set[SubgraphInfo]) -> Iterator[SubgraphInfo]:
+    for body in bodies:
+        if body not in seen:
+            seen.add(body)
+            yield body
+            for node in body.nodes:
+                yield from _reachable(_possible_bodies(node, body), seen)
+
+
+def is_bound_to_gpu(node: NodeInfo, handles: Handles) -> bool:
     """A variable's ops are claimed all or none, and that was settled for the whole model."""
-    handles = (*node.inputs[:1], *node.outputs[:1]) if node.op in VARIABLE_OPS else ()
-    return any(not isinstance(surroundings.handles.get(index, ""), str) for index in handles)
+    own = (*node.inputs[:1], *node.outputs[:1]) if node.op in VARIABLE_OPS else ()
+    return any(not isinstance(handles.get(index, ""), str) for index in own)
 
 
 def _leave_cpu_weights(
-    nodes: list[NodeInfo], refusals: dict[NodeInfo, str], constants: set[int]
+    nodes: Sequence[NodeInfo], refusals: dict[NodeInfo, str], constants: set[int]
 ) -> None:
     """The fast CPU kernels need weights that they can see are constant, so those stay there."""
     on_cpu: set[int] = set()
     elsewhere: set[int] = set()
     for node in reversed(nodes):
-        decodes = node.op in _WEIGHT_DECODERS and node not in refusals
+        decodes = decodes_weights(node.op) and node not in refusals
         if decodes and node.outputs[0] in (constants & on_cpu) - elsewhere:
             refusals[node] = "it decodes weights for nodes on the CPU"
-        takes_weights = any(word in node.op.upper() for word in _WEIGHT_READERS)
+        takes_weights = weights_of(node.op) or decodes_weights(node.op)
         (on_cpu if takes_weights and node in refusals else elsewhere).update(node.inputs)

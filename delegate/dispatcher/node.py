@@ -14,6 +14,17 @@ _INDEX_TYPES: dict[int, DType] = {2: INT32, 4: INT64}  # by TfLiteType
 
 
 @dataclass
+class Allowance:
+    """How many more nodes of called subgraphs may be built. It ends an endless loop."""
+
+    nodes: int = 2**24
+
+    def spend(self, nodes: int) -> None:
+        self.nodes -= nodes
+        require(self.nodes >= 0, "it has too many turns or calls to unroll")
+
+
+@dataclass
 class Scope:
     """The model's tensors as values of one graph."""
 
@@ -29,6 +40,9 @@ class Scope:
     read_first: list[Tensor] = field(default_factory=list)
     """The resource variables that must have a value before this graph runs."""
     assigned: dict[Tensor, Value] = field(default_factory=dict)
+    caller: NodeInfo | None = None
+    """In the scope of a called subgraph, the partition's own node that led there."""
+    allowance: Allowance = field(default_factory=Allowance)
 
     def value(self, index: int) -> Value:
         if index not in self.values:
@@ -57,7 +71,7 @@ class Node:
         self.outputs = [scope.tensor(index) for index in info.outputs]
 
     def options(self, record: type[R]) -> R:
-        options: object = self.info.options
+        options = self.info.options
         require(options is not None, "its options are missing")
         assert isinstance(options, record)
         return options

@@ -12,8 +12,8 @@ from tflite_gl.dispatcher.node import Node, Scope
 from tflite_gl.errors import DelegateError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, Value
 
-# These steer the interpreter or end a model with data-dependent work. They stay on the host by
-# design, and the subgraphs that they call are delegated like any other.
+# These steer the interpreter or end a model with data-dependent work. Strict mode lets them stay
+# on the host, and the subgraphs that they then call are judged like any other.
 HOST_OPS = frozenset(
     ("WHILE", "IF", "CALL_ONCE", "STABLEHLO_COMPOSITE", "TFLite_Detection_PostProcess")
 )
@@ -116,7 +116,7 @@ def visit_node(info: NodeInfo, scope: Scope) -> None:
         typed = node.output if visitor.typed_input is None else node.input_info(visitor.typed_input)
         name = typed.type_name if typed.dtype is None else typed.dtype.name
         require(name in visitor.types, f"type {name} is not supported")
-    scope.builder.source = str(info)
+    scope.builder.source = str(scope.caller or info)
     try:
         results = visitor.visit(node)
     except CapacityError as error:

@@ -1,6 +1,6 @@
 """What the partitions of one subgraph know of each other and of the nodes between them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -22,7 +22,7 @@ class Folded(NamedTuple):
 class Surroundings:
     subgraph: Subgraph
     variables: Variables
-    handles: dict[int, Tensor | str] = field(default_factory=dict)
+    handles: Mapping[int, Tensor | str] = field(default_factory=dict)
     outputs: set[int] = field(default_factory=set)
     read_by_cpu: set[int] = field(default_factory=set)
     written_by_cpu: set[int] = field(default_factory=set)

@@ -1,15 +1,16 @@
 """An interpreter's resource variables. They span subgraphs, so they are judged all at once."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from tflite_gl.abi.model import NodeInfo, TensorInfo, is_well_ordered
+from tflite_gl.abi.options import VarHandleOptions
 from tflite_gl.abi.subgraph import Subgraph
 from tflite_gl.gl.objects import Texture
 from tflite_gl.kernels.layout import texel_count
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.runtime.settings import Settings
 
-VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 _Name = tuple[bytes, bytes]
 
 
@@ -20,7 +21,7 @@ class Variables:
         self.assigned: set[Tensor] = set()
 
     def handles(
-        self, subgraph: Subgraph, nodes: list[NodeInfo], settings: Settings
+        self, subgraph: Subgraph, nodes: Sequence[NodeInfo], settings: Settings
     ) -> dict[int, Tensor | str]:
         """For each of a subgraph's handles, its variable, or why that stays on the CPU."""
         names = _handle_names(nodes)
@@ -30,11 +31,11 @@ class Variables:
         return {index: (self._verdicts or {})[name] for index, name in names.items()}
 
 
-def _handle_names(nodes: list[NodeInfo]) -> dict[int, _Name]:
+def _handle_names(nodes: Sequence[NodeInfo]) -> dict[int, _Name]:
     return {
         node.outputs[0]: (node.options.container or b"", node.options.shared_name or b"")
         for node in nodes
-        if node.op == "VAR_HANDLE" and node.options and node.outputs
+        if isinstance(node.options, VarHandleOptions) and node.outputs
     }
 
 

@@ -16,6 +16,7 @@ from tflite_gl.visitors import (
     activation,
     arithmetic,
     comparison,
+    control_flow,
     conversion,
     convolution,
     indexing,
@@ -39,7 +40,7 @@ from tflite_gl.visitors import (
 FAMILIES = (
     *(convolution, matrix, pooling, resizing, activation, normalization, arithmetic, unary),
     *(comparison, conversion, reduction, shapes, rearranging, slicing, indexing, lstm),
-    *(recurrent, variables, stablehlo, mediapipe, landmarks),
+    *(recurrent, control_flow, variables, stablehlo, mediapipe, landmarks),
 )
 
 __all__ = [

@@ -27,7 +27,7 @@ _SECONDS_ON_CPU = 2
 
 def mutated(seed):
     rng = random.Random(seed)
-    op = rng.choice(sorted(name for name in VISITORS if name.isupper() and "STABLEHLO" not in name))
+    op = rng.choice(sorted(name for name in CASES if name.isupper() and "STABLEHLO" not in name))
     case = CASES[op](op, rng.choice(VISITORS[op].types[:3] or ["float32"]))
     model = assemble([case.graph])
     subgraph = model.subgraphs[0]

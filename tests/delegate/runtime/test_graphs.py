@@ -1,12 +1,12 @@
-"""Whole models: shape arithmetic, resizing, control flow and state."""
+"""Whole models: shape arithmetic, resizing and state."""
 
 import numpy as np
 import pytest
 
 from support.data import convolution, small_network, tensor, values, weights_for, with_cpu_node
-from support.models import VALID, Graph, T, build, const, result
+from support.models import VALID, Graph, build, const, result
 from support.recurrent import lstm
-from support.running import assert_close, delegated, invoke, litert, plans, reference, run
+from support.running import assert_close, delegated, invoke, reference, run
 from tflite_gl import GLDelegate
 from tflite_gl.runtime import partition
 
@@ -78,65 +78,6 @@ def test_a_resize_that_makes_no_sense_is_an_error_and_the_next_works():
     ):
         run(interpreter, [values((1, 8, 8, 5))])
     assert_close(run(interpreter, graph.feeds), run(reference(graph), graph.feeds))
-
-
-def loop(grow):
-    """x = tanh(1.5 x) five times, or with `grow` a line longer each time."""
-
-    def carried():
-        return [T(np.int32(0)), tensor((2, 5))]
-
-    main, condition, body = Graph(), Graph(given_inputs=carried()), Graph(given_inputs=carried())
-    count, x = carried()
-    last = main.op(
-        "WHILE", count, x, out=[count.like(), x.like()], condSubgraphIndex=1, bodySubgraphIndex=2
-    )
-    main.op("NEG", last[1])
-    condition.op("LESS", condition.inputs[0], 5, out=result("bool"))
-    count, x = body.inputs
-    x = body.op("TANH", body.op("MUL", x, const(1.5, np.float32)), out=x.like(shape=(2, 5)))
-    if grow:
-        x = body.op("CONCATENATION", x, const(values((1, 5))), axis=0)
-    body.outputs = [body.op("ADD", count, 1), x]
-    return build([main, condition, body]), main.feeds
-
-
-@pytest.mark.parametrize("grow", [False, True])
-def test_the_bodies_of_while_are_delegated(grow):
-    (content, feeds), delegate = loop(grow), GLDelegate(strict=True)
-    interpreter = delegated(content, delegate)
-    for _ in range(2):
-        assert_close(run(interpreter, feeds), run(reference(content), feeds))
-    assert len(plans(delegate)) == 3
-
-
-def branch(op):
-    graph = Graph()
-    graph.op(op, tensor((2, 5)), out=result(shape=(2, 5)))
-    return graph
-
-
-def test_the_branches_of_if_are_delegated():
-    main, x, delegate = Graph(), tensor((2, 5)), GLDelegate(strict=True)
-    main.op("IF", np.array([True]), x, out=x.like(), thenSubgraphIndex=1, elseSubgraphIndex=2)
-    interpreter = delegated(build([main, branch("TANH"), branch("NEG")]), delegate)
-    for flag, expected in ((True, np.tanh(x.data)), (False, -x.data), (True, np.tanh(x.data))):
-        assert_close(run(interpreter, [np.array([flag]), x.data]), [expected])
-    assert len(plans(delegate)) == 2
-
-
-def test_the_body_of_a_composite_is_delegated():
-    main, x, delegate = Graph(), tensor((2, 5)), GLDelegate(strict=True)
-    options = {
-        "name": "test.tanh",
-        "decompositionSubgraphIndex": 1,
-        "compositeAttributes": [0, 0, 1],
-    }
-    main.op("NEG", main.op("STABLEHLO_COMPOSITE", x, out=x.like(shape=(2, 5)), **options))
-    content = build([main, branch("TANH")])
-    interpreter = litert.Interpreter(model_content=content, experimental_delegates=[delegate])
-    assert_close(run(interpreter, [x.data]), [-np.tanh(x.data)])
-    assert "1 TANH" in delegate.report()
 
 
 def accumulator(between="TANH"):

@@ -11,9 +11,11 @@ from support.cases.registry import stand_in
 from support.rough import rough_gpu
 from support.running import assert_close, assert_each_close, litert, reference, run, runtime
 from tflite_gl import GLDelegate
-from tflite_gl.visitors import VISITORS
+from tflite_gl.visitors import HOST_OPS, VISITORS
 
-PAIRS = [(op, name) for op, visitor in VISITORS.items() for name in visitor.types or ["float32"]]
+# Calls of subgraphs have no types of their own, and are in test_control_flow.py.
+COMPUTING = {op: visitor for op, visitor in VISITORS.items() if op not in HOST_OPS}
+PAIRS = [(op, name) for op, visitor in COMPUTING.items() for name in visitor.types or ["float32"]]
 FLOAT_OPS = [op for op, dtype in PAIRS if dtype == "float32"]
 # tflite-runtime 2.14 cannot load these ops or take this type, so ai-edge-litert always runs those.
 NEWER_THAN_2_14 = {op for op in VISITORS if op.startswith("STABLEHLO")}

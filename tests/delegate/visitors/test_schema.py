@@ -23,6 +23,8 @@ OUR_NAMES = {
     **dict.fromkeys(["num", "num_splits", "values_count"], "count"),
     "out_type": "output_type",
     "update_computation_subgraph_index": "body_subgraph_index",
+    "decomposition_subgraph_index": "subgraph_index",
+    "composite_attributes": "attributes",
 }
 NOT_NEEDED = {
     "asymmetric_quantize_inputs": "we never round float activations",
@@ -33,6 +35,7 @@ NOT_NEEDED = {
     "indices_are_sorted": "it is a hint",
     "validate_indices": "we always check them",
     "broadcast_dimensions": "no runtime passes it on",
+    "composite_attributes_format": "a composite's body alone defines it",
 }
 
 

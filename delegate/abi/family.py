@@ -1,0 +1,49 @@
+"""Reads all of an interpreter's subgraphs, and links each node to those that it calls."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, is_well_ordered
+from tflite_gl.abi.subgraph import Subgraph
+
+_DEEPEST_CALL = 32
+
+
+def read_model(family: Sequence[Subgraph]) -> list[SubgraphInfo]:
+    """Call before any of them is delegated, which hides its nodes."""
+    nodes = [member.nodes() for member in family]
+    callees = [{number for node in own for number in _called_by(node)} for own in nodes]
+    read: dict[int, SubgraphInfo] = {}
+
+    def linked(node: NodeInfo) -> NodeInfo:
+        numbers = _called_by(node)
+        if not numbers or not all(number in read for number in numbers):
+            return node
+        return replace(node, bodies=tuple(read[number] for number in numbers))
+
+    def describe(number: int, own: list[NodeInfo]) -> SubgraphInfo:
+        return _describe(family[number], number, own)
+
+    for _ in range(_DEEPEST_CALL):
+        ready = [n for n in range(len(family)) if n not in read and callees[n] <= read.keys()]
+        read |= {n: describe(n, list(map(linked, nodes[n]))) for n in ready}
+    # The rest nest too deeply, or call themselves or what does not exist. Such calls get no bodies.
+    read |= {
+        n: describe(n, list(map(linked, nodes[n]))) for n in range(len(family)) if n not in read
+    }
+    return [read[number] for number in range(len(family))]
+
+
+def _called_by(node: NodeInfo) -> list[int]:
+    options = vars(node.options) if node.options else {}
+    return [number for name, number in options.items() if name.endswith("subgraph_index")]
+
+
+def _describe(subgraph: Subgraph, number: int, nodes: list[NodeInfo]) -> SubgraphInfo:
+    # Old runtimes crash as they partition a graph that is out of order.
+    is_sound = is_well_ordered(nodes)
+    defect = "" if is_sound else "the model reads a tensor before it is written, or writes it twice"
+    inputs, outputs = subgraph.endpoints(nodes) if is_sound else ((), ())
+    used = {index for node in nodes for index in (*node.inputs, *node.outputs, *node.intermediates)}
+    tensors = {index: subgraph.tensor(index) for index in {*used, *inputs, *outputs} - {OMITTED}}
+    return SubgraphInfo(number, tuple(nodes), tensors, inputs, outputs, defect)

@@ -1,0 +1,73 @@
+"""Decides what runs where in a whole model, where a subgraph's fate depends on its callers'."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+from tflite_gl.abi.model import NodeInfo, SubgraphInfo
+from tflite_gl.abi.options import CompositeOptions
+from tflite_gl.compiler.claims import Handles, Rules, find_refusals, is_bound_to_gpu
+
+Refusals = dict[NodeInfo, str]
+
+
+@dataclass(frozen=True)
+class Verdict:
+    refusals: Refusals
+    """The nodes that stay on the CPU, each with the reason."""
+    is_inlined: bool = False
+    """Whether every caller has it in its own plan, so that it never runs by itself."""
+
+
+def judge_model(
+    model: Sequence[SubgraphInfo], handles: Sequence[Handles], rules: Rules
+) -> list[Verdict]:
+    """A verdict for each subgraph. `handles` has each one's resource variables."""
+
+    @functools.cache
+    def refusals_of(subgraph: SubgraphInfo) -> Refusals:
+        return find_refusals(subgraph, handles[subgraph.index], rules)
+
+    callers: dict[SubgraphInfo, list[tuple[SubgraphInfo, NodeInfo]]] = defaultdict(list)
+    for subgraph in model:
+        for node in subgraph.nodes:
+            for body in node.bodies:
+                callers[body].append((subgraph, node))
+    order = TopologicalSorter({body: [caller for caller, _ in callers[body]] for body in model})
+
+    verdicts: dict[SubgraphInfo, Verdict] = {}
+    left_whole: dict[SubgraphInfo, str] = {}
+    for subgraph in order.static_order():
+        calls = callers[subgraph]
+        on_host = [(caller, node) for caller, node in calls if node in verdicts[caller].refusals]
+        if calls and not on_host and not subgraph.defect:
+            verdicts[subgraph] = Verdict({}, is_inlined=True)
+            continue
+        refusals = refusals_of(subgraph)
+        reasons = (
+            left_whole.get(caller) or _reason_to_leave_bodies(node, refusals_of, rules)
+            for caller, node in on_host
+        )
+        if reason := next(filter(None, reasons), ""):
+            left_whole[subgraph] = reason
+            rest = (n for n in subgraph.nodes if not is_bound_to_gpu(n, handles[subgraph.index]))
+            refusals = refusals | {node: reason for node in rest if node not in refusals}
+        verdicts[subgraph] = Verdict(refusals)
+    return [verdicts[subgraph] for subgraph in model]
+
+
+def _reason_to_leave_bodies(
+    call: NodeInfo, refusals_of: Callable[[SubgraphInfo], Refusals], rules: Rules
+) -> str:
+    """Why nothing is claimed of what a node on the host calls, if so."""
+    if isinstance(call.options, CompositeOptions):
+        # XNNPACK comes after us, and has its own kernels for some of these. It skips their bodies.
+        is_known = (call.options.name or b"").startswith(b"odml.")
+        return "its composite stays on the host, where XNNPACK may run it" if is_known else ""
+    # Strict mode would rather wait than compute on the CPU.
+    if call.op == "WHILE" and not rules.strict:
+        for cutter in (node for body in call.bodies for node in refusals_of(body)):
+            return f"its loop stays on the host, and would wait for {cutter} in every turn"
+    return ""

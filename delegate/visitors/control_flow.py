@@ -1,0 +1,153 @@
+"""Calls of other subgraphs. Their nodes are built into the caller's graph, and so into its plan."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
+from tflite_gl.dispatcher.node import Node, Scope
+from tflite_gl.dispatcher.table import MANY, visit_node, visits
+from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.tensor import BOOL
+
+# However short a body is, each call counts as this many nodes against the allowance.
+_LEAST_COST_OF_CALL = 32
+Arguments = Mapping[int, Value]
+"""Values by their position among a body's inputs or outputs."""
+
+
+class _Body:
+    """One of the subgraphs that a node calls."""
+
+    def __init__(self, caller: Node, position: int, given: Sequence[int], outputs: int) -> None:
+        """`given` are the caller's tensors that it takes, and `outputs` how many it must return."""
+        self._caller = caller
+        self.info = info = caller.info.bodies[position]
+        fits = (len(info.inputs), len(info.outputs)) == (len(given), outputs)
+        require(fits, "its body's inputs and outputs do not fit")
+        self._tensors = dict(info.tensors)
+        for inner, outer in zip(info.inputs, given, strict=True):
+            if OMITTED not in (inner, outer):
+                self._tensors[inner] = _as_passed(info.tensors[inner], caller.scope.tensor(outer))
+        # Made once, so that every turn of a loop has the same weights.
+        self._constants: dict[int, Value] = {}
+
+    def call(self, arguments: Arguments, wanted: Collection[int] | None = None) -> Arguments:
+        """Builds the body. Given the positions of `wanted` outputs, only as far as they need."""
+        info, scope = self.info, self._scope(arguments)
+        nodes = info.nodes if wanted is None else self.needs(wanted)[0]
+        for node in nodes:
+            try:
+                visit_node(node, scope)
+            except UnsupportedError as reason:
+                reason.args = (f"{node} of subgraph {info.index}: {reason}",)
+                raise
+        require(not scope.updated, f"subgraph {info.index} changes a tensor in place")
+        positions = range(len(info.outputs)) if wanted is None else wanted
+        results = {position: scope.value(info.outputs[position]) for position in positions}
+        self._constants |= {
+            index: value
+            for index, value in scope.values.items()
+            if self._tensors[index].data is not None and index not in info.inputs
+        }
+        return results
+
+    def needs(self, wanted: Collection[int]) -> tuple[list[NodeInfo], set[int]]:
+        """The nodes that lead to some of the outputs, and the inputs that they start from."""
+        tensors, nodes = {self.info.outputs[position] for position in wanted}, []
+        for node in reversed(self.info.nodes):
+            if tensors.intersection(node.outputs):
+                tensors.update(node.inputs)
+                nodes.append(node)
+        tensors.discard(OMITTED)
+        return nodes[::-1], {at for at, index in enumerate(self.info.inputs) if index in tensors}
+
+    def _scope(self, arguments: Arguments) -> Scope:
+        outer = self._caller.scope
+        outer.allowance.spend(max(len(self.info.nodes), _LEAST_COST_OF_CALL))
+        scope = Scope(
+            outer.builder,
+            self._tensors.__getitem__,
+            _refuse_feed,
+            variables={},
+            values=dict(self._constants),
+            caller=outer.caller or self._caller.info,
+            allowance=outer.allowance,
+        )
+        for position, value in arguments.items():
+            if (index := self.info.inputs[position]) != OMITTED:
+                tensor = self._tensors[index]
+                require(tensor.dtype == value.dtype, f"its body's {tensor} has another type")
+                require(not tensor.defect, f"its body's {tensor} is malformed: {tensor.defect}")
+                scope.define(tensor, value)
+        return scope
+
+
+def _as_passed(inner: TensorInfo, outer: TensorInfo) -> TensorInfo:
+    """Types of under 8 bits are only known for constants, which a body's input never is."""
+    require(inner.type_name == outer.type_name, f"its body's {inner} has another type")
+    return replace(outer, index=inner.index) if inner.dtype is None else inner
+
+
+def _refuse_feed(info: TensorInfo) -> Value:
+    raise UnsupportedError(f"{info} is neither passed in nor computed")
+
+
+def _arguments(node: Node, first: int = 0) -> Arguments:
+    positions = range(first, len(node.info.inputs))
+    return {at - first: node.input(at) for at in positions if node.has_input(at)}
+
+
+def _truth(flag: Value, unknown: str) -> bool:
+    require(flag.dtype == BOOL and flag.size == 1, "its condition is not one bool")
+    data = flag.data
+    if data is None:
+        raise UnsupportedError(unknown)
+    return bool(data.item())
+
+
+def _require_bodies(node: Node, count: int) -> None:
+    require(len(node.info.bodies) == count, "its body is missing, or calls itself")
+
+
+@visits("STABLEHLO_COMPOSITE", "", inputs=(0, MANY), limits="every node of its body can be taken")
+def visit_composite_operator(node: Node) -> list[Value]:
+    """The name plays no part: the compiler finds norms and attention by their pattern."""
+    _require_bodies(node, 1)
+    body = _Body(node, 0, node.info.inputs, len(node.outputs))
+    return list(body.call(_arguments(node)).values())
+
+
+@visits("IF", "", inputs=(1, MANY), limits="the condition follows from constants and shapes")
+def visit_if_operator(node: Node) -> list[Value]:
+    _require_bodies(node, 2)
+    branch = 0 if _truth(node.input(0), "its condition depends on the data") else 1
+    body = _Body(node, branch, node.info.inputs[1:], len(node.outputs))
+    return list(body.call(_arguments(node, first=1)).values())
+
+
+@visits(
+    "WHILE",
+    "",
+    inputs=(1, MANY),
+    limits="the number of turns follows from constants and shapes; a few thousand turns",
+)
+def visit_while_operator(node: Node) -> list[Value]:
+    _require_bodies(node, 2)
+    given = node.info.inputs
+    condition, body = _Body(node, 0, given, 1), _Body(node, 1, given, len(given))
+    carried: Arguments = dict(enumerate(node.inputs))
+    for _ in range(_count_turns(condition, body, carried)):
+        carried = body.call(carried)
+    return list(carried.values())
+
+
+def _count_turns(condition: _Body, body: _Body, carried: Arguments) -> int:
+    """Runs only what steers the loop, so that one that cannot be unrolled is refused at once."""
+    steering = condition.needs([0])[1]
+    while more := body.needs(steering)[1] - steering:
+        steering |= more
+    carried, turns = {position: carried[position] for position in steering}, 0
+    while _truth(condition.call(carried)[0], "its number of turns depends on the data"):
+        carried, turns = body.call(carried, steering), turns + 1
+    return turns
