@@ -68,4 +68,4 @@ def _expand(offsets: Array, level: Level, size: int) -> tuple[Array, Array]:
         "its sparse segments do not cover its indices",
     )
     require(((indices >= 0) & (indices < size)).all(), "a sparse index is out of range")
-    return np.repeat(offsets, counts), indices
+    return np.repeat(offsets, counts.astype(np.intp)), indices
