@@ -29,7 +29,7 @@ def display():
     from support.processes import xvfb
 
     with xvfb() as name:
-        yield {"DISPLAY": name}
+        yield {"DISPLAY": name, "PYOPENGL_PLATFORM": None}
 
 
 @pytest.fixture(autouse=True)

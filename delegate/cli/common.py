@@ -106,6 +106,7 @@ def progress() -> Progress:
     from rich.progress import Progress
 
     console = Console(stderr=True)
+    console.quiet = not console.is_terminal  # older versions of rich print a line even if disabled
     return Progress(console=console, transient=True, disable=not console.is_terminal)
 
 

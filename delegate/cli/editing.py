@@ -1,6 +1,6 @@
 """Edited copies of a model, for `verify`. Every tensor and node keeps its index."""
 
-import importlib
+import importlib.util
 import math
 import sys
 from collections.abc import Collection, Iterator, Sequence
@@ -21,10 +21,11 @@ _LARGEST_FLATBUFFER = 2**31 - 2**24
 
 
 def find_schema() -> Any:
-    """The flatbuffer's generated classes, or None: tflite-runtime comes without them."""
+    """The flatbuffer's generated classes, or None: older runtimes come without them."""
     for package in ("ai_edge_litert", "tensorflow.lite.python"):
-        if package in sys.modules:
-            return importlib.import_module(f"{package}.schema_py_generated")
+        name = f"{package}.schema_py_generated"
+        if package in sys.modules and importlib.util.find_spec(name):
+            return importlib.import_module(name)
     return None
 
 

@@ -6,8 +6,8 @@ import ctypes
 import numpy as np
 from OpenGL import EGL
 from OpenGL import GLES3 as GL
-from OpenGL.EGL.EXT.platform_base import eglGetPlatformDisplayEXT
 
+from tflite_gl.gl import native
 from tflite_gl.gl.discovery import open_device
 
 _SURFACELESS = 0x31DD
@@ -50,7 +50,9 @@ def live_objects():
 @contextlib.contextmanager
 def host_context():
     """A context of the caller's own, current on this thread."""
-    display = eglGetPlatformDisplayEXT(_SURFACELESS, None, None)
+    # PyOpenGL 3.1.0 cannot call an extension of EGL's.
+    address = native.EGL().call("GetPlatformDisplayEXT", _SURFACELESS, None, None)
+    display = ctypes.cast(address, EGL.EGLDisplay)
     EGL.eglInitialize(display, None, None)
     EGL.eglBindAPI(EGL.EGL_OPENGL_ES_API)
     version = (EGL.EGLint * 3)(EGL.EGL_CONTEXT_MAJOR_VERSION, 3, EGL.EGL_NONE)

@@ -42,7 +42,7 @@ def test_verify_with_each_kind_of_input(command, dtype):
     ("name", "stored"),
     [
         ("16.png", GREY.astype(np.uint16) * 257),
-        ("16.pgm", GREY.astype(np.uint16) * 257),
+        ("16.pgm", GREY.astype(np.int32) * 257),
         ("16.tiff", GREY.astype(np.uint16) * 257),
         ("big-endian.tiff", (GREY.astype(np.uint16) * 257).astype(">u2")),
         ("32.tiff", GREY.astype(np.int32)),

@@ -170,7 +170,7 @@ def test_textures_that_do_not_fit_are_refused(delegate):
         delegate.bind_input(source, host_texture(values((6, 9, 4), "uint8"), GL.GL_RGBA4))
     texture = host_texture(values((6, 9, 4)))
     delegate.bind_input(source, texture)
-    GL.glDeleteTextures([texture])
+    GL.glDeleteTextures(1, [texture])
     with pytest.raises(RuntimeError, match="is not a texture"):
         interpreter.invoke()
 
