@@ -6,8 +6,11 @@ TEST_TOOLS := glslang-tools xvfb libgl1 libglx-mesa0
 DRIVER_TOOLS := gcc g++ pkg-config xz-utils libexpat1-dev zlib1g-dev python3
 PYTEST := -m pytest -n auto --maxprocesses 4 --timeout 600 --timeout-method thread
 
-.PHONY: demo test test-litert test-runtimes test-drivers lint docs benchmark benchmark-compilers
-.PHONY: survey driver test-tools driver-tools other-drivers clean
+# The path of a version of Python, or nothing. pyenv hides all versions but the chosen one.
+python_at = $(shell PYENV_VERSION=$(1) python$(1) -c 'import sys; print(sys.executable)' 2>/dev/null)
+
+.PHONY: demo test test-litert test-runtimes test-oldest test-install test-drivers lint docs
+.PHONY: benchmark benchmark-compilers survey driver test-tools driver-tools other-drivers clean
 
 # Add MODEL=... LABELS=... PHOTO=... to run the classifier too.
 demo: driver .venv/ready
@@ -24,10 +27,22 @@ test-litert: test-tools .venv-litert/ready
 	.venv-litert/bin/python $(PYTEST)
 
 # A smaller set of models in TensorFlow, and in the oldest ai-edge-litert.
-test-runtimes: driver .venv/ready .venv-tensorflow/ready .venv-oldest/ready
+test-runtimes: driver .venv/ready .venv-tensorflow/ready .venv-oldest-litert/ready
 	PYTHONPATH=tests .venv/bin/python tests/runtimes/record.py .venv/cases.pickle
 	.venv-tensorflow/bin/python tests/runtimes/replay.py tensorflow .venv/cases.pickle
-	.venv-oldest/bin/python tests/runtimes/replay.py ai_edge_litert.interpreter .venv/cases.pickle
+	.venv-oldest-litert/bin/python tests/runtimes/replay.py ai_edge_litert.interpreter .venv/cases.pickle
+
+# The tests that lean on libraries, in the oldest versions that pyproject.toml allows.
+test-oldest: export PYOPENGL_PLATFORM = egl
+test-oldest: export PYTHONWARNINGS = ignore:ai-edge-litert support for Python
+test-oldest: test-tools .venv-oldest/ready
+	.venv-oldest/bin/python $(PYTEST) tests/delegate/cli tests/delegate/gl/test_contexts.py \
+		tests/delegate/runtime/test_textures.py tests/delegate/visitors/test_parity.py::test_parity
+
+# Each way of installing that the README gives, in new environments outside the checkout.
+test-install: export TEST_PYTHONS = $(call python_at,3.11) $(call python_at,3.12)
+test-install: driver .venv-litert/ready
+	.venv-litert/bin/python $(PYTEST) tests/installing
 
 # Real GPUs' compilers, Zink, ANGLE and Arm processors, with no such hardware. Add ONLY=g52 for one.
 test-drivers: other-drivers .venv-litert/ready
@@ -79,11 +94,18 @@ other-drivers: driver-tools .venv-litert/ready
 	.venv/bin/python -m pip install -q -e ".[test]"
 	touch $@
 
+# The tests need a recent ai-edge-litert as their oracle, so its oldest has a place of its own.
+.venv-oldest/ready: EXTRAS = [test]
+.venv-oldest/ready .venv-oldest-litert/ready: pyproject.toml
+	$(or $(call python_at,3.10),$(PYTHON)) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install -q uv
+	$(@D)/bin/uv pip install -q --python $(@D) --resolution lowest-direct -e ".$(EXTRAS)"
+	touch $@
+
 # These leave out the dependency on tflite-runtime, which would hold NumPy below 2.
 LIBRARIES := PyOpenGL glfw Jinja2 flatbuffers platformdirs rich Pillow
 .venv-litert/ready: EXTRA = ai-edge-litert "numpy>=2" hypothesis pytest pytest-timeout pytest-xdist mypy ruff
 .venv-tensorflow/ready: EXTRA = tensorflow$(if $(filter x86_64,$(shell uname -m)),-cpu)
-.venv-oldest/ready: EXTRA = ai-edge-litert==1.0.1 "numpy<2"
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install -q $(LIBRARIES) $(EXTRA)

@@ -48,7 +48,7 @@ def with_the_files_that_the_docs_name(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_code_runs(code):
-    code = code.replace("from tflite_runtime.", f"from {RUNTIME}.")
+    code = re.sub(r"from \w+\.interpreter ", f"from {RUNTIME}.interpreter ", code)
     if "camera_texture" in code:
         code = WITH_TEXTURES.format(code=textwrap.indent(code, "    "))
     if "@visits" in code:
