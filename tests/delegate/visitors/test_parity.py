@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from support.cases import CASES
-from support.cases.registry import stand_in
+from support.cases.registry import NEWER_THAN_2_14, stand_in
 from support.rough import rough_gpu
 from support.running import assert_close, assert_each_close, litert, reference, run, runtime
 from tflite_gl import GLDelegate
@@ -17,9 +17,6 @@ from tflite_gl.visitors import HOST_OPS, VISITORS
 COMPUTING = {op: visitor for op, visitor in VISITORS.items() if op not in HOST_OPS}
 PAIRS = [(op, name) for op, visitor in COMPUTING.items() for name in visitor.types or ["float32"]]
 FLOAT_OPS = [op for op, dtype in PAIRS if dtype == "float32"]
-# tflite-runtime 2.14 cannot load these ops or take this type, so ai-edge-litert always runs those.
-NEWER_THAN_2_14 = {op for op in VISITORS if op.startswith("STABLEHLO")}
-NEWER_THAN_2_14 |= {"DILATE", "REDUCE_WINDOW", "uint16"}
 _BLOCKS_AND_SPLITS = "DEPTH_TO_SPACE SPACE_TO_DEPTH SPLIT SPLIT_V"
 _OTHER_MOVES = "GATHER GATHER_ND PAD PADV2 REVERSE_V2 UNPACK"
 # NumPy is the oracle for these pairs, for custom ops, and for no others.

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from support.cases import CASES
+from support.cases.registry import NEWER_THAN_2_14
 from support.data import convolution, sparse, tensor, values, with_cpu_node
 from support.models import Graph, T, const, result, single
 from support.running import delegated, refusal
@@ -62,7 +63,8 @@ def test_strict_names_the_op_and_the_reason():
 
 
 @pytest.mark.parametrize(
-    "op", [op for op, visitor in VISITORS.items() if "float16" in visitor.types]
+    "op",
+    [op for op, v in VISITORS.items() if "float16" in v.types and op not in NEWER_THAN_2_14],
 )
 def test_strict_raises_on_a_model_of_half_floats(op):
     with pytest.raises(RuntimeError, match=op):

@@ -8,9 +8,13 @@ import pytest
 
 from support.models import Graph
 from tflite_gl.abi import subgraph
+from tflite_gl.visitors import VISITORS
 
 CASES = {}
 SHAPE = (2, 3, 5, 6)
+# tflite-runtime 2.14 cannot load these ops or take this type, so ai-edge-litert always runs those.
+NEWER_THAN_2_14 = {op for op in VISITORS if op.startswith("STABLEHLO")}
+NEWER_THAN_2_14 |= {"DILATE", "REDUCE_WINDOW", "uint16"}
 
 
 @dataclass
