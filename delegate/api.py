@@ -1,5 +1,6 @@
 """The delegate that users create."""
 
+import operator
 import os
 import warnings
 from collections.abc import Iterable, Mapping
@@ -7,10 +8,13 @@ from typing import Any
 
 from tflite_gl import options as parse
 from tflite_gl.abi.callbacks import native_delegate
+from tflite_gl.errors import DelegateError
 from tflite_gl.gl.discovery import open_device
 from tflite_gl.options import USER_CACHE, Options
 from tflite_gl.report import describe
-from tflite_gl.runtime.backend import Backend
+from tflite_gl.runtime.bindings import TextureBinding
+from tflite_gl.runtime.engine import Engine
+from tflite_gl.runtime.session import Sessions
 
 _warned_of_software = False
 
@@ -22,7 +26,8 @@ class GLDelegate:
     several interpreters, on any threads. Every option also accepts a string.
 
     Args:
-        precision: "fp16" stores half floats, and still accumulates in 32 bits.
+        precision: "fp16" stores half floats, and still computes in 32 bits. "fast" also multiplies
+            in half precision where the GPU can. Long sums always stay in 32 bits.
         device: An index, or part of a renderer's name. The default is the best GPU.
         context: "egl" (headless), "glfw" (a hidden window), "auto" (the first of those that
             works), or "current" (the caller's own).
@@ -62,14 +67,15 @@ class GLDelegate:
             profile=parse.flag("profile", profile),
         )
         opened = open_device(options.context, options.device)
-        self._backend = Backend(opened, options)
-        self._pointer = native_delegate(self._backend)
+        self._engine = Engine.on(opened, options)
+        self._sessions = Sessions(self._engine)
+        self._pointer = native_delegate(self._sessions)
         if opened.kind == "software":
             _warn_of_software(opened.renderer)
 
     def report(self) -> str:
         """The device, and what runs where and why. The text is for people, and may change."""
-        return describe(self._backend)
+        return describe(self._engine, self._sessions.records())
 
     def bind_input(
         self,
@@ -83,7 +89,7 @@ class GLDelegate:
 
         `detail` is an entry of `get_input_details()`. A `texture` of None ends the binding.
         """
-        self._backend.settings.pictures.bind(detail, texture, scale, offset, is_input=True)
+        self._bind(detail, texture, scale, offset, is_input=True)
 
     def bind_output(
         self,
@@ -97,7 +103,33 @@ class GLDelegate:
 
         `detail` is an entry of `get_output_details()`. A `texture` of None ends the binding.
         """
-        self._backend.settings.pictures.bind(detail, texture, scale, offset, is_input=False)
+        self._bind(detail, texture, scale, offset, is_input=False)
+
+    def _bind(
+        self,
+        detail: Mapping[str, Any],
+        texture: int | None,
+        scale: float,
+        offset: float,
+        *,
+        is_input: bool,
+    ) -> None:
+        if self._engine.device.context.kind != "current":
+            raise ValueError("binding a texture needs GLDelegate(context='current')")
+        bindings, index, name = self._engine.bindings, int(detail["index"]), detail["name"]
+        if texture is None:
+            bindings.by_index.pop(index, None)
+            return
+        texture, shape = operator.index(texture), tuple(int(size) for size in detail["shape"])
+        try:
+            takes_effect = self._sessions.can_bind(index, name, is_input=is_input)
+            spec = bindings.describe(texture, shape, float(scale), float(offset), is_input=is_input)
+        except DelegateError as error:
+            raise ValueError(f"cannot bind tensor {name!r}: {error}") from None
+        if not takes_effect:
+            message = f"the binding of {name!r} has no effect yet: no node on the GPU uses it"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        bindings.by_index[index] = TextureBinding(name, texture, spec)
 
     def _get_native_delegate_pointer(self) -> int:
         """What `Interpreter` asks of every delegate."""

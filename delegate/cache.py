@@ -12,11 +12,16 @@ import os
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from tflite_gl.kernels.target import TUNING_CHOICES, Tuning
+from tflite_gl.kernels.ops import KERNELS
+from tflite_gl.kernels.target import Target
+from tflite_gl.kernels.tuning import TUNING_CHOICES
 
 _LOG = logging.getLogger("tflite_gl")
-_PROGRAM_FORMAT, _TUNING_FORMAT = 1, 1
+_PROGRAM_FORMAT, _TUNING_FORMAT = 1, 2
+_READABLE_TUNING_FORMATS = (1, 2)
+_LAYER_CHOICES = TUNING_CHOICES | {"kernel": tuple(kernel.name for kernel in KERNELS)}
 _CHECKSUM_BYTES = 32
 
 
@@ -27,6 +32,14 @@ def _digest(text: str) -> str:
 def _checksum(key: str, binary: bytes) -> bytes:
     """Covers the key too, so that a file under another's name is not believed."""
     return hashlib.sha256(f"{_PROGRAM_FORMAT}\n{key}".encode() + binary).digest()
+
+
+def _valid(stored: dict[str, Any], allowed: dict[str, tuple[Any, ...]]) -> dict[str, Any]:
+    return {
+        name: choices[choices.index(value)]
+        for name, value in stored.items()
+        if value in (choices := allowed.get(name, ()))
+    }
 
 
 @dataclass(frozen=True)
@@ -42,24 +55,26 @@ class Cache:
         if binary:
             self._write(f"programs/{_digest(key)}.bin", _checksum(key, binary) + binary)
 
-    def load_tuning(self, renderer: str, default: Tuning) -> Tuning:
-        """The default, with each value that the tuner stored for this renderer in its place."""
+    def load_tuning(self, renderer: str, target: Target) -> Target:
+        """The target, with each choice that the tuner stored for this renderer in its place."""
         try:
             stored = json.loads(self._read(f"tuning/{_digest(renderer)}.json"))
-            if stored["version"] != _TUNING_FORMAT:
-                return default
-            valid = {
-                name: choices[choices.index(value)]
-                for name, value in stored["tuning"].items()
-                if value in (choices := TUNING_CHOICES.get(name, ()))
-            }
+            if stored["version"] not in _READABLE_TUNING_FORMATS:
+                return target
+            tuning = dataclasses.replace(target.tuning, **_valid(stored["tuning"], TUNING_CHOICES))
+            layers = stored.get("layers", {}).items()  # version 1 has none
+            layer_tunings = {group: _valid(choices, _LAYER_CHOICES) for group, choices in layers}
         except (ValueError, KeyError, TypeError, AttributeError):
-            return default
-        return dataclasses.replace(default, **valid)
+            return target
+        return dataclasses.replace(target, tuning=tuning, layer_tunings=layer_tunings)
 
-    def store_tuning(self, renderer: str, tuning: Tuning) -> Path | None:
-        values = {name: getattr(tuning, name) for name in TUNING_CHOICES}
-        content = {"version": _TUNING_FORMAT, "renderer": renderer, "tuning": values}
+    def store_tuning(self, renderer: str, target: Target) -> Path | None:
+        content = {
+            "version": _TUNING_FORMAT,
+            "renderer": renderer,
+            "tuning": {name: getattr(target.tuning, name) for name in TUNING_CHOICES},
+            "layers": target.layer_tunings,
+        }
         text = json.dumps(content, indent=2) + "\n"
         return self._write(f"tuning/{_digest(renderer)}.json", text.encode())
 

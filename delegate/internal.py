@@ -1,21 +1,31 @@
 """What the command line may know of a delegate, beyond its public interface."""
 
-from dataclasses import replace
+from pathlib import Path
 
 from tflite_gl.api import GLDelegate
+from tflite_gl.kernels.target import Target
 from tflite_gl.records import DeviceRecord, DispatchRecord, SubgraphRecord
+from tflite_gl.runtime import self_test
 
 
 def device_of(delegate: GLDelegate) -> DeviceRecord:
-    settings = delegate._backend.settings
-    device = settings.device
+    device = delegate._engine.device
     return DeviceRecord(
-        device.renderer, device.version, device.kind, device.desktop, settings.target.limits
+        renderer=device.renderer,
+        driver=device.version,
+        kind=device.kind,
+        family=device.family.name,
+        is_desktop_gl=device.desktop,
+        limits=target_of(delegate).limits,
     )
 
 
+def target_of(delegate: GLDelegate) -> Target:
+    return delegate._engine.target
+
+
 def subgraphs_of(delegate: GLDelegate) -> list[SubgraphRecord]:
-    return [subgraph for interpreter in delegate._backend.records() for subgraph in interpreter]
+    return [subgraph for interpreter in delegate._sessions.records() for subgraph in interpreter]
 
 
 def dispatches_of(delegate: GLDelegate) -> list[DispatchRecord]:
@@ -23,10 +33,32 @@ def dispatches_of(delegate: GLDelegate) -> list[DispatchRecord]:
     return [dispatch for plan in plans if plan for dispatch in plan.dispatches]
 
 
+def keep_records(delegate: GLDelegate) -> None:
+    """Has its report cover the interpreters that have been freed."""
+    delegate._sessions.keeps_records = True
+
+
 def claiming_up_to(delegate: GLDelegate, last_node: int) -> GLDelegate:
     """Has a delegate that is not yet in use leave every node after one on the CPU."""
-    settings = delegate._backend.settings
-    delegate._backend.settings = replace(
-        settings, is_excluded=lambda node: node.index > last_node or settings.is_excluded(node)
-    )
+    delegate._engine.last_node = last_node
     return delegate
+
+
+def aiming_at(delegate: GLDelegate, target: Target) -> GLDelegate:
+    """Has a delegate that is not yet in use choose its kernels for another target."""
+    delegate._engine.target = target
+    return delegate
+
+
+def cache_folder_of(delegate: GLDelegate) -> Path | None:
+    return delegate._engine.cache.folder
+
+
+def store_tuning(delegate: GLDelegate, target: Target) -> Path | None:
+    """Keeps a target's tuning for later delegates on this device. Gives the file, if it could."""
+    engine = delegate._engine
+    return engine.cache.store_tuning(engine.device.renderer, target)
+
+
+def computes_rightly(delegate: GLDelegate) -> bool:
+    return self_test.computes_rightly(delegate._engine)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from tflite_gl.abi.model import NodeInfo
+from tflite_gl.compiler.selection import Selection
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.kernels.target import Limits
 
@@ -12,6 +13,7 @@ class DeviceRecord:
     renderer: str
     driver: str
     kind: str
+    family: str
     is_desktop_gl: bool
     limits: Limits
     """Those in force."""
@@ -21,6 +23,7 @@ class DeviceRecord:
 class DispatchRecord:
     shader: Shader
     nodes: tuple[str, ...]
+    selection: Selection
     seconds: float | None = None
     """Of the latest run, with profile=True."""
 
@@ -30,6 +33,11 @@ class PlanRecord:
     dispatches: list[DispatchRecord]
     activation_bytes: int
     weight_bytes: int
+    """Plans of one interpreter share their weights, and each counts all that it uses."""
+    waits: int
+    """How often a run waits for the GPU."""
+    bytes_up: int
+    bytes_down: int
 
 
 @dataclass

@@ -3,17 +3,16 @@
 from collections import Counter
 
 from tflite_gl.records import PartitionRecord, SubgraphRecord
-from tflite_gl.runtime.backend import Backend
+from tflite_gl.runtime.engine import Engine
 
 
-def describe(backend: Backend) -> str:
-    device, options = backend.settings.device, backend.settings.options
+def describe(engine: Engine, interpreters: list[list[SubgraphRecord]]) -> str:
+    device, options = engine.device, engine.options
     lines = [
         f"Device: {device.renderer}, {device.version}",
         f"Options: context {device.context.kind}, precision {options.precision}, "
         f"limits {options.limits}",
     ]
-    interpreters = backend.records()
     if not interpreters:
         lines.append("No interpreter has used this delegate yet.")
     for number, subgraphs in enumerate(interpreters):

@@ -1,20 +1,22 @@
-"""Where a tensor's elements lie in a texture.
+"""Where a tensor's texels lie in a texture.
 
-Four channels share a texel, whose index is `row * slices + slice`. Lanes past the last channel
-hold zero. Texels fold into lines of 2048, and into layers where the lines outgrow a 2-D texture,
-so a tensor's size matters and its shape does not. An int64 slice takes two texels of words.
+Four channels share a texel, and lanes past the last channel hold zero. There are two layouts.
+
+- Linear: texel `row * slices + slice` wraps into lines of 2048, and into layers where the lines
+  outgrow a 2-D texture. Any tensor fits, and most reshapes move nothing.
+- Planar: rows run across and slices down, in bands. Neighbours in either are neighbours in the
+  texture, which suits a GPU's tiled memory and its caches.
 """
 
+import math
 from typing import NamedTuple
 
-import numpy as np
+from tflite_gl.kernels.logical.tensor import INT64, Tensor, ceil_div
 
-from tflite_gl.kernels.formats import TextureFormat, texture_format
-from tflite_gl.kernels.logical.tensor import FLOAT16, INT64, UINT32, Array, DType, Tensor, ceil_div
-
-# `fold` and `fold_layered` in shaders/library/basic.glsl hold the same two numbers.
+# `wrap` and `wrap_layered` in shaders/library/basic.glsl hold the same two numbers.
 LINE_TEXELS = 2048
 LAYER_LINES = 128
+_FEWEST_PLANAR_ROWS = 16
 
 
 class Extent(NamedTuple):
@@ -29,41 +31,22 @@ class Extent(NamedTuple):
         return self.width * self.height * max(self.layers, 1)
 
 
-def storage_dtype(tensor: Tensor) -> DType:
-    return FLOAT16 if tensor.half else tensor.dtype
-
-
-def format_of(tensor: Tensor) -> TextureFormat:
-    if tensor.picture:
-        return tensor.picture
-    return texture_format(UINT32 if tensor.dtype == INT64 else storage_dtype(tensor))
-
-
-def texel_count(tensor: Tensor) -> int:
-    return tensor.rows * tensor.slices * (2 if tensor.dtype == INT64 else 1)
-
-
-def extent_of(tensor: Tensor, max_texture_size: int) -> Extent:
-    """The smallest box that holds the tensor."""
-    if tensor.picture:
-        return Extent(tensor.shape[2], tensor.shape[1])
-    texels = texel_count(tensor)
+def linear_extent(texels: int, texture_size: int) -> Extent:
+    """The smallest box that holds so many texels in the linear layout."""
     lines = ceil_div(texels, LINE_TEXELS)
-    if lines <= max_texture_size:
+    if lines <= texture_size:
         return Extent(min(texels, LINE_TEXELS), lines)
     return Extent(LINE_TEXELS, LAYER_LINES, ceil_div(lines, LAYER_LINES))
 
 
-def same_texels(a: Tensor, b: Tensor) -> bool:
-    """Whether reshaping one into the other leaves every element where it is."""
-    return a.size == b.size and (a.channels == b.channels or a.channels % 4 == b.channels % 4 == 0)
+def band_bits(tensor: Tensor, texture_size: int) -> int | None:
+    """The log2 of the rows in a planar band, or None where that layout does not serve."""
+    if tensor.rows < _FEWEST_PLANAR_ROWS or tensor.slices == 1 or tensor.dtype == INT64:
+        return None
+    # Nearly square, so that a smaller tensor fits the texture of a larger one.
+    bits = min(math.isqrt(tensor.texels).bit_length(), (tensor.rows - 1).bit_length())
+    return bits if max(planar_extent(tensor, bits)) <= texture_size else None
 
 
-def to_texels(tensor: Tensor, texels: int) -> Array:
-    """A constant's values as they are stored, filled up with zeros to a number of texels."""
-    assert tensor.data is not None
-    stored = np.zeros(texels * format_of(tensor).texel_bytes, np.uint8)
-    dtype, lanes = storage_dtype(tensor), tensor.slices * 4
-    rows = stored[: tensor.rows * lanes * dtype.itemsize].view(dtype).reshape(tensor.rows, lanes)
-    rows[:, : tensor.channels] = tensor.data.reshape(tensor.rows, tensor.channels)
-    return stored
+def planar_extent(tensor: Tensor, bits: int) -> Extent:
+    return Extent(min(tensor.rows, 1 << bits), ceil_div(tensor.rows, 1 << bits) * tensor.slices)

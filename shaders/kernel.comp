@@ -1,40 +1,31 @@
-{# What every kernel shares. A kernel defines compute(invocation), reads with load_<input>(texel)
-   and hands each result to write(row, slice, value), which applies the fused epilogue. #}
-{% import "accessors.glsl" as accessors %}
-{% import "expression.glsl" as expressions %}
-layout(local_size_x = {{ group_size }}) in;
+{# What every kernel shares. A kernel defines compute(at) for a point of its grid. It reads with
+   load_<input>(row, slice), and hands each result to write(row, slice, value), which applies the
+   fused epilogue. Names in capitals are the dispatch's numbers. #}
+layout(local_size_x = {{ group_size[0] }}, local_size_y = {{ group_size[1] }}, local_size_z = {{ group_size[2] }}) in;
 
-layout(std140, binding = 0) uniform Parameters {
-{% for type, name in parameters %}
-    {{ type }} {{ name }};
+{% if is_software %}
+// Inside a branch, llvmpipe fetches a uniform lane by lane. So main() copies them first.
+layout(location = 0) uniform ivec4 uniforms[{{ uniform_vectors }}];
+ivec4 numbers[{{ uniform_vectors }}];
+{% else %}
+layout(location = 0) uniform ivec4 numbers[{{ uniform_vectors }}];
+{% endif %}
+{% for name, value in parameters %}
+#define {{ name }} {{ value }}
 {% endfor %}
-} parameters;
 
-// Each is read once, before any branch: inside one, llvmpipe fetches a uniform lane by lane.
-{% for type, name in parameters %}
-{{ type }} {{ name }};
-{% endfor %}
-void load_parameters() {
-{% for type, name in parameters %}
-    {{ name }} = parameters.{{ name }};
-{% endfor %}
-}
+{{ definitions }}
+// False past the end of the grid, where an invocation runs only to keep its team's barriers.
+bool is_wanted = true;
 
-{% for input in inputs %}
-{{ accessors.reader(input) }}
-{% endfor %}
-{{ accessors.writer(output) }}
-{% for expression in fused %}
-{{ expressions.define(expression) }}
-{% endfor %}
 // Call epilogue_begin(slice) first; it serves every row of that slice.
 void write_row(int row, int slice, {{ T }} result) {
-    {{ output.type }} value = epilogue(row, slice, result);
+    {{ Output }} value = epilogue(row, slice, result);
 {% if has_spare_lanes %}
     // Spare lanes are always stored as zero, so that no reader meets a NaN in them.
-    value = pick(lanes_below(epilogue_channels - slice * 4), value, {{ output.zero }});
+    value = pick(lanes_below(CHANNELS - slice * 4), value, {{ output_zero }});
 {% endif %}
-    store(row * epilogue_slices.value + slice, value);
+    if (is_wanted) store_output(row, slice, value);
 }
 
 void write(int row, int slice, {{ T }} result) {
@@ -44,10 +35,21 @@ void write(int row, int slice, {{ T }} result) {
 
 {% block compute %}{% endblock %}
 
-{% block main %}
 void main() {
-    load_parameters();
-    int invocation = first_invocation + int(gl_GlobalInvocationID.x);
-    if (invocation < invocations) compute(invocation);
+{% if is_software %}
+    numbers = uniforms;
+{% endif %}
+    ivec3 at = ORIGIN + ivec3(gl_GlobalInvocationID);
+{% if is_team %}
+    is_wanted = all(lessThan(at, GRID));
+    compute(min(at, GRID - 1));
+{% elif is_flat %}
+    if (at.x >= GRID.x) return;
+    at.z = at.x;
+    at.y = peel(at.z, GRID_Y);
+    at.x = peel(at.z, GRID_X);
+    compute(at);
+{% else %}
+    if (all(lessThan(at, GRID))) compute(at);
+{% endif %}
 }
-{% endblock %}

@@ -1,30 +1,41 @@
 {# Geometry of a window that slides over 2 or 3 axes. Component 0 is the outermost axis. #}
-{% set Point = "ivec" ~ spatial_rank %}
+#define Point ivec{{ spatial_rank }}
+
 // Takes the position off an output row, and gives the source position of that window's first tap.
-{{ Point }} peel_window_corner(inout int row) {
-    {{ Point }} position;
+Point peel_window_corner(inout int row) {
+    Point position;
 {% for axis in range(spatial_rank) | reverse %}
-    position[{{ axis }}] = peel(row, output_size{{ axis }});
+    position[{{ axis }}] = peel(row, OUTPUT_SIZE{{ axis }});
 {% endfor %}
-    return position * stride - padding;
+    return position * STRIDE - PADDING;
 }
 
-{{ Point }} tap_offset(int tap) {
-    {{ Point }} position;
+Point tap_position(int tap) {
+    Point position;
 {% for axis in range(spatial_rank - 1, 0, -1) %}
-    position[{{ axis }}] = peel(tap, window_size{{ axis }});
+    position[{{ axis }}] = peel(tap, TAPS{{ axis }});
 {% endfor %}
     position[0] = tap;
-    return position * dilation;
+    return position;
+}
+
+// Counts on like an odometer, so that a loop over the taps needs no division.
+Point next_tap(Point position) {
+    position[{{ spatial_rank - 1 }}] += 1;
+{% for axis in range(spatial_rank - 1, 0, -1) %}
+    position[{{ axis - 1 }}] += int(position[{{ axis }}] == WINDOW_SIZE[{{ axis }}]);
+    position[{{ axis }}] = position[{{ axis }}] == WINDOW_SIZE[{{ axis }}] ? 0 : position[{{ axis }}];
+{% endfor %}
+    return position;
 }
 
 // As unsigned numbers, negative positions are too large.
-bool is_inside({{ Point }} position) { return all(lessThan(uvec{{ spatial_rank }}(position), uvec{{ spatial_rank }}(source_size))); }
+bool is_inside(Point position) { return all(lessThan(uvec{{ spatial_rank }}(position), uvec{{ spatial_rank }}(SOURCE_SIZE))); }
 
-int row_at(int image, {{ Point }} position) {
+int row_at(int image, Point position) {
     int row = image;
 {% for axis in range(spatial_rank) %}
-    row = row * source_size[{{ axis }}] + position[{{ axis }}];
+    row = row * SOURCE_SIZE[{{ axis }}] + position[{{ axis }}];
 {% endfor %}
     return row;
 }

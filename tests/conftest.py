@@ -57,6 +57,16 @@ def _rough_on_request():
         yield
 
 
+@pytest.fixture(autouse=True)
+def _family_on_request():
+    """TEST_FAMILY=Mali runs every test on that family's kernels."""
+    from support.families import forced_family
+
+    name = os.environ.get("TEST_FAMILY")
+    with forced_family(name) if name else contextlib.nullcontext():
+        yield
+
+
 @pytest.fixture(params=["plain", "rough"])
 def any_gpu(request):
     """Runs a test on the driver as it is, and again as rough as a GPU may be."""

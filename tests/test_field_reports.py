@@ -14,6 +14,7 @@ from support.models import RELU6, SAME, VALID, Graph, build, const, result, sing
 from support.processes import python
 from support.running import assert_close, check, delegated, invoke, reference, refusal, run
 from tflite_gl import GLDelegate
+from tflite_gl.runtime import programs
 from tflite_gl.visitors import VISITORS
 
 
@@ -237,7 +238,7 @@ def test_memory_stays_flat_over_200_interpreters_and_10000_invokes():
 def test_a_stale_cache_costs_a_recompile_and_nothing_else(change, tmp_path, monkeypatch):
     def compiles(folder=tmp_path, **options):
         with monkeypatch.context() as patch:
-            patch.setattr(device(), "_programs", collections.OrderedDict())
+            patch.setitem(programs._RECENT, device(), collections.OrderedDict())
             calls = spy(patch, "CompileShader")
             check(small_network(), tolerance=2e-3, cache_dir=folder, **options)
         return len(calls)

@@ -21,7 +21,7 @@ _LOG = logging.getLogger("tflite_gl")
 _KernelCallback = ctypes.CFUNCTYPE(ctypes.c_int)
 
 
-class Kernel(Protocol):
+class Partition(Protocol):
     """Stands in the execution plan for one partition of the claimed nodes."""
 
     def prepare(self) -> None: ...
@@ -29,17 +29,17 @@ class Kernel(Protocol):
     def invoke(self) -> None: ...
 
 
-class Session(Protocol):
+class DelegatedSubgraph(Protocol):
     """A delegate's work on one subgraph. It lives exactly as long as the subgraph."""
 
     def claim(self) -> tuple[int, ...]:
         """The nodes to take over. Some runtimes undo delegation at a resize, and ask again."""
 
-    def kernel(self, nodes: tuple[int, ...], outputs: tuple[int, ...]) -> Kernel: ...
+    def partition(self, nodes: tuple[int, ...], outputs: tuple[int, ...]) -> Partition: ...
 
 
 class Owner(Protocol):
-    def open_session(self, subgraph: Subgraph) -> Session: ...
+    def open_subgraph(self, subgraph: Subgraph) -> DelegatedSubgraph: ...
 
 
 def _report(subgraph: Subgraph, error: BaseException) -> None:
@@ -84,9 +84,12 @@ class _Attachment:
         self._context = structs.Context.from_address(address)
         self._subgraph = Subgraph(address)
         self._owner = _OWNERS[delegate]
-        self._session = self._owner.open_session(self._subgraph)
         self._callbacks: dict[tuple[tuple[int, ...], ...], tuple[Any, Any]] = {}
         self._add_sentinel()
+
+    @functools.cached_property
+    def _delegated(self) -> DelegatedSubgraph:
+        return self._owner.open_subgraph(self._subgraph)
 
     def _add_sentinel(self) -> None:
         """Adds a tensor whose buffer handle the runtime frees as it destroys the subgraph.
@@ -100,7 +103,7 @@ class _Attachment:
         sentinel.delegate, sentinel.buffer_handle = self._delegate, 0
 
     def apply(self) -> None:
-        nodes = structs.int_array(self._session.claim())
+        nodes = structs.int_array(self._delegated.claim())
         registration = structs.Registration(custom_name=_NAME, version=1)
         if self._context.ReplaceNodeSubsets(self._address, registration, nodes, self._delegate):
             raise DelegateError("the runtime failed to partition the graph")
@@ -121,10 +124,10 @@ class _Attachment:
     def _callbacks_for(self, params: structs.DelegateParams) -> tuple[Any, Any]:
         key = structs.read_ints(params.nodes_to_replace), structs.read_ints(params.output_tensors)
         if key not in self._callbacks:
-            kernel = self._session.kernel(*key)
+            partition = self._delegated.partition(*key)
             self._callbacks[key] = (
-                _kernel_callback(self._subgraph, kernel.prepare),
-                _kernel_callback(self._subgraph, kernel.invoke),
+                _kernel_callback(self._subgraph, partition.prepare),
+                _kernel_callback(self._subgraph, partition.invoke),
             )
         return self._callbacks[key]
 
@@ -159,7 +162,7 @@ ctypes.pythonapi.Py_IncRef(ctypes.py_object((_PREPARE, _DETACH, _NAME)))
 
 
 def native_delegate(owner: Owner) -> int:
-    """The address of a new TfLiteDelegate that opens its sessions through `owner`."""
+    """The address of a new TfLiteDelegate that opens its subgraphs through `owner`."""
     # With any other flags, models with dynamic tensors or unresolved custom ops fail to load.
     struct = structs.Delegate(
         Prepare=_PREPARE, FreeBufferHandle=_DETACH, flags=structs.ALLOW_DYNAMIC_TENSORS

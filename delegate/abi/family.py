@@ -46,4 +46,5 @@ def _describe(subgraph: Subgraph, number: int, nodes: list[NodeInfo]) -> Subgrap
     inputs, outputs = subgraph.endpoints(nodes) if is_sound else ((), ())
     used = {index for node in nodes for index in (*node.inputs, *node.outputs, *node.intermediates)}
     tensors = {index: subgraph.tensor(index) for index in {*used, *inputs, *outputs} - {OMITTED}}
-    return SubgraphInfo(number, tuple(nodes), tensors, inputs, outputs, defect)
+    computed = frozenset(subgraph.outputs() if is_sound else ())
+    return SubgraphInfo(number, tuple(nodes), tensors, inputs, outputs, computed, defect)

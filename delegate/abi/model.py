@@ -2,8 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
 
 from tflite_gl.abi.option_structs import Options
+from tflite_gl.kernels.logical.constants import Constant
 from tflite_gl.kernels.logical.tensor import Array, DType, Shape
 
 OMITTED = -1
@@ -12,14 +16,24 @@ OMITTED = -1
 
 @dataclass(frozen=True, eq=False)
 class Quantization:
-    """real = scale * (stored - zero point). Both arrays broadcast against the tensor."""
+    """real = scale * (stored - zero point). Both arrays broadcast against the tensor.
+
+    With blocks, a matrix has a scale for each block of each row.
+    """
 
     scales: Array
     zero_points: Array
+    block: int | None = None
 
     @property
     def per_tensor(self) -> bool:
         return self.scales.size == 1
+
+    @cached_property
+    def scale_range(self) -> tuple[float, float]:
+        """The least and the greatest. Any NaN shows in both."""
+        scales = self.scales.astype(np.float32)
+        return float(scales.min()), float(scales.max())
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +47,7 @@ class TensorInfo:
     free_axes: tuple[int, ...] = ()
     """The axes whose size the model leaves open."""
     quantization: Quantization | None = None
-    data: Array | None = None
+    constant: Constant | None = None
     is_variable: bool = False
     defect: str = ""
     """Why the tensor cannot be used, if the model describes it wrongly."""
@@ -70,6 +84,8 @@ class SubgraphInfo:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     """Both are empty where the runtime does not show them."""
+    computed_outputs: frozenset[int] = frozenset()
+    """The outputs that its nodes write, which every runtime shows."""
     defect: str = ""
     """Why no node of it can be claimed, if the model describes it wrongly."""
 

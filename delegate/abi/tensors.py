@@ -9,6 +9,7 @@ from tflite_gl.abi import structs
 from tflite_gl.abi.model import Quantization, TensorInfo
 from tflite_gl.abi.sparsity import Level, densify
 from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.kernels.logical.constants import Stored
 from tflite_gl.kernels.logical.tensor import INT8, Array, DType, Shape
 
 _DTYPES = {
@@ -46,29 +47,29 @@ def read_tensor(context: structs.Context, index: int) -> TensorInfo:
         return info
     try:
         require(all(size >= 0 for size in shape), "its shape has a negative size")
-        data = _read_constant(tensor, shape, info.dtype) if is_constant else None
+        constant = _read_constant(tensor, shape, info.dtype) if is_constant else None
         quantization = (
             _read_quantization(context, tensor, shape) if info.dtype.kind != "f" else None
         )
     except UnsupportedError as defect:
         return replace(info, defect=str(defect))
-    return replace(info, data=data, quantization=quantization)
+    return replace(info, constant=constant, quantization=quantization)
 
 
-def _read_constant(tensor: structs.Tensor, shape: Shape, dtype: DType) -> Array:
-    """A view of the model's own bytes where possible, which the interpreter keeps alive."""
+def _read_constant(tensor: structs.Tensor, shape: Shape, dtype: DType) -> Stored:
+    """Unless it is sparse, a view of the model's own bytes, which the interpreter keeps alive."""
     raw = np.frombuffer(structs.memory(tensor.data, tensor.bytes) if tensor.data else b"", np.uint8)
+    raw.flags.writeable = False
     if bits := _PACKED_BITS.get(type_name(tensor)):
-        lowest_first = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-        values = (raw[:, None] << lowest_first).view(np.int8).reshape(-1) >> (8 - bits)
+        whole = Stored(raw, raw.size * 8 // bits, bits, in_model=True)
     else:
-        values = raw[: raw.size - raw.size % dtype.itemsize].view(dtype)
+        elements = raw[: raw.size - raw.size % dtype.itemsize].view(dtype)
+        whole = Stored(elements, elements.size, in_model=True)
+    size = math.prod(shape)
     if tensor.sparsity:
-        return _densify(tensor.sparsity.contents, values, shape)
-    require(values.size >= math.prod(shape), "its buffer is smaller than its shape")
-    values = values[: math.prod(shape)].reshape(shape)
-    values.flags.writeable = False
-    return values
+        return Stored(_densify(tensor.sparsity.contents, whole.values(), shape).ravel(), size)
+    require(whole.size >= size, "its buffer is smaller than its shape")
+    return whole.run(0, size)
 
 
 def _densify(sparsity: structs.Sparsity, values: Array, shape: Shape) -> Array:
@@ -120,4 +121,5 @@ def _read_blockwise(
     is_constant = holder.allocation_type == structs.READ_ONLY_ALLOCATION
     require(is_constant and type_name(holder) == "float16", "its block scales are not float16")
     scales = _read_constant(holder, (shape[0], shape[1] // block), _DTYPES["float16"])
-    return Quantization(scales.astype(np.float32).repeat(block, axis=1), np.zeros((), np.int32))
+    require(scales.size, "its blocks have no scales")
+    return Quantization(scales.values().reshape(shape[0], -1), np.zeros((), np.int32), block)

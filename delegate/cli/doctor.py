@@ -8,19 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tflite_gl import GLDelegate, GLUnavailableError, __version__
+from tflite_gl import GLDelegate, GLUnavailableError, __version__, internal
 from tflite_gl.cli import diagnosis
 from tflite_gl.cli.common import Exit, make_delegate, print_json, print_table, say
 from tflite_gl.cli.models import clashes_with_numpy, installed_runtimes
-from tflite_gl.compiler.schedule import make_schedule
-from tflite_gl.compiler.translation import Transfer, Translation
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl.discovery import usable_devices
-from tflite_gl.graph.algebra import matmul, reduce
-from tflite_gl.graph.value import GraphBuilder
-from tflite_gl.kernels.logical.tensor import INT32
-from tflite_gl.runtime.plan import Plan
-from tflite_gl.runtime.variables import Variables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,7 +46,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
     except GLUnavailableError:
         code = Exit.UNAVAILABLE
     else:
-        result["limits"] = dataclasses.asdict(delegate._backend.settings.target.limits)
+        result["limits"] = dataclasses.asdict(internal.device_of(delegate).limits)
         result["self_test"] = _self_test(delegate)
         code = Exit.OK if result["self_test"] == "passed" else Exit.FAILED
     if arguments.json:
@@ -69,28 +62,11 @@ def _version_of(package: str) -> str:
 
 
 def _self_test(delegate: GLDelegate) -> str:
-    """A float product and an integer sum from upload to read-back, which needs no runtime."""
-    settings, generator = delegate._backend.settings, np.random.default_rng(0)
-    # Small whole numbers, so that every precision gives the exact answer.
-    x, weights = (generator.integers(-4, 5, n).astype(np.float32) for n in ((600, 7), (7, 9)))
-    builder = GraphBuilder(settings.target)
-    flat = builder.placeholder((x.size,), x.dtype)
-    product = matmul(flat.reshape(*x.shape), builder.constant(weights))
-    sums = reduce(product.astype(INT32), "add", [0]).reshape(9).tensor
-    builder.graph.outputs = [sums]
-    ends = [Transfer(0, x.dtype, flat.tensor)], [Transfer(1, INT32, sums)]
-    translation, answer = Translation(builder.graph, *ends), np.zeros(9, INT32)
-
-    def job() -> None:
-        plan = Plan(translation, make_schedule(translation, settings.target), settings, Variables())
-        plan.run([x.reshape(-1)], [answer], {})
-
     try:
-        settings.device.context.run(job)
+        is_right = internal.computes_rightly(delegate)
     except DelegateError as error:
         return f"failed: {error}"
-    right = np.array_equal(answer, (x @ weights).sum(axis=0))
-    return "passed" if right else "failed: the GPU computed a wrong answer"
+    return "passed" if is_right else "failed: the GPU computed a wrong answer"
 
 
 def _show(result: dict[str, Any]) -> None:

@@ -18,7 +18,6 @@ from tflite_gl.cli.common import (
 )
 from tflite_gl.cli.models import Model
 from tflite_gl.internal import device_of, dispatches_of, subgraphs_of
-from tflite_gl.kernels.codegen.shader import header
 from tflite_gl.records import PartitionRecord
 from tflite_gl.report import counted, mebibytes
 
@@ -90,7 +89,7 @@ def _write_shaders(delegate: GLDelegate, folder: Path) -> list[str]:
         folder.mkdir(parents=True, exist_ok=True)
         for number, shader in enumerate(shaders):
             path = folder / f"{number:03}_{shader.kernel}.comp"
-            path.write_text(header(shader.output_format, desktop=desktop) + shader.body())
+            path.write_text(shader.source(desktop=desktop))
             names.append(str(path))
     except OSError as error:
         raise CommandError(f"{folder}: {error.strerror}") from None

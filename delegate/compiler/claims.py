@@ -1,14 +1,13 @@
 """Decides which nodes to claim, by building them into a graph that is then thrown away."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, TensorInfo
+from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.node import Allowance, Scope
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import GraphBuilder, Value
-from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.target import Target
 from tflite_gl.visitors import HOST_OPS, VISITORS, decodes_weights, visit_node, weights_of
 
 VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
@@ -17,13 +16,11 @@ _TRIAL_SIZE = 192
 # The nodes that one call may unroll to. Preparing allows more, since a resize can add turns.
 _UNROLLED_NODES = 2**18
 
-Handles = Mapping[int, Tensor | str]
-"""For each handle, its resource variable, or why that stays on the CPU."""
-
 
 @dataclass(frozen=True)
 class Rules:
-    target: Target
+    capacity: int
+    """The most texels that one tensor may take."""
     is_excluded: Callable[[NodeInfo], bool]
     strict: bool
 
@@ -49,7 +46,7 @@ def _try_all(
     subgraph: SubgraphInfo, handles: Handles, rules: Rules, open_size: int
 ) -> tuple[dict[NodeInfo, str], set[int]]:
     """The refusals, and the tensors that turned out constant."""
-    builder = GraphBuilder(rules.target)
+    builder = GraphBuilder(rules.capacity)
 
     def feed(info: TensorInfo) -> Value:
         assert info.dtype is not None
@@ -69,7 +66,7 @@ def _try_all(
         except UnsupportedError as reason:
             if not is_bound_to_gpu(node, handles):
                 refusals[node] = str(reason)
-    return refusals, {index for index, value in scope.values.items() if value.data is not None}
+    return refusals, {index for index, value in scope.values.items() if value.is_constant}
 
 
 def _screen(node: NodeInfo, rules: Rules) -> None:
@@ -93,9 +90,9 @@ def _screen_bodies(call: NodeInfo, caller: SubgraphInfo, rules: Rules) -> None:
 
 def _possible_bodies(call: NodeInfo, caller: SubgraphInfo) -> Sequence[SubgraphInfo]:
     if call.op == "IF" and call.bodies and call.inputs and call.inputs[0] != OMITTED:
-        condition = caller.tensors[call.inputs[0]].data
+        condition = caller.tensors[call.inputs[0]].constant
         if condition is not None:
-            return call.bodies[:1] if condition.any() else call.bodies[1:]
+            return call.bodies[:1] if condition.values().any() else call.bodies[1:]
     return call.bodies
 
 
@@ -111,7 +108,7 @@ def _reachable(bodies: Sequence[SubgraphInfo], seen: set[SubgraphInfo]) -> Itera
 def is_bound_to_gpu(node: NodeInfo, handles: Handles) -> bool:
     """A variable's ops are claimed all or none, and that was settled for the whole model."""
     own = (*node.inputs[:1], *node.outputs[:1]) if node.op in VARIABLE_OPS else ()
-    return any(not isinstance(handles.get(index, ""), str) for index in own)
+    return any(index in handles.variables for index in own)
 
 
 def _leave_cpu_weights(

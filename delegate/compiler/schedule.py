@@ -1,108 +1,113 @@
-"""Lowers a graph to dispatches, and decides which tensors share a texture. It makes no GL call."""
+"""Compiles a graph to a schedule: its dispatches in order, and the textures that they share."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from tflite_gl.compiler import passes
-from tflite_gl.compiler.passes.precision import store_halves
-from tflite_gl.compiler.passes.texture_reuse import Slot, assign_slots
-from tflite_gl.compiler.passes.winograd import choose_winograd
-from tflite_gl.compiler.translation import Translation
+from tflite_gl.compiler.boundary import Boundary
+from tflite_gl.compiler.placement import place_tensors
+from tflite_gl.compiler.precision import choose_halves
+from tflite_gl.compiler.selection import Selection, select_kernel
+from tflite_gl.compiler.texture_reuse import Slot, assign_slots
 from tflite_gl.errors import DelegateError
-from tflite_gl.graph.nodes import Step
-from tflite_gl.kernels import layout
-from tflite_gl.kernels.codegen.dispatch import Dispatch, Site
+from tflite_gl.graph.statements import Graph, Origin, Statement
+from tflite_gl.kernels.codegen.accessors import Access
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
 from tflite_gl.kernels.logical.expression import Read
+from tflite_gl.kernels.logical.operations import Elementwise
 from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.ops.elementwise import Elementwise
+from tflite_gl.kernels.storage import Storage, in_picture, in_texture
 from tflite_gl.kernels.target import Limits, Target
 
-_SHARED_BYTES_OF_INVOCATION = 32
+
+class Scheduled(NamedTuple):
+    dispatch: Dispatch
+    selection: Selection
+    nodes: tuple[str, ...]
+    """The model's nodes that it serves."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Schedule:
-    dispatches: list[tuple[Dispatch, tuple[str, ...]]]
-    """Each with the model's nodes that it serves."""
-    aliases: dict[Tensor, Tensor]
-    """Reshapes that move nothing, each with the tensor whose texture it shares."""
-    lifetimes: dict[Tensor, range]
+    boundary: Boundary
+    dispatches: list[Scheduled]
+    assignments: list[Scheduled]
+    """They change the variables, and run only when all else has gone well."""
+    storages: dict[Tensor, Storage]
     slots: dict[Tensor, Slot]
-
-    def root(self, tensor: Tensor) -> Tensor:
-        return self.aliases.get(tensor, tensor)
+    """For each owner of a texture that is neither a constant, a variable nor the caller's."""
 
 
-def make_schedule(translation: Translation, target: Target) -> Schedule:
-    graph = translation.graph
+def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
+    graph.outputs = boundary.results
     passes.optimize(graph)
-    choose_winograd(graph, target)
-    if target.half:
-        store_halves(graph)
-    variables = {*translation.variables_read, *translation.assignments}
-    # Variables change last, when nothing needs their old values any more.
-    assignments = [
-        Step.of(Elementwise(Read(value), variable.shape), variable, ("ASSIGN_VARIABLE",))
-        for variable, value in translation.assignments.items()
-    ]
-    schedule = Schedule([], {}, {}, {})
-    for step in (*graph.steps, *assignments):
-        source = _aliased(step)
-        if source is not None and not variables & {source, step.output}:
-            schedule.aliases[step.output] = schedule.root(source)
-            continue
-        site = Site(target, step.operation.result(), step.epilogue, step.output)
-        for dispatch in step.operation.lower(site):
-            _check_limits(dispatch, target.limits, step.sources)
-            schedule.dispatches.append((dispatch, step.sources))
-    _find_lifetimes(schedule, translation)
-    pooled = {
-        tensor: lifetime
-        for tensor, lifetime in schedule.lifetimes.items()
-        if tensor.data is None and not tensor.picture and tensor not in variables
-    }
-    schedule.slots = assign_slots(pooled, target.limits.texture_size)
-    return schedule
-
-
-def _aliased(step: Step) -> Tensor | None:
-    read, output = step.copied, step.output
-    if read is None or read.views or read.tensor.picture or output.picture:
-        return None
-    return (
-        read.tensor
-        if layout.same_texels(read.tensor, output) and read.tensor.half == output.half
-        else None
+    pictures = (*boundary.pictures_in.values(), *boundary.pictures_out.values())
+    given = {t: in_texture(t, target.limits) for t in (*boundary.sent, *boundary.variables)}
+    given |= {picture.tensor: in_picture(picture.tensor, picture.format) for picture in pictures}
+    halves = choose_halves(graph) if target.stores_halves else set()
+    storages = place_tensors(
+        graph, target, given=given, halves=halves, changing=boundary.assignments
     )
+    changes = [
+        Statement.of(
+            Elementwise(Read(value), variable.shape), variable, Origin(0, "ASSIGN_VARIABLE")
+        )
+        for variable, value in boundary.assignments.items()
+    ]
+    dispatches, assignments = (
+        _lower(each, storages, target) for each in (graph.statements, changes)
+    )
+    slots = assign_slots(_lifetimes(dispatches, boundary, storages))
+    return Schedule(boundary, dispatches, assignments, storages, slots)
 
 
-def _find_lifetimes(schedule: Schedule, translation: Translation) -> None:
-    """In dispatches. Uploads come before the first, and downloads after the last."""
-    uploaded = {upload.tensor for upload in translation.uploads}
+def _lower(
+    statements: list[Statement], storages: dict[Tensor, Storage], target: Target
+) -> list[Scheduled]:
+    scheduled = []
+    for statement in statements:
+        operation, nodes = statement.operation, statement.nodes()
+        selection = select_kernel(operation, target)
+        destination = Destination(
+            selection.target, storages, operation.result(), statement.epilogue, statement.output
+        )
+        for dispatch in selection.kernel.lower(operation, destination):
+            _check_limits(dispatch, target.limits, nodes)
+            scheduled.append(Scheduled(dispatch, selection, nodes))
+    return scheduled
 
-    def touch(tensor: Tensor, moment: int) -> None:
-        root = schedule.root(tensor)
-        first = schedule.lifetimes[root].start if root in schedule.lifetimes else moment
-        schedule.lifetimes[root] = range(-1 if root in uploaded else first, moment + 1)
 
-    for moment, (dispatch, _) in enumerate(schedule.dispatches):
-        for tensor in (*(binding.tensor for binding in dispatch.inputs), dispatch.output):
-            touch(tensor, moment)
-    for tensor in translation.graph.outputs:
-        touch(tensor, len(schedule.dispatches))
+def _lifetimes(
+    dispatches: list[Scheduled], boundary: Boundary, storages: dict[Tensor, Storage]
+) -> dict[Storage, range]:
+    """Of each pooled texture, in dispatches. Uploads come before them all, and results after."""
+    uses = [
+        (moment, binding.storage)
+        for moment, scheduled in enumerate(dispatches)
+        for binding in scheduled.dispatch.bindings
+    ]
+    uses += [(len(dispatches), storages[t]) for t in boundary.results if t.constant is None]
+    sent = set(boundary.sent)
+    foreign = boundary.variables | {picture.tensor for picture in boundary.pictures_in.values()}
+    firsts: dict[Tensor, tuple[int, Storage]] = {}
+    lasts: dict[Tensor, int] = {}
+    for moment, storage in uses:
+        if storage.owner.constant is None and storage.owner not in foreign:
+            firsts.setdefault(storage.owner, (-1 if storage.owner in sent else moment, storage))
+            lasts[storage.owner] = moment
+    return {storage: range(first, lasts[owner] + 1) for owner, (first, storage) in firsts.items()}
 
 
 def _check_limits(dispatch: Dispatch, limits: Limits, nodes: tuple[str, ...]) -> None:
     """Drivers need not complain of a dispatch beyond their limits: some just compute nonsense."""
-    accesses = [binding.access for binding in dispatch.inputs]
-    tensors = [dispatch.output, *(binding.tensor for binding in dispatch.inputs)]
+    accesses = [binding.access for binding in dispatch.bindings]
+    resources = (Access.IMAGE, Access.WRITTEN_IMAGE, Access.BUFFER)
+    texels = max(binding.storage.owner.texels for binding in dispatch.bindings)
     needs = {
-        "work groups": (dispatch.groups, limits.groups),
-        "invocations in a group": (dispatch.group_size, limits.group_size),
-        "shared bytes": (dispatch.group_size * _SHARED_BYTES_OF_INVOCATION, limits.shared_bytes),
-        "images": (accesses.count("image") + 1, limits.images),
-        "samplers": (accesses.count("sampler"), limits.samplers),
-        "bytes of parameters": (len(dispatch.parameters), limits.uniform_block_bytes),
-        "texels in a tensor": (max(map(layout.texel_count, tensors)), limits.tensor_texels),
+        "shared bytes": (dispatch.shared_bytes, limits.shared_bytes),
+        "images and buffers": (sum(map(accesses.count, resources)), limits.images),
+        "samplers": (accesses.count(Access.SAMPLER), limits.samplers),
+        "texels in a tensor": (texels, limits.tensor_texels),
     }
     for what, (needed, limit) in needs.items():
         if needed > limit:

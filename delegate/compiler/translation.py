@@ -1,107 +1,113 @@
 """Builds a partition's graph for the present shapes, with its transfers at both ends."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 from tflite_gl.abi.model import NodeInfo, TensorInfo
+from tflite_gl.compiler.boundary import Boundary, Transfer
+from tflite_gl.compiler.pictures import PictureSpec, read_picture, write_picture
+from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.node import Scope
 from tflite_gl.errors import DelegateError, UnsupportedError
-from tflite_gl.graph.nodes import Graph
+from tflite_gl.graph.statements import Graph
 from tflite_gl.graph.value import GraphBuilder, Value
-from tflite_gl.kernels.logical.tensor import FLOAT32, Array, DType, Shape, Tensor
-from tflite_gl.kernels.operation import accumulator
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, DType, Shape, Tensor, accumulator
 from tflite_gl.kernels.target import Target
 from tflite_gl.numerics.casts import to_bits
-from tflite_gl.runtime.pictures import Use, read_picture, write_picture
-from tflite_gl.runtime.surroundings import Surroundings
 from tflite_gl.visitors import visit_node
+
+# Up to here, the CPU pads rows to whole texels in less time than it takes to issue a dispatch.
+_MOST_PADDED_TEXELS = 4096
 
 
 @dataclass(frozen=True)
-class Transfer:
-    """A tensor of the model, and the flat tensor as which it crosses to or from the GPU."""
+class PartitionSpec:
+    """Some nodes of a subgraph, and all else that their plan depends on."""
 
-    index: int
-    dtype: DType
-    tensor: Tensor
-
-
-@dataclass
-class Translation:
-    graph: Graph
-    uploads: list[Transfer] = field(default_factory=list)
-    downloads: list[Transfer] = field(default_factory=list)
-    checks: dict[Tensor, str] = field(default_factory=dict)
-    """Flags to read back after the downloads, each with the error that it means."""
-    pictures_in: dict[int, Tensor] = field(default_factory=dict)
-    pictures_out: dict[int, Tensor] = field(default_factory=dict)
-    variables_read: list[Tensor] = field(default_factory=list)
-    assignments: dict[Tensor, Tensor] = field(default_factory=dict)
-    shapes: dict[int, Shape] = field(default_factory=dict)
-    folded: dict[int, Array] = field(default_factory=dict)
+    nodes: Sequence[NodeInfo]
+    outputs: Collection[int]
+    tensor: Callable[[int], TensorInfo]
+    handles: Handles
+    pictures: Mapping[int, PictureSpec]
+    read_by_nodes: Collection[int]
+    """An output among these is read back even if it also goes to a picture."""
 
 
-def translate(
-    nodes: list[NodeInfo],
-    outputs: Collection[int],
-    surroundings: Surroundings,
-    target: Target,
-    pictures: Mapping[int, Use],
-) -> Translation:
-    builder = GraphBuilder(target)
-    result = Translation(builder.graph)
-    own = {index for node in nodes for index in node.outputs}
-
-    def tensor(index: int) -> TensorInfo:
-        return surroundings.tensor(index) if index in own else surroundings.tensor_as_folded(index)
+def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary]:
+    ends = Ends(target)
 
     def feed(info: TensorInfo) -> Value:
         assert info.dtype is not None
-        if info.index in pictures and pictures[info.index].is_input:
-            result.pictures_in[info.index], value = read_picture(
-                builder, info, pictures[info.index]
-            )
+        picture = partition.pictures.get(info.index)
+        if picture and picture.is_input:
+            ends.boundary.pictures_in[info.index], value = read_picture(ends.builder, info, picture)
             return value
-        builder.placeholder(info.shape, info.dtype)  # refuses a shape beyond the device
-        flat = builder.placeholder((Tensor(info.shape, info.dtype).size,), info.dtype)
-        if flat.size:
-            result.uploads.append(Transfer(info.index, info.dtype, flat.tensor))
-        return flat.reshape(*info.shape)
+        return ends.upload(info.index, info.shape, info.dtype)
 
-    scope = Scope(builder, tensor, feed, surroundings.handles)
-    for node in nodes:
+    scope = Scope(ends.builder, partition.tensor, feed, partition.handles)
+    for node in partition.nodes:
         try:
             visit_node(node, scope)
         except UnsupportedError as reason:
             raise DelegateError(f"{node} cannot run with the present shapes: {reason}") from None
+    _give_outputs(partition, scope, ends)
+    ends.boundary.variables_read = scope.read_first
+    ends.boundary.assignments = {variable: new.tensor for variable, new in scope.assigned.items()}
+    return ends.finish()
 
-    builder.source = "read-back"
-    given = [index for index in outputs if index in scope.values]  # a handle has no value
-    result.shapes = {index: scope.values[index].shape for index in given}
+
+def _give_outputs(partition: PartitionSpec, scope: Scope, ends: "Ends") -> None:
+    boundary, ends.builder.source = ends.boundary, "read-back"
+    own = {index for node in partition.nodes for index in node.outputs}
+    given = [index for index in partition.outputs if index in scope.values]  # a handle has no value
+    boundary.shapes = {index: scope.values[index].shape for index in given}
     for index in dict.fromkeys([*given, *(i for i in scope.updated if i not in own)]):
-        value, use = scope.values[index], pictures.get(index)
-        if value.data is not None:
-            result.folded[index] = value.data
-            continue
-        if use and not use.is_input:
-            result.pictures_out[index] = write_picture(value, use)
-            if index not in surroundings.read_by_nodes:
+        value, picture = scope.values[index], partition.pictures.get(index)
+        if picture and not picture.is_input:
+            boundary.pictures_out[index] = write_picture(value, picture)
+            if index not in partition.read_by_nodes:
                 continue
-        result.downloads.append(Transfer(index, value.dtype, _for_read_back(value)))
-    result.checks = {_for_read_back(flag): message for flag, message in builder.checks}
-    result.variables_read = scope.read_first
-    result.assignments = {variable: value.tensor for variable, value in scope.assigned.items()}
-    builder.graph.outputs = [
-        *(download.tensor for download in result.downloads),
-        *result.checks,
-        *result.pictures_out.values(),
-        *result.assignments.values(),
-    ]
-    return result
+        if (data := value.data) is None:
+            ends.download(index, value)
+        else:
+            boundary.folded[index] = data
 
 
-def _for_read_back(value: Value) -> Tensor:
-    """Flat and at least 32 bits wide, which is all that glReadPixels is sure to give."""
-    if value.dtype != FLOAT32 or not value.builder.target.limits.reads_floats:
-        value = to_bits(value)
-    return value.astype(accumulator(value.dtype)).reshape(value.size).tensor
+class Ends:
+    """A new graph, and the ways into and out of it."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self.builder, self.boundary = GraphBuilder(target.limits.tensor_texels), Boundary()
+
+    def upload(self, index: int, shape: Shape, dtype: DType) -> Value:
+        crossing = self.builder.placeholder(shape, dtype)  # refuses a shape beyond the device
+        if not self._crosses_as_it_is(crossing.tensor):
+            crossing = self.builder.placeholder((crossing.size,), dtype)
+        if crossing.size:
+            self.boundary.uploads.append(Transfer(index, dtype, crossing.tensor))
+        return crossing.reshape(*shape)
+
+    def download(self, index: int, value: Value) -> None:
+        self.boundary.downloads.append(Transfer(index, value.dtype, self._readable(value)))
+
+    def finish(self) -> tuple[Graph, Boundary]:
+        builder, boundary = self.builder, self.boundary
+        boundary.checks = {self._readable(flag): message for flag, message in builder.checks}
+        if self._target.family.hides_resets and boundary.received:
+            builder.source = "the run's stamp"
+            stamp = builder.placeholder((1,), INT32)
+            boundary.stamp = stamp.tensor, (-stamp).tensor
+        return builder.graph, boundary
+
+    def _crosses_as_it_is(self, tensor: Tensor) -> bool:
+        """Otherwise it crosses flat, and a shader spreads its rows over texels."""
+        is_worth_padding = self._target.family.is_software and tensor.channels >= 3
+        return tensor.channels % 4 == 0 or tensor.texels <= _MOST_PADDED_TEXELS or is_worth_padding
+
+    def _readable(self, value: Value) -> Tensor:
+        """At least 32 bits wide, which is all that glReadPixels is sure to give."""
+        if value.dtype != FLOAT32 or not self._target.limits.reads_floats:
+            value = to_bits(value)
+        value = value.astype(accumulator(value.dtype))
+        return (value if self._crosses_as_it_is(value.tensor) else value.reshape(value.size)).tensor

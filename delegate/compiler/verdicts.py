@@ -8,7 +8,8 @@ from graphlib import TopologicalSorter
 
 from tflite_gl.abi.model import NodeInfo, SubgraphInfo
 from tflite_gl.abi.options import CompositeOptions
-from tflite_gl.compiler.claims import Handles, Rules, find_refusals, is_bound_to_gpu
+from tflite_gl.compiler.claims import Rules, find_refusals, is_bound_to_gpu
+from tflite_gl.dispatcher.handles import Handles
 
 Refusals = dict[NodeInfo, str]
 

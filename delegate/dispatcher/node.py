@@ -1,11 +1,12 @@
 """What a visitor sees: its node, in the scope of the graph that is being built."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
 from tflite_gl.abi.option_structs import R
 from tflite_gl.abi.options import IndexTypeOptions
+from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, GraphBuilder, Value
 from tflite_gl.kernels.logical.tensor import INT32, INT64, Array, DType, Tensor
@@ -32,8 +33,7 @@ class Scope:
     tensor: Callable[[int], TensorInfo]
     feed: Callable[[TensorInfo], Value]
     """Gives the value of a tensor that no node of this graph computes."""
-    variables: Mapping[int, Tensor | str]
-    """For each handle, its resource variable, or why that stays on the CPU."""
+    handles: Handles = field(default_factory=Handles)
     values: dict[int, Value] = field(default_factory=dict)
     updated: list[int] = field(default_factory=list)
     """The tensors that a node changed in place."""
@@ -48,7 +48,7 @@ class Scope:
         if index not in self.values:
             info = _usable(self.tensor(index))
             try:
-                value = self.feed(info) if info.data is None else self.builder.constant(info.data)
+                value = self._constant(info) if info.constant else self.feed(info)
             except CapacityError as error:
                 raise UnsupportedError(f"{info} is too large: {error}") from None
             self.define(info, value)
@@ -56,6 +56,11 @@ class Scope:
 
     def define(self, info: TensorInfo, value: Value) -> None:
         self.values[info.index] = Value(self.builder, value.tensor, info.quantization)
+        self.builder.graph.declared.add(value.tensor)
+
+    def _constant(self, info: TensorInfo) -> Value:
+        assert info.dtype is not None
+        return Value(self.builder, Tensor(info.shape, info.dtype, info.constant))
 
 
 def _usable(info: TensorInfo) -> TensorInfo:
@@ -131,7 +136,7 @@ class Node:
     def update(self, position: int, value: Value) -> None:
         """Changes an input in place, as recurrent ops do with their state."""
         info = self.input_info(position)
-        require(info.data is None, "its state is a constant")
+        require(info.constant is None, "its state is a constant")
         self.scope.define(info, value.reshape(*self.input(position).shape))
         self.scope.updated.append(info.index)
 
@@ -141,7 +146,7 @@ class Node:
         for info, value in zip(declared, results, strict=True):
             matches = _usable(info).dtype == value.dtype
             require(matches, f"its output is {info.type_name}, where {value.dtype} is expected")
-            require(info.data is None, "its output is a constant")
+            require(info.constant is None, "its output is a constant")
         for info, value in zip(declared, results, strict=True):
             self.scope.define(info, value)
 

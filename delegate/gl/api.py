@@ -13,64 +13,59 @@ from tflite_gl.gl import enums
 
 Function = Callable[..., Any]
 
-_C_TYPES = {
-    "v": None,
-    "b": ctypes.c_ubyte,
-    "i": ctypes.c_int,
-    "u": ctypes.c_uint,
-    "n": ctypes.c_ssize_t,
-    "p": ctypes.c_void_p,
-    "s": ctypes.c_char_p,
-}
-# The result, then the arguments.
+_UINT, _INT, _SIZE, _BOOLEAN = ctypes.c_uint, ctypes.c_int, ctypes.c_ssize_t, ctypes.c_ubyte
+_POINTER, _TEXT = ctypes.c_void_p, ctypes.c_char_p
+
+
+def _taking(*arguments: Any, returns: Any = None, names: str) -> dict[str, tuple[Any, ...]]:
+    return dict.fromkeys(names.split(), (returns, *arguments))
+
+
+_RESET_STATUS = " ".join(f"GetGraphicsResetStatus{suffix}" for suffix in ("", "KHR", "EXT", "ARB"))
 _SIGNATURES = {
-    "v:": "Finish Flush",
-    "u:": "GetError CreateProgram",
-    "u:u": "CreateShader",
-    "s:u": "GetString",
-    "s:uu": "GetStringi",
-    "b:u": "IsTexture UnmapBuffer",
-    "b:p": "IsSync",
-    "p:uu": "FenceSync",
-    "v:p": "DeleteSync",
-    "v:u": "ActiveTexture CompileShader DeleteProgram DeleteShader LinkProgram MemoryBarrier"
-    " UseProgram",
-    "v:uu": "AttachShader BindBuffer BindFramebuffer BindSampler BindTexture",
-    "v:ui": "PixelStorei",
-    "v:up": "GetIntegerv",
-    "v:ip": "DeleteBuffers DeleteFramebuffers DeleteSamplers DeleteTextures GenBuffers"
-    " GenFramebuffers GenSamplers GenTextures",
-    "v:uuu": "BindBufferBase DispatchCompute",
-    "v:uui": "ProgramParameteri SamplerParameteri TexParameteri",
-    "v:uup": "GetIntegeri_v GetInteger64i_v GetProgramiv GetShaderiv GetTexParameteriv",
-    "v:uipp": "GetProgramInfoLog GetShaderInfoLog ShaderSource",
-    "v:uiup": "GetTexLevelParameteriv",
-    "v:uippp": "GetProgramBinary",
-    "v:uupi": "ProgramBinary",
-    "i:us": "GetUniformLocation",
-    "v:unpu": "BufferData",
-    "v:uuunn": "BindBufferRange",
-    "p:unnu": "MapBufferRange",
-    "v:uuibiuu": "BindImageTexture",
-    "v:uiuii": "TexStorage2D",
-    "v:uiuiii": "TexStorage3D",
-    "v:uiiiiiuup": "TexSubImage2D",
-    "v:uiiiiiiiuup": "TexSubImage3D",
-    "v:uiiiiiii": "CopyTexSubImage2D",
-    "v:uuuui": "FramebufferTexture2D",
-    "v:uuuii": "FramebufferTextureLayer",
-    "v:iiiiuup": "ReadPixels",
+    **_taking(names="Finish Flush"),
+    **_taking(returns=_UINT, names=f"GetError CreateProgram {_RESET_STATUS}"),
+    **_taking(_UINT, returns=_UINT, names="CreateShader"),
+    **_taking(_UINT, returns=_TEXT, names="GetString"),
+    **_taking(_UINT, _UINT, returns=_TEXT, names="GetStringi"),
+    **_taking(_UINT, returns=_BOOLEAN, names="IsTexture UnmapBuffer"),
+    **_taking(_POINTER, returns=_BOOLEAN, names="IsSync"),
+    **_taking(_UINT, _UINT, returns=_POINTER, names="FenceSync"),
+    **_taking(_POINTER, names="DeleteSync"),
+    **_taking(_UINT, names="CompileShader DeleteProgram DeleteShader LinkProgram"),
+    **_taking(_UINT, _UINT, names="AttachShader BindBuffer BindFramebuffer BindSampler"),
+    **_taking(_UINT, _INT, names="PixelStorei"),
+    **_taking(_UINT, _POINTER, names="GetIntegerv"),
+    **_taking(_INT, _POINTER, names="DeleteBuffers DeleteFramebuffers DeleteSamplers"),
+    **_taking(_INT, _POINTER, names="GenBuffers GenFramebuffers GenSamplers"),
+    **_taking(_INT, _POINTER, names="DeleteTextures GenTextures"),
+    **_taking(_UINT, _UINT, _INT, names="ProgramParameteri SamplerParameteri TexParameteri"),
+    **_taking(_UINT, _UINT, _POINTER, names="GetIntegeri_v GetInteger64i_v"),
+    **_taking(_UINT, _UINT, _POINTER, names="GetProgramiv GetShaderiv"),
+    **_taking(_UINT, _INT, _POINTER, _POINTER, names="GetProgramInfoLog GetShaderInfoLog"),
+    **_taking(_UINT, _INT, _POINTER, _POINTER, names="ShaderSource"),
+    **_taking(_UINT, _INT, _UINT, _POINTER, names="GetTexLevelParameteriv"),
+    **_taking(_UINT, _INT, _POINTER, _POINTER, _POINTER, names="GetProgramBinary"),
+    **_taking(_UINT, _UINT, _POINTER, _INT, names="ProgramBinary"),
+    **_taking(_UINT, _TEXT, returns=_INT, names="GetUniformLocation"),
+    **_taking(_UINT, _SIZE, _POINTER, _UINT, names="BufferData"),
+    **_taking(_UINT, _UINT, _UINT, _SIZE, _SIZE, names="BindBufferRange"),
+    **_taking(_UINT, _SIZE, _SIZE, _UINT, returns=_POINTER, names="MapBufferRange"),
+    **_taking(_UINT, _INT, _UINT, *[_INT] * 2, names="TexStorage2D"),
+    **_taking(_UINT, _INT, _UINT, *[_INT] * 3, names="TexStorage3D"),
+    **_taking(_UINT, *[_INT] * 5, _UINT, _UINT, _POINTER, names="TexSubImage2D"),
+    **_taking(_UINT, *[_INT] * 7, _UINT, _UINT, _POINTER, names="TexSubImage3D"),
+    **_taking(_UINT, *[_INT] * 7, names="CopyTexSubImage2D"),
+    **_taking(_UINT, _UINT, _UINT, _UINT, _INT, names="FramebufferTexture2D"),
+    **_taking(_UINT, _UINT, _UINT, _INT, _INT, names="FramebufferTextureLayer"),
+    **_taking(*[_INT] * 4, _UINT, _UINT, _POINTER, names="ReadPixels"),
+    # Every dispatch calls these. Given no argument types, ctypes passes ints three times as fast.
+    **_taking(names="ActiveTexture BindBufferBase BindImageTexture BindTexture"),
+    **_taking(names="DispatchCompute MemoryBarrier Uniform4iv UseProgram"),
 }
-_SIGNATURE_OF = {name: key for key, names in _SIGNATURES.items() for name in names.split()}
 # These may wait, and so release the GIL. The rest keep it: with a busy thread nearby, getting it
 # back costs 5 ms each time.
 _WAITING = frozenset(("CompileShader", "Finish", "LinkProgram", "MapBufferRange", "ReadPixels"))
-# Every dispatch calls these. Without argument types, ctypes passes plain ints three times as fast;
-# the callers wrap the wider arguments themselves.
-_UNTYPED = frozenset(
-    "ActiveTexture BindBufferRange BindImageTexture BindTexture DispatchCompute MemoryBarrier "
-    "UseProgram".split()
-)
 _ERRORS = {
     enums.OUT_OF_MEMORY: "the GPU is out of memory",
     enums.CONTEXT_LOST: "the OpenGL context was lost (the GPU was reset or removed)",
@@ -89,17 +84,17 @@ class GL:
         self._address_of = address_of
         self._waiting = set(_WAITING)
         self.lost = False
+        self.reset_status: Function | None = None
+        """Mesa learns that the GPU was reset only inside this function."""
 
     def __getattr__(self, name: str) -> Function:
-        if name not in _SIGNATURE_OF:
+        if name not in _SIGNATURES:
             raise AttributeError(name)
         address = ctypes.cast(self._address_of(f"gl{name}"), ctypes.c_void_p).value
         if not address:
             raise GLError(f"the driver lacks gl{name}")
         prototype = ctypes.CFUNCTYPE if name in self._waiting else ctypes.PYFUNCTYPE
-        types = [_C_TYPES[code] for code in _SIGNATURE_OF[name].replace(":", "")]
-        types = types[:1] if name in _UNTYPED else types
-        function: Function = prototype(*types)(address)  # type: ignore[arg-type]
+        function: Function = prototype(*_SIGNATURES[name])(address)
         setattr(self, name, function)
         return function
 
@@ -132,6 +127,8 @@ class GL:
     def check(self, action: str) -> None:
         """Raises if any call since the last check failed."""
         code = self.take_error()
+        if self.reset_status and self.reset_status():
+            self.lost = True
         if code or self.lost:
             code = enums.CONTEXT_LOST if self.lost else code
             raise GLError(f"{_ERRORS.get(code, f'OpenGL error {code:#x}')} while {action}")

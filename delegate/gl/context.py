@@ -12,7 +12,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tflite_gl.errors import GLError
 from tflite_gl.gl.api import GL
@@ -25,6 +25,15 @@ FORK_MESSAGE = (
     "survive that. Start processes with multiprocessing's 'spawn' or 'forkserver' method, or "
     "create the first GLDelegate after the fork"
 )
+
+
+class Units(NamedTuple):
+    """How many binding points of each kind a job uses, counting from the first."""
+
+    samplers: int
+    images: int
+    storage_buffers: int
+    uniform_blocks: int
 
 
 class Context(ABC):
@@ -44,6 +53,9 @@ class Context(ABC):
 
     @abstractmethod
     def _run(self, job: Callable[[], T]) -> T: ...
+
+    def borrow(self, units: Units) -> None:  # noqa: B027
+        """A job calls this before it binds to these. A context of our own has nothing to save."""
 
     @abstractmethod
     def later(self, cleanup: Callable[[], object]) -> None:

@@ -6,20 +6,17 @@ import os
 import sys
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import TypeVar
 
 from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
 from tflite_gl.gl.api import GL
-from tflite_gl.gl.context import Context
-from tflite_gl.gl.device import MOST_IMAGES, MOST_SAMPLERS
+from tflite_gl.gl.context import Context, Units
 from tflite_gl.gl.native import host_interface
+from tflite_gl.gl.objects import Command, replay
 
 T = TypeVar("T")
 
-# The most that a dispatch binds.
-_UNIFORM_BLOCKS = 2
 _PIXEL_STORE = {
     enums.PACK_ALIGNMENT: 4,
     enums.PACK_ROW_LENGTH: 0,
@@ -40,8 +37,16 @@ _IMAGE_STATE = (
     enums.IMAGE_BINDING_ACCESS,
     enums.IMAGE_BINDING_FORMAT,
 )
+_BUFFER_RANGES = {
+    enums.UNIFORM_BUFFER: (enums.UNIFORM_BUFFER_START, enums.UNIFORM_BUFFER_SIZE),
+    enums.SHADER_STORAGE_BUFFER: (
+        enums.SHADER_STORAGE_BUFFER_START,
+        enums.SHADER_STORAGE_BUFFER_SIZE,
+    ),
+}
 _BUFFERS = {
     enums.UNIFORM_BUFFER: enums.UNIFORM_BUFFER_BINDING,
+    enums.SHADER_STORAGE_BUFFER: enums.SHADER_STORAGE_BUFFER_BINDING,
     enums.PIXEL_PACK_BUFFER: enums.PIXEL_PACK_BUFFER_BINDING,
     enums.PIXEL_UNPACK_BUFFER: enums.PIXEL_UNPACK_BUFFER_BINDING,
 }
@@ -62,7 +67,8 @@ class HostContext(Context):
         self.gl = gl = GL(interface.address_of)
         self._cleanups: collections.deque[Callable[[], object]] = collections.deque()
         self._running = threading.Lock()
-        self._image_units = min(gl.integer(enums.MAX_IMAGE_UNITS), MOST_IMAGES)
+        self._undo: list[Command] = []
+        """What puts back the host's state, from the last command to the first."""
         # A later context can get this one's handle, but it will not know this object.
         self._marker = gl.FenceSync(enums.SYNC_GPU_COMMANDS_COMPLETE, 0)
         # With this sampler, any texture is complete, whatever its own filters are.
@@ -88,13 +94,12 @@ class HostContext(Context):
             )
         with self._running:
             self.gl.take_error()  # the host's own, which must not be taken for ours
-            restore = self._save_state()
             try:
-                self._set_defaults()
+                self._borrow_common_state()
                 return job()
             finally:
-                for call in restore:
-                    call()
+                undo, self._undo = self._undo, []
+                replay(undo[::-1])
                 self._clean_up()
 
     def _is_current(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> bool:
@@ -107,48 +112,52 @@ class HostContext(Context):
         while self._cleanups:
             self._cleanups.popleft()()
 
-    def _set_defaults(self) -> None:
-        gl = self.gl
-        gl.ActiveTexture(enums.TEXTURE0)
-        gl.BindBuffer(enums.PIXEL_UNPACK_BUFFER, 0)
-        for name, value in _PIXEL_STORE.items():
-            gl.PixelStorei(name, value)
-        for unit in range(MOST_SAMPLERS):
-            gl.BindSampler(unit, self._sampler)
-
-    def _save_state(self) -> list[Callable[[], object]]:
-        """The calls that put back everything that a job may change."""
-        gl, active = self.gl, self.gl.integer(enums.ACTIVE_TEXTURE)
-        calls: list[Callable[[], object]] = []
-        for unit in range(MOST_SAMPLERS):
-            gl.ActiveTexture(enums.TEXTURE0 + unit)
-            layered = gl.integer(enums.TEXTURE_BINDING_2D_ARRAY)
-            calls += [
-                partial(gl.ActiveTexture, enums.TEXTURE0 + unit),
-                partial(gl.BindTexture, enums.TEXTURE_2D, gl.integer(enums.TEXTURE_BINDING_2D)),
-                partial(gl.BindTexture, enums.TEXTURE_2D_ARRAY, layered),
-                partial(gl.BindSampler, unit, gl.integer(enums.SAMPLER_BINDING)),
-            ]
-        for unit in range(self._image_units):
-            state = [gl.query(gl.GetIntegeri_v, name, unit) for name in _IMAGE_STATE]
-            calls.append(partial(gl.BindImageTexture, unit, *state))
-        calls += [self._save_uniform_block(index) for index in range(_UNIFORM_BLOCKS)]
-        calls += [partial(gl.BindBuffer, at, gl.integer(name)) for at, name in _BUFFERS.items()]
-        calls += [partial(gl.PixelStorei, name, gl.integer(name)) for name in _PIXEL_STORE]
+    def _borrow_common_state(self) -> None:
+        """Saves what any job may change, and gives it the values that a job expects."""
+        gl, undo = self.gl, self._undo
         framebuffer = gl.integer(enums.READ_FRAMEBUFFER_BINDING)
-        return [
-            *calls,
-            partial(gl.BindFramebuffer, enums.READ_FRAMEBUFFER, framebuffer),
-            partial(gl.UseProgram, gl.integer(enums.CURRENT_PROGRAM)),
-            partial(gl.ActiveTexture, active),
-        ]
+        undo.append((gl.BindFramebuffer, (enums.READ_FRAMEBUFFER, framebuffer)))
+        undo.append((gl.UseProgram, (gl.integer(enums.CURRENT_PROGRAM),)))
+        undo += [(gl.BindBuffer, (target, gl.integer(name))) for target, name in _BUFFERS.items()]
+        gl.BindBuffer(enums.PIXEL_UNPACK_BUFFER, 0)
+        for name, default in _PIXEL_STORE.items():
+            if (value := gl.integer(name)) != default:
+                undo.append((gl.PixelStorei, (name, value)))
+                gl.PixelStorei(name, default)
+        undo.append((gl.ActiveTexture, (gl.integer(enums.ACTIVE_TEXTURE),)))
+        self._borrow_texture_unit(0)
 
-    def _save_uniform_block(self, index: int) -> Callable[[], object]:
-        gl, start, size = self.gl, ctypes.c_int64(), ctypes.c_int64()
-        buffer = gl.query(gl.GetIntegeri_v, enums.UNIFORM_BUFFER_BINDING, index)
-        gl.GetInteger64i_v(enums.UNIFORM_BUFFER_START, index, ctypes.byref(start))
-        gl.GetInteger64i_v(enums.UNIFORM_BUFFER_SIZE, index, ctypes.byref(size))
-        if size.value > 0:
-            place = ctypes.c_ssize_t(start.value), ctypes.c_ssize_t(size.value)
-            return partial(gl.BindBufferRange, enums.UNIFORM_BUFFER, index, buffer, *place)
-        return partial(gl.BindBufferBase, enums.UNIFORM_BUFFER, index, buffer)
+    def borrow(self, units: Units) -> None:
+        gl = self.gl
+        for unit in range(1, units.samplers):
+            self._borrow_texture_unit(unit)
+        gl.ActiveTexture(enums.TEXTURE0)
+        for unit in range(units.images):
+            state = [gl.query(gl.GetIntegeri_v, name, unit) for name in _IMAGE_STATE]
+            self._undo.append((gl.BindImageTexture, (unit, *state)))
+        for index in range(units.storage_buffers):
+            self._borrow_buffer(enums.SHADER_STORAGE_BUFFER, index)
+        for index in range(units.uniform_blocks):
+            self._borrow_buffer(enums.UNIFORM_BUFFER, index)
+
+    def _borrow_texture_unit(self, unit: int) -> None:
+        gl = self.gl
+        gl.ActiveTexture(enums.TEXTURE0 + unit)
+        self._undo += [
+            (gl.BindTexture, (enums.TEXTURE_2D, gl.integer(enums.TEXTURE_BINDING_2D))),
+            (gl.BindTexture, (enums.TEXTURE_2D_ARRAY, gl.integer(enums.TEXTURE_BINDING_2D_ARRAY))),
+            (gl.BindSampler, (unit, gl.integer(enums.SAMPLER_BINDING))),
+            (gl.ActiveTexture, (enums.TEXTURE0 + unit,)),
+        ]
+        gl.BindSampler(unit, self._sampler)
+
+    def _borrow_buffer(self, target: int, index: int) -> None:
+        gl, span = self.gl, (ctypes.c_int64(), ctypes.c_int64())
+        buffer = gl.query(gl.GetIntegeri_v, _BUFFERS[target], index)
+        for name, number in zip(_BUFFER_RANGES[target], span, strict=True):
+            gl.GetInteger64i_v(name, index, ctypes.byref(number))
+        start, size = (number.value for number in span)
+        if size > 0:
+            self._undo.append((gl.BindBufferRange, (target, index, buffer, start, size)))
+        else:
+            self._undo.append((gl.BindBufferBase, (target, index, buffer)))

@@ -13,11 +13,12 @@ from tflite_gl.kernels.formats import TextureFormat
 from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.logical.tensor import Array
 
-Call = tuple[Function, tuple[Any, ...]]
+Command = tuple[Function, tuple[Any, ...]]
+"""A GL function with its arguments."""
 
 
-def replay(calls: list[Call]) -> None:
-    for function, arguments in calls:
+def replay(commands: list[Command]) -> None:
+    for function, arguments in commands:
         function(*arguments)
 
 
@@ -38,21 +39,13 @@ class _Generated(GLObject):
         super().__init__(context, name, partial(delete, 1, (ctypes.c_uint * 1)(name)))
 
 
-def _padded(extent: Extent) -> Extent:
-    """Mesa compiles a shader anew for each mix of sides that are and are not powers of two."""
-    height = max(extent.height, 3)
-    odd_enough = height + 1 if height & (height - 1) == 0 and height < 2048 else height
-    width = 1 << (extent.width - 1).bit_length()
-    return extent if extent.layers else Extent(width, odd_enough)
-
-
 class Texture(_Generated):
-    """Immutable storage of at least an extent. This is the only place that makes a texture."""
+    """Immutable storage. This is the only place that makes a texture."""
 
     def __init__(self, context: Context, stored: TextureFormat, extent: Extent) -> None:
         gl = context.gl
         super().__init__(context, gl.GenTextures, gl.DeleteTextures)
-        self.format, self.extent = stored, _padded(extent)
+        self.format, self.extent = stored, extent
         self.target = enums.TEXTURE_2D_ARRAY if extent.layers else enums.TEXTURE_2D
         gl.BindTexture(self.target, self.name)
         if extent.layers:
@@ -69,10 +62,10 @@ class Texture(_Generated):
         return self.extent.texels * self.format.texel_bytes
 
     def write(self, box: Extent, texels: Array) -> None:
-        replay(self.write_calls(box, texels))
+        replay(self.write_commands(box, texels))
 
-    def write_calls(self, box: Extent, texels: Array) -> list[Call]:
-        """The calls that fill a box from an array, which must outlive them."""
+    def write_commands(self, box: Extent, texels: Array) -> list[Command]:
+        """The commands that fill a box from an array, which must outlive them."""
         assert texels.nbytes == box.texels * self.format.texel_bytes
         gl, pixels = self._gl, (self.format.format, self.format.pixel_type, texels.ctypes.data)
         bind = gl.BindTexture, (self.target, self.name)
@@ -82,12 +75,15 @@ class Texture(_Generated):
 
 
 class Buffer(_Generated):
-    def __init__(self, context: Context, target: int, size: int, data: bytes | None = None) -> None:
+    def __init__(self, context: Context, target: int, size: int, data: Array | None = None) -> None:
         gl = context.gl
         super().__init__(context, gl.GenBuffers, gl.DeleteBuffers)
-        self.bytes = size
+        self.target, self.bytes = target, size
         gl.BindBuffer(target, self.name)
-        gl.BufferData(target, size, data, enums.STATIC_DRAW if data else enums.STREAM_READ)
+        if data is None:
+            gl.BufferData(target, size, None, enums.STREAM_READ)
+        else:
+            gl.BufferData(target, size, data.ctypes.data, enums.STATIC_DRAW)
         gl.check(f"making a buffer of {size / 2**20:.1f} MiB")
 
 
@@ -104,5 +100,5 @@ class Framebuffer(_Generated):
         else:
             gl.FramebufferTexture2D(*point, texture.target, texture.name, 0)
 
-    def bind_call(self) -> Call:
+    def bind_command(self) -> Command:
         return self._gl.BindFramebuffer, (enums.READ_FRAMEBUFFER, self.name)

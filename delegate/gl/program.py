@@ -10,8 +10,6 @@ from tflite_gl.gl import enums
 from tflite_gl.gl.api import Function
 from tflite_gl.gl.context import Context
 from tflite_gl.gl.objects import GLObject
-from tflite_gl.kernels.codegen.shader import header
-from tflite_gl.kernels.formats import TextureFormat
 
 _LOG = logging.getLogger("tflite_gl")
 _LOG_BYTES = 4096
@@ -19,32 +17,32 @@ _BINARY_FORMAT = struct.Struct("<I")
 
 
 class Program(GLObject):
-    """It is ready after `compile` or `load`."""
+    """It is ready after `load`, or after `start_compiling` and `finish_compiling`."""
 
     def __init__(self, context: Context) -> None:
         name = context.gl.CreateProgram()
         super().__init__(context, name, partial(context.gl.DeleteProgram, name))
+        self._shader, self._source = 0, ""
 
-    def compile(self, body: str, output_format: TextureFormat, *, desktop: bool) -> None:
-        """Compiles and links a body under a generated header.
-
-        A failure raises with the driver's message, and logs the numbered source.
-        """
-        source = header(output_format, desktop=desktop) + body
+    def start_compiling(self, source: str) -> None:
+        """Asks for no result, so that a driver with threads for it can work on many at once."""
         gl = self._gl
-        shader = gl.CreateShader(enums.COMPUTE_SHADER)
-        try:
-            gl.ShaderSource(shader, 1, ctypes.byref(ctypes.c_char_p(source.encode())), None)
-            gl.CompileShader(shader)
-            if not gl.query(gl.GetShaderiv, shader, enums.COMPILE_STATUS):
-                raise self._failure("compile", gl.GetShaderInfoLog, shader, source)
-            gl.AttachShader(self.name, shader)
-            gl.ProgramParameteri(self.name, enums.PROGRAM_BINARY_RETRIEVABLE_HINT, 1)
-            gl.LinkProgram(self.name)
-            if not self._is_linked():
-                raise self._failure("link", gl.GetProgramInfoLog, self.name, source)
-        finally:
-            gl.DeleteShader(shader)
+        self._shader, self._source = gl.CreateShader(enums.COMPUTE_SHADER), source
+        gl.ShaderSource(self._shader, 1, ctypes.byref(ctypes.c_char_p(source.encode())), None)
+        gl.CompileShader(self._shader)
+        gl.AttachShader(self.name, self._shader)
+        gl.DeleteShader(self._shader)  # it now lives as long as the program
+        gl.ProgramParameteri(self.name, enums.PROGRAM_BINARY_RETRIEVABLE_HINT, 1)
+        gl.LinkProgram(self.name)
+
+    def finish_compiling(self) -> None:
+        """A failure raises with the driver's message, and logs the numbered source."""
+        gl, source, self._source = self._gl, self._source, ""
+        if self._is_linked():
+            return
+        if gl.query(gl.GetShaderiv, self._shader, enums.COMPILE_STATUS):
+            raise self._failure("link", gl.GetProgramInfoLog, self.name, source)
+        raise self._failure("compile", gl.GetShaderInfoLog, self._shader, source)
 
     def load(self, binary: bytes) -> bool:
         """Takes what `binary` once gave. A driver may turn that down at any time."""

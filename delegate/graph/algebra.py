@@ -1,8 +1,4 @@
-"""Reductions and products of values, with their weights arranged as the kernels want them.
-
-Weights are arranged by ordinary graph operations. Constant ones fold at once, and weights that
-are given at run time are arranged by shaders.
-"""
+"""Reductions and products of values."""
 
 import math
 from collections.abc import Iterable
@@ -10,14 +6,20 @@ from collections.abc import Iterable
 import numpy as np
 
 from tflite_gl.errors import require
-from tflite_gl.graph.movement import pad_axis, with_size
+from tflite_gl.graph.movement import concatenate, with_size
 from tflite_gl.graph.value import Value, broadcast_shape
+from tflite_gl.graph.weights import Weights, in_pieces, separate
 from tflite_gl.kernels.logical.expression import Read
-from tflite_gl.kernels.logical.tensor import Array, Shape
+from tflite_gl.kernels.logical.operations import (
+    Combine,
+    Convolution,
+    Depthwise,
+    MatrixProduct,
+    Reduce,
+    identity,
+)
+from tflite_gl.kernels.logical.tensor import Array, Shape, accumulator
 from tflite_gl.kernels.logical.window import Window
-from tflite_gl.kernels.operation import accumulator
-from tflite_gl.kernels.ops.convolution import Convolution, MatrixProduct, padded_depth
-from tflite_gl.kernels.ops.reduce import Combine, Reduce, identity
 
 
 def reduce(x: Value, combine: Combine, axes: Iterable[int]) -> Value:
@@ -45,11 +47,6 @@ def fail_if(condition: Value, message: str) -> None:
     condition.builder.checks.append((flag, f"{condition.builder.source}: {message}"))
 
 
-def _pad_depth(weights: Value) -> Value:
-    depth = weights.shape[-2]
-    return pad_axis(weights, weights.rank - 2, 0, padded_depth(depth) - depth)
-
-
 def matmul(x: Value, weights: Value, zero_point: int = 0) -> Value:
     """NumPy's `(x - zero_point) @ weights`, in 32 bits."""
     depth, outputs = weights.shape[-2:]
@@ -64,8 +61,20 @@ def matmul(x: Value, weights: Value, zero_point: int = 0) -> Value:
         count, rows = math.prod(batch), x.shape[-2]
         x = x.broadcast_to((*batch, rows, depth)).reshape(count, rows, depth)
         weights = weights.broadcast_to((*batch, depth, outputs)).reshape(count, depth, outputs)
-    product = MatrixProduct(x.tensor, _pad_depth(weights).tensor, zero_point)
-    return x.builder.add(product).reshape(*shape)
+    products = [_multiply(x, piece, zero_point) for piece in in_pieces(weights)]
+    return concatenate(products, 2).reshape(*shape)
+
+
+def _multiply(x: Value, weights: Value, zero_point: int) -> Value:
+    batch, _, outputs = weights.shape
+    parts = separate(weights, batch)
+    product = MatrixProduct(
+        source=x.tensor,
+        weights=parts.stored,
+        zero_point=zero_point,
+        block_scales=parts.block_scales,
+    )
+    return parts.scale(x.builder.add(product), batch, 1, outputs)
 
 
 def convolve(x: Value, weights: Value, window: Window, zero_point: int = 0) -> Value:
@@ -73,8 +82,25 @@ def convolve(x: Value, weights: Value, window: Window, zero_point: int = 0) -> V
     groups, _, depth, outputs = weights.shape
     if groups > 1:
         x = x.reshape(*x.shape[:-1], groups, depth)
-    sums = x.builder.add(Convolution(x.tensor, _pad_depth(weights).tensor, window, zero_point))
+    parts = separate(weights, groups)
+    convolution = Convolution(
+        source=x.tensor,
+        weights=parts.stored,
+        window=window,
+        zero_point=zero_point,
+        block_scales=parts.block_scales,
+    )
+    sums = parts.scale(x.builder.add(convolution), groups, outputs)
     return sums.reshape(x.shape[0], *window.output_size, groups * outputs)
+
+
+def convolve_depthwise(x: Value, weights: Value, window: Window, zero_point: int = 0) -> Value:
+    """Convolves each channel of [batch, height, width, channels] by weights [taps, channels]."""
+    parts = separate(weights)
+    if parts.block_scales:
+        parts = Weights(weights.tensor)
+    sums = x.builder.add(Depthwise(x.tensor, parts.stored, window, zero_point))
+    return parts.scale(sums, weights.shape[1])
 
 
 def window_counts(window: Window, source_size: Shape) -> Array:

@@ -9,15 +9,14 @@ import numpy as np
 
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.expression import Call, Expression, Lookup, Read
-from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.tensor import INT32, Shape
-from tflite_gl.kernels.logical.views import Axis, View, strided, strides_of
-from tflite_gl.kernels.ops.elementwise import Elementwise
-from tflite_gl.kernels.ops.indexing import Gather
+from tflite_gl.graph.weights import in_pieces, separate
+from tflite_gl.kernels.logical.expression import Lookup, Read
+from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Embedding, Gather
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Shape
+from tflite_gl.kernels.logical.views import bordered, permuted, strided, strides_of
 
-# Each piece costs every output texel a fetch, and a shader has few texture units.
-_PIECES_AT_ONCE = 6
+# A larger table of floats is kept as a product's weights are: packed, and shared with a tied layer.
+_LARGEST_PLAIN_TABLE = 2**12
 
 
 def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
@@ -27,8 +26,7 @@ def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
 
 def transpose(x: Value, order: Sequence[int]) -> Value:
     require(sorted(order) == list(range(x.rank)), f"{list(order)} is no permutation of the axes")
-    shape, strides = [x.shape[axis] for axis in order], strides_of(x.shape)
-    return x.view(strided(shape, [strides[axis] for axis in order]), shape)
+    return x.view(permuted(x.shape, order), [x.shape[axis] for axis in order])
 
 
 def swap_last(x: Value) -> Value:
@@ -55,18 +53,9 @@ def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
     return [cut_axis(x, axis, range(end - n, end)) for n, end in zip(sizes, ends, strict=True)]
 
 
-def _padding_view(shape: Shape, amounts: Sequence[Sequence[int]]) -> View:
-    axes, offset = [], 0
-    for size, stride, (before, after) in zip(shape, strides_of(shape), amounts, strict=True):
-        total = before + size + after
-        axes.append(Axis(total, stride, max(before, 0), min(before + size, total)))
-        offset -= before * stride
-    return View(tuple(axes), offset)
-
-
 def pad(x: Value, amounts: Sequence[Sequence[int]], fill: float = 0) -> Value:
     """Adds elements before and after each axis. A negative amount crops."""
-    view = _padding_view(x.shape, amounts)
+    view = bordered(x.shape, amounts)
     require(all(axis.size >= 0 for axis in view.axes), "it crops more than there is")
     return x.view(view, [axis.size for axis in view.axes], fill)
 
@@ -83,7 +72,6 @@ def repeat(x: Value, counts: Sequence[int]) -> Value:
 
 
 def concatenate(pieces: Sequence[Value], axis: int) -> Value:
-    """Each piece is padded to the whole with zero bits, and the pieces are or-ed together."""
     rest = with_size(pieces[0].shape, axis)
     for piece in pieces:
         matches = piece.rank == pieces[0].rank and with_size(piece.shape, axis) == rest
@@ -91,19 +79,7 @@ def concatenate(pieces: Sequence[Value], axis: int) -> Value:
     pieces = [piece for piece in pieces if piece.shape[axis]] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
-    if len(pieces) > _PIECES_AT_ONCE:
-        share = math.ceil(len(pieces) / _PIECES_AT_ONCE)
-        groups = [pieces[start : start + share] for start in range(0, len(pieces), share)]
-        return concatenate([concatenate(group, axis) for group in groups], axis)
-    total, start = sum(piece.shape[axis] for piece in pieces), 0
-    reads: list[Expression] = []
-    for piece in pieces:
-        amounts = [(0, 0)] * piece.rank
-        amounts[axis] = start, total - start - piece.shape[axis]
-        reads.append(Read(piece.tensor, (_padding_view(piece.shape, amounts),)))
-        start += piece.shape[axis]
-    merged = functools.reduce(lambda a, b: Call(Function.BIT_OR, (a, b), a.dtype), reads)
-    return pieces[0].builder.add(Elementwise(merged, with_size(pieces[0].shape, axis, total)))
+    return pieces[0].builder.add(Concatenation(tuple(piece.tensor for piece in pieces), axis))
 
 
 def stack(pieces: Sequence[Value], axis: int) -> Value:
@@ -128,11 +104,28 @@ def take(x: Value, first_kept: int, index: Value) -> Value:
         return x.builder.constant(np.zeros((*index.shape, *kept), x.dtype))
     if math.prod(kept) == 1:
         return look_up(x, index).reshape(*index.shape, *kept)
+    is_embedding = x.is_constant and x.dtype == FLOAT32 and x.size > _LARGEST_PLAIN_TABLE
+    if is_embedding and not index.is_constant:
+        table = x.reshape(x.size // math.prod(kept), math.prod(kept))
+        return _embed(table, index.reshape(index.size)).reshape(*index.shape, *kept)
     rows = index.reshape(index.size, 1)
     if (rows_each := math.prod(kept[:-1])) > 1:
         rows = rows * rows_each + np.arange(rows_each, dtype=INT32)
     picked = x.builder.add(Gather(x.tensor, rows.reshape(rows.size).tensor))
     return picked.reshape(*index.shape, *kept)
+
+
+def _embed(table: Value, index: Value) -> Value:
+    rows, first = None, 0
+    for piece in in_pieces(swap_last(table)):
+        parts, own = separate(piece), index - first if first else index
+        found = table.builder.add(Embedding(parts.stored, own.tensor, parts.block_scales))
+        if parts.output_scales is not None:
+            found = found * look_up(parts.output_scales, own.reshape(index.size, 1))
+        rows = found if rows is None else (own.reshape(index.size, 1) < 0).choose(rows, found)
+        first += piece.shape[1]
+    assert rows is not None
+    return rows
 
 
 def take_axis(x: Value, axis: int, index: Value) -> Value:

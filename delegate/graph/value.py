@@ -10,27 +10,14 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from tflite_gl.abi.model import Quantization
 from tflite_gl.errors import UnsupportedError, require
-from tflite_gl.graph.nodes import Graph, Step
-from tflite_gl.kernels import layout
+from tflite_gl.graph.folding import fold
+from tflite_gl.graph.statements import Graph, Origin, Statement
+from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.expression import Call, Read
 from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.tensor import (
-    BOOL,
-    INT64,
-    UINT32,
-    Array,
-    DType,
-    Shape,
-    Tensor,
-    constant,
-)
+from tflite_gl.kernels.logical.operations import Elementwise, Operation
+from tflite_gl.kernels.logical.tensor import BOOL, INT64, UINT32, Array, DType, Shape, Tensor
 from tflite_gl.kernels.logical.views import View, strided, strides_of
-from tflite_gl.kernels.operation import Operation
-from tflite_gl.kernels.ops.elementwise import Elementwise
-from tflite_gl.kernels.target import Target
-
-# Constants may grow this much by folding. Beyond it, as for a FILL, a shader is the cheaper way.
-_FOLD_GROWTH, _ALWAYS_FOLDED = 16, 2**16
 
 
 class CapacityError(UnsupportedError):
@@ -38,45 +25,51 @@ class CapacityError(UnsupportedError):
 
 
 class GraphBuilder:
-    def __init__(self, target: Target) -> None:
-        self.target = target
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        """The most texels that one tensor may take."""
         self.graph = Graph()
         self.checks: list[tuple[Value, str]] = []
         """Flags that a run must leave false, each with the error that it would mean."""
         self.source = ""
-        """The model's node on whose behalf steps are being added."""
+        """The model's node on whose behalf statements are being added."""
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> "Value":
-        return Value(self, constant(np.asarray(values, dtype)))
+        return Value(self, literal(np.asarray(values, dtype)))
 
     def placeholder(self, shape: Shape, dtype: DType) -> "Value":
         """A tensor whose values arrive with each run."""
         if 0 in shape:
             return self.constant(np.zeros(shape, dtype))
-        return Value(self, self._within_capacity(Tensor(shape, dtype)))
+        tensor = Tensor(shape, dtype)
+        self._require_capacity(shape, tensor.texels)
+        return Value(self, tensor)
 
     def add(self, operation: Operation) -> "Value":
-        output, inputs = operation.result(), operation.inputs
+        """The operation's result, which is a constant wherever it can be."""
+        output = operation.result()
         if output.size == 0:
             return self.constant(np.zeros(output.shape, output.dtype))
-        if all(tensor.data is not None for tensor in inputs):
-            most = max(_FOLD_GROWTH * sum(tensor.size for tensor in inputs), _ALWAYS_FOLDED)
-            if output.size <= most and (folded := operation.fold()) is not None:
-                return self.constant(folded.reshape(output.shape))
-        for tensor in (*inputs, output):
+        if folded := fold(operation, output.size):
+            return Value(self, Tensor(output.shape, output.dtype, folded))
+        return self.compute(operation)
+
+    def compute(self, operation: Operation) -> "Value":
+        """Has a shader compute it, even from constants."""
+        output = operation.result()
+        for tensor in (*operation.inputs, output):
             require(tensor.size > 0, "an input is empty, and the result is not")
-            self._within_capacity(tensor)
-        self.graph.steps.append(Step.of(operation, output, (self.source,)))
+            self._require_capacity(tensor.shape, operation.texels_of(tensor))
+        statements = self.graph.statements
+        statements.append(Statement.of(operation, output, Origin(len(statements), self.source)))
         return Value(self, output)
 
-    def _within_capacity(self, tensor: Tensor) -> Tensor:
-        texels, limit = layout.texel_count(tensor), self.target.limits.tensor_texels
-        if texels > limit:
+    def _require_capacity(self, shape: Shape, texels: int) -> None:
+        if texels > self.capacity:
             raise CapacityError(
-                f"shape {list(tensor.shape)} needs {texels:,} texels, "
-                f"and the device's limit is {limit:,}"
+                f"shape {list(shape)} needs {texels:,} texels, "
+                f"and the device's limit is {self.capacity:,}"
             )
-        return tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +98,12 @@ class Value:
         return self.tensor.dtype
 
     @property
+    def is_constant(self) -> bool:
+        return self.tensor.constant is not None
+
+    @property
     def data(self) -> Array | None:
+        """A constant's values. For weights, that is much work."""
         return self.tensor.data
 
     def reshape(self, *shape: int) -> "Value":
@@ -115,6 +113,8 @@ class Value:
         )
         if shape == self.shape:
             return Value(self.builder, self.tensor)
+        if self.tensor.constant:
+            return Value(self.builder, Tensor(shape, self.dtype, self.tensor.constant))
         return self.builder.add(Elementwise(Read(self.tensor), shape))
 
     def view(self, view: View, shape: Sequence[int], fill: float = 0) -> "Value":

@@ -43,8 +43,9 @@ def quantization_of(tensor: Value | TensorInfo) -> Quantization:
     quantization = tensor.quantization
     if quantization is None:
         raise UnsupportedError("a tensor lacks its quantization")
-    require(np.isfinite(quantization.scales).all(), "a quantization scale is not finite")
-    require((quantization.scales >= 0).all(), "a quantization scale is negative")
+    least, greatest = quantization.scale_range
+    require(math.isfinite(least + greatest), "a quantization scale is not finite")
+    require(least >= 0, "a quantization scale is negative")
     return quantization
 
 
@@ -80,12 +81,17 @@ def centred(x: Value) -> Value:
 
 
 def dequantize(x: Value) -> Value:
+    """Of a constant, this is a recipe, which a product takes apart to keep its weights packed."""
     if x.dtype.kind == "f":
         return x.astype(FLOAT32)
-    quantization = quantization_of(x)
+    quantization, shape = quantization_of(x), x.shape
+    scales = x.builder.constant(quantization.scales)
+    if quantization.block:
+        x, scales = x.reshape(*scales.shape, quantization.block), scales.reshape(*scales.shape, 1)
     if quantization.zero_points.any():
-        x = x.astype(INT32) - quantization.zero_points
-    return x.astype(FLOAT32) * quantization.scales
+        fits_short = x.dtype.itemsize == 1 and np.abs(quantization.zero_points).max() < 2**8
+        x = x.astype(INT16 if fits_short else INT32) - quantization.zero_points
+    return (x.astype(FLOAT32) * scales.astype(FLOAT32)).reshape(*shape)
 
 
 def quantize(x: Value, output: TensorInfo) -> Value:

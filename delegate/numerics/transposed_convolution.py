@@ -15,10 +15,9 @@ from tflite_gl.errors import require
 from tflite_gl.graph.algebra import convolve
 from tflite_gl.graph.movement import concatenate, cut, transpose
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.tensor import Shape, ceil_div
+from tflite_gl.kernels.logical.tensor import Shape, accumulator, ceil_div
 from tflite_gl.kernels.logical.views import strided, strides_of
 from tflite_gl.kernels.logical.window import Window
-from tflite_gl.kernels.operation import accumulator
 
 _LARGEST_STRIDE = 2**16
 

@@ -3,11 +3,9 @@
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.tensor import Shape, ceil_div
+from tflite_gl.kernels.logical.operations import Combine, Pool
+from tflite_gl.kernels.logical.tensor import Shape, accumulator, ceil_div
 from tflite_gl.kernels.logical.window import Window
-from tflite_gl.kernels.operation import accumulator
-from tflite_gl.kernels.ops.pool import Pool
-from tflite_gl.kernels.ops.reduce import Combine
 
 SAME, VALID = 1, 2
 _LARGEST_REACH = 2**24

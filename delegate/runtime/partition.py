@@ -1,19 +1,23 @@
-"""The kernel that stands for a run of claimed nodes, with a plan for each recent set of shapes."""
+"""What stands in the interpreter for a run of claimed nodes, with a plan for each recent shape."""
 
 from collections import OrderedDict
 from collections.abc import Hashable
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from tflite_gl.abi.model import OMITTED
+from tflite_gl.abi.model import OMITTED, TensorInfo
+from tflite_gl.compiler.boundary import Transfer
 from tflite_gl.compiler.schedule import make_schedule
-from tflite_gl.compiler.translation import Transfer, translate
+from tflite_gl.compiler.translation import PartitionSpec, translate
+from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.errors import DelegateError
 from tflite_gl.kernels.logical.tensor import Array, Shape
 from tflite_gl.records import PartitionRecord
-from tflite_gl.runtime.pictures import Use
+from tflite_gl.runtime.bindings import TextureBinding
 from tflite_gl.runtime.plan import Plan
-from tflite_gl.runtime.settings import Settings
-from tflite_gl.runtime.surroundings import Folded, Surroundings
+from tflite_gl.runtime.tensors import Folded, SubgraphTensors
+
+if TYPE_CHECKING:
+    from tflite_gl.runtime.session import Session
 
 _KEPT_PLANS, _KEPT_BYTES = 16, 256 * 2**20
 
@@ -30,76 +34,75 @@ class Partition:
         self,
         record: PartitionRecord,
         outputs: tuple[int, ...],
-        surroundings: Surroundings,
-        settings: Settings,
+        tensors: SubgraphTensors,
+        handles: Handles,
+        session: "Session",
     ) -> None:
-        self._record, self._outputs = record, outputs
-        self._surroundings, self._settings = surroundings, settings
-        self._subgraph = surroundings.subgraph
-        own = {index for node in record.nodes for index in node.outputs}
-        read = {index for node in record.nodes for index in node.inputs} - own - {OMITTED}
-        self._inputs = sorted(index for index in read if surroundings.tensor(index).data is None)
+        self._record, self._outputs, self._handles = record, outputs, handles
+        self._tensors, self._subgraph = tensors, tensors.subgraph
+        self._session, self._engine = session, session.engine
+        self._own = {index for node in record.nodes for index in node.outputs}
+        read = {index for node in record.nodes for index in node.inputs} - self._own - {OMITTED}
+        self._inputs = sorted(index for index in read if not tensors.info.tensors[index].constant)
         self._recent: OrderedDict[Hashable, _Prepared] = OrderedDict()
         self._present: _Prepared | None = None
 
     def prepare(self) -> None:
-        self._prepare(self._bound_textures(), while_running=False)
+        self._prepare(while_running=False)
 
-    def _prepare(self, bound: dict[int, tuple[int, Use]], *, while_running: bool) -> _Prepared:
-        present = self._select(bound)
+    def _prepare(self, *, while_running: bool) -> _Prepared:
+        for index in self._bindings():
+            self._engine.bindings.look_again(index)
+        present = self._select(self._bindings())
         for index, shape in present.shapes.items():
             self._subgraph.resize(index, shape, while_running=while_running)
-            self._surroundings.folded.pop(index, None)
+            self._tensors.folded.pop(index, None)
             if index in present.folded:
-                self._surroundings.folded[index] = Folded(present.folded[index], present.key)
+                self._tensors.folded[index] = Folded(present.folded[index], present.key)
         return present
 
     def invoke(self) -> None:
-        bound = self._bound_textures()
+        bindings, present = self._bindings(), self._present
         # The runtime does not always prepare again after a CPU node has changed a shape.
-        present = self._present
-        if present is None or present.key != self._key(bound):
-            present = self._prepare(bound, while_running=True)
-        plan, surroundings = present.plan, self._surroundings
+        if present is None or present.key != self._key(bindings):
+            present = self._prepare(while_running=True)
         for index, values in present.folded.items():
-            if values.size and (index in surroundings.outputs or index in surroundings.read_by_cpu):
+            if values.size and self._tensors.is_wanted_by_cpu(index):
                 self._subgraph.elements(index, values.dtype, values.size)[:] = values.reshape(-1)
+        plan = present.plan
         inputs = [self._elements(upload) for upload in plan.uploads]
         outputs = [self._elements(download) for download in plan.downloads]
-        textures = {index: texture for index, (texture, _) in bound.items()}
-        self._settings.device.context.run(lambda: plan.run(inputs, outputs, textures))
+        textures = {index: binding.texture for index, binding in bindings.items()}
+        self._engine.device.context.run(lambda: plan.run(inputs, outputs, textures))
 
     def _elements(self, transfer: Transfer) -> Array:
         return self._subgraph.elements(transfer.index, transfer.dtype, transfer.tensor.size)
 
-    def _bound_textures(self) -> dict[int, tuple[int, Use]]:
+    def _bindings(self) -> dict[int, TextureBinding]:
         """The caller's textures that this partition reads or writes."""
-        pictures, surroundings, bound = self._settings.pictures, self._surroundings, {}
-        for index in pictures.bound():
-            is_ours = index in self._inputs or index in self._outputs
-            read, written = index in surroundings.read_by_cpu, index in surroundings.written_by_cpu
-            if (is_ours or read or written) and (
-                found := pictures.find(self._subgraph.tensor(index))
-            ):
-                if read if found[1].is_input else written:
-                    info = self._subgraph.tensor(index)
-                    raise DelegateError(f"{info} is bound to a texture, but a CPU node uses it")
-                if is_ours:
-                    bound[index] = found
-        return bound
+        tensors, ours = self._tensors, {}
+        for index, binding in self._engine.bindings.by_index.copy().items():
+            if not tensors.has(index, binding.tensor_name):
+                continue
+            if index in (tensors.read_by_cpu if binding.spec.is_input else tensors.written_by_cpu):
+                info = tensors.info.tensors[index]
+                raise DelegateError(f"{info} is bound to a texture, but a CPU node uses it")
+            if index in self._inputs or index in self._outputs:
+                ours[index] = binding
+        return ours
 
-    def _key(self, bound: dict[int, tuple[int, Use]]) -> Hashable:
+    def _key(self, bindings: dict[int, TextureBinding]) -> Hashable:
         """All that a plan depends on."""
-        folded, signature = self._surroundings.folded, self._subgraph.signature
+        folded, signature = self._tensors.folded, self._subgraph.signature
         inputs = (folded[i].origin if i in folded else signature(i) for i in self._inputs)
-        return (*inputs, *((index, use) for index, (_, use) in bound.items()))
+        return (*inputs, *((index, binding.spec) for index, binding in bindings.items()))
 
-    def _select(self, bound: dict[int, tuple[int, Use]]) -> _Prepared:
+    def _select(self, bindings: dict[int, TextureBinding]) -> _Prepared:
         """Makes the plan for the present shapes the present one, building it if need be."""
-        key = self._key(bound)
+        key = self._key(bindings)
         self._present = self._record.plan = None
         if key not in self._recent:
-            self._recent[key] = self._build(key, {index: use for index, (_, use) in bound.items()})
+            self._recent[key] = self._build(key, bindings)
         self._recent.move_to_end(key)
         while len(self._recent) > 1 and self._keeps_too_much():
             self._recent.popitem(last=False)
@@ -112,11 +115,23 @@ class Partition:
         size = sum(prepared.plan.record.activation_bytes for prepared in idle)
         return len(self._recent) > _KEPT_PLANS or size > _KEPT_BYTES
 
-    def _build(self, key: Hashable, pictures: dict[int, Use]) -> _Prepared:
-        settings, surroundings, nodes = self._settings, self._surroundings, self._record.nodes
-        translation = translate(nodes, self._outputs, surroundings, settings.target, pictures)
-        schedule = make_schedule(translation, settings.target)
-        plan = settings.device.context.run(
-            lambda: Plan(translation, schedule, settings, surroundings.variables)
+    def _build(self, key: Hashable, bindings: dict[int, TextureBinding]) -> _Prepared:
+        engine, session = self._engine, self._session
+        spec = PartitionSpec(
+            nodes=self._record.nodes,
+            outputs=self._outputs,
+            tensor=self._tensor,
+            handles=self._handles,
+            pictures={index: binding.spec for index, binding in bindings.items()},
+            read_by_nodes=self._tensors.read_by_nodes,
         )
-        return _Prepared(key, plan, translation.shapes, translation.folded)
+        graph, boundary = translate(spec, engine.target)
+        schedule = make_schedule(graph, boundary, engine.target)
+        plan = engine.device.context.run(
+            lambda: Plan(schedule, engine, session.weights, session.variables)
+        )
+        return _Prepared(key, plan, boundary.shapes, boundary.folded)
+
+    def _tensor(self, index: int) -> TensorInfo:
+        tensors = self._tensors
+        return tensors.info.tensors[index] if index in self._own else tensors.as_folded(index)

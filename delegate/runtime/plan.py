@@ -1,137 +1,129 @@
-"""A partition for one set of shapes: its programs, its textures and the GL calls of a run."""
+"""A partition for one set of shapes: its programs, its textures and the GL commands of a run."""
 
+import logging
 import time
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tflite_gl.compiler.passes.texture_reuse import Slot
-from tflite_gl.compiler.schedule import Schedule
-from tflite_gl.compiler.translation import Translation
-from tflite_gl.errors import DelegateError
-from tflite_gl.gl import enums
-from tflite_gl.gl.objects import Buffer, Call, Framebuffer, Texture, replay
-from tflite_gl.kernels import layout
-from tflite_gl.kernels.codegen.bindings import Binding
-from tflite_gl.kernels.logical.tensor import Array, Tensor
+from tflite_gl.compiler.schedule import Schedule, Scheduled
+from tflite_gl.compiler.texture_reuse import Slot
+from tflite_gl.errors import DelegateError, GLError
+from tflite_gl.gl.context import Units
+from tflite_gl.gl.objects import Buffer, Command, Framebuffer, Texture, replay
+from tflite_gl.kernels.codegen.accessors import Access
+from tflite_gl.kernels.logical.tensor import INT32, Array, Tensor
+from tflite_gl.kernels.storage import Storage
 from tflite_gl.records import DispatchRecord, PlanRecord
-from tflite_gl.runtime.recorder import CallersTexture, Input, Recorder
-from tflite_gl.runtime.settings import Settings
-from tflite_gl.runtime.transfers import ReadBack, Upload
-from tflite_gl.runtime.variables import Variables
+from tflite_gl.runtime.engine import Engine
+from tflite_gl.runtime.programs import programs_for
+from tflite_gl.runtime.recorder import Bindable, CallersTexture, Recorder
+from tflite_gl.runtime.stores import VariableStore, WeightStore
+from tflite_gl.runtime.transfers import ReadBack, Upload, narrow_into
 
-# No driver may ask for a coarser alignment of a uniform block's range.
-_BLOCK_ALIGNMENT = 256
+_LOG = logging.getLogger("tflite_gl")
 
 
-class _Storage:
-    """Finds or makes the GL object behind each tensor of a schedule."""
+class _Objects:
+    """Finds or makes the GL object behind each storage of a schedule."""
 
-    def __init__(self, schedule: Schedule, settings: Settings, variables: Variables) -> None:
-        self._schedule, self._variables = schedule, variables
-        self._device, self._limits = settings.device, settings.target.limits
-        self.activations: dict[Slot | Tensor, Texture] = {}
-        self.weights: dict[tuple[Tensor, bool], Texture | Buffer] = {}
-        self.callers: dict[Tensor, CallersTexture] = {}
+    def __init__(
+        self, schedule: Schedule, engine: Engine, weights: WeightStore, variables: VariableStore
+    ) -> None:
+        self._schedule, self._weights, self._variables = schedule, weights, variables
+        slots = dict.fromkeys(schedule.slots.values())
+        self.activations: dict[Slot, Texture] = {
+            s: engine.device.texture(s.format, s.extent) for s in slots
+        }
+        self.constants: set[Texture | Buffer] = set()
+        self.pictures = {p.tensor: CallersTexture() for p in schedule.boundary.pictures_in.values()}
 
-    def texture(self, tensor: Tensor) -> Texture:
-        root, context = self._schedule.root(tensor), self._device.context
-        if root.data is not None:
-            if (root, False) not in self.weights:
-                self.weights[root, False] = self._device.constant(root, self._limits.texture_size)
-            texture = self.weights[root, False]
-            assert isinstance(texture, Texture)
-            return texture
-        if slot := self._schedule.slots.get(root):
-            if slot not in self.activations:
-                self.activations[slot] = Texture(context, slot.format, slot.extent)
-            return self.activations[slot]
-        own = self.activations if root.picture else self._variables.textures
-        if root not in own:
-            extent = layout.extent_of(root, self._limits.texture_size)
-            own[root] = Texture(context, layout.format_of(root), extent)
-        return own[root]
+    def behind(self, storage: Storage) -> Bindable:
+        owner = storage.owner
+        if owner in self._schedule.slots:
+            return self.activations[self._schedule.slots[owner]]
+        if owner.constant:
+            self.constants.add(stored := self._weights.get(storage))
+            return stored
+        return self.pictures.get(owner) or self._variables.get(storage)
 
-    def input(self, binding: Binding) -> Input:
-        tensor, access, unit = binding
-        if tensor in self.callers:
-            return Input(self.callers[tensor], access, unit)
-        if access != "uniform_block":
-            return Input(self.texture(tensor), access, unit)
-        if (tensor, True) not in self.weights:
-            size = self._limits.uniform_block_bytes
-            self.weights[tensor, True] = self._device.uniform_block(tensor, size)
-        return Input(self.weights[tensor, True], access, unit)
+    def texture_of(self, tensor: Tensor) -> Texture:
+        texture = self.behind(self._schedule.storages[tensor])
+        assert isinstance(texture, Texture)
+        return texture
 
 
 class Plan:
     """Made and run inside jobs of the device's context. A run builds nothing."""
 
     def __init__(
-        self, translation: Translation, schedule: Schedule, settings: Settings, variables: Variables
+        self, schedule: Schedule, engine: Engine, weights: WeightStore, variables: VariableStore
     ) -> None:
-        context, side = settings.device.context, settings.target.limits.texture_size
-        self._gl, self._profile, self._variables = context.gl, settings.options.profile, variables
+        self._engine, self._variables = engine, variables
+        self._context, self._gl = engine.device.context, engine.device.gl
         self._gl.take_error()  # left by a job that failed halfway
-        storage = _Storage(schedule, settings, variables)
-        storage.callers = {tensor: CallersTexture() for tensor in translation.pictures_in.values()}
-        self._callers = {i: storage.callers[t] for i, t in translation.pictures_in.items()}
-        self._record_dispatches(schedule, storage, settings)
-
-        self.uploads = [u for u in translation.uploads if u.tensor in schedule.lifetimes]
-        self._uploads = [Upload(u.tensor, storage.texture(u.tensor), side) for u in self.uploads]
-        self.downloads = translation.downloads
-        self._flags = [(np.zeros(1, np.int32), message) for message in translation.checks.values()]
-        results = [*(download.tensor for download in self.downloads), *translation.checks]
-        sources = [(tensor, storage.texture(tensor)) for tensor in results]
-        self._read_back = ReadBack(context, sources, side) if sources else None
+        boundary, scheduled = schedule.boundary, [*schedule.dispatches, *schedule.assignments]
+        shaders = (each.dispatch.shader for each in scheduled)
+        self._programs = programs_for(shaders, engine.device, engine.cache)
+        objects = _Objects(schedule, engine, weights, variables)
+        self._units = _units_of(scheduled)
+        self._computing = self._record(schedule.dispatches, objects)
+        self._assigning = self._record(schedule.assignments, objects)
         self._framebuffers: list[Framebuffer] = []
-        for index, tensor in translation.pictures_out.items():
-            self._record_copy(index, tensor, Framebuffer(context, storage.texture(tensor)))
-        self._reads, self._assigns = set(translation.variables_read), set(translation.assignments)
+        self._callers = {i: objects.pictures[p.tensor] for i, p in boundary.pictures_in.items()}
+        self._copying = [
+            command
+            for index, picture in boundary.pictures_out.items()
+            for command in self._record_copy(index, picture.tensor, objects)
+        ]
+        uploads = {
+            tensor: Upload(schedule.storages[tensor], objects.texture_of(tensor))
+            for tensor in boundary.sent
+            if tensor in schedule.slots
+        }
+        self.uploads = [upload for upload in boundary.uploads if upload.tensor in uploads]
+        self.downloads, self._errors = boundary.downloads, list(boundary.checks.values())
+        self._uploads = [uploads[upload.tensor] for upload in self.uploads]
+        self._stamp = uploads[boundary.stamp[0]] if boundary.stamp else None
+        self._runs = 0
+        sources = [(tensor, objects.texture_of(tensor)) for tensor in boundary.received]
+        self._read_back = ReadBack(self._context, sources) if sources else None
+        self._reads, self._assigns = set(boundary.variables_read), set(boundary.assignments)
         self._gl.check("preparing the model")
 
-        # Only the objects are kept, so that the weights' arrays can go.
-        activations, weights = set(storage.activations.values()), set(storage.weights.values())
-        self._objects = [*activations, *weights]
+        # The schedule may go, and with it the constants that were computed for it.
+        self._objects = [*objects.activations.values(), *objects.constants]
         self.record = PlanRecord(
-            [DispatchRecord(d.shader, nodes) for d, nodes in schedule.dispatches],
-            sum(texture.bytes for texture in activations),
-            sum(stored.bytes for stored in weights),
+            dispatches=[DispatchRecord(s.dispatch.shader, s.nodes, s.selection) for s in scheduled],
+            activation_bytes=sum(texture.bytes for texture in objects.activations.values()),
+            weight_bytes=sum(stored.bytes for stored in objects.constants),
+            waits=int(bool(sources)),
+            bytes_up=sum(upload.bytes for upload in uploads.values()),
+            bytes_down=self._read_back.bytes if self._read_back else 0,
         )
 
-    def _record_dispatches(self, schedule: Schedule, storage: _Storage, settings: Settings) -> None:
-        device, blocks, offsets = settings.device, bytearray(), []
-        for dispatch, _ in schedule.dispatches:
-            offsets.append(len(blocks))
-            blocks += dispatch.parameters + bytes(-len(dispatch.parameters) % _BLOCK_ALIGNMENT)
-        self._parameters = Buffer(device.context, enums.UNIFORM_BUFFER, len(blocks), bytes(blocks))
-        self._programs = [
-            device.program(dispatch.shader, settings.cache) for dispatch, _ in schedule.dispatches
-        ]
-        recorder = Recorder(self._gl, settings.target.tuning.dispatch_work)
-        self._dispatches = [
+    def _record(self, scheduled: list[Scheduled], objects: _Objects) -> list[list[Command]]:
+        """The commands of each dispatch. The last one's end with a barrier for whatever follows."""
+        recorder = Recorder(self._gl, self._engine.target.family.dispatch_work)
+        recorded = [
             recorder.dispatch(
-                program,
-                (self._parameters, offset, len(dispatch.parameters)),
-                [storage.input(binding) for binding in dispatch.inputs],
-                storage.texture(dispatch.output),
-                (dispatch.groups, dispatch.work),
+                dispatch,
+                self._programs[dispatch.shader],
+                [objects.behind(binding.storage) for binding in dispatch.bindings],
             )
-            for (dispatch, _), program, offset in zip(
-                schedule.dispatches, self._programs, offsets, strict=True
-            )
+            for dispatch, _, _ in scheduled
         ]
-        self._calls = [call for calls in self._dispatches for call in calls]
-        self._closing: list[Call] = recorder.finish()
+        if recorded:
+            recorded[-1] += recorder.finish()
+        return recorded
 
-    def _record_copy(self, index: int, picture: Tensor, source: Framebuffer) -> None:
+    def _record_copy(self, index: int, picture: Tensor, objects: _Objects) -> list[Command]:
         """A copy works on any texture, where a shader can write only to immutable ones."""
         destination = self._callers[index] = CallersTexture()
         _, height, width, _ = picture.shape
-        self._framebuffers.append(source)
-        self._closing += [
-            source.bind_call(),
+        self._framebuffers.append(Framebuffer(self._context, objects.texture_of(picture)))
+        return [
+            self._framebuffers[-1].bind_command(),
             (self._gl.BindTexture, (destination.target, destination.name)),
             (self._gl.CopyTexSubImage2D, (destination.target, 0, 0, 0, 0, 0, width, height)),
         ]
@@ -139,31 +131,73 @@ class Plan:
     def run(
         self, inputs: Sequence[Array], outputs: Sequence[Array], textures: Mapping[int, int]
     ) -> None:
-        """The arrays go with `uploads` and `downloads`; `textures` are the caller's, by tensor."""
+        """The arrays go with `uploads` and `downloads`; `textures` are the caller's, by tensor.
+
+        A run that fails changes no output, no texture of the caller's and no variable.
+        """
         if not self._reads <= self._variables.assigned:
             raise DelegateError("READ_VARIABLE reads a variable that has not been assigned")
         for index, texture in self._callers.items():
+            if not self._gl.IsTexture(textures[index]):
+                raise DelegateError(f"{textures[index]} is not a texture of this context any more")
             texture.name.value = textures[index]
+        self._context.borrow(self._units)
         for upload, elements in zip(self._uploads, inputs, strict=True):
             upload.send(elements)
-        if self._profile:
-            self._replay_timed()
-        else:
-            replay(self._calls)
-        replay(self._closing)
+        if self._stamp:
+            self._runs = self._runs % 2**30 + 1
+            self._stamp.send(np.array(self._runs, INT32))
+        self._replay(self._computing, 0)
         if self._read_back:
-            self._read_back.receive([*outputs, *(flag for flag, _ in self._flags)])
-        else:
+            with self._read_back.received() as received:
+                self._deliver(received, outputs)
+        if self._copying or self._assigning or not self._read_back:
+            replay(self._copying)
+            self._replay(self._assigning, len(self._computing))
             self._gl.check("running the model")
         self._variables.assigned |= self._assigns
-        for flag, message in self._flags:
-            if flag[0]:
-                raise DelegateError(message)
 
-    def _replay_timed(self) -> None:
+    def _replay(self, dispatches: list[list[Command]], first_record: int) -> None:
+        if not self._engine.options.profile:
+            for commands in dispatches:
+                replay(commands)
+            return
         self._gl.Finish()
-        for calls, record in zip(self._dispatches, self.record.dispatches, strict=True):
+        for commands, record in zip(
+            dispatches, self.record.dispatches[first_record:], strict=False
+        ):
             start = time.perf_counter()
-            replay(calls)
+            replay(commands)
             self._gl.Finish()
             record.seconds = time.perf_counter() - start
+
+    def _deliver(self, received: list[Array], outputs: Sequence[Array]) -> None:
+        if self._stamp:
+            self._check_stamp(received.pop().item())
+        for flag, message in zip(received[len(outputs) :], self._errors, strict=True):
+            if flag.item():
+                raise DelegateError(message)
+        for output, words in zip(outputs, received, strict=False):
+            narrow_into(output, words)
+
+    def _check_stamp(self, stamp: int) -> None:
+        device = self._engine.device
+        if stamp == -self._runs:
+            device.has_stamped = True
+        elif device.has_stamped:
+            raise GLError("the GPU did not finish the run: its driver has probably reset it")
+        elif self._runs == 1:
+            _LOG.warning("%s has computed nothing so far. Its results are void.", device.renderer)
+
+
+def _units_of(scheduled: list[Scheduled]) -> Units:
+    def count(*accesses: Access) -> int:
+        bindings = (binding for each in scheduled for binding in each.dispatch.bindings)
+        return max((b.unit + 1 for b in bindings if b.access in accesses), default=0)
+
+    return Units(
+        samplers=count(Access.SAMPLER),
+        images=count(Access.IMAGE, Access.WRITTEN_IMAGE),
+        storage_buffers=count(Access.BUFFER),
+        uniform_blocks=count(Access.UNIFORM_BLOCK),
+    )

@@ -1,14 +1,15 @@
-"""Writes dispatches down as GL calls, without needless binds and with the barriers they need."""
+"""Writes dispatches down as GL commands, without needless binds and with the barriers they need."""
 
 import ctypes
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Any
 
 from tflite_gl.gl import enums
 from tflite_gl.gl.api import GL, Function
-from tflite_gl.gl.objects import Buffer, Call, Texture
+from tflite_gl.gl.objects import Buffer, Command, Texture
 from tflite_gl.gl.program import Program
-from tflite_gl.kernels.codegen.bindings import Access
+from tflite_gl.kernels.codegen.accessors import Access, Binding
+from tflite_gl.kernels.codegen.dispatch import Dispatch
 
 _SHADER_ACCESS = enums.TEXTURE_FETCH_BARRIER_BIT | enums.SHADER_IMAGE_ACCESS_BARRIER_BIT
 # After a run come read-backs, then the uploads and shaders of any plan.
@@ -18,6 +19,8 @@ _ANY_ACCESS = (
     | enums.PIXEL_BUFFER_BARRIER_BIT
     | enums.TEXTURE_UPDATE_BARRIER_BIT
 )
+_IMAGE_ACCESS = {Access.IMAGE: enums.READ_ONLY, Access.WRITTEN_IMAGE: enums.WRITE_ONLY}
+_VECTOR_BYTES = 16
 
 
 class CallersTexture:
@@ -29,10 +32,7 @@ class CallersTexture:
         self.name = ctypes.c_uint()
 
 
-class Input(NamedTuple):
-    storage: Texture | Buffer | CallersTexture
-    access: Access
-    unit: int
+Bindable = Texture | Buffer | CallersTexture
 
 
 class Recorder:
@@ -40,67 +40,63 @@ class Recorder:
 
     def __init__(self, gl: GL, flush_work: int) -> None:
         self._gl, self._flush_work = gl, flush_work
-        self._calls: list[Call] = []
+        self._commands: list[Command] = []
         self._state: dict[Hashable, tuple[Any, ...]] = {}
         # Since the last barrier, and since the last flush.
-        self._read: set[object] = set()
-        self._written: set[object] = set()
+        self._read: set[Bindable] = set()
+        self._written: set[Bindable] = set()
         self._work = 0
 
     def dispatch(
-        self,
-        program: Program,
-        parameters: tuple[Buffer, int, int],
-        inputs: list[Input],
-        output: Texture,
-        size: tuple[int, int],
-    ) -> list[Call]:
-        """The calls for one dispatch. `size` is its work groups and its work."""
-        gl, (groups, work), self._calls = self._gl, size, []
-        if self._work and self._work + work > self._flush_work:
+        self, dispatch: Dispatch, program: Program, objects: Sequence[Bindable]
+    ) -> list[Command]:
+        """The commands for one dispatch, given the object behind each of its bindings."""
+        gl, self._commands = self._gl, []
+        if self._work and self._work + dispatch.work > self._flush_work:
             # A watchdog times all that is submitted together.
-            self._calls.append((gl.Flush, ()))
+            self._commands.append((gl.Flush, ()))
             self._work = 0
-        self._work += work
-        self._order({each.storage for each in inputs}, output)
+        self._work += dispatch.work
+        bound = list(zip(dispatch.bindings, objects, strict=True))
+        written = {each for binding, each in bound if binding.access is Access.WRITTEN_IMAGE}
+        self._order(set(objects) - written, written)
         self._set("program", gl.UseProgram, program.name)
-        block, offset, length = parameters
-        span = ctypes.c_ssize_t(offset), ctypes.c_ssize_t(length)
-        self._calls.append((gl.BindBufferRange, (enums.UNIFORM_BUFFER, 0, block.name, *span)))
-        for each in inputs:
-            self._bind(*each)
-        self._bind_image(0, output, enums.WRITE_ONLY)
-        self._calls.append((gl.DispatchCompute, (int(groups), 1, 1)))
-        return self._calls
+        vectors = len(dispatch.uniforms) // _VECTOR_BYTES
+        self._commands.append((gl.Uniform4iv, (0, vectors, dispatch.uniforms)))
+        for binding, each in bound:
+            self._bind(binding, each)
+        self._commands.append((gl.DispatchCompute, tuple(map(int, dispatch.groups))))
+        return self._commands
 
-    def finish(self) -> list[Call]:
+    def finish(self) -> list[Command]:
         gl = self._gl
         return [(gl.ActiveTexture, (enums.TEXTURE0,)), (gl.MemoryBarrier, (_ANY_ACCESS,))]
 
-    def _order(self, read: set[Any], written: Texture) -> None:
-        """A reused texture needs a barrier before it is overwritten, as well as before a read."""
-        if read & self._written or written in self._read or written in self._written:
-            self._calls.append((self._gl.MemoryBarrier, (_SHADER_ACCESS,)))
+    def _order(self, read: set[Bindable], written: set[Bindable]) -> None:
+        """A texture needs a barrier before it is overwritten, as well as before it is read.
+
+        So does the first dispatch: the run before may have ended by copying from its texture.
+        """
+        is_first = not self._written
+        if is_first or (read | written) & self._written or written & self._read:
+            self._commands.append((self._gl.MemoryBarrier, (_SHADER_ACCESS,)))
             self._read, self._written = set(), set()
         self._read |= read
-        self._written.add(written)
+        self._written |= written
 
-    def _bind(self, storage: Texture | Buffer | CallersTexture, access: Access, unit: int) -> None:
-        gl = self._gl
-        if isinstance(storage, Buffer):
-            self._set(("block", unit), gl.BindBufferBase, enums.UNIFORM_BUFFER, unit, storage.name)
-        elif isinstance(storage, Texture) and access == "image":
-            self._bind_image(unit, storage, enums.READ_ONLY)
-        elif self._state.get(("sampler", unit)) != (storage.target, storage.name):
+    def _bind(self, binding: Binding, bound: Bindable) -> None:
+        gl, unit = self._gl, binding.unit
+        if isinstance(bound, Buffer):
+            self._set((bound.target, unit), gl.BindBufferBase, bound.target, unit, bound.name)
+        elif isinstance(bound, Texture) and binding.access in _IMAGE_ACCESS:
+            layered, stored = bound.extent.layers > 0, int(bound.format.internal_format)
+            arguments = unit, bound.name, 0, layered, 0, _IMAGE_ACCESS[binding.access], stored
+            self._set(("image", unit), gl.BindImageTexture, *arguments)
+        elif self._state.get(("sampler", unit)) != (bound.target, bound.name):
             self._set("active", gl.ActiveTexture, enums.TEXTURE0 + unit)
-            self._set(("sampler", unit), gl.BindTexture, storage.target, storage.name)
-
-    def _bind_image(self, unit: int, texture: Texture, access: int) -> None:
-        layered, stored = texture.extent.layers > 0, int(texture.format.internal_format)
-        arguments = unit, texture.name, 0, layered, 0, access, stored
-        self._set(("image", unit), self._gl.BindImageTexture, *arguments)
+            self._set(("sampler", unit), gl.BindTexture, bound.target, bound.name)
 
     def _set(self, what: Hashable, function: Function, *arguments: Any) -> None:
         if self._state.get(what) != arguments:
             self._state[what] = arguments
-            self._calls.append((function, arguments))
+            self._commands.append((function, arguments))

@@ -48,7 +48,7 @@ class _Body:
         self._constants |= {
             index: value
             for index, value in scope.values.items()
-            if self._tensors[index].data is not None and index not in info.inputs
+            if self._tensors[index].constant and index not in info.inputs
         }
         return results
 
@@ -69,7 +69,6 @@ class _Body:
             outer.builder,
             self._tensors.__getitem__,
             _refuse_feed,
-            variables={},
             values=dict(self._constants),
             caller=outer.caller or self._caller.info,
             allowance=outer.allowance,

@@ -83,5 +83,5 @@ def visit_fake_quant_operator(node: Node) -> Value:
 def visit_densify_operator(node: Node) -> Value:
     """Sparse constants are expanded as they are read."""
     x = node.input(0)
-    require(x.data is not None, "its input is not a constant")
+    require(x.is_constant, "its input is not a constant")
     return x

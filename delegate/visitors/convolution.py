@@ -9,12 +9,11 @@ from tflite_gl.abi.options import (
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
 from tflite_gl.errors import require
-from tflite_gl.graph.algebra import convolve
+from tflite_gl.graph.algebra import convolve, convolve_depthwise
 from tflite_gl.graph.movement import repeat, transpose
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import Shape
 from tflite_gl.kernels.logical.window import Window
-from tflite_gl.kernels.ops.depthwise import Depthwise
 from tflite_gl.numerics.linear import convolve_by_weights
 from tflite_gl.numerics.transposed_convolution import convolve_transposed
 from tflite_gl.numerics.windows import sliding_window
@@ -59,8 +58,7 @@ def visit_depthwise_conv_2d_operator(node: Node) -> Value:
 
     def contract(x: Value, weights: Value, zero_point: int) -> Value:
         x = repeat(x, (1, 1, 1, outputs // x.shape[3]))
-        taps = weights.reshape(window.taps, outputs)
-        return node.builder.add(Depthwise(x.tensor, taps.tensor, window, zero_point))
+        return convolve_depthwise(x, weights.reshape(window.taps, outputs), window, zero_point)
 
     return convolve_by_weights(node, (x, weights, node.optional(2)), contract, options.activation)
 

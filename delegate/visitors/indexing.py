@@ -11,10 +11,9 @@ from tflite_gl.errors import require
 from tflite_gl.graph.algebra import fail_if, reduce
 from tflite_gl.graph.movement import look_up, positions, split, take
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, INT32, Shape
+from tflite_gl.kernels.logical.operations import Scatter
+from tflite_gl.kernels.logical.tensor import INT8, INT32, Shape, accumulator
 from tflite_gl.kernels.logical.views import strides_of
-from tflite_gl.kernels.operation import accumulator
-from tflite_gl.kernels.ops.indexing import Scatter
 from tflite_gl.numerics import quantization as q
 
 
@@ -67,10 +66,7 @@ def visit_embedding_lookup_operator(node: Node) -> Value:
         return take(table, 1, rows)
     quantization = q.quantization_of(table)
     require(table.dtype == INT8 and not quantization.zero_points.any(), "its table is asymmetric")
-    scales = node.builder.constant(quantization.scales)
-    if scales.rank == table.rank:
-        scales = take(scales, 1, rows)
-    return (take(table, 1, rows).astype(FLOAT32) * scales).astype(q.dtype_of(node.output))
+    return take(q.dequantize(table), 1, rows).astype(q.dtype_of(node.output))
 
 
 @visits("REVERSE_SEQUENCE", f"{FLOAT} uint8 int16 int32 int64", inputs=2)
@@ -119,7 +115,7 @@ def visit_one_hot_operator(node: Node) -> Value:
     indices, depth = node.input(0), node.integer(1, "depth")
     on, off = node.input(2).reshape(), node.input(3).reshape()
     require(indices.dtype.kind == "i" and on.dtype == off.dtype, "its inputs have the wrong types")
-    require(0 <= depth <= 4 * node.builder.target.limits.tensor_texels, "its depth is out of range")
+    require(0 <= depth <= 4 * node.builder.capacity, "its depth is out of range")
     axis = resolve_axis(node.options(OneHotOptions).axis, indices.rank + 1)
     before, after = indices.shape[:axis], indices.shape[axis:]
     classes = positions(indices, (*before, depth, *after), axis)

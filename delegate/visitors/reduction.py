@@ -21,9 +21,8 @@ from tflite_gl.graph.movement import (
 )
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.operations import Combine, Merge
 from tflite_gl.kernels.logical.tensor import BOOL, FLOAT32, INT16, INT32, INT64, Shape
-from tflite_gl.kernels.ops.merge import Merge
-from tflite_gl.kernels.ops.reduce import Combine
 from tflite_gl.numerics import quantization as q
 from tflite_gl.numerics.casts import to_bits
 from tflite_gl.numerics.floats import divide

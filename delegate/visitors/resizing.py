@@ -9,6 +9,7 @@ from tflite_gl.errors import require
 from tflite_gl.graph.movement import positions, repeat, take
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import round_half_away
+from tflite_gl.kernels.logical.operations import Resize, blend_table
 from tflite_gl.kernels.logical.tensor import (
     FLOAT32,
     INT8,
@@ -19,7 +20,6 @@ from tflite_gl.kernels.logical.tensor import (
     DType,
     Tensor,
 )
-from tflite_gl.kernels.ops.resize import Resize, blend_table
 from tflite_gl.numerics.linear import in_bytes
 
 # The bits of an integer weight. TFLite's are 10; it blends uint8 in floats, which 11 come near.

@@ -2,30 +2,22 @@
 
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import ANY_TYPE, visits
-from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.errors import require
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.tensor import Tensor
 
 _FIXED = "one fixed shape; the handle is not passed to other ops"
-
-
-def _variable(node: Node, handle: int) -> Tensor:
-    variable = node.scope.variables.get(handle, "its handle does not come from a VAR_HANDLE")
-    if isinstance(variable, str):
-        raise UnsupportedError(variable)
-    return variable
 
 
 @visits("VAR_HANDLE", "", inputs=0, limits=_FIXED)
 def visit_var_handle_operator(node: Node) -> list[Value]:
     """Handles are resolved before any node is visited, so this has nothing to compute."""
-    _variable(node, node.info.outputs[0])
+    node.scope.handles.variable(node.info.outputs[0])
     return []
 
 
 @visits("READ_VARIABLE", ANY_TYPE, typed_input=None, limits=_FIXED)
 def visit_read_variable_operator(node: Node) -> Value:
-    variable, scope = _variable(node, node.info.inputs[0]), node.scope
+    variable, scope = node.scope.handles.variable(node.info.inputs[0]), node.scope
     if variable in scope.assigned:
         return scope.assigned[variable]
     scope.read_first.append(variable)
@@ -35,7 +27,7 @@ def visit_read_variable_operator(node: Node) -> Value:
 
 @visits("ASSIGN_VARIABLE", ANY_TYPE, inputs=2, typed_input=1, limits=_FIXED)
 def visit_assign_variable_operator(node: Node) -> list[Value]:
-    variable, value = _variable(node, node.info.inputs[0]), node.input(1)
+    variable, value = node.scope.handles.variable(node.info.inputs[0]), node.input(1)
     require(
         value.shape == variable.shape,
         f"its variable has the shape {list(variable.shape)} and cannot become {list(value.shape)}",

@@ -1,94 +1,163 @@
 """From a template, its tensors and its numbers to dispatches that a device can run."""
 
+import math
+import operator
 import struct
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 
-from tflite_gl.kernels.codegen import parameters as std140
-from tflite_gl.kernels.codegen.bindings import Binding, Bindings, glsl_type, glsl_zero
-from tflite_gl.kernels.codegen.operands import FunctionBuilder
-from tflite_gl.kernels.codegen.parameters import Parameter
+from tflite_gl.kernels.codegen import grids
+from tflite_gl.kernels.codegen.accessors import Binding
+from tflite_gl.kernels.codegen.expressions import ExpressionWriter
+from tflite_gl.kernels.codegen.grids import Grid
+from tflite_gl.kernels.codegen.interface import Interface
+from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
 from tflite_gl.kernels.codegen.shader import Shader
-from tflite_gl.kernels.layout import format_of
+from tflite_gl.kernels.codegen.types import glsl_type, glsl_zero
 from tflite_gl.kernels.logical.expression import Expression, Result
-from tflite_gl.kernels.logical.tensor import DType, Shape, Tensor, ceil_div
+from tflite_gl.kernels.logical.tensor import DType, Shape, Tensor
+from tflite_gl.kernels.storage import Storage, in_table
 from tflite_gl.kernels.target import Target
+
+_ORIGIN = struct.Struct("=3i")
 
 
 @dataclass(frozen=True)
 class Dispatch:
-    """One run of one shader over a line of work groups."""
+    """One run of one shader over a box of work groups."""
 
     shader: Shader
-    inputs: tuple[Binding, ...]
-    output: Tensor
-    parameters: bytes
-    groups: int
-    group_size: int
+    bindings: tuple[Binding, ...]
+    uniforms: bytes
+    groups: Grid
+    group_size: Grid
+    shared_bytes: int
     work: int
     """Roughly, its multiply-adds."""
 
 
 @dataclass(frozen=True)
-class Site:
+class Destination:
     """Where an operation's result goes: through an epilogue, into a tensor, on a device."""
 
     target: Target
+    storages: Mapping[Tensor, Storage]
     result: Tensor
     """The shape and type that the kernel computes. The output has the same texels."""
     epilogue: Expression
     output: Tensor
 
-    def scratch(self, shape: Shape, dtype: DType) -> "Site":
-        """A site for a result that only this operation's later dispatches read."""
+    def scratch(self, shape: Shape, dtype: DType) -> "Destination":
+        """For a result that only this operation's later dispatches read."""
         tensor = Tensor(shape, dtype)
-        return Site(self.target, tensor, Result(dtype), tensor)
+        return Destination(self.target, self.storages, tensor, Result(dtype), tensor)
 
-    def launch(
+
+class Launch:
+    """Gathers one shader's tensors, numbers and expressions. `over` then makes its dispatches."""
+
+    def __init__(self, kernel: str, destination: Destination) -> None:
+        self._kernel, self._destination = kernel, destination
+        self.target = destination.target
+        self.interface = Interface(self.target, destination.storages)
+        self._functions: list[str] = []
+        # First, so that each dispatch of a grid that was cut can put in its own.
+        self.interface.parameters.add("origin", (0, 0, 0), constant=False)
+        result, output = destination.result, destination.output
+        storage = self.interface.storage_of(output)
+        if result.channels != output.channels:
+            storage = storage.reshaped(result)
+        self.interface.write("output", output, storage)
+        self.numbers(slices=result.slices, channels=result.channels)
+
+    def reads(self, **tensors: Tensor) -> "Launch":
+        for name, tensor in tensors.items():
+            self.interface.read(name, tensor)
+        return self
+
+    def reads_table(self, **tensors: Tensor) -> "Launch":
+        """For weights, which get a texture of just their size where they are constant."""
+        for name, tensor in tensors.items():
+            table = in_table(tensor, self.target.limits) if tensor.constant else None
+            self.interface.read(name, tensor, table)
+        return self
+
+    def also_writes(self, **tensors: Tensor) -> "Launch":
+        """Further outputs, which the shader stores as they are, spare lanes and all."""
+        for name, tensor in tensors.items():
+            self.interface.write(name, tensor, self.interface.storage_of(tensor))
+        return self
+
+    def numbers(self, **parameters: Parameter) -> "Launch":
+        """Uniforms, unless the tuning makes every size a constant."""
+        for name, value in parameters.items():
+            self.interface.parameters.add(name, value)
+        return self
+
+    def constants(self, **parameters: Parameter) -> "Launch":
+        """Numbers in the source, which the compiler can fold. Each new value costs a program."""
+        for name, value in parameters.items():
+            self.interface.parameters.add(name, value, constant=True)
+        return self
+
+    def function(self, name: str, root: Expression, grid: Tensor, *results: Result) -> "Launch":
+        """Defines an expression over the texels of `grid`, as expressions.py describes."""
+        self._functions.append(ExpressionWriter(name, grid, self.interface).write(root, results))
+        return self
+
+    def over(
         self,
-        kernel: str,
+        grid: Grid,
         *,
-        invocations: int,
         work: int = 16,
-        inputs: Mapping[str, Tensor] | None = None,
-        parameters: Mapping[str, Parameter] | None = None,
-        prologue: tuple[Expression, Tensor] | None = None,
-        **holes: Hashable,
+        team_group: Grid | None = None,
+        shared_bytes: int = 0,
+        wide: bool = False,
+        **variant: Hashable,
     ) -> list[Dispatch]:
-        """Runs a kernel in as many dispatches as the device's limits and watchdog call for.
+        """Runs `compute` at each point of a grid, in as many dispatches as the device calls for.
 
-        `work` is one invocation's. `holes` fill the template, so each new value costs a program.
+        `work` is one invocation's. `team_group` is for invocations that meet at barriers, and
+        `wide` for those that gain from having the same y. `variant` fills the template.
         """
-        bindings = Bindings(self.target)
-        for name, tensor in (inputs or {}).items():
-            bindings.add(name, tensor)
-        numbers = {"first_invocation": 0, "invocations": invocations, **(parameters or {})}
-        fused = []
-        if prologue:
-            expression, grid = prologue
-            fused.append(FunctionBuilder("prologue", grid, bindings, numbers).build(expression))
-        epilogue = FunctionBuilder("epilogue", self.result, bindings, numbers)
-        fused.append(epilogue.build(self.epilogue, self.result.dtype))
-        declarations, block = std140.pack(numbers)
-        size = self.target.group_size
-        holes |= {
-            "group_size": size,
-            "parameters": declarations,
-            "inputs": tuple(bindings.describe(*item) for item in bindings.inputs.items()),
-            "output": bindings.describe("output", Binding(self.output, "image", 0)),
-            "fused": tuple(fused),
-            "has_spare_lanes": self.result.channels % 4 != 0,
-            "T": glsl_type(self.result.dtype),
-            "zero": glsl_zero(self.result.dtype),
+        target, result = self.target, self._destination.result
+        self.function("epilogue", self._destination.epilogue, result, Result(result.dtype))
+        # llvmpipe pays for idle lanes in full, and a line of invocations leaves the fewest.
+        is_flat = target.family.is_software and team_group is None
+        if is_flat:
+            self.numbers(grid_x=Divisor(grid[0]), grid_y=Divisor(grid[1]))
+            grid, group = (math.prod(grid), 1, 1), (target.group_size, 1, 1)
+        else:
+            group = team_group or grids.fitting_group(grid, target.group_size, wide=wide)
+        self.numbers(grid=grid)
+        uniforms, output = self.interface.parameters.packed(), self._destination.output
+        variant |= {
+            "group_size": group,
+            "is_flat": is_flat,
+            "is_team": team_group is not None,
+            "is_software": target.family.is_software,
+            "uniform_vectors": len(uniforms) // 16,
+            "parameters": tuple(self.interface.parameters.definitions),
+            "definitions": "\n".join([*self.interface.definitions, *self._functions]),
+            "has_spare_lanes": result.channels % 4 != 0 or self.interface.shares_programs,
+            "T": glsl_type(result.dtype),
+            "zero": glsl_zero(result.dtype),
+            "Output": glsl_type(output.dtype),
+            "output_zero": glsl_zero(output.dtype),
         }
-        shader = Shader(kernel, tuple(holes.items()), format_of(self.output))
-        bound, groups = tuple(bindings.inputs.values()), ceil_div(invocations, size)
-        affordable = max(self.target.tuning.dispatch_work // (work * size), 1)
-        most = min(affordable, self.target.limits.groups)
-        dispatches = []
-        for first in range(0, groups, most):
-            count, numbered = min(most, groups - first), struct.pack("=i", first * size) + block[4:]
-            dispatches.append(
-                Dispatch(shader, bound, self.output, numbered, count, size, work * count * size)
+        shader = Shader(self._kernel, tuple(variant.items()))
+        group_work = work * math.prod(group)
+        affordable = max(target.family.dispatch_work // group_work, 1)
+        counts = grids.group_counts(grid, group)
+        return [
+            Dispatch(
+                shader,
+                tuple(self.interface.bindings),
+                _ORIGIN.pack(*map(operator.mul, first, group)) + uniforms[_ORIGIN.size :],
+                groups,
+                group,
+                shared_bytes,
+                group_work * math.prod(groups),
             )
-        return dispatches
+            for first, groups in grids.boxes(counts, affordable, target.limits.groups)
+        ]

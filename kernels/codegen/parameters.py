@@ -1,58 +1,88 @@
-"""A dispatch's numbers, as one std140 uniform block.
+"""A dispatch's numbers. Each is a plain uniform, or a constant in the source.
 
-Sizes are uniforms and not part of the source, so that layers of different shapes share a program.
+As uniforms, sizes let layers of different shapes share a program. A shader knows each number by
+its name in capitals, whichever it is.
 """
 
 import struct
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from tflite_gl.kernels.logical.tensor import Array
-from tflite_gl.kernels.logical.views import Axis
+
+# OpenGL ES 3.1 guarantees 512 components. Any more numbers than this become constants.
+_MOST_UNIFORM_WORDS = 448
+# Below this, the product with a float reciprocal is near enough, however a GPU rounds it.
+_SMALL_DIVIDEND = 2**21
 
 
 class Divisor(NamedTuple):
-    """A number that the shader divides by. The method is Granlund and Montgomery's."""
+    """A number that the shader divides by, with a multiplication: GPUs have no integer divider.
+
+    In general the method is Granlund and Montgomery's, whose wide product mobile GPUs emulate.
+    """
 
     value: int
+    dividends_below: int = 2**31
 
-    def pack(self) -> bytes:
-        shift = (self.value - 1).bit_length()
-        multiplier = 2**32 * (2**shift - self.value) // self.value + 1
-        return struct.pack("=iIi4x", self.value, multiplier, shift)
+    @property
+    def shift(self) -> int:
+        return (self.value - 1).bit_length()
+
+    @property
+    def multiplier(self) -> int:
+        return int(2**32 * (2**self.shift - self.value) // self.value + 1)
 
 
-Parameter = int | float | Divisor | Axis | tuple[int, ...] | Array
+Parameter = int | Divisor | tuple[int, ...] | Array
 """An array is one tensor element, in the type that its tensor computes in."""
 
 
-def _encode(value: Parameter) -> tuple[str, int, bytes]:
-    """The GLSL type, the alignment and the bytes."""
+def _encode(value: Parameter) -> tuple[str, tuple[int, ...]]:
+    """The GLSL that makes the value from 32-bit words, and those words as ints."""
     if isinstance(value, Divisor):
-        return "Divisor", 16, value.pack()
-    if isinstance(value, Axis):
-        return "Axis", 16, Divisor(value.size).pack() + struct.pack("=3i4x", *value[1:])
+        if value.dividends_below > _SMALL_DIVIDEND:
+            return "Divisor({}, uint({}), {})", (value.value, value.multiplier, value.shift)
+        inverse = np.float32(1 / value.value).view(np.int32).item()
+        return "SmallDivisor({}, intBitsToFloat({}))", (value.value, inverse)
     if isinstance(value, tuple):
-        alignment = 8 if len(value) == 2 else 16
-        return f"ivec{len(value)}", alignment, struct.pack(f"={len(value)}i", *value)
-    if isinstance(value, np.ndarray):
-        if value.dtype == np.int64:
-            return "uvec2", 8, value.tobytes()
-        if value.dtype == np.uint32:
-            return "uint", 4, value.tobytes()
-        value = value.item()
-    if isinstance(value, float):
-        return "float", 4, struct.pack("=f", value)
-    return "int", 4, struct.pack("=i", value)
+        return f"ivec{len(value)}({', '.join(['{}'] * len(value))})", value
+    if not isinstance(value, np.ndarray):
+        return "{}", (value,)
+    if value.dtype.kind == "f":
+        return "intBitsToFloat({})", (value.astype(np.float32).view(np.int32).item(),)
+    if value.dtype == np.int64:
+        return "uvec2({}, {})", (value.item(), value.item() >> 32)
+    return "uint({})" if value.dtype == np.uint32 else "{}", (value.item(),)
 
 
-def pack(parameters: Mapping[str, Parameter]) -> tuple[tuple[tuple[str, str], ...], bytes]:
-    """The block's declarations, as (type, name), and its contents."""
-    declarations, block = [], bytearray()
-    for name, value in parameters.items():
-        glsl_type, alignment, contents = _encode(value)
-        declarations.append((glsl_type, name))
-        block += bytes(-len(block) % alignment) + contents
-    return tuple(declarations), bytes(block + bytes(-len(block) % 16))
+class Parameters:
+    def __init__(self, *, all_constant: bool, one_kind_of_divisor: bool) -> None:
+        self._all_constant, self._one_kind_of_divisor = all_constant, one_kind_of_divisor
+        self._words: list[int] = []
+        self.definitions: list[tuple[str, str]] = []
+        """Each name, with its GLSL in terms of the array `numbers`."""
+
+    def add(self, name: str, value: Parameter, *, constant: bool | None = None) -> str:
+        """Returns the name in the shader."""
+        if isinstance(value, Divisor) and self._one_kind_of_divisor:
+            value = Divisor(value.value)
+        form, words = _encode(value)
+        words = tuple((int(word) + 2**31) % 2**32 - 2**31 for word in words)
+        start = len(self._words)
+        if constant is None:
+            constant = self._all_constant or start + len(words) > _MOST_UNIFORM_WORDS
+        if constant:
+            texts = [str(word) if word >= 0 else f"int({word % 2**32}u)" for word in words]
+        else:
+            places = range(start, start + len(words))
+            texts = [f"numbers[{place // 4}].{'xyzw'[place % 4]}" for place in places]
+            self._words += words
+        self.definitions.append((name.upper(), form.format(*texts)))
+        return name.upper()
+
+    def packed(self) -> bytes:
+        """The uniforms, as whole ivec4s."""
+        words = self._words + [0] * (-len(self._words) % 4)
+        return struct.pack(f"={len(words)}i", *words)

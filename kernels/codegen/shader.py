@@ -4,25 +4,19 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from tflite_gl import shaders
-from tflite_gl.kernels.formats import TextureFormat
 
 
 class Shader(NamedTuple):
     """Dispatches with equal shaders share a program."""
 
     kernel: str
-    holes: tuple[tuple[str, Hashable], ...]
-    output_format: TextureFormat
+    variant: tuple[tuple[str, Hashable], ...]
+    """The values that fill its template."""
 
-    def body(self) -> str:
-        return shaders.render(f"ops/{self.kernel}.comp", **dict(self.holes))
+    def source(self, *, desktop: bool) -> str:
+        header = shaders.render("header.glsl", kernel=self.kernel, desktop=desktop)
+        return header + shaders.render(f"ops/{self.kernel}.comp", **dict(self.variant))
 
     def fingerprint(self) -> str:
         """Equal only for equal sources, in any process and any version."""
         return f"{shaders.fingerprint()} {self!r}"
-
-
-def header(output_format: TextureFormat, *, desktop: bool) -> str:
-    """What stands before a body: the version, the precisions and the output's image format."""
-    qualifier = output_format.image_qualifier
-    return shaders.render("header.glsl", desktop=desktop, output_format=qualifier)

@@ -5,12 +5,12 @@ compare by identity, and a term that is used twice is computed once.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from tflite_gl.kernels.logical.functions import FOLDS, Function
-from tflite_gl.kernels.logical.tensor import Array, DType, Tensor
+from tflite_gl.kernels.logical.functions import FOLDS, LOOP_TURNS, Function
+from tflite_gl.kernels.logical.tensor import INT64, Array, DType, Tensor
 from tflite_gl.kernels.logical.views import View
 
 
@@ -20,7 +20,8 @@ class Read:
 
     tensor: Tensor
     views: tuple[View, ...] = ()
-    fill: float = 0
+    fill: float | None = 0
+    """The value in the views' padding. None where nothing will look at it."""
 
     @property
     def dtype(self) -> DType:
@@ -33,7 +34,12 @@ class Read:
     @property
     def is_scalar(self) -> bool:
         """Whether this is one known number, which travels as a uniform."""
-        return self.tensor.data is not None and self.tensor.size == 1 and not self.padded
+        return self.tensor.constant is not None and self.tensor.size == 1 and not self.padded
+
+    @property
+    def fill_bits(self) -> bytes | None:
+        """For comparing fills: as numbers, -0.0 equals 0.0 and a NaN equals nothing."""
+        return None if self.fill is None else np.asarray(self.fill, self.dtype).tobytes()
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,9 +65,10 @@ class Lookup:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """In an epilogue, the value that the kernel itself computed."""
+    """A value that the kernel itself computed: in an epilogue, the one to be stored."""
 
     dtype: DType
+    name: str = "result"
 
 
 Expression = Read | Call | Lookup | Result
@@ -88,38 +95,52 @@ def tensors_in(root: Expression) -> list[Tensor]:
     return list(dict.fromkeys(t.tensor for t in terms(root) if isinstance(t, Read | Lookup)))
 
 
-def replace_reads(root: Expression, replacement: Callable[[Read], Expression]) -> Expression:
+def loop_turns(root: Expression) -> int:
+    """The most turns that the loops inside its functions may take, in all."""
+    calls = (term for term in terms(root) if isinstance(term, Call))
+    looping = (c for c in calls if c.function is not Function.DIVIDE or c.dtype == INT64)
+    return sum(LOOP_TURNS.get(call.function, 0) for call in looping)
+
+
+def rewrite_terms(root: Expression, rewrite: Callable[[Expression], Expression]) -> Expression:
+    """Rewrites each term once, after the terms that it uses."""
     new: dict[Expression, Expression] = {}
     for term in terms(root):
-        if isinstance(term, Read):
-            new[term] = replacement(term)
-        elif isinstance(term, Call):
-            new[term] = replace(term, arguments=tuple(new[a] for a in term.arguments))
+        if isinstance(term, Call):
+            arguments = tuple([new[argument] for argument in term.arguments])
+            new[term] = rewrite(Call(term.function, arguments, term.dtype))
         elif isinstance(term, Lookup):
-            new[term] = replace(term, index=new[term.index])
+            new[term] = rewrite(Lookup(term.tensor, new[term.index]))
         else:
-            new[term] = term
+            new[term] = rewrite(term)
     return new[root]
 
 
-def evaluate(root: Expression, size: int) -> Array | None:
-    """Folds an expression over constants. None where a function exists only as GLSL."""
+def replace_reads(root: Expression, replacement: Callable[[Read], Expression]) -> Expression:
+    return rewrite_terms(root, lambda term: replacement(term) if isinstance(term, Read) else term)
+
+
+def can_evaluate(root: Expression) -> bool:
+    """False where a function exists only as GLSL."""
+    return all(term.function in FOLDS for term in terms(root) if isinstance(term, Call))
+
+
+def evaluate(root: Expression, size: int) -> Array:
+    """Folds an expression over constants."""
     values: dict[Expression, Array] = {}
     for term in terms(root):
         if isinstance(term, Call):
-            if term.function not in FOLDS:
-                return None
             with np.errstate(all="ignore"):
                 result = FOLDS[term.function](*(values[a] for a in term.arguments))
                 values[term] = np.asarray(result).astype(term.dtype, copy=False)
             continue
         assert not isinstance(term, Result)
-        assert term.tensor.data is not None
-        flat = term.tensor.data.reshape(-1)
+        assert term.tensor.constant is not None
+        flat = term.tensor.constant.values()
         if isinstance(term, Lookup):
             flat = flat.take(values[term.index], mode="clip")
         elif not term.is_scalar:
             for view in reversed(term.views):
-                flat = view.apply(flat, term.fill)
+                flat = view.apply(flat, 0 if term.fill is None else term.fill)
         values[term] = flat
     return np.broadcast_to(values[root], size)

@@ -1,13 +1,14 @@
-"""A tensor as the kernels see it."""
+"""A tensor: a shape and a type, whatever its storage."""
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_gl.kernels.formats import TextureFormat
+if TYPE_CHECKING:
+    from tflite_gl.kernels.logical.constants import Constant
 
 Array = NDArray[Any]
 DType = np.dtype[Any]
@@ -23,18 +24,26 @@ def ceil_div(number: int, divisor: int) -> int:
     return -(-number // divisor)
 
 
-@dataclass(eq=False)
+def accumulator(dtype: DType) -> DType:
+    """The type in which sums of this type are kept."""
+    if dtype.itemsize >= 4:
+        return dtype
+    return FLOAT32 if dtype.kind == "f" else INT32
+
+
+@dataclass(frozen=True, eq=False)
 class Tensor:
     """Rows of channels, whatever its rank: the last axis is the channels, four to a slice."""
 
     shape: Shape
     dtype: DType
-    data: Array | None = None
-    """The values, where they are known before any run."""
-    half: bool = False
-    """Whether these float32 values are stored in 16 bits."""
-    picture: TextureFormat | None = None
-    """For [1, height, width, 4] in a caller's own texture, which has that size: its format."""
+    constant: "Constant | None" = None
+    """How to get the values, where they are known before any run."""
+
+    @property
+    def data(self) -> Array | None:
+        """A constant's values. This evaluates its recipe, which for weights is much work."""
+        return None if self.constant is None else self.constant.values().reshape(self.shape)
 
     @property
     def size(self) -> int:
@@ -52,6 +61,12 @@ class Tensor:
     def slices(self) -> int:
         return ceil_div(self.channels, 4)
 
+    @property
+    def texels(self) -> int:
+        """An int64 slice takes two."""
+        return self.rows * self.slices * (2 if self.dtype == INT64 else 1)
 
-def constant(values: Array) -> Tensor:
-    return Tensor(values.shape, values.dtype, values)
+
+def same_texels(a: Tensor, b: Tensor) -> bool:
+    """Whether reshaping one into the other keeps every texel whole, and in its order."""
+    return a.size == b.size and (a.channels == b.channels or a.channels % 4 == b.channels % 4 == 0)

@@ -67,6 +67,39 @@ class View(NamedTuple):
         axes.append(Axis(last.size // unit, 1, last.low // unit, last.high // unit))
         return View(tuple(axes), view.offset // unit).simplified()
 
+    def then(self, inner: "View") -> "View | None":
+        """One view that sends an index through this one and then another, if there is one."""
+        if self.padded or inner.padded or self.offset < 0:
+            return None
+        digits = inner.simplified().axes
+        places = strides_of([digit.size for digit in digits])
+        reached = [self.offset // place % d.size for place, d in zip(places, digits, strict=True)]
+        offset = inner.offset + sum(n * d.stride for n, d in zip(reached, digits, strict=True))
+        axes: list[Axis] = []
+        # Each axis is cut into pieces that move only one of the inner view's coordinates.
+        for size, stride, _, _ in reversed(self.simplified().axes):
+            if stride == 0:
+                axes.append(Axis(size, 0, 0, size))
+            while stride and size > 1:
+                at = next((i for i, place in enumerate(places) if place <= stride), None)
+                if at is None or stride % places[at]:
+                    return None
+                step, digit = stride // places[at], digits[at]
+                count = size if (size - 1) * step < digit.size else digit.size // step
+                if count < 2 or size % count:
+                    return None
+                axes.append(Axis(count, step * digit.stride, 0, count))
+                reached[at] += (count - 1) * step
+                size, stride = size // count, stride * count
+        if any(n >= digit.size for n, digit in zip(reached, digits, strict=True)):
+            return None  # a coordinate would carry into the next
+        return View(tuple(reversed(axes)), offset).simplified()
+
+    @property
+    def is_run(self) -> bool:
+        """Whether it shows one unbroken run of elements, from its offset on."""
+        return self.simplified().axes == strided([self.size], [1]).simplified().axes
+
     def apply(self, flat: Array, fill: float) -> Array:
         """What the view shows of a flat array, flat again."""
         axes, offset = self.simplified()
@@ -93,3 +126,18 @@ def strided(sizes: Sequence[int], strides: Sequence[int], offset: int = 0) -> Vi
 
 def strides_of(shape: Sequence[int]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+
+def permuted(shape: Sequence[int], order: Sequence[int]) -> View:
+    strides = strides_of(shape)
+    return strided([shape[axis] for axis in order], [strides[axis] for axis in order])
+
+
+def bordered(shape: Sequence[int], amounts: Sequence[Sequence[int]]) -> View:
+    """With so much padding before and after each axis. A negative amount crops."""
+    axes, offset = [], 0
+    for size, stride, (before, after) in zip(shape, strides_of(shape), amounts, strict=True):
+        total = before + size + after
+        axes.append(Axis(total, stride, max(before, 0), min(before + size, total)))
+        offset -= before * stride
+    return View(tuple(axes), offset)

@@ -3,7 +3,6 @@
 import math
 from dataclasses import dataclass
 
-from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
 from tflite_gl.kernels.logical.tensor import Shape
 
 
@@ -26,14 +25,3 @@ class Window:
         """Whether each output pixel sees just the source pixel at its own position."""
         unmoved = not any(self.padding) and all(stride == 1 for stride in self.stride)
         return self.taps == 1 and unmoved and self.output_size == source_size
-
-    def parameters(self, source_size: Shape) -> dict[str, Parameter]:
-        """What window.glsl reads."""
-        return {
-            "source_size": source_size,
-            "stride": self.stride,
-            "dilation": self.dilation,
-            "padding": self.padding,
-            **{f"output_size{axis}": Divisor(n) for axis, n in enumerate(self.output_size)},
-            **{f"window_size{axis}": Divisor(n) for axis, n in enumerate(self.size)},
-        }

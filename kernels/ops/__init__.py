@@ -1,1 +1,39 @@
-"""The kernels, a file for each."""
+"""The kernels, a file for each, and the table from which one is selected."""
+
+from typing import Any
+
+from tflite_gl.kernels.ops.convolution import ConvolutionKernel
+from tflite_gl.kernels.ops.copy import CopyKernel
+from tflite_gl.kernels.ops.depthwise import DepthwiseKernel
+from tflite_gl.kernels.ops.depthwise_rolling import RollingDepthwiseKernel
+from tflite_gl.kernels.ops.elementwise import ElementwiseKernel
+from tflite_gl.kernels.ops.embedding import EmbeddingKernel
+from tflite_gl.kernels.ops.gather import GatherKernel
+from tflite_gl.kernels.ops.kernel import Kernel
+from tflite_gl.kernels.ops.matrix_vector import MatrixVectorKernel
+from tflite_gl.kernels.ops.merge import MergeKernel
+from tflite_gl.kernels.ops.normalization import NormalizationKernel
+from tflite_gl.kernels.ops.pool import PoolKernel
+from tflite_gl.kernels.ops.reduce import ReduceKernel
+from tflite_gl.kernels.ops.resize import ResizeKernel
+from tflite_gl.kernels.ops.scatter import ScatterKernel
+from tflite_gl.kernels.ops.winograd import WinogradKernel
+
+# Among those for one operation, the special ones come first. The last always applies.
+KERNELS: tuple[Kernel[Any], ...] = (
+    CopyKernel(),
+    ElementwiseKernel(),
+    WinogradKernel(),
+    MatrixVectorKernel(),
+    ConvolutionKernel(),
+    RollingDepthwiseKernel(),
+    DepthwiseKernel(),
+    NormalizationKernel(),
+    ReduceKernel(),
+    PoolKernel(),
+    ResizeKernel(),
+    EmbeddingKernel(),
+    GatherKernel(),
+    ScatterKernel(),
+    MergeKernel(),
+)

@@ -1,139 +1,115 @@
-"""Convolutions and matrix products: one register-tiled kernel."""
+"""Convolutions and matrix products, in tiles that are summed in registers."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflite_gl.kernels.codegen.dispatch import Dispatch, Site
-from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
-from tflite_gl.kernels.logical.tensor import Tensor, ceil_div
-from tflite_gl.kernels.logical.window import Window
-from tflite_gl.kernels.operation import Operation, accumulator
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.codegen.parameters import Divisor
+from tflite_gl.kernels.codegen.window import window_numbers
+from tflite_gl.kernels.logical.operations import (
+    Product,
+)
+from tflite_gl.kernels.logical.tensor import (
+    ceil_div,
+)
+from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.reduce import in_parts
-from tflite_gl.kernels.target import MAX_STEPS, Tuning
+from tflite_gl.kernels.products import Geometry, geometry_of, start_product
+from tflite_gl.kernels.target import MAX_STEPS, Target
 
 # A sum shorter than this is not worth the second dispatch that splitting it needs.
 _LEAST_STEPS_OF_PART = 32
+_STAGED_WORDS = 32
+_SMALLEST_STAGING_GROUP = 32
 
 
-def padded_depth(channels: int) -> int:
-    """How many rows of weights a tap needs for this many input channels. The rest hold zero."""
-    return channels if channels < 4 else ceil_div(channels, 4) * 4
-
-
-class _Geometry(NamedTuple):
-    """How pixels and groups interleave, in rows of the source and of the result."""
-
+class _Tile(NamedTuple):
     pixels: int
-    groups: int
-    pixel_stride: int
-    group_stride: int
+    slices: int
 
 
-@dataclass(frozen=True)
-class Convolution(Operation):
-    """Source [batch, *space, groups, depth] by weights [groups, taps, padded depth, outputs].
+class ConvolutionKernel(Kernel[Product]):
+    name = "convolution"
+    computes = Product
+    tunables = ("tile_rows", "tile_slices", "group_size", "weight_storage", "busy_invocations")
 
-    With one group, the source has no axis for it. The result is shaped like the source.
-    """
-
-    source: Tensor
-    weights: Tensor
-    window: Window
-    zero_point: int = 0
-    """Taken off each integer of the source. The padding counts as this value."""
-
-    @property
-    def inputs(self) -> list[Tensor]:
-        return [self.source, self.weights]
-
-    def result(self) -> Tensor:
-        groups = self.source.shape[len(self.window.size) + 1 : -1]
-        shape = (self.source.shape[0], *self.window.output_size, *groups, self.weights.channels)
-        return Tensor(shape, accumulator(self.source.dtype))
-
-    def lower(self, site: Site) -> list[Dispatch]:
-        space, groups = self.source.shape[1 : len(self.window.size) + 1], self.weights.shape[0]
-        pixels = self.source.shape[0] * math.prod(self.window.output_size)
-        window = None if self.window.is_pointwise(space) else self.window
-        return _lower(self, site, _Geometry(pixels, groups, groups, 1), window)
-
-
-@dataclass(frozen=True)
-class MatrixProduct(Operation):
-    """Source [batch, rows, depth] by weights [batch, padded depth, outputs]."""
-
-    source: Tensor
-    weights: Tensor
-    zero_point: int = 0
-
-    @property
-    def inputs(self) -> list[Tensor]:
-        return [self.source, self.weights]
-
-    def result(self) -> Tensor:
-        shape = (*self.source.shape[:2], self.weights.channels)
-        return Tensor(shape, accumulator(self.source.dtype))
-
-    def lower(self, site: Site) -> list[Dispatch]:
-        batch, rows, _ = self.source.shape
-        return _lower(self, site, _Geometry(rows, batch, 1, rows), None)
+    def lower(self, operation: Product, destination: Destination) -> list[Dispatch]:
+        target, geometry = destination.target, geometry_of(operation)
+        tile = _choose_tile(geometry, operation.weights.slices, target)
+        across = ceil_div(geometry.pixels, tile.pixels)
+        down = ceil_div(operation.weights.slices, tile.slices)
+        tap_parts, step_parts = _parts(operation, geometry, geometry.groups * across * down, target)
+        partial, joining = in_parts(destination, "add", tap_parts * step_parts)
+        launch, steps, variant = start_product(self.name, operation, partial)
+        deep = geometry.groups * tap_parts * step_parts
+        taps_per_part, steps_per_part = (
+            ceil_div(geometry.taps, tap_parts),
+            ceil_div(steps, step_parts),
+        )
+        launch.numbers(
+            taps=geometry.taps, taps_per_part=taps_per_part, steps_per_part=steps_per_part
+        )
+        if geometry.window:
+            launch.numbers(**window_numbers(geometry.window, operation.source))
+        if is_deep := deep > 1 or launch.interface.shares_programs:
+            launch.numbers(
+                by_groups=Divisor(geometry.groups, deep), step_parts=Divisor(step_parts, deep)
+            )
+        team = _staging_group(across, target)
+        weights = variant["weights"]
+        products = launch.over(
+            (across, down, deep),
+            work=4 * weights.step_depth * math.prod(tile) * taps_per_part * steps_per_part,
+            team_group=(team, 1, 1) if team else None,
+            shared_bytes=16 * _STAGED_WORDS * tile.slices * bool(team),
+            wide=True,
+            tile=tile,
+            spatial_rank=len(geometry.window.size) if geometry.window else 0,
+            is_deep=is_deep,
+            staged_steps=_STAGED_WORDS // weights.step_words * bool(team),
+            **variant,
+        )
+        return products + joining
 
 
-def _choose_tile(geometry: _Geometry, slices: int, tuning: Tuning) -> tuple[int, int]:
+def _choose_tile(geometry: Geometry, slices: int, target: Target) -> _Tile:
     """The tuned tile, or a smaller one where that would leave most of it or of the device idle."""
-    rows = tuning.tile_rows if geometry.pixels * 2 > tuning.tile_rows else 1
+    tuning = target.tuning
+    pixels = tuning.tile_rows if geometry.pixels * 2 > tuning.tile_rows else 1
     columns = tuning.tile_slices
     while columns > 1 and 3 * (-slices % columns) >= slices:
         columns //= 2
 
     def invocations() -> int:
-        return geometry.groups * ceil_div(geometry.pixels, rows) * ceil_div(slices, columns)
+        return geometry.groups * ceil_div(geometry.pixels, pixels) * ceil_div(slices, columns)
 
     # Where one work group already fills the device, another tile would only be another program.
-    while tuning.group_size < tuning.busy_invocations > invocations() and rows > 2:
-        rows, columns = (rows, columns // 2) if columns > 1 else (rows // 2, columns)
-    return rows, columns
+    shrinks = tuning.group_size < tuning.busy_invocations
+    while shrinks and 4 * invocations() < tuning.busy_invocations and pixels * columns > 2:
+        pixels, columns = (pixels // 2, columns) if pixels > columns else (pixels, columns // 2)
+    return _Tile(pixels, columns)
 
 
-def _lower(
-    product: Convolution | MatrixProduct, site: Site, geometry: _Geometry, window: Window | None
-) -> list[Dispatch]:
-    source, weights, tuning = product.source, product.weights, site.target.tuning
-    tile_rows, tile_slices = _choose_tile(geometry, weights.slices, tuning)
-    pixel_tiles = ceil_div(geometry.pixels, tile_rows)
-    slice_tiles = ceil_div(weights.slices, tile_slices)
-    tiles = geometry.groups * pixel_tiles * slice_tiles
-    steps = source.slices * (window.taps if window else 1)
-    parameters: dict[str, Parameter] = {
-        "pixels": geometry.pixels,
-        "groups": Divisor(geometry.groups),
-        "pixel_tiles": Divisor(pixel_tiles),
-        "slice_tiles": Divisor(slice_tiles),
-        "source_slices": Divisor(source.slices),
-        "source_pixel_stride": geometry.pixel_stride * source.slices,
-        "source_group_stride": geometry.group_stride * source.slices,
-        "output_pixel_stride": geometry.pixel_stride,
-        "output_group_stride": geometry.group_stride,
-        "filter_group_stride": weights.rows // geometry.groups * weights.slices,
-        "zero_point": product.zero_point,
-        **(window.parameters(source.shape[1 : len(window.size) + 1]) if window else {}),
-    }
+def _parts(product: Product, geometry: Geometry, tiles: int, target: Target) -> tuple[int, int]:
+    """Into how many parts the taps, and each tap's steps, are split.
 
-    def launch(site: Site, parts: int, loop: dict[str, Parameter]) -> list[Dispatch]:
-        return site.launch(
-            "convolution",
-            invocations=parts * tiles,
-            work=16 * tile_rows * tile_slices * ceil_div(steps, parts),
-            inputs={"source": source, "weights": weights},
-            parameters={**loop, **parameters},
-            spatial_rank=len(window.size) if window else 0,
-            lanes=min(source.channels, 4),
-            tile_rows=tile_rows,
-            tile_slices=tile_slices,
-        )
+    That keeps loops short, and lets few pixels with many channels fill a large GPU.
+    """
+    steps = product.source.slices
+    spare = max(target.tuning.busy_invocations // (8 * tiles), 1)
+    longest = min(max(ceil_div(steps * geometry.taps, spare), _LEAST_STEPS_OF_PART), MAX_STEPS)
+    step_parts = ceil_div(steps, longest)
+    taps_per_part = longest // ceil_div(steps, step_parts)
+    return ceil_div(geometry.taps, taps_per_part), step_parts
 
-    # Few pixels with many channels fill a large GPU only if their sums are split.
-    spare = max(tuning.busy_invocations // (4 * tiles), 1)
-    steps_per_part = min(max(ceil_div(steps, spare), _LEAST_STEPS_OF_PART), MAX_STEPS)
-    return in_parts(site, "add", steps, launch, steps_per_part)
+
+def _staging_group(pixel_tiles: int, target: Target) -> int | None:
+    """How many invocations stage the same weights, if there are enough to be worth it."""
+    size = target.group_size
+    if target.tuning.weight_storage != "shared" or 2 * pixel_tiles < min(
+        size, _SMALLEST_STAGING_GROUP
+    ):
+        return None
+    while size > _SMALLEST_STAGING_GROUP and 4 * (-pixel_tiles % size) > pixel_tiles:
+        size //= 2
+    return size

@@ -1,114 +1,90 @@
-"""Depthwise convolution."""
+"""Depthwise convolution, a line of the filter at a time."""
 
-from dataclasses import dataclass
+import math
+from typing import Any, NamedTuple
 
-from tflite_gl.kernels.codegen.dispatch import Dispatch, Site
-from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
-from tflite_gl.kernels.logical.tensor import Tensor, ceil_div
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.parameters import Divisor
+from tflite_gl.kernels.logical.operations import (
+    Depthwise,
+)
+from tflite_gl.kernels.logical.tensor import (
+    ceil_div,
+)
 from tflite_gl.kernels.logical.window import Window
-from tflite_gl.kernels.operation import Operation, accumulator
+from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.reduce import in_parts
+from tflite_gl.kernels.products import is_exact_in_floats
+from tflite_gl.kernels.target import MAX_STEPS
 
 _WIDEST_UNROLLED_FILTER = 7
-_MOST_TAPS_IN_REGISTERS = 25
 
 
-@dataclass(frozen=True)
-class Depthwise(Operation):
-    """Source [batch, height, width, channels] by weights [taps, channels]."""
+class Strips(NamedTuple):
+    """Along an axis, runs of outputs that lie a dilation apart, so that their windows overlap."""
 
-    source: Tensor
-    weights: Tensor
-    window: Window
-    zero_point: int = 0
+    phases: int
+    """The strips that interleave within one dilation."""
+    sets: int
 
-    @property
-    def inputs(self) -> list[Tensor]:
-        return [self.source, self.weights]
+    @classmethod
+    def along(cls, window: Window, axis: int, length: int) -> "Strips":
+        size, dilation = window.output_size[axis], window.dilation[axis]
+        return cls(min(dilation, size), ceil_div(size, length * dilation))
 
-    def result(self) -> Tensor:
-        shape = (self.source.shape[0], *self.window.output_size, self.source.channels)
-        return Tensor(shape, accumulator(self.source.dtype))
 
-    def lower(self, site: Site) -> list[Dispatch]:
-        window, tuning = self.window, site.target.tuning
-        columns = tuning.depthwise_columns if window.output_size[1] > 1 else 1
-        # Rolling down the picture pays where successive lines' windows overlap the most.
-        overlaps = window.stride[0] == 1 < window.size[0] and window.output_size[0] > 1
-        if tuning.depthwise_lines > 1 and overlaps and window.taps <= _MOST_TAPS_IN_REGISTERS:
-            return self._roll(site, columns, tuning.depthwise_lines)
-        return self._line_by_line(site, columns)
+def start_depthwise(
+    kernel: str, operation: Depthwise, destination: Destination, run: int, lines: int
+) -> tuple[Launch, int, dict[str, Any]]:
+    """A launch for so many lines of strips in each picture, its strips in all, and its variant.
 
-    def _tiles(self, axis: int, tile: int) -> tuple[int, int]:
-        """Along an axis, the tiles that interleave within one dilation, and the sets of those."""
-        size, dilation = self.window.output_size[axis], self.window.dilation[axis]
-        return min(dilation, size), ceil_div(size, tile * dilation)
+    A `run` is the taps of a filter's line that are unrolled.
+    """
+    window, source = operation.window, operation.source
+    columns = destination.target.tuning.depthwise_columns if window.output_size[1] > 1 else 1
+    across = Strips.along(window, 1, columns)
+    strips = source.shape[0] * lines * math.prod(across)
+    launch = Launch(kernel, destination).reads(source=source).reads_table(weights=operation.weights)
+    launch.numbers(
+        column_sets=Divisor(across.sets, strips),
+        column_phases=Divisor(across.phases, strips),
+        source_size=source.shape[1:3],
+        output_size=window.output_size,
+        stride=window.stride,
+        dilation=window.dilation,
+        padding=window.padding,
+        zero_point=operation.zero_point,
+    )
+    seen = {pixel * window.stride[1] + tap for pixel in range(columns) for tap in range(run)}
+    variant = {
+        "W": "vec4" if is_exact_in_floats(operation, window.taps) else "ivec4",
+        "has_zero_point": source.dtype.kind != "f",
+        "tile_columns": columns,
+        "column_stride": window.stride[1],
+        "source_columns": tuple(sorted(seen)),
+        "run": run,
+    }
+    return launch, strips, variant
 
-    def _parameters(self, columns: int) -> dict[str, Parameter]:
-        phases, tiles = self._tiles(1, columns)
-        return {
-            "column_phases": Divisor(phases),
-            "column_tiles": Divisor(tiles),
-            "source_size": self.source.shape[1:3],
-            "output_size": self.window.output_size,
-            "stride": self.window.stride,
-            "dilation": self.window.dilation,
-            "padding": self.window.padding,
-            "zero_point": self.zero_point,
-        }
 
-    def _strips(self, columns: int) -> int:
-        phases, tiles = self._tiles(1, columns)
-        return self.source.shape[0] * phases * tiles * self.source.slices
+class DepthwiseKernel(Kernel[Depthwise]):
+    name = "depthwise"
+    computes = Depthwise
+    tunables = ("depthwise_columns", "group_size")
 
-    def _source_columns(self, columns: int, run: int) -> tuple[int, ...]:
-        stride = self.window.stride[1]
-        return tuple(sorted({p * stride + tap for p in range(columns) for tap in range(run)}))
-
-    def _roll(self, site: Site, columns: int, most_lines: int) -> list[Dispatch]:
-        window = self.window
-        phases, tiles = self._tiles(0, most_lines)
-        lines = ceil_div(window.output_size[0], tiles * window.dilation[0])
-        return site.launch(
-            "depthwise_rolling",
-            invocations=self._strips(columns) * phases * tiles,
-            work=16 * columns * window.taps * lines,
-            inputs={"source": self.source, "weights": self.weights},
-            parameters={
-                **self._parameters(columns),
-                "line_phases": Divisor(phases),
-                "line_tiles": Divisor(tiles),
-                "tile_lines": lines,
-            },
-            tile_columns=columns,
-            filter_size=window.size,
-            strides=window.stride,
-            open_lines=ceil_div(window.size[0], window.stride[0]),
-            columns=self._source_columns(columns, window.size[1]),
-        )
-
-    def _line_by_line(self, site: Site, columns: int) -> list[Dispatch]:
-        window = self.window
+    def lower(self, operation: Depthwise, destination: Destination) -> list[Dispatch]:
+        window, result = operation.window, destination.result
         run = window.size[1] if window.size[1] <= _WIDEST_UNROLLED_FILTER else 1
         height, steps = window.output_size[0], window.taps // run
-
-        def launch(site: Site, parts: int, loop: dict[str, Parameter]) -> list[Dispatch]:
-            return site.launch(
-                "depthwise",
-                invocations=parts * self._strips(columns) * height,
-                work=16 * columns * run * ceil_div(steps, parts),
-                inputs={"source": self.source, "weights": self.weights},
-                parameters={
-                    **loop,
-                    **self._parameters(columns),
-                    "images": Divisor(self.source.shape[0]),
-                    "output_height": Divisor(height),
-                    "runs_per_line": Divisor(window.size[1] // run),
-                },
-                tile_columns=columns,
-                run=run,
-                column_stride=window.stride[1],
-                columns=self._source_columns(columns, run),
-            )
-
-        return in_parts(site, "add", steps, launch)
+        parts = ceil_div(steps, MAX_STEPS)
+        partial, joining = in_parts(destination, "add", parts)
+        launch, strips, variant = start_depthwise(self.name, operation, partial, run, height)
+        launch.numbers(
+            pixels=result.rows,
+            steps=steps,
+            steps_per_part=ceil_div(steps, parts),
+            output_height=Divisor(height, strips),
+            runs_per_line=Divisor(window.size[1] // run, steps),
+        )
+        work = 16 * variant["tile_columns"] * run * ceil_div(steps, parts)
+        return launch.over((strips, result.slices, parts), work=work, **variant) + joining

@@ -1,33 +1,19 @@
-"""The elementwise map, which also serves every strided copy."""
+"""The elementwise map."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from tflite_gl.kernels.codegen.dispatch import Dispatch, Site
-from tflite_gl.kernels.logical.expression import Expression, evaluate, tensors_in, terms
-from tflite_gl.kernels.logical.tensor import Array, Shape, Tensor
-from tflite_gl.kernels.operation import Operation
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.logical.expression import loop_turns, terms
+from tflite_gl.kernels.logical.operations import Elementwise
+from tflite_gl.kernels.ops.kernel import Kernel
 
 
-@dataclass(frozen=True)
-class Elementwise(Operation):
-    """Evaluates an expression at every index. It takes no epilogue: fusion grows the expression."""
+class ElementwiseKernel(Kernel[Elementwise]):
+    name = "elementwise"
+    computes = Elementwise
 
-    expression: Expression
-    shape: Shape
-
-    @property
-    def inputs(self) -> list[Tensor]:
-        return tensors_in(self.expression)
-
-    def result(self) -> Tensor:
-        return Tensor(self.shape, self.expression.dtype)
-
-    def fold(self) -> Array | None:
-        return evaluate(self.expression, self.result().size)
-
-    def lower(self, site: Site) -> list[Dispatch]:
-        return replace(site, epilogue=self.expression).launch(
-            "elementwise",
-            invocations=site.result.rows * site.result.slices,
-            work=32 * len(terms(self.expression)),
-        )
+    def lower(self, operation: Elementwise, destination: Destination) -> list[Dispatch]:
+        result, expression = destination.result, operation.expression
+        launch = Launch(self.name, replace(destination, epilogue=expression))
+        work = 32 * (len(terms(expression)) + loop_turns(expression))
+        return launch.over((result.rows, result.slices, 1), work=work)

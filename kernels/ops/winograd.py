@@ -1,91 +1,103 @@
 """A 3×3 convolution by Winograd's F(2×2, 3×3), which takes 16 multiplications in place of 36."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
 
-from tflite_gl.kernels.codegen.dispatch import Dispatch, Site
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
-from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor, ceil_div, constant
+from tflite_gl.kernels.codegen.window import window_numbers
+from tflite_gl.kernels.logical.constants import Constant
+from tflite_gl.kernels.logical.operations import (
+    Convolution,
+    MatrixProduct,
+)
+from tflite_gl.kernels.logical.tensor import (
+    FLOAT32,
+    Array,
+    Tensor,
+    ceil_div,
+)
 from tflite_gl.kernels.logical.window import Window
-from tflite_gl.kernels.operation import Operation
-from tflite_gl.kernels.ops.convolution import Convolution, MatrixProduct
+from tflite_gl.kernels.ops.convolution import ConvolutionKernel
+from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import Target
 
 _FILTER_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], FLOAT32)
 # With fewer, tiles of the matrix product stand idle, and the larger weights dominate.
-_LEAST_TILES = 32
+_FEWEST_PATCHES = 32
+# Its terms and products are four times as large as the data, and should not rule the memory.
+_MOST_SCRATCH_TEXELS = 2**21
 
 
-@dataclass(frozen=True)
-class Winograd(Operation):
-    """Stands in for a convolution. Its terms and products are four times as large as the data."""
+@dataclass(frozen=True, eq=False)
+class _TransformedFilter(Constant):
+    taps: Constant
 
-    plain: Convolution
+    def values(self) -> Array:
+        transform = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM)
+        return np.asarray(transform @ self.taps.values().reshape(9, -1)).ravel()
 
     @property
-    def inputs(self) -> list[Tensor]:
-        return self.plain.inputs
+    def key(self) -> Hashable:
+        return "winograd", self.taps.key
 
-    def result(self) -> Tensor:
-        return self.plain.result()
+    @property
+    def magnitude(self) -> float:
+        return 2.25 * self.taps.magnitude
 
-    def _patches(self) -> Window:
-        window = self.plain.window
-        counts = tuple(ceil_div(size, 2) for size in window.output_size)
-        return Window((4, 4), (2, 2), (1, 1), window.padding, counts)
 
-    def _tiles(self) -> int:
-        return self.plain.source.shape[0] * math.prod(self._patches().output_size)
+def _patches(convolution: Convolution) -> tuple[Window, int]:
+    """The window of the 4×4 patches, and how many there are."""
+    counts = tuple(ceil_div(size, 2) for size in convolution.window.output_size)
+    window = Window((4, 4), (2, 2), (1, 1), convolution.window.padding, counts)
+    return window, convolution.source.shape[0] * math.prod(counts)
 
-    def pays(self, target: Target, spare_texels: int) -> bool:
-        source, weights, window = self.plain.source, self.plain.weights, self.plain.window
-        applies = (window.size, window.stride, window.dilation) == ((3, 3), (1, 1), (1, 1))
-        if (
-            not applies
-            or len(source.shape) != 4
-            or weights.data is None
-            or weights.dtype != FLOAT32
-        ):
+
+class WinogradKernel(Kernel[Convolution]):
+    name = "winograd"
+    computes = Convolution
+    tunables = ConvolutionKernel.tunables
+
+    def applies(self, operation: Convolution, target: Target) -> bool:
+        source, weights, window = operation.source, operation.weights, operation.window
+        if (window.size, window.stride, window.dilation) != ((3, 3), (1, 1), (1, 1)):
             return False
-        scratch = 16 * self._tiles() * (source.slices + weights.slices)
+        scratch = 16 * _patches(operation)[1] * (source.slices + weights.slices)
         return (
-            not target.half
-            and min(source.channels, weights.channels) >= target.tuning.winograd_channels
-            and self._tiles() >= _LEAST_TILES
-            and scratch <= spare_texels
-            and max(scratch, 2 * weights.rows * weights.slices) <= target.limits.tensor_texels
+            len(source.shape) == 4
+            and weights.constant is not None
+            and weights.dtype == FLOAT32
+            and not target.stores_halves
+            and max(scratch, 2 * weights.texels) <= _MOST_SCRATCH_TEXELS
         )
 
-    def lower(self, site: Site) -> list[Dispatch]:
-        source, weights, patches = self.plain.source, self.plain.weights, self._patches()
-        tiles, (lines, columns) = self._tiles(), patches.output_size
-        taps = np.asarray(weights.data).reshape(9, -1)
-        transformed = np.kron(_FILTER_TRANSFORM, _FILTER_TRANSFORM) @ taps
-        terms = site.scratch((16, tiles, source.channels), FLOAT32)
-        products = site.scratch((16, tiles, weights.channels), FLOAT32)
-        product = MatrixProduct(terms.output, constant(transformed.reshape(16, *weights.shape[2:])))
+    def pays(self, operation: Convolution, target: Target) -> bool:
+        channels = min(operation.source.channels, operation.weights.channels)
+        is_wide = channels >= target.tuning.winograd_channels
+        return is_wide and _patches(operation)[1] >= _FEWEST_PATCHES
+
+    def lower(self, operation: Convolution, destination: Destination) -> list[Dispatch]:
+        source, weights = operation.source, operation.weights
+        assert weights.constant is not None
+        window, patches = _patches(operation)
+        terms = destination.scratch((16, patches, source.channels), FLOAT32)
+        products = destination.scratch((16, patches, weights.channels), FLOAT32)
+        filters = Tensor((16, *weights.shape[2:]), FLOAT32, _TransformedFilter(weights.constant))
+        product = MatrixProduct(source=terms.output, weights=filters)
+        before = Launch("winograd_in", terms).reads(source=source)
+        before.numbers(patches=patches, **window_numbers(window, source))
+        after = Launch("winograd_out", destination).reads(products=products.output)
+        after.numbers(
+            patches=patches,
+            patch_lines=Divisor(window.output_size[0], patches),
+            patch_columns=Divisor(window.output_size[1], patches),
+            output_size=operation.window.output_size,
+        )
         return [
-            *terms.launch(
-                "winograd_in",
-                invocations=tiles * source.slices,
-                work=512,
-                inputs={"source": source},
-                parameters={"tiles": tiles, **patches.parameters(source.shape[1:3])},
-                spatial_rank=2,
-            ),
-            *product.lower(products),
-            *site.launch(
-                "winograd_out",
-                invocations=tiles * weights.slices,
-                work=512,
-                inputs={"products": products.output},
-                parameters={
-                    "tiles": tiles,
-                    "tile_lines": Divisor(lines),
-                    "tile_columns": Divisor(columns),
-                    "output_size": self.plain.window.output_size,
-                },
-            ),
+            *before.over((patches, source.slices, 1), work=512, spatial_rank=2),
+            *ConvolutionKernel().lower(product, products),
+            *after.over((patches, weights.slices, 1), work=512),
         ]

@@ -1,30 +1,29 @@
 {# Types, index arithmetic, and what reads the same for float, int and uint vectors.
    Narrower integers and bool (0 or 1) compute as ivec4, and float16 as vec4. #}
 struct long4 { uvec4 low; ivec4 high; };
-// Division by a constant as a multiplication: GPUs have no integer divider.
+// Division as a multiplication. kernels/codegen/parameters.py says which of the two serves.
 struct Divisor { int value; uint multiplier; int shift; };
-// An axis of a strided view. Coordinates outside [low, high) are padding.
-struct Axis { Divisor size; int stride; int low; int high; };
-
-// These two must agree with kernels/layout.py.
-ivec2 fold(int texel) { return ivec2(texel & 2047, texel >> 11); }
-ivec3 fold_layered(int texel) { return ivec3(texel & 2047, (texel >> 11) & 127, texel >> 18); }
+struct SmallDivisor { int value; float inverse; };
 
 int quotient(int number, Divisor divisor) {
     uint high, low;
     umulExtended(uint(number), divisor.multiplier, high, low);
     return int((high + uint(number)) >> divisor.shift);
 }
+int quotient(int number, SmallDivisor divisor) { return int((float(number) + 0.5) * divisor.inverse); }
 // Takes the fastest-changing coordinate off a flat index.
-int peel(inout int index, Divisor size) {
+{% for D in ("Divisor", "SmallDivisor") %}
+int peel(inout int index, {{ D }} size) {
     int rest = quotient(index, size);
     int coordinate = index - rest * size.value;
     index = rest;
     return coordinate;
 }
-int step_along(Axis axis, int coordinate, inout bool inside) {
-    inside = inside && coordinate >= axis.low && coordinate < axis.high;
-    return coordinate * axis.stride;
+{% endfor %}
+// An axis of a strided view is (stride, low, high). Coordinates outside [low, high) are padding.
+int step_along(ivec3 axis, int coordinate, inout bool inside) {
+    inside = inside && coordinate >= axis.y && coordinate < axis.z;
+    return coordinate * axis.x;
 }
 bvec4 lanes_below(int count) { return lessThan(ivec4(0, 1, 2, 3), ivec4(count)); }
 

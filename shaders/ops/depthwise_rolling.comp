@@ -1,69 +1,42 @@
 {% extends "kernel.comp" %}
 {% block compute %}
-// One invocation moves down a strip of {{ tile_columns }} pixels in one slice, with the whole filter in
-// registers. It fetches each source line once, and adds it to the {{ open_lines }} output lines that see it.
-// Pixels and lines lie a dilation apart, so that their windows overlap.
-void compute(int invocation) {
-    int image = invocation;
-    int slice = peel(image, epilogue_slices);
-    int first_x = peel(image, column_phases);
-    first_x += peel(image, column_tiles) * {{ tile_columns }} * dilation.y;
-    int first_y = peel(image, line_phases);
-    first_y += peel(image, line_tiles) * tile_lines * dilation.x;
-    int slices = epilogue_slices.value;
-    int last_x = min(first_x + {{ tile_columns }} * dilation.y, output_size.y);
-    int last_y = min(first_y + tile_lines * dilation.x, output_size.x);
-    ivec2 corner = ivec2(first_y, first_x) * stride - padding;
+{% include "depthwise.glsl" %}
 
-{% for tap in range(filter_size[0] * filter_size[1]) %}
-    {{ T }} w{{ tap }} = load_weights({{ tap }} * slices + slice);
+// One invocation moves a strip of {{ tile_columns }} pixels down the picture, with the whole filter in registers.
+// It fetches each source line once, and adds it to the {{ filter_lines }} output lines that see it.
+void compute(ivec3 at) {
+    int image = at.x, slice = at.y;
+    int first_column = peel_first_column(image);
+    int first_line = peel(image, LINE_PHASES);
+    first_line += peel(image, LINE_SETS) * TILE_LINES * DILATION.x;
+    int last_line = min(first_line + TILE_LINES * DILATION.x, OUTPUT_SIZE.x);
+    ivec2 corner = ivec2(first_line, first_column) * STRIDE - PADDING;
+
+{% for tap in range(filter_lines * run) %}
+    {{ W }} w{{ tap }} = {{ W }}(load_weights({{ tap }}, slice));
 {% endfor %}
-{% for age in range(open_lines - 1) %}
+{% for age in range(filter_lines - 1) %}
 {% for p in range(tile_columns) %}
-    {{ T }} open{{ age }}_{{ p }} = {{ zero }};
+    {{ W }} open{{ age }}_{{ p }} = {{ W }}(0);
 {% endfor %}
 {% endfor %}
     epilogue_begin(slice);
 
-    // `y` is the line that this turn completes. The first turns only fill the open lines.
-    for (int y = first_y - {{ open_lines - 1 }} * dilation.x; y < last_y; y += dilation.x) {
-{% for age in range(open_lines) %}
-{% for p in range(tile_columns) %}
-        {{ T }} sum{{ age }}_{{ p }} = {{ "open%d_%d" % (age - 1, p) if age else zero }};
-{% endfor %}
-{% endfor %}
-{% for line in range([strides[0], filter_size[0]] | min) %}
-        {
-            int source_y = corner.x + {{ line }} * dilation.x;
-            // As unsigned numbers, negative positions are too large; no column is below a width of 0.
-            uint width = uint(source_y) < uint(source_size.x) ? uint(source_size.y) : 0u;
-            int first_texel = ((image * source_size.x + source_y) * source_size.y + corner.y) * slices + slice;
-{% for column in columns %}
-            bool inside{{ column }} = uint(corner.y + {{ column }} * dilation.y) < width;
-            {{ T }} x{{ column }} = load_source(inside{{ column }} ? first_texel + {{ column }} * dilation.y * slices : 0);
-            x{{ column }} = inside{{ column }} ? x{{ column }}{{ " - zero_point" if T == "ivec4" }} : {{ zero }};
+    // `line` is the one that this turn completes. The first turns only fill the open lines.
+    for (int line = first_line - {{ filter_lines - 1 }} * DILATION.x; line < last_line; line += DILATION.x) {
+        int first_row = (image * SOURCE_SIZE.x + corner.x) * SOURCE_SIZE.y;
+        uint width = width_of_line(corner.x);
+        corner.x += DILATION.x;
+{% for column in source_columns %}
+        {{ W }} x{{ column }} = source_or_zero(first_row, width, corner.y + {{ column }} * DILATION.y, slice);
 {% endfor %}
 {% for p in range(tile_columns) %}
-{% for filter_y in range(line, filter_size[0], strides[0]) %}
-            sum{{ filter_y // strides[0] }}_{{ p }} += {% for tap in range(filter_size[1]) %}w{{ filter_y * filter_size[1] + tap }} * x{{ p * strides[1] + tap }}{{ " + " if not loop.last }}{% endfor %};
+{% for age in range(filter_lines) | reverse %}
+        {{ W ~ " sum%d" % p if loop.first else "open%d_%d" % (age, p) }} = {{ "open%d_%d + " % (age - 1, p) if age }}{% for tap in range(run) %}w{{ age * run + tap }} * x{{ p * column_stride + tap }}{{ " + " if not loop.last }}{% endfor %};
 {% endfor %}
 {% endfor %}
-        }
-{% endfor %}
-        corner.x += {{ strides[0] }} * dilation.x;
-{% for age in range(open_lines - 1) %}
-{% for p in range(tile_columns) %}
-        open{{ age }}_{{ p }} = sum{{ age }}_{{ p }};
-{% endfor %}
-{% endfor %}
-
-        // The sums rotate through the first, so that the epilogue is compiled once and not for each.
-        for (int x = y < first_y ? last_x : first_x; x < last_x; x += dilation.y) {
-            write_row((image * output_size.x + y) * output_size.y + x, slice, sum{{ open_lines - 1 }}_0);
-{% for p in range(1, tile_columns) %}
-            sum{{ open_lines - 1 }}_{{ p - 1 }} = sum{{ open_lines - 1 }}_{{ p }};
-{% endfor %}
-        }
+        int last_column = line < first_line ? 0 : OUTPUT_SIZE.y;
+        write_strip((image * OUTPUT_SIZE.x + line) * OUTPUT_SIZE.y, first_column, last_column, slice{% for p in range(tile_columns) %}, sum{{ p }}{% endfor %});
     }
 }
 {% endblock %}

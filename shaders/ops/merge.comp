@@ -5,25 +5,25 @@ bool outranks(ivec4 a, ivec4 b) { return a.x != b.x ? a.x > b.x : a.y != b.y ? a
 
 // One invocation finds the key of one rank in the union of two descending runs, by a binary
 // search for how many of the keys before it come from the first run.
-void compute(int invocation) {
-    int line = invocation;
-    int rank = peel(line, merged_length);
-    int pair = peel(line, pairs);
-    int first = (line * runs + pair * 2) * run_length;
-    int second = first + run_length;
-    int second_length = pair * 2 + 1 < runs ? run_length : 0;
+void compute(ivec3 at) {
+    int line = at.x;
+    int rank = peel(line, MERGED_LENGTH);
+    int pair = peel(line, PAIRS);
+    int first = (line * RUNS + pair * 2) * RUN_LENGTH;
+    int second = first + RUN_LENGTH;
+    int second_length = pair * 2 + 1 < RUNS ? RUN_LENGTH : 0;
 
     int low = max(rank - second_length, 0);
-    int high = min(rank, run_length);
+    int high = min(rank, RUN_LENGTH);
     while (low < high) {
         int middle = (low + high) >> 1;
-        if (outranks(load_keys(first + middle), load_keys(second + rank - middle - 1))) low = middle + 1;
+        if (outranks(load_keys(first + middle, 0), load_keys(second + rank - middle - 1, 0))) low = middle + 1;
         else high = middle;
     }
 
     const ivec4 nothing = ivec4(1 << 31);
-    ivec4 a = low < run_length ? load_keys(first + low) : nothing;
-    ivec4 b = rank - low < second_length ? load_keys(second + rank - low) : nothing;
-    write(invocation, 0, outranks(a, b) ? a : b);
+    ivec4 a = low < RUN_LENGTH ? load_keys(first + low, 0) : nothing;
+    ivec4 b = rank - low < second_length ? load_keys(second + rank - low, 0) : nothing;
+    write(at.x, 0, outranks(a, b) ? a : b);
 }
 {% endblock %}

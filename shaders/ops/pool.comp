@@ -3,21 +3,19 @@
 {% include "window.glsl" %}
 
 // One invocation combines one slice of one window, leaving out the taps in the padding.
-void compute(int invocation) {
-    int row = invocation;
-    int slice = peel(row, epilogue_slices);
-    int part = row;
-    ivec{{ spatial_rank }} corner = peel_window_corner(part);
-    int image = peel(part, images);
+void compute(ivec3 at) {
+    int image = at.x, slice = at.y, part = at.z;
+    Point corner = peel_window_corner(image);
 
-    {{ T }} total = splat(identity);
-    int last_tap = min((part + 1) * steps_per_part, steps);
-    for (int tap = part * steps_per_part; tap < last_tap; ++tap) {
-        ivec{{ spatial_rank }} position = corner + tap_offset(tap);
-        bool inside = is_inside(position);
-        {{ T }} value = load_source(inside ? row_at(image, position) * epilogue_slices.value + slice : 0);
+    {{ T }} total = splat(IDENTITY);
+    int first_tap = part * TAPS_PER_PART, last_tap = min(first_tap + TAPS_PER_PART, TAPS);
+    Point position = tap_position(first_tap);
+    for (int tap = first_tap; tap < last_tap; ++tap, position = next_tap(position)) {
+        Point reached = corner + position * DILATION;
+        bool inside = is_inside(reached);
+        {{ T }} value = load_source(inside ? row_at(image, reached) : 0, slice);
         total = inside ? {{ combine }}(total, value) : total;
     }
-    write(row, slice, total);
+    write(part * PIXELS + at.x, slice, total);
 }
 {% endblock %}

@@ -2,19 +2,13 @@
 {% block compute %}
 // One invocation adds up the updates that name its row. Searching from the output's side needs
 // no atomics, and repeated indices add in a fixed order.
-void compute(int invocation) {
-    int row = invocation;
-    int slice = peel(row, epilogue_slices);
-    int part = row;
-    int wanted = peel(part, output_rows);
-
+void compute(ivec3 at) {
+    int row = at.x, slice = at.y, part = at.z;
     {{ T }} total = {{ zero }};
-    int last_update = min((part + 1) * steps_per_part, steps);
-    for (int update = part * steps_per_part; update < last_update; ++update) {
-        if (load_indices(update >> 2)[update & 3] == wanted) {
-            total = add(total, load_updates(update * epilogue_slices.value + slice));
-        }
+    int last_update = min((part + 1) * STEPS_PER_PART, STEPS);
+    for (int update = part * STEPS_PER_PART; update < last_update; ++update) {
+        if (load_indices(0, update >> 2)[update & 3] == row) total = add(total, load_updates(update, slice));
     }
-    write(row, slice, total);
+    write(part * ROWS + row, slice, total);
 }
 {% endblock %}

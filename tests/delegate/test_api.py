@@ -5,11 +5,12 @@ import pytest
 
 import tflite_gl
 from support.data import small_network
+from support.families import FAMILIES
 from support.processes import python
 from support.running import RUNTIME, delegated, run
 from tflite_gl import GLDelegate
 from tflite_gl.cache import Cache
-from tflite_gl.kernels.target import DEFAULT_TUNING
+from tflite_gl.kernels.target import Limits, Target
 
 
 def test_little_is_exported():
@@ -25,10 +26,10 @@ def test_options_are_keyword_only():
 
 def test_options_accept_strings(tmp_path):
     given = {"precision": "FP16", "strict": "true", "profile": "0", "exclude": "add, MUL"}
-    options = GLDelegate(**given, cache_dir=str(tmp_path))._backend.settings.options
+    options = GLDelegate(**given, cache_dir=str(tmp_path))._engine.options
     assert (options.precision, options.strict, options.profile) == ("fp16", True, False)
     assert (options.exclude, options.cache_dir) == ({"ADD", "MUL"}, tmp_path)
-    assert GLDelegate(cache_dir="None")._backend.settings.options.cache_dir is None
+    assert GLDelegate(cache_dir="None")._engine.options.cache_dir is None
 
 
 @pytest.mark.parametrize(
@@ -70,10 +71,13 @@ def test_enable_reaches_a_runtime_imported_before_or_after(imported_first, tmp_p
     assert "7 of 7 nodes on the GPU" in python(code + "print(delegate.report())", prelude=quiet)
 
 
+MALI = Target(Limits(), FAMILIES["Mali"], FAMILIES["Mali"].tuning)
+
+
 def stored_tuning(folder, text):
-    cache, default = Cache(folder), DEFAULT_TUNING["mobile"]
-    Path(cache.store_tuning("GPU", default)).write_text(text)
-    return cache.load_tuning("GPU", default)
+    cache = Cache(folder)
+    Path(cache.store_tuning("GPU", MALI)).write_text(text)
+    return cache.load_tuning("GPU", MALI).tuning
 
 
 def test_version_1_of_the_tuning_file_opens(tmp_path):
@@ -97,4 +101,4 @@ def test_version_1_of_the_tuning_file_opens(tmp_path):
     ],
 )
 def test_a_tuning_file_that_cannot_be_trusted_is_passed_over(tmp_path, text):
-    assert stored_tuning(tmp_path, text) == DEFAULT_TUNING["mobile"]
+    assert stored_tuning(tmp_path, text) == MALI.tuning

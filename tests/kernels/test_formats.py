@@ -5,10 +5,9 @@ import pytest
 from OpenGL import GL
 
 from support.data import values
-from support.gl import device
+from support.gl import compiled, device
 from tflite_gl.gl import enums
 from tflite_gl.gl.objects import Framebuffer, Texture, replay
-from tflite_gl.gl.program import Program
 from tflite_gl.kernels.formats import texture_format
 from tflite_gl.kernels.layout import Extent
 
@@ -27,16 +26,16 @@ TABLE = [
 ]
 MIRROR = """
 layout(local_size_x = 8) in;
-layout(binding = 0, OUTPUT_FORMAT) writeonly uniform {0}image2D mirrored;
-layout(binding = 1, OUTPUT_FORMAT) readonly uniform {0}image2D source;
+layout(binding = 0, {1}) writeonly uniform highp {0}image2D mirrored;
+layout(binding = 1, {1}) readonly uniform highp {0}image2D source;
 void main() {{
     int x = int(gl_LocalInvocationID.x);
     imageStore(mirrored, ivec2(x, 0), imageLoad(source, ivec2(7 - x, 0)));
 }}"""
 AS_BITS = """
 layout(local_size_x = 8) in;
-layout(binding = 0, OUTPUT_FORMAT) writeonly uniform uimage2D bits;
-layout(binding = 0) uniform {0}sampler2D source;
+layout(binding = 0, rgba32ui) writeonly uniform highp uimage2D bits;
+layout(binding = 0) uniform highp {0}sampler2D source;
 void main() {{
     ivec2 at = ivec2(gl_LocalInvocationID.xy);
     imageStore(bits, at, {1}(texelFetch(source, at, 0)));
@@ -60,8 +59,7 @@ def test_row_survives_an_upload_a_shader_and_a_read_back(row):
     gl, prefix = context.gl, stored.glsl_prefix
 
     def shade(body, output):
-        program = Program(context)
-        program.compile(body, output.format, desktop=False)
+        program = compiled(body)
         program.use()
         gl.BindImageTexture(
             0, output.name, 0, 0, 0, enums.WRITE_ONLY, output.format.internal_format
@@ -73,11 +71,11 @@ def test_row_survives_an_upload_a_shader_and_a_read_back(row):
         source, mirrored, bits = (Texture(context, f, box) for f in (stored, stored, words))
         source.write(box, data)
         gl.BindImageTexture(1, source.name, 0, 0, 0, enums.READ_ONLY, stored.internal_format)
-        shade(MIRROR.format(prefix), mirrored)
+        shade(MIRROR.format(prefix, stored.image_qualifier), mirrored)
         gl.BindTexture(enums.TEXTURE_2D, mirrored.name)
         shade(AS_BITS.format(prefix, "uvec4" if prefix else "floatBitsToUint"), bits)
         framebuffer = Framebuffer(context, bits)
-        replay([framebuffer.bind_call(), (gl.BindBuffer, (enums.PIXEL_PACK_BUFFER, 0))])
+        replay([framebuffer.bind_command(), (gl.BindBuffer, (enums.PIXEL_PACK_BUFFER, 0))])
         gl.ReadPixels(0, 0, 8, 1, words.format, words.pixel_type, ctypes.c_void_p(read.ctypes.data))
         gl.check("testing")
 

@@ -1,53 +1,88 @@
-"""Every tuning gives the same results, the defaults of real GPUs too."""
+"""Every tuning gives the same results, and a tuning file takes effect."""
 
-from dataclasses import replace
+import hashlib
+import json
 
 import pytest
 
-from support.cases import CASES
-from support.data import small_network, tensor, weights_for
+from support.data import small_network, tensor, weights_for, wide_network
+from support.families import FAMILIES, forced_family
+from support.gl import device
 from support.models import single
-from support.running import check, dispatches
-from tflite_gl.kernels.target import DEFAULT_TUNING, TUNING_CHOICES
+from support.running import check, dispatches, kernels
+from tflite_gl.kernels.tuning import TUNING_CHOICES
 
-TUNINGS = {"mobile": DEFAULT_TUNING["mobile"], "desktop": DEFAULT_TUNING["desktop"]} | {
-    f"{name}={choice}": replace(DEFAULT_TUNING["software"], **{name: choice})
+CHANGES = [
+    (name, choice)
     for name, choices in TUNING_CHOICES.items()
     for choice in choices
-    if choice != getattr(DEFAULT_TUNING["software"], name)
-}
+    if choice != getattr(FAMILIES["unknown"].tuning, name) and name != "winograd_channels"
+]
 
 
-@pytest.fixture
-def use(monkeypatch):
-    def use(tuning):
-        for kind in DEFAULT_TUNING:
-            monkeypatch.setitem(DEFAULT_TUNING, kind, tuning)
-
-    return use
+@pytest.mark.parametrize(("name", "choice"), CHANGES)
+def test_a_network_is_right_under_any_tuning(name, choice):
+    with forced_family("unknown", **{name: choice}):
+        check(small_network())
 
 
-@pytest.mark.parametrize("name", TUNINGS)
-def test_a_network_is_right_under_any_tuning(name, use):
-    use(TUNINGS[name])
-    check(small_network())
+@pytest.mark.parametrize(("least", "is_used"), [(64, True), (65536, False)])
+def test_the_tuning_says_where_winograds_method_starts(least, is_used):
+    with forced_family("software", winograd_channels=least):
+        assert ("winograd_in" in kernels(wide_network())) == is_used
 
 
-@pytest.mark.parametrize("op", ["CONV_2D", "DEPTHWISE_CONV_2D", "BATCH_MATMUL", "MEAN", "SOFTMAX"])
-@pytest.mark.parametrize("kind", ["mobile", "desktop"])
-def test_integers_are_exact_with_the_defaults_of_real_gpus(op, kind, use):
-    use(TUNINGS[kind])
-    check(CASES[op](op, "int8").graph)
+def test_few_pixels_with_many_channels_fill_a_large_gpu():
+    x = tensor((6, 1280))
+    with forced_family("AMD"):
+        found = kernels(single("FULLY_CONNECTED", x, *weights_for(x, (400, 1280))))
+    assert found == ["convolution", "reduce"]
 
 
-def test_few_pixels_with_many_channels_fill_a_large_gpu(use):
-    use(TUNINGS["desktop"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_matrix_times_a_vector_is_one_dispatch(family):
     x = tensor((1, 1280))
-    graph = single("FULLY_CONNECTED", x, *weights_for(x, (400, 1280)))
-    assert [dispatch.shader.kernel for dispatch in dispatches(graph)] == ["convolution", "reduce"]
+    with forced_family(family):
+        found = kernels(single("FULLY_CONNECTED", x, *weights_for(x, (400, 1280))))
+    assert found == ["matrix_vector"]
 
 
 def test_a_long_axis_is_reduced_by_a_whole_work_group():
-    (dispatch,) = dispatches(single("SUM", tensor((1, 5000)), [1]))
-    holes = dict(dispatch.shader.holes)
-    assert holes["team"] == holes["group_size"] > 1
+    with forced_family("NVIDIA"):
+        (dispatch,) = dispatches(single("SUM", tensor((1, 5000)), [1]))
+    variant = dict(dispatch.shader.variant)
+    assert variant["team"] == variant["group_size"][0] > 1
+
+
+def write_tuning(folder, content):
+    name = hashlib.sha256(device().renderer.encode()).hexdigest()[:40]
+    (folder / "tuning").mkdir()
+    (folder / f"tuning/{name}.json").write_text(json.dumps(content))
+
+
+def test_a_tuning_file_of_version_1_takes_effect(tmp_path):
+    tuning = {
+        "tensor_access": "sampler",
+        "tile_rows": 2,
+        "tile_slices": 1,
+        "group_size": 16,
+        "depthwise_columns": 2,
+        "depthwise_lines": 1,
+        "winograd_channels": 65536,
+        "weight_storage": "uniform_block",
+        "busy_invocations": 16,
+    }
+    write_tuning(tmp_path, {"version": 1, "renderer": device().renderer, "tuning": tuning})
+    found = dispatches(small_network(), cache_dir=tmp_path)
+    assert all(vars(each.selection.target.tuning).items() >= tuning.items() for each in found)
+    first = next(each.shader for each in found if each.shader.kernel == "convolution")
+    assert dict(first.variant)["tile"] == (2, 1)
+
+
+def test_a_tuning_file_chooses_the_kernel_of_one_group_of_layers(tmp_path):
+    (group,) = {
+        d.selection.layer_group for d in dispatches(wide_network()) if "winograd" in d.shader.kernel
+    }
+    layers = {group: {"kernel": "convolution", "tile_rows": "nonsense"}}
+    write_tuning(tmp_path, {"version": 2, "tuning": {}, "layers": layers})
+    assert "winograd_in" not in kernels(wide_network(), cache_dir=tmp_path)

@@ -1,19 +1,17 @@
 """What llvmpipe would let pass, and other drivers would not."""
 
 import sys
-from dataclasses import replace
 
 import pytest
 
 from support.cases import CASES
-from support.data import small_network, tensor, wide_network
-from support.models import single
+from support.data import small_network, tensor, values, wide_network
+from support.families import FAMILIES, forced_family
+from support.models import const, single
 from support.processes import ROOT, execute
 from support.running import litert, plans
 from tflite_gl import GLDelegate
 from tflite_gl.abi import subgraph
-from tflite_gl.kernels.codegen.shader import header
-from tflite_gl.kernels.target import DEFAULT_TUNING
 from tflite_gl.visitors import VISITORS
 
 
@@ -37,22 +35,32 @@ def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch
     shaders |= shaders_of(wide_network())
     shaders |= shaders_of(single("SOFTMAX", tensor((1, 4000)), beta=1.0))
     shaders |= shaders_of(single("NEG", tensor((4200, 4096))), limits="minimum")
-    for tuning in (
-        DEFAULT_TUNING["mobile"],
-        replace(DEFAULT_TUNING["desktop"], weight_storage="uniform_block"),
-    ):
-        monkeypatch.setitem(DEFAULT_TUNING, "software", tuning)
-        shaders |= shaders_of(small_network()) | shaders_of(small_network(), precision="fp16")
+    shaders |= shaders_of(single("GATHER", const(values((80, 64))), tensor((3,), "int32", 0, 79)))
+    for family in FAMILIES:
+        with forced_family(family):
+            for dtype, precision in (("float32", "fp32"), ("float32", "fast"), ("int8", "fp32")):
+                shaders |= shaders_of(small_network(dtype=dtype), precision=precision)
+    with forced_family("unknown", weight_storage="uniform_block", sizes="constants"):
+        shaders |= shaders_of(small_network())
 
     templates = {path.stem for path in (ROOT / "shaders/ops").glob("*.comp")}
     assert {shader.kernel for shader in shaders} == templates
     for number, shader in enumerate(shaders):
-        body = shader.body()
         for desktop in (False, True):
             path = tmp_path / f"{shader.kernel}_{number}_{desktop}.comp"
-            path.write_text(header(shader.output_format, desktop=desktop) + body)
+            path.write_text(shader.source(desktop=desktop))
     done = execute(["glslangValidator", *tmp_path.iterdir()])
     assert done.returncode == 0, [line for line in done.stdout.splitlines() if "ERROR" in line]
+
+
+def test_desktop_shaders_have_no_precision_on_their_samplers(tmp_path):
+    """GLSL 4.30, section 4.7, allows none. glslang lets it pass, and AMD's driver does not."""
+    with forced_family("AMD"):
+        shader = shaders_of(single("TANH", tensor((2, 3)))).pop()
+    (path := tmp_path / "desktop.comp").write_text(shader.source(desktop=True))
+    preprocessed = execute(["glslangValidator", "-E", path]).stdout
+    assert "sampler2D" in preprocessed
+    assert "highp" not in preprocessed
 
 
 @pytest.mark.parametrize("name", ["); } void main() { //", "{{ 7 * 7 }}", "%s%n", "größe\n#error"])

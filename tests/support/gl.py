@@ -9,12 +9,21 @@ from OpenGL import GLES3 as GL
 
 from tflite_gl.gl import native
 from tflite_gl.gl.discovery import open_device
+from tflite_gl.gl.program import Program
 
 _SURFACELESS = 0x31DD
 
 
 def device():
     return open_device("auto", None)
+
+
+def compiled(body):
+    """A program, inside a job of the device's context."""
+    program = Program(device().context)
+    program.start_compiling(f"#version 310 es\n{body}")
+    program.finish_compiling()
+    return program
 
 
 def spy(monkeypatch, *names):

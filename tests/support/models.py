@@ -84,6 +84,8 @@ class Graph:
     ops: list = field(default_factory=list)
     outputs: list | None = None
     given_inputs: list | None = None
+    unread: list = field(default_factory=list)
+    """Tensors that no node reads. They get the first indices."""
 
     def op(
         self, name, /, *inputs, out=None, version=None, custom=None, intermediates=(), **options
@@ -153,6 +155,8 @@ def _subgraph(model, graph, buffers):
             subgraph.tensors.append(_tensor(model, tensor, indices[tensor], buffers))
         return indices[tensor]
 
+    for tensor in graph.unread:
+        index_of(tensor)
     subgraph.inputs = [index_of(tensor) for tensor in graph.inputs]
     for op in graph.ops:
         operator = _operator(model, op)

@@ -13,6 +13,7 @@ import re
 import pytest
 
 from support.gl import device
+from tflite_gl.runtime import programs
 
 # A unit in the last place is a step of the bits. llvmpipe's own error fills the rest.
 _FOR_EACH_FLOAT_TYPE = """
@@ -96,6 +97,6 @@ def rough_gpu():
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(gl, "ShaderSource", set_rough_source)
-        patch.setattr(device(), "_programs", _PROGRAMS)
+        patch.setitem(programs._RECENT, device(), _PROGRAMS)
         patch.setattr(device(), "version", f"{device().version}, made rough")
         yield

@@ -8,6 +8,7 @@ import numpy as np
 from ai_edge_litert import interpreter as litert
 
 from tflite_gl import GLDelegate
+from tflite_gl.internal import subgraphs_of
 
 # The oracle is always ai-edge-litert's. The delegate runs in tflite-runtime where that is there.
 _DEFAULT = "tflite_runtime" if importlib.util.find_spec("tflite_runtime") else "ai_edge_litert"
@@ -97,8 +98,9 @@ def check(graph, steps=0, tolerance=2e-5, expected=None, turns=1, **options):
 
 def plans(delegate):
     """The records of the present plans."""
-    subgraphs = [s for interpreter in delegate._backend.records() for s in interpreter]
-    return [partition.plan for subgraph in subgraphs for partition in subgraph.partitions]
+    return [
+        partition.plan for subgraph in subgraphs_of(delegate) for partition in subgraph.partitions
+    ]
 
 
 def dispatches(graph, **options):
@@ -107,6 +109,19 @@ def dispatches(graph, **options):
     actual = run(delegated(graph, delegate), graph.feeds)
     assert_close(actual, run(reference(graph), graph.feeds))
     return [dispatch for plan in plans(delegate) for dispatch in plan.dispatches]
+
+
+def kernels(graph, **options):
+    """Their names, without the stamp that some families end a run with."""
+    found = dispatches(graph, **options)
+    return [dispatch.shader.kernel for dispatch in found if dispatch.nodes != ("the run's stamp",)]
+
+
+def plan_of(graph, **options):
+    delegate = GLDelegate(strict=True, **options)
+    interpreter = delegated(graph, delegate)
+    interpreter.allocate_tensors()
+    return plans(delegate)[0]
 
 
 def refusal(graph, **options):

@@ -1,11 +1,13 @@
 """How large a fused expression may grow."""
 
-from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, terms
+from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, loop_turns, terms
 
 # A reduction has two expressions, and OpenGL ES guarantees 16 samplers.
-_MOST_TENSORS = 8
+_MOST_TENSORS = 7
 # These two keep compile times short.
 _MOST_FETCHES, _MOST_TERMS = 12, 96
+# A kernel may evaluate it hundreds of times, and a shader's loops have a limit in all.
+_MOST_LOOP_TURNS = 128
 
 
 def is_affordable(expression: Expression) -> bool:
@@ -20,4 +22,5 @@ def is_affordable(expression: Expression) -> bool:
         len(tensors) <= _MOST_TENSORS
         and len(fetches) <= _MOST_FETCHES
         and len(parts) <= _MOST_TERMS
+        and loop_turns(expression) <= _MOST_LOOP_TURNS
     )

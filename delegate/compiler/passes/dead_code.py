@@ -1,12 +1,12 @@
-"""Drops the steps that no output depends on."""
+"""Drops the statements that no output depends on."""
 
-from tflite_gl.graph.nodes import Graph
+from tflite_gl.graph.statements import Graph
 
 
-def remove_dead_steps(graph: Graph) -> None:
+def remove_dead_statements(graph: Graph) -> None:
     needed, kept = set(graph.outputs), []
-    for step in reversed(graph.steps):
-        if step.output in needed:
-            needed.update(step.inputs)
-            kept.append(step)
-    graph.steps = kept[::-1]
+    for statement in reversed(graph.statements):
+        if statement.output in needed:
+            needed.update(statement.inputs)
+            kept.append(statement)
+    graph.statements = kept[::-1]

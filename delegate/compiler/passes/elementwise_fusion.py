@@ -1,51 +1,57 @@
 """Computes a map inside the maps and reductions that read it, and composes their views.
 
-This one rule also fuses the chains that converters emit for GELU and layer normalization.
+This one rule also fuses the chains that converters emit for GELU and for rotary embeddings.
 """
 
-import functools
 from dataclasses import replace
 
 from tflite_gl.compiler.passes.budget import is_affordable
-from tflite_gl.graph.nodes import Graph, Step
-from tflite_gl.kernels.layout import same_texels
-from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, replace_reads, terms
-from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.logical.views import View
-from tflite_gl.kernels.ops.elementwise import Elementwise
-from tflite_gl.kernels.ops.reduce import Reduce
+from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.kernels.logical.expression import (
+    Expression,
+    Lookup,
+    Read,
+    loop_turns,
+    replace_reads,
+    terms,
+)
+from tflite_gl.kernels.logical.operations import Elementwise, Operation, Reduce
+from tflite_gl.kernels.logical.tensor import Tensor, same_texels
 
 _MOST_VIEWS = 4
 _CHEAP_TERMS = 3
+# A piece of a concatenation is computed at every index, and then dropped at most of them.
+_MOST_TERMS_OF_PIECE = 16
 
 
 def fuse_elementwise(graph: Graph) -> None:
     """Goes backwards, so that a value's several readers have become one by the time it is met."""
     readers, outputs = graph.readers(), set(graph.outputs)
     kept = []
-    for step in reversed(graph.steps):
-        if step.output in outputs or not _inline(step, readers):
-            kept.append(step)
-    graph.steps = kept[::-1]
+    for statement in reversed(graph.statements):
+        if statement.output in outputs or not _inline(statement, readers):
+            kept.append(statement)
+    graph.statements = kept[::-1]
 
 
-def _inline(step: Step, readers: dict[Tensor, list[Step]]) -> bool:
-    """Moves a step into all of its readers, or into none."""
-    if not isinstance(step.operation, Elementwise):
+def _inline(statement: Statement, readers: dict[Tensor, dict[Statement, None]]) -> bool:
+    """Moves a statement into all of its readers, or into none."""
+    if not isinstance(statement.operation, Elementwise):
         return False
-    expression, users = step.operation.expression, readers[step.output]
+    expression, users = statement.operation.expression, readers[statement.output]
     if len(users) > 1 and not _is_cheap(expression):
         return False
-    rewritten = [_rewritten(user, step.output, expression) for user in users]
-    if None in rewritten:
-        return False
-    for user, new in zip(users, rewritten, strict=True):
-        assert new is not None
-        user.operation, user.epilogue = new.operation, new.epilogue
-        user.absorb_sources(step)
-    for tensor in step.inputs:
-        others = [reader for reader in readers[tensor] if reader is not step]
-        readers[tensor] = list(dict.fromkeys(others + users))
+    rewritten = {}
+    for user in users:
+        if (parts := _rewritten(user, statement.output, expression)) is None:
+            return False
+        rewritten[user] = parts
+    for user, parts in rewritten.items():
+        user.operation, user.epilogue = parts
+        user.absorbed.append(statement)
+    for tensor in statement.inputs:
+        del readers[tensor][statement]
+        readers[tensor] |= users
     return True
 
 
@@ -56,7 +62,9 @@ def _is_cheap(expression: Expression) -> bool:
     return len(parts) <= _CHEAP_TERMS and len(whole) <= 1
 
 
-def _rewritten(user: Step, tensor: Tensor, definition: Expression) -> Step | None:
+def _rewritten(
+    user: Statement, tensor: Tensor, definition: Expression
+) -> tuple[Operation, Expression] | None:
     operation = user.operation
     if isinstance(operation, Elementwise | Reduce):
         expression = _substituted(operation.expression, tensor, definition)
@@ -66,44 +74,58 @@ def _rewritten(user: Step, tensor: Tensor, definition: Expression) -> Step | Non
     elif tensor in operation.inputs:
         return None
     epilogue = _substituted(user.epilogue, tensor, definition)
-    return None if epilogue is None else replace(user, operation=operation, epilogue=epilogue)
+    return None if epilogue is None else (operation, epilogue)
 
 
 def _substituted(root: Expression, tensor: Tensor, definition: Expression) -> Expression | None:
     uses = [t for t in terms(root) if isinstance(t, Read | Lookup) and t.tensor is tensor]
     if not uses:
         return root
-    if not all(isinstance(use, Read) and _can_read(use, definition) for use in uses):
-        return None
-
-    @functools.cache
-    def seen_through(views: tuple[View, ...], fill: float) -> Expression:
-        return replace_reads(definition, lambda inner: _composed(views, fill, inner))
-
+    inlined: dict[object, Expression] = {}
+    for use in uses:
+        if not isinstance(use, Read) or not _can_read(use, definition):
+            return None
+        if (use.views, use.fill_bits) not in inlined:
+            inlined[use.views, use.fill_bits] = _seen_through(use, definition)
     result = replace_reads(
-        root, lambda r: seen_through(r.views, r.fill) if r.tensor is tensor else r
+        root, lambda r: inlined[r.views, r.fill_bits] if r.tensor is tensor else r
     )
-    return result if is_affordable(result) else None
+    too_deep = any(isinstance(t, Read) and len(t.views) > _MOST_VIEWS for t in terms(result))
+    return result if is_affordable(result) and not too_deep else None
 
 
 def _can_read(use: Read, definition: Expression) -> bool:
-    reads = [term for term in terms(definition) if isinstance(term, Read)]
-    if any(len(use.views) + len(read.views) > _MOST_VIEWS for read in reads):
-        return False
     if isinstance(definition, Read):
         # A change of layout costs four fetches a texel, which a broadcast would repeat.
         free = not definition.views and same_texels(definition.tensor, use.tensor)
-        one_fill = not (use.padded and definition.padded) or use.fill == definition.fill
-        return one_fill and (free or not _is_broadcast(use) or definition.is_scalar)
-    # Padding would get the function of the fill, and a broadcast would repeat the work.
-    return not use.padded and not _is_broadcast(use)
+        fills = {read.fill_bits for read in (use, definition) if read.padded} - {None}
+        return len(fills) <= 1 and (free or not _is_broadcast(use) or definition.is_scalar)
+    if _is_broadcast(use):
+        return False  # it would repeat the work
+    is_light = len(terms(definition)) <= _MOST_TERMS_OF_PIECE and not loop_turns(definition)
+    # A border that someone looks at would get the function of its fill.
+    return not use.padded or (use.fill is None and is_light)
 
 
 def _is_broadcast(read: Read) -> bool:
     return any(axis.stride == 0 and axis.size > 1 for view in read.views for axis in view.axes)
 
 
-def _composed(views: tuple[View, ...], fill: float, inner: Read) -> Read:
-    if not views:
-        return inner
-    return Read(inner.tensor, views + inner.views, inner.fill if inner.padded else fill)
+def _seen_through(use: Read, definition: Expression) -> Expression:
+    if not use.views:
+        return definition
+    outer_fill = use.fill if use.padded else None
+
+    def composed(inner: Read) -> Read:
+        if inner.is_scalar and outer_fill is None:
+            return inner
+        views = use.views + inner.views
+        if inner.views and (joined := use.views[-1].then(inner.views[0])):
+            views = (*use.views[:-1], joined, *inner.views[1:])
+        if len(views) == 1 and views[0].is_identity(inner.tensor.size):
+            views = ()
+        return Read(
+            inner.tensor, views, inner.fill if inner.padded and outer_fill is None else outer_fill
+        )
+
+    return replace_reads(definition, composed)

@@ -1,39 +1,39 @@
 """Moves a map into the kernel whose result it reads: biases, activations, residual adds."""
 
 from tflite_gl.compiler.passes.budget import is_affordable
-from tflite_gl.graph.nodes import Graph, Step
-from tflite_gl.kernels.layout import same_texels
+from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, replace_reads, terms
-from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.ops.elementwise import Elementwise
+from tflite_gl.kernels.logical.operations import Concatenation, Elementwise
+from tflite_gl.kernels.logical.tensor import Tensor, same_texels
 
 
 def fuse_epilogues(graph: Graph) -> None:
-    reader_counts = {tensor: len(steps) for tensor, steps in graph.readers().items()}
-    outputs, fused = set(graph.outputs), set[Step]()
+    reader_counts = {tensor: len(statements) for tensor, statements in graph.readers().items()}
+    outputs, fused = set(graph.outputs), set[Statement]()
     # The kernels that may still grow, with their places in the order.
-    kernels: dict[Tensor, tuple[int, Step]] = {}
-    for place, step in enumerate(graph.steps):
-        if isinstance(step.operation, Elementwise):
-            expression = step.operation.expression
-            candidates = [kernels[tensor] for tensor in step.inputs if tensor in kernels]
+    kernels: dict[Tensor, tuple[int, Statement]] = {}
+    for place, statement in enumerate(graph.statements):
+        if isinstance(statement.operation, Elementwise):
+            expression = statement.operation.expression
+            candidates = [kernels[tensor] for tensor in statement.inputs if tensor in kernels]
             # The latest, so that no kernel is put off and keeps its inputs alive for longer.
             for _, kernel in sorted(candidates, key=lambda candidate: -candidate[0]):
-                if epilogue := _joined(kernel, expression, step.output):
-                    step.operation, step.epilogue = kernel.operation, epilogue
-                    step.absorb_sources(kernel)
+                if epilogue := _joined(kernel, expression, statement.output):
+                    statement.operation, statement.epilogue = kernel.operation, epilogue
+                    statement.absorbed.append(kernel)
                     fused.add(kernel)
                     break
             else:
                 continue
-        if reader_counts.get(step.output) == 1 and step.output not in outputs:
-            kernels[step.output] = place, step
-    graph.steps = [step for step in graph.steps if step not in fused]
+        is_read_once = reader_counts.get(statement.output) == 1 and statement.output not in outputs
+        if is_read_once and not isinstance(statement.operation, Concatenation):
+            kernels[statement.output] = place, statement
+    graph.statements = [statement for statement in graph.statements if statement not in fused]
 
 
-def _joined(kernel: Step, expression: Expression, output: Tensor) -> Expression | None:
+def _joined(kernel: Statement, expression: Expression, output: Tensor) -> Expression | None:
     result = kernel.output
-    if output.picture or not same_texels(result, output):
+    if not same_texels(result, output):
         return None
     uses = [t for t in terms(expression) if isinstance(t, Read | Lookup) and t.tensor is result]
     if any(isinstance(use, Lookup) or use.views for use in uses):

@@ -2,18 +2,17 @@
 
 from dataclasses import replace
 
-from tflite_gl.graph.nodes import Graph
+from tflite_gl.graph.statements import Graph
 from tflite_gl.kernels.logical.expression import Read
+from tflite_gl.kernels.logical.operations import Convolution, Depthwise
 from tflite_gl.kernels.logical.tensor import Shape, Tensor
 from tflite_gl.kernels.logical.views import strides_of
-from tflite_gl.kernels.ops.convolution import Convolution
-from tflite_gl.kernels.ops.depthwise import Depthwise
 
 
 def fold_padding(graph: Graph) -> None:
-    producers = {step.output: step for step in graph.steps}
-    for step in graph.steps:
-        operation = step.operation
+    producers = graph.producers()
+    for statement in graph.statements:
+        operation = statement.operation
         if not isinstance(operation, Convolution | Depthwise) or operation.source not in producers:
             continue
         producer, window = producers[operation.source], operation.window
@@ -23,8 +22,8 @@ def fold_padding(graph: Graph) -> None:
         if before := _spatial_padding(read, producer.output, len(window.size)):
             padding = tuple(a + b for a, b in zip(window.padding, before, strict=True))
             window = replace(window, padding=padding)
-            step.operation = replace(operation, source=read.tensor, window=window)
-            step.absorb_sources(producer)
+            statement.operation = replace(operation, source=read.tensor, window=window)
+            statement.absorbed.append(producer)
 
 
 def _spatial_padding(read: Read, padded: Tensor, spatial_rank: int) -> Shape | None:

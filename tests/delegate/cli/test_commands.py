@@ -12,7 +12,8 @@ import pytest
 from support.data import small_network, tensor, with_cpu_node
 from support.models import result, single
 from support.processes import execute, saved
-from tflite_gl import GLDelegate, __version__, runtimes
+from support.running import dispatches
+from tflite_gl import __version__, runtimes
 from tflite_gl.cli import diagnosis, main, tune
 
 
@@ -84,14 +85,26 @@ def test_bench(command):
 
 
 def test_tune_keeps_its_result_for_later_delegates(command, tmp_path, monkeypatch):
-    def favouring_two_rows(runs, *_):
-        return {t: type("Samples", (), {"seconds": [1.0 + abs(t.tile_rows - 2)]}) for t in runs}
+    def cost(target):
+        return 1.0 + (target.tuning.layout != "planar") + (target.tuning.tile_rows != 2)
 
-    monkeypatch.setattr(tune, "time_in_turns", favouring_two_rows)
-    monkeypatch.setattr(tune, "TUNING_CHOICES", {"tile_rows": (2, 4)})
-    result = command("tune", saved(small_network()), "--cache-dir", tmp_path, "--json")
-    assert result["before"] != result["after"] == {"tile_rows": 2}
-    assert GLDelegate(cache_dir=tmp_path)._backend.settings.target.tuning.tile_rows == 2
+    def race(self, targets, seconds):
+        return [cost(target) - 0.1 * len(target.layer_tunings) for target in targets]
+
+    def profile(self, target, measure=tune._Tuner._profile):
+        selections = measure(self, target)[1]
+        return {group: cost(each.target) for group, each in selections.items()}, selections
+
+    monkeypatch.setattr(tune._Tuner, "race", race)
+    monkeypatch.setattr(tune._Tuner, "_profile", profile)
+    monkeypatch.setattr(tune, "_LAYER_CHOICES", ("kernel", "tile_rows"))
+    flags = "--cache-dir", tmp_path, "--seconds", 0.01, "--json"
+    result = command("tune", saved(small_network()), *flags)
+    assert result["after"]["layout"] == "planar"
+    assert {"tile_rows": 2} in result["layers"].values()
+    found = dispatches(small_network(), cache_dir=tmp_path)
+    tunings = [d.selection.target.tuning for d in found if d.shader.kernel == "convolution"]
+    assert {(tuning.layout, tuning.tile_rows) for tuning in tunings} == {("planar", 2)}
 
 
 CONTENT = small_network().build()

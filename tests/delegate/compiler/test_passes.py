@@ -4,16 +4,15 @@ from hypothesis import given
 
 from support.data import convolution, small_network, tensor, values, weights_for, wide_network
 from support.graphs import random_graphs
-from support.models import SAME, VALID, Graph, const
-from support.running import assert_close, check, delegated, dispatches, plans, run
-from tflite_gl import GLDelegate
+from support.models import SAME, VALID, Graph, const, single
+from support.running import assert_close, delegated, kernels, plan_of, run
 from tflite_gl.compiler import passes
 
 
 def with_and_without_passes(graph):
     optimized = run(delegated(graph), graph.feeds)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(passes, "PASSES", ())
+        patch.setattr(passes, "PASSES", (passes.turn_concatenations_into_maps,))
         return optimized, run(delegated(graph), graph.feeds)
 
 
@@ -24,10 +23,6 @@ def test_passes_on_and_off_agree(graph):
 
 def test_passes_on_and_off_agree_exactly_in_integers():
     assert_close(*with_and_without_passes(small_network(dtype="int8")))
-
-
-def kernels(graph):
-    return [dispatch.shader.kernel for dispatch in dispatches(graph)]
 
 
 def scalar(number):
@@ -65,7 +60,7 @@ def test_a_decomposed_gelu_joins_its_matrix_product():
     assert kernels(graph) == ["convolution"]
 
 
-def test_a_decomposed_layer_norm_is_two_reductions_and_a_map():
+def test_a_decomposed_layer_norm_is_one_dispatch():
     graph, x = Graph(), tensor((2, 5, 16))
     mean = graph.op("MEAN", x, [2], keepDims=True)
     variance = graph.op("MEAN", graph.op("SQUARED_DIFFERENCE", x, mean), [2], keepDims=True)
@@ -73,7 +68,7 @@ def test_a_decomposed_layer_norm_is_two_reductions_and_a_map():
     gain = graph.op("MUL", inverse, const(values((16,))))
     shift = graph.op("SUB", const(values((16,), seed=1)), graph.op("MUL", mean, gain))
     graph.op("ADD", graph.op("MUL", x, gain), shift)
-    assert kernels(graph) == ["reduce", "reduce", "elementwise"]
+    assert kernels(graph) == ["normalization"]
 
 
 @pytest.mark.parametrize("padding", [SAME, VALID])
@@ -88,13 +83,6 @@ def deep_chain(layers):
     return graph
 
 
-def plan_of(graph, **options):
-    delegate = GLDelegate(strict=True, **options)
-    interpreter = delegated(graph, delegate)
-    interpreter.allocate_tensors()
-    return plans(delegate)[0]
-
-
 def test_textures_are_reused_and_programs_shared():
     plan = plan_of(deep_chain(12))
     peak = 2 * 64 * 64 * 16 * 4
@@ -103,9 +91,32 @@ def test_textures_are_reused_and_programs_shared():
     assert len({dispatch.shader for dispatch in plan.dispatches}) == 1
 
 
-def test_fp16_stores_activations_and_weights_in_halves():
-    plan = plan_of(deep_chain(3), precision="fp16")
-    middle = dict(plan.dispatches[1].shader.holes)
-    formats = {accessor.name: accessor.format for accessor in (*middle["inputs"], middle["output"])}
-    assert [formats[name] for name in ("source", "weights", "output")] == ["rgba16f"] * 3
-    check(small_network(), tolerance=2e-3, precision="fp16")
+def test_a_fill_of_negative_zero_changes_no_other_piece():
+    graph, x = Graph(), np.abs(values((2, 3)))
+    padded = graph.op("PADV2", x, [[0, 0], [1, 1]], scalar(-0.0))
+    graph.op("CONCATENATION", padded, x, axis=1)
+    (joined,) = run(delegated(graph), graph.feeds)
+    assert np.signbit(joined[0]).tolist() == [True] + [False] * 3 + [True] + [False] * 3
+
+
+@pytest.mark.parametrize("op", ["SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION"])
+@pytest.mark.parametrize("shape", [(3, 5, 7), (1, 3000)])
+def test_each_normalization_is_one_dispatch(op, shape):
+    options = {"beta": 1.0} if op == "SOFTMAX" else {}
+    assert kernels(single(op, tensor(shape), **options)) == ["normalization"]
+
+
+def test_a_statistic_that_is_an_output_too_is_still_stored():
+    graph, x = Graph(), tensor((5, 16))
+    mean = graph.op("MEAN", x, [1], keepDims=True)
+    graph.outputs = [mean, graph.op("SUB", x, mean)]
+    assert kernels(graph) == ["reduce", "elementwise"]
+
+
+def test_a_rotary_embedding_is_one_map():
+    graph, x = Graph(), tensor((2, 3, 16))
+    front, back = (graph.op("SLICE", x, [0, 0, start], [2, 3, 8]) for start in (0, 8))
+    turned = graph.op("CONCATENATION", graph.op("NEG", back), front, axis=2)
+    cosines, sines = (const(values((3, 16), seed=seed)) for seed in range(2))
+    graph.op("ADD", graph.op("MUL", x, cosines), graph.op("MUL", turned, sines))
+    assert kernels(graph) == ["elementwise"]

@@ -1,15 +1,14 @@
 """llvmpipe runs dispatches one after another, so only the calls can show a missing barrier."""
 
-from dataclasses import replace
-
 import pytest
 from OpenGL import GL
 
 from support.data import small_network
+from support.families import forced_family
 from support.gl import spy
-from support.running import delegated, invoke, plans
+from support.running import delegated, invoke
 from tflite_gl import GLDelegate
-from tflite_gl.kernels.target import DEFAULT_TUNING
+from tflite_gl.kernels.codegen.accessors import Access
 from tflite_gl.runtime.recorder import Recorder
 
 SPIED = [
@@ -24,6 +23,7 @@ SPIED = [
     "ReadPixels",
     "MapBufferRange",
 ]
+KINDS = {Access.SAMPLER: "sampler", Access.IMAGE: "image"}
 BITS = {
     "sampler": GL.GL_TEXTURE_FETCH_BARRIER_BIT,
     "image": GL.GL_SHADER_IMAGE_ACCESS_BARRIER_BIT,
@@ -36,7 +36,7 @@ class Model:
     """OpenGL ES 3.1, section 7.11.2: after a shader's write, each kind of access needs its bit."""
 
     def __init__(self, dispatches):
-        self.shaders = iter([dict(dispatch.shader.holes)["inputs"] for dispatch in dispatches])
+        self.dispatches = iter(dispatches)
         self.bound, self.attached, self.faults = {"active": 0}, {}, []
         self.unflushed, self.being_read = {}, set()
 
@@ -60,6 +60,7 @@ class Model:
             self.access(bound["sampler", bound["active"]], "upload")
         elif name == "ReadPixels":
             self.access(self.attached[bound["framebuffer"]], "read-back")
+            self.being_read.add(self.attached[bound["framebuffer"]])
         elif name == "MemoryBarrier":
             self.unflushed = {key: bits & ~arguments[0] for key, bits in self.unflushed.items()}
             if arguments[0] & BITS["image"]:
@@ -68,40 +69,44 @@ class Model:
             self.dispatch()
 
     def dispatch(self):
-        for accessor in next(self.shaders):
-            self.access(self.bound[accessor.access, accessor.unit], accessor.access)
-            self.being_read.add(self.bound[accessor.access, accessor.unit])
-        output = self.bound["image", 0]
+        written, *read = next(self.dispatches).bindings
+        for kind, unit in ((KINDS[b.access], b.unit) for b in read if b.access in KINDS):
+            self.access(self.bound[kind, unit], kind)
+        output = self.bound["image", written.unit]
         self.access(output, "image")
         if output in self.being_read:
             self.faults.append(("overwrite", output))
+        self.being_read |= {self.bound[KINDS[b.access], b.unit] for b in read if b.access in KINDS}
         self.unflushed[output] = ~0
 
 
-def faults_of_two_runs(monkeypatch, access):
-    for kind, tuning in DEFAULT_TUNING.items():
-        monkeypatch.setitem(DEFAULT_TUNING, kind, replace(tuning, tensor_access=access))
-    calls, graph, delegate = spy(monkeypatch, *SPIED), small_network(), GLDelegate(strict=True)
+def faults_of_two_runs(monkeypatch, family):
+    recorded, record = [], Recorder.dispatch
+    monkeypatch.setattr(
+        Recorder, "dispatch", lambda *given: recorded.append(given[1]) or record(*given)
+    )
+    with forced_family(family):
+        calls, graph, delegate = spy(monkeypatch, *SPIED), small_network(), GLDelegate(strict=True)
     graph.outputs = [graph.ops[-1].outputs[0], graph.ops[1].outputs[0]]
     interpreter = delegated(graph, delegate)
     interpreter.allocate_tensors()
     for _ in range(2):
         invoke(interpreter, graph.feeds)
-    model = Model(plans(delegate)[0].dispatches * 2)
+    model = Model(recorded * 2)
     for name, arguments in calls:
         model.follow(name, arguments)
-    assert next(model.shaders, None) is None
+    assert next(model.dispatches, None) is None
     assert [name for name, _ in calls].count("MapBufferRange") == 2, "one wait for each run"
     return model.faults
 
 
-@pytest.mark.parametrize("access", ["sampler", "image"])
-def test_every_access_follows_the_barrier_that_it_needs(monkeypatch, access):
-    assert faults_of_two_runs(monkeypatch, access) == []
+@pytest.mark.parametrize("family", ["software", "Mali"])
+def test_every_access_follows_the_barrier_that_it_needs(monkeypatch, family):
+    assert faults_of_two_runs(monkeypatch, family) == []
 
 
 def test_the_check_notices_missing_barriers(monkeypatch):
     monkeypatch.setattr(Recorder, "_order", lambda *_: None)
     monkeypatch.setattr("tflite_gl.runtime.recorder._ANY_ACCESS", 0)
-    kinds = {kind for kind, _ in faults_of_two_runs(monkeypatch, "sampler")}
+    kinds = {kind for kind, _ in faults_of_two_runs(monkeypatch, "Mali")}
     assert kinds >= {"sampler", "overwrite", "read-back", "upload"}

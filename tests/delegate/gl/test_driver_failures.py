@@ -5,12 +5,14 @@ import collections
 import pytest
 
 from support.data import small_network, tensor, values
-from support.gl import device
+from support.families import forced_family
+from support.gl import device, spy
 from support.models import single
 from support.processes import python
 from support.running import assert_close, delegated, invoke, reference, run
 from tflite_gl.gl import enums
 from tflite_gl.kernels.codegen.shader import Shader
+from tflite_gl.runtime import programs
 from tflite_gl.runtime.plan import Plan
 
 
@@ -40,8 +42,10 @@ def test_out_of_memory_is_an_error_and_a_later_try_works(monkeypatch, name):
 
 
 def test_a_failed_compile_gives_the_drivers_message(monkeypatch):
-    monkeypatch.setattr(device(), "_programs", collections.OrderedDict())
-    monkeypatch.setattr(Shader, "body", lambda _: "void main() { nonsense(); }")
+    monkeypatch.setitem(programs._RECENT, device(), collections.OrderedDict())
+    monkeypatch.setattr(
+        Shader, "source", lambda *_, **__: "#version 310 es\nvoid main() { nonsense(); }"
+    )
     interpreter = delegated(single("TANH", tensor((3,))), cache_dir=None)
     with pytest.raises(RuntimeError, match=r"a shader failed to compile.*nonsense"):
         interpreter.allocate_tensors()
@@ -49,7 +53,8 @@ def test_a_failed_compile_gives_the_drivers_message(monkeypatch):
 
 def test_a_lost_context_stays_an_error_and_a_new_delegate_gets_a_new_one():
     printed = python("""
-        from support.gl import device
+        from support.gl import device, spy
+from support.families import forced_family
         from tflite_gl.gl import enums
         graph = small_network()
         interpreter = delegated(graph)
@@ -66,6 +71,45 @@ def test_a_lost_context_stays_an_error_and_a_new_delegate_gets_a_new_one():
         assert device().gl is not lost
     """)
     assert printed.count("the OpenGL context was lost") == 2
+
+
+def test_a_reset_that_only_its_status_shows_is_an_error():
+    printed = python("""
+        from support.gl import device, spy
+from support.families import forced_family
+        graph = small_network()
+        interpreter = delegated(graph)
+        run(interpreter, graph.feeds)
+        assert device().gl.reset_status
+        device().gl.reset_status = lambda: 0x8253  # GL_GUILTY_CONTEXT_RESET
+        try:
+            interpreter.invoke()
+        except RuntimeError as error:
+            print(error)
+    """)
+    assert "the GPU was reset" in printed
+
+
+def test_a_run_that_the_driver_drops_in_silence_is_an_error(monkeypatch):
+    gl, dropping, graph = device().gl, [], small_network()
+    dispatch = gl.DispatchCompute
+    monkeypatch.setattr(gl, "DispatchCompute", lambda *groups: dropping or dispatch(*groups))
+    with forced_family("Raspberry Pi"):
+        interpreter = delegated(graph)
+    expected = run(interpreter, graph.feeds)
+    dropping.append(True)
+    with pytest.raises(RuntimeError, match="did not finish the run"):
+        interpreter.invoke()
+    dropping.clear()
+    assert_close(invoke(interpreter, graph.feeds), expected)
+
+
+def test_every_compilation_starts_before_any_is_checked(monkeypatch):
+    monkeypatch.setitem(programs._RECENT, device(), collections.OrderedDict())
+    calls = spy(monkeypatch, "LinkProgram", "GetProgramiv", "GetShaderiv")
+    delegated(small_network(), cache_dir=None).allocate_tensors()
+    names = [name for name, _ in calls]
+    assert names.index("GetProgramiv") == names.count("LinkProgram") > 3
 
 
 @pytest.mark.parametrize("message", ["100%s %n sure", "größe " * 400])

@@ -1,32 +1,14 @@
 import pytest
 from OpenGL import GL
 
-from support.gl import device
+from support.gl import compiled, device
 from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
-from tflite_gl.gl.program import Program
-from tflite_gl.kernels.codegen.shader import header
-from tflite_gl.kernels.formats import texture_format
 
-FLOATS = texture_format("float32")
 FILL = """layout(local_size_x = 1) in;
-layout(binding = 0, OUTPUT_FORMAT) writeonly uniform image2D filled;
+layout(binding = 0, rgba32f) writeonly uniform highp image2D filled;
 uniform float shade;
 void main() { imageStore(filled, ivec2(0), vec4(shade)); }"""
-
-
-def compiled(body):
-    program = Program(device().context)
-    program.compile(body, FLOATS, desktop=False)
-    return program
-
-
-def test_the_header_names_the_version_the_precision_and_the_format():
-    assert header(FLOATS, desktop=True).startswith("#version 430\n")
-    text = header(FLOATS, desktop=False)
-    assert text.startswith("#version 310 es\n")
-    assert "precision highp sampler2D;" in text
-    assert "#define OUTPUT_FORMAT rgba32f" in text
 
 
 def test_use_look_up_and_release():

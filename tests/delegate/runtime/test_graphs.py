@@ -122,6 +122,21 @@ def test_a_variables_ops_are_claimed_all_or_none():
     interpreter.allocate_tensors()
 
 
+def test_a_failed_invoke_leaves_the_variables_as_they_were():
+    writer, reader = Graph(), Graph()
+    handles = [g.op("VAR_HANDLE", out=result("resource"), sharedName="v") for g in (writer, reader)]
+    picked = writer.op("GATHER", const(np.float32([10, 20])), np.int32([0]), out=result(shape=(1,)))
+    writer.op("ASSIGN_VARIABLE", handles[0], picked, out=[])
+    writer.outputs = [picked]
+    reader.op("READ_VARIABLE", handles[1], out=result(shape=(1,)))
+    interpreter = delegated(build([writer, reader], {"write": 0, "read": 1}))
+    write, read = map(interpreter.get_signature_runner, ("write", "read"))
+    write(x0=np.int32([0]))
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        write(x0=np.int32([7]))
+    assert read()["y0"] == [10]
+
+
 def test_reading_a_variable_that_was_never_assigned_is_an_error():
     graph = Graph()
     handle = graph.op("VAR_HANDLE", out=result("resource"), sharedName="v")

@@ -11,7 +11,8 @@ from support.models import VALID, Graph, const, result, single
 from support.running import assert_close, check, delegated, refusal, run
 from tflite_gl import GLDelegate
 from tflite_gl.compiler import schedule
-from tflite_gl.kernels.target import DEFAULT_TUNING, Limits
+from tflite_gl.internal import aiming_at, target_of
+from tflite_gl.kernels.target import Limits
 
 MILLION = 1_050_000
 
@@ -88,12 +89,21 @@ def test_a_scatter_of_more_updates_than_a_loop_may_take():
     check(single("SCATTER_ND", indices, updates, [5], out=result()), tolerance=0)
 
 
+def test_the_loops_of_fused_functions_count_against_the_limit():
+    graph, x = Graph(), tensor((1, 1024), "int64", 0, 2**40)
+    for divisor in (1_000_003, 50_021, 1009, 101, 37, 11):
+        x = graph.op("FLOOR_MOD", x, const(divisor, np.int64))
+    graph.op("SUM", x, [1])
+    check(graph)
+
+
 def test_long_dispatches_are_split_and_flushed(monkeypatch):
-    for kind, tuning in DEFAULT_TUNING.items():
-        monkeypatch.setitem(DEFAULT_TUNING, kind, replace(tuning, dispatch_work=2**20))
+    delegate = GLDelegate(strict=True)
+    target = target_of(delegate)
+    aiming_at(delegate, replace(target, family=replace(target.family, dispatch_work=2**20)))
     calls, graph = spy(monkeypatch, "DispatchCompute", "Flush"), Graph()
     convolution(graph, tensor((1, 64, 64, 16)), 16, 16)
-    check(graph)
+    check(graph, delegate=delegate)
     names, work = [name for name, _ in calls], 64 * 64 * 16 * 16 * 9
     assert names.count("DispatchCompute") >= work / 2**20
     assert names.count("Flush") >= work / 2**20 - 1

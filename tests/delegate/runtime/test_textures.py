@@ -8,10 +8,12 @@ import pytest
 from OpenGL import GLES3 as GL
 
 from support.data import convolution, small_network, tensor, values
+from support.families import forced_family
 from support.gl import host_context, host_texture, read_texture, spy
-from support.models import Graph, single
+from support.models import Graph, const, single
 from support.running import assert_close, check, delegated, reference, run
 from tflite_gl import GLDelegate, GLUnavailableError
+from tflite_gl.gl.api import _SIGNATURES
 
 
 @pytest.fixture
@@ -61,7 +63,7 @@ def test_rgba8_textures_carry_quantized_values_exactly(delegate, dtype, offset):
 
 
 def test_with_textures_at_both_ends_nothing_crosses_to_the_cpu(delegate, monkeypatch):
-    monkeypatch.setattr("support.gl.device", lambda: delegate._backend.settings.device)
+    monkeypatch.setattr("support.gl.device", lambda: delegate._engine.device)
     calls, pixels = (
         spy(monkeypatch, "ReadPixels", "TexSubImage2D", "DispatchCompute"),
         values((6, 9, 4)),
@@ -89,12 +91,14 @@ STATE = (
     "DRAW_FRAMEBUFFER_BINDING PIXEL_PACK_BUFFER_BINDING PIXEL_UNPACK_BUFFER_BINDING "
     "UNIFORM_BUFFER_BINDING UNPACK_ROW_LENGTH UNPACK_SKIP_PIXELS PACK_ROW_LENGTH PACK_ALIGNMENT"
 )
-INDEXED_STATE = "UNIFORM_BUFFER_BINDING IMAGE_BINDING_NAME IMAGE_BINDING_ACCESS"
+INDEXED_STATE = (
+    "UNIFORM_BUFFER_BINDING SHADER_STORAGE_BUFFER_BINDING IMAGE_BINDING_NAME IMAGE_BINDING_ACCESS"
+)
 
 
 def snapshot():
     plain = [int(GL.glGetIntegerv(getattr(GL, f"GL_{name}"))) for name in STATE.split()]
-    indexed = np.zeros((3, 3), np.int32)
+    indexed = np.zeros((4, 3), np.int32)
     for row, name in zip(indexed, INDEXED_STATE.split(), strict=True):
         for index in range(3):
             GL.glGetIntegeri_v(getattr(GL, f"GL_{name}"), index, row[index:])
@@ -105,7 +109,10 @@ def snapshot():
     return plain, indexed.tolist()
 
 
-def test_the_callers_state_neither_matters_nor_changes(delegate):
+@pytest.mark.parametrize("weights", ["texture", "buffer", "uniform_block"])
+def test_the_callers_state_neither_matters_nor_changes(delegate, weights):
+    with forced_family("unknown", weight_storage=weights):
+        delegate = GLDelegate(context="current", strict=True)
     host_texture(values((2, 2, 4)))
     GL.glActiveTexture(GL.GL_TEXTURE2)
     image = GL.glGenTextures(1)
@@ -117,6 +124,7 @@ def test_the_callers_state_neither_matters_nor_changes(delegate):
         GL.glBindBuffer(target, buffer)
         GL.glBufferData(target, 512, None, GL.GL_STATIC_DRAW)
     GL.glBindBufferRange(GL.GL_UNIFORM_BUFFER, 0, buffer, 256, 64)
+    GL.glBindBufferBase(GL.GL_SHADER_STORAGE_BUFFER, 0, buffer)
     GL.glBindFramebuffer(GL.GL_FRAMEBUFFER, GL.glGenFramebuffers(1))
     GL.glBindSampler(2, GL.glGenSamplers(1))
     for name in ("UNPACK_ROW_LENGTH", "UNPACK_SKIP_PIXELS", "PACK_ROW_LENGTH", "PACK_ALIGNMENT"):
@@ -181,9 +189,86 @@ def test_a_binding_that_a_cpu_node_would_miss_is_an_error():
         graph = filtering()
         graph.op("TANH", graph.ops[0].outputs[0])
         interpreter, source, _ = loaded(graph, delegate)
-        delegate.bind_input(source, host_texture(values((6, 9, 4))))
+        with pytest.warns(RuntimeWarning, match="no effect yet"):
+            delegate.bind_input(source, host_texture(values((6, 9, 4))))
         with pytest.raises(RuntimeError, match="bound to a texture, but a CPU node"):
             interpreter.invoke()
+
+
+def test_a_binding_with_no_node_on_the_gpu_warns():
+    with host_context():
+        delegate = GLDelegate(context="current", exclude="CONV_2D")
+        _interpreter, _, result = loaded(filtering(), delegate)
+        with pytest.warns(RuntimeWarning, match="no effect yet"):
+            delegate.bind_output(result, host_texture(values((6, 9, 4))))
+
+
+def test_a_binding_that_cannot_take_effect_raises(delegate):
+    graph, texture = filtering(), host_texture(values((6, 9, 4)))
+    through, fixed = tensor((1, 6, 9, 3)), const(values((1, 6, 9, 3)))
+    graph.outputs = [graph.ops[0].outputs[0], through, fixed, graph.op("NEG", through)]
+    interpreter, source, result = loaded(graph, delegate)
+    _, through, fixed, _ = interpreter.get_output_details()
+    for bind, detail, words in (
+        (delegate.bind_input, result, "not an input"),
+        (delegate.bind_output, source, "not an output"),
+        (delegate.bind_input, source | {"name": "another model's"}, "no interpreter"),
+        (delegate.bind_input, through, "both an input and an output"),
+        (delegate.bind_output, fixed, "a constant"),
+    ):
+        with pytest.raises(ValueError, match=words):
+            bind(detail, texture)
+
+
+def test_an_output_that_folds_to_a_constant_reaches_its_texture(delegate):
+    pixels = values((6, 9, 4))
+    interpreter = delegated(single("NEG", const(pixels[None])), delegate)
+    interpreter.allocate_tensors()
+    delegate.bind_output(interpreter.get_output_details()[0], target := host_texture(pixels))
+    interpreter.invoke()
+    assert_close([read_texture(target, pixels)], [-pixels])
+
+
+def test_tensors_with_their_channels_first(delegate):
+    pixels, gains = values((6, 9, 4)), np.float32([1, 2, 3])
+    graph = single("MUL", tensor((1, 3, 6, 9)), const(gains.reshape(3, 1, 1)))
+    interpreter, source, result = loaded(graph, delegate)
+    delegate.bind_input(source, host_texture(pixels))
+    delegate.bind_output(result, target := host_texture(np.zeros_like(pixels)))
+    interpreter.invoke()
+    assert_close([read_texture(target, pixels)[..., :3]], [pixels[..., :3] * gains])
+
+
+def test_a_shape_whose_channels_could_be_at_either_end_warns(delegate):
+    _interpreter, source, _ = loaded(single("NEG", tensor((1, 3, 3, 3))), delegate)
+    with pytest.warns(RuntimeWarning, match="taken as last"):
+        delegate.bind_input(source, host_texture(values((3, 3, 4))))
+
+
+def test_a_texture_may_be_resized_with_its_tensor(delegate):
+    interpreter, source, result = loaded(single("NEG", tensor((1, 6, 9, 4))), delegate)
+    delegate.bind_input(source, texture := host_texture(values((6, 9, 4))))
+    interpreter.invoke()
+    pixels = values((5, 7, 4))
+    GL.glBindTexture(GL.GL_TEXTURE_2D, texture)
+    GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, GL.GL_RGBA32F, 7, 5, 0, GL.GL_RGBA, GL.GL_FLOAT, pixels)
+    interpreter.resize_tensor_input(source["index"], (1, 5, 7, 4))
+    interpreter.allocate_tensors()
+    interpreter.invoke()
+    assert_close([interpreter.get_tensor(result["index"])], [-pixels[None]])
+
+
+def test_a_frame_does_not_look_at_its_textures_again(delegate, monkeypatch):
+    monkeypatch.setattr("support.gl.device", lambda: delegate._engine.device)
+    interpreter, source, result = loaded(filtering(), delegate)
+    delegate.bind_input(source, host_texture(values((6, 9, 4))))
+    delegate.bind_output(result, host_texture(values((6, 9, 4))))
+    calls = spy(monkeypatch, *(name for name in _SIGNATURES if "ResetStatus" not in name))
+    interpreter.invoke()
+    calls.clear()
+    interpreter.invoke()
+    assert "GetTexLevelParameteriv" not in dict(calls)
+    assert 0 < len(calls) < 120
 
 
 def test_binding_needs_the_callers_context():

@@ -1,0 +1,61 @@
+"""What crosses into and out of a partition's graph."""
+
+from dataclasses import dataclass, field
+
+from tflite_gl.kernels.formats import TextureFormat
+from tflite_gl.kernels.logical.tensor import Array, DType, Shape, Tensor
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """A tensor of the model, and the tensor with the same elements as which it crosses."""
+
+    index: int
+    dtype: DType
+    tensor: Tensor
+
+
+@dataclass(frozen=True)
+class Picture:
+    """The tensor [1, height, width, 4] that stands for one of the caller's textures."""
+
+    tensor: Tensor
+    format: TextureFormat
+
+
+@dataclass
+class Boundary:
+    uploads: list[Transfer] = field(default_factory=list)
+    downloads: list[Transfer] = field(default_factory=list)
+    checks: dict[Tensor, str] = field(default_factory=dict)
+    """Flags that come back with the downloads, each with the error that it means."""
+    stamp: tuple[Tensor, Tensor] | None = None
+    """A run's number goes up in the first, and the last dispatch negates it into the second."""
+    pictures_in: dict[int, Picture] = field(default_factory=dict)
+    pictures_out: dict[int, Picture] = field(default_factory=dict)
+    variables_read: list[Tensor] = field(default_factory=list)
+    assignments: dict[Tensor, Tensor] = field(default_factory=dict)
+    """Each variable that a run changes, with its new value."""
+    shapes: dict[int, Shape] = field(default_factory=dict)
+    """Of the partition's outputs."""
+    folded: dict[int, Array] = field(default_factory=dict)
+    """The outputs that turned out constant."""
+
+    @property
+    def sent(self) -> list[Tensor]:
+        return [*(upload.tensor for upload in self.uploads), *(self.stamp or ())[:1]]
+
+    @property
+    def received(self) -> list[Tensor]:
+        downloads = (download.tensor for download in self.downloads)
+        return [*downloads, *self.checks, *(self.stamp or ())[1:]]
+
+    @property
+    def results(self) -> list[Tensor]:
+        """All that the graph has to compute."""
+        pictures = (picture.tensor for picture in self.pictures_out.values())
+        return [*self.received, *pictures, *self.assignments.values()]
+
+    @property
+    def variables(self) -> set[Tensor]:
+        return {*self.variables_read, *self.assignments}

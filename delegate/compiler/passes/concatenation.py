@@ -1,0 +1,67 @@
+"""Keeps the concatenations that their pieces' kernels can write in place. The rest become maps."""
+
+import itertools
+
+import numpy as np
+
+from tflite_gl.compiler.regions import regions_of_pieces
+from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.kernels.logical.constants import literal
+from tflite_gl.kernels.logical.expression import Call, Expression, Read
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.operations import Concatenation, Elementwise
+from tflite_gl.kernels.logical.tensor import BOOL, INT32, Tensor, ceil_div
+from tflite_gl.kernels.logical.views import bordered, strided
+
+# Each piece costs every output texel a fetch, and a shader has few texture units.
+_PIECES_IN_MAP = 6
+
+
+def turn_concatenations_into_maps(graph: Graph) -> None:
+    producers, statements = graph.producers(), []
+    for statement in graph.statements:
+        operation = statement.operation
+        if isinstance(operation, Concatenation) and not _pays_in_place(operation, producers):
+            while len(operation.pieces) > _PIECES_IN_MAP:
+                operation, partial = _in_groups(operation, statement)
+                statements += partial
+            statement.operation = _as_map(operation)
+        statements.append(statement)
+    graph.statements = statements
+
+
+def _pays_in_place(concatenation: Concatenation, producers: dict[Tensor, Statement]) -> bool:
+    """A few maps had better fuse into one, and a piece that nothing computes needs a copy."""
+    pieces = concatenation.pieces
+    made = [producers[piece] for piece in dict.fromkeys(pieces) if piece in producers]
+    if len(pieces) <= _PIECES_IN_MAP:
+        made = [each for each in made if not isinstance(each.operation, Elementwise)]
+    else:
+        made = [each for each in made if not each.copied or not each.copied.views]
+    return 2 * len(made) >= len(pieces) and regions_of_pieces(concatenation) is not None
+
+
+def _in_groups(whole: Concatenation, statement: Statement) -> tuple[Concatenation, list[Statement]]:
+    """A concatenation of fewer pieces, and the statements that make those."""
+    size = ceil_div(len(whole.pieces), ceil_div(len(whole.pieces), _PIECES_IN_MAP))
+    starts = range(0, len(whole.pieces), size)
+    groups = (Concatenation(whole.pieces[start : start + size], whole.axis) for start in starts)
+    partial = [Statement.of(_as_map(group), group.result(), statement.origin) for group in groups]
+    return Concatenation(tuple(each.output for each in partial), whole.axis), partial
+
+
+def _as_map(concatenation: Concatenation) -> Elementwise:
+    """Stretches each piece over the whole, and picks among them by the position on the axis."""
+    axis, shape = concatenation.axis, concatenation.result().shape
+    along = strided(shape, [int(number == axis) for number in range(len(shape))])
+    position = Read(literal(np.arange(shape[axis], dtype=INT32)), (along,))
+    ends = itertools.accumulate(piece.shape[axis] for piece in concatenation.pieces)
+    result: Expression | None = None
+    for piece, end in reversed(list(zip(concatenation.pieces, ends, strict=True))):
+        amounts = [(0, 0)] * len(shape)
+        amounts[axis] = end - piece.shape[axis], shape[axis] - end
+        read = Read(piece, (bordered(piece.shape, amounts),), fill=None)
+        is_before = Call(Function.IS_LESS, (position, Read(literal(np.asarray(end, INT32)))), BOOL)
+        result = Call(Function.WHERE, (is_before, read, result), piece.dtype) if result else read
+    assert result is not None
+    return Elementwise(result, shape)

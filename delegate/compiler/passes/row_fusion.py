@@ -1,0 +1,115 @@
+"""Joins a map with the reductions of its own rows that it reads: softmax, layer and RMS norm.
+
+It goes by the shape of the graph, so it does not matter how a converter spelled them.
+"""
+
+from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.kernels.logical.expression import (
+    Expression,
+    Read,
+    Result,
+    replace_reads,
+    tensors_in,
+    terms,
+)
+from tflite_gl.kernels.logical.operations import Elementwise, Normalization, Reduce, RowStatistic
+from tflite_gl.kernels.logical.tensor import Shape, Tensor, same_texels
+from tflite_gl.kernels.logical.views import strided
+from tflite_gl.kernels.target import MAX_STEPS, Limits
+
+# Each total takes shared memory, of which there is enough for four.
+_MOST_STATISTICS = 4
+_LEAST = Limits()
+
+
+def fuse_rows(graph: Graph) -> None:
+    producers, readers, outputs = graph.producers(), graph.readers(), set(graph.outputs)
+    fused: set[Statement] = set()
+    for statement in reversed(graph.statements):
+        operation = statement.operation
+        if statement in fused or not isinstance(operation, Elementwise):
+            continue
+        for shape in _row_shapes(operation.expression, statement.output):
+            rows = _Rows(shape, producers)
+            expression = rows.over_elements(operation.expression)
+            normalization = Normalization(tuple(rows.statistics), expression, shape)
+            members = {statement, *(producers[tensor] for tensor in rows.names)}
+            is_private = all(t not in outputs and readers[t].keys() <= members for t in rows.names)
+            if is_private and _is_whole(normalization, set(rows.names)):
+                statement.operation = normalization
+                statement.absorbed += members - {statement}
+                fused |= members - {statement}
+                break
+    graph.statements = [statement for statement in graph.statements if statement not in fused]
+
+
+def _row_shapes(expression: Expression, output: Tensor) -> list[Shape]:
+    """The shapes [rows, channels] in which it may be reading one number for each row."""
+    read = (tensor for tensor in tensors_in(expression) if tensor.constant is None)
+    sizes = {t.size for t in read if t.size < output.size and output.size % t.size == 0}
+    shapes = [(rows, output.size // rows) for rows in sorted(sizes)]
+    return [shape for shape in shapes if same_texels(Tensor(shape, output.dtype), output)]
+
+
+def _is_whole(normalization: Normalization, statistics: set[Tensor]) -> bool:
+    """Whether one dispatch can compute it, and it reads its statistics in no other way."""
+    inputs = normalization.inputs
+    fetched = [tensor for tensor in inputs if tensor.constant is None or tensor.size > 1]
+    return (
+        any(statistic.combine for statistic in normalization.statistics)
+        and len(statistics) <= _MOST_STATISTICS
+        and statistics.isdisjoint(inputs)
+        and len(fetched) < _LEAST.samplers
+        and normalization.steps_in_row <= _LEAST.group_size * MAX_STEPS
+    )
+
+
+class _Rows:
+    """Gathers the statistics that an expression over [rows, channels] depends on."""
+
+    def __init__(self, shape: Shape, producers: dict[Tensor, Statement]) -> None:
+        self._shape, self._producers = shape, producers
+        self._along_row = strided(shape, (1, 0)).simplified()
+        self.names: dict[Tensor, Result] = {}
+        self.statistics: list[RowStatistic] = []
+
+    def over_elements(self, expression: Expression) -> Expression:
+        def replacement(read: Read) -> Expression:
+            is_per_row = [view.simplified() for view in read.views] == [self._along_row]
+            return self._statistic(read) if is_per_row else read
+
+        return replace_reads(expression, replacement)
+
+    def _over_rows(self, expression: Expression) -> Expression:
+        return replace_reads(expression, lambda read: read if read.views else self._statistic(read))
+
+    def _statistic(self, read: Read) -> Expression:
+        tensor = read.tensor
+        if tensor in self.names:
+            return self.names[tensor]
+        if len(self.names) > _MOST_STATISTICS or not self._is_statistic(tensor):
+            return read
+        statement = self._producers[tensor]
+        name = self.names[tensor] = Result(tensor.dtype, f"statistic{len(self.names)}")
+        operation = statement.operation
+        if isinstance(operation, Reduce):
+            summed = self.over_elements(operation.expression)
+            finish = self._over_rows(statement.epilogue)
+            self.statistics.append(RowStatistic(name, operation.combine, summed, finish))
+        else:
+            assert isinstance(operation, Elementwise)
+            finish = self._over_rows(operation.expression)
+            self.statistics.append(RowStatistic(name, None, None, finish))
+        return name
+
+    def _is_statistic(self, tensor: Tensor, *, may_follow: bool = True) -> bool:
+        """Whether it is a reduction of each row, or a map of such reductions."""
+        if tensor not in self._producers or tensor.size != self._shape[0]:
+            return False
+        operation = self._producers[tensor].operation
+        if isinstance(operation, Reduce):
+            return operation.shape[operation.axis :] == self._shape[1:]
+        if not may_follow or not isinstance(operation, Elementwise):
+            return False
+        reads = (term for term in terms(operation.expression) if isinstance(term, Read))
+        return any(not r.views and self._is_statistic(r.tensor, may_follow=False) for r in reads)

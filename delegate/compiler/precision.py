@@ -1,0 +1,75 @@
+"""Chooses the tensors that precision="fp16" stores in half floats.
+
+They are the model's own, come from products, and lead on to products by gentle functions alone.
+So masks, squares and sums stay whole, and nothing that was rounded to zero is divided by.
+"""
+
+import math
+
+from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.kernels.logical.bounds import is_bounded, magnitude
+from tflite_gl.kernels.logical.expression import Call, terms
+from tflite_gl.kernels.logical.operations import (
+    Concatenation,
+    Depthwise,
+    Elementwise,
+    Normalization,
+    Pool,
+    Product,
+    Reduce,
+    Resize,
+)
+from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
+
+_LARGEST_HALF = 65504
+# What a layer's activations are taken to stay below. Their square does not fit a half.
+_USUAL_ACTIVATION = 256
+
+
+def choose_halves(graph: Graph) -> set[Tensor]:
+    delicate, halves = _delicate_tensors(graph), set[Tensor]()
+    sizes: dict[Tensor, float] = {}
+    for statement in graph.statements:
+        output, read = statement.output, statement.copied
+        sizes[output] = _usual_size(statement, sizes)
+        may_round = output in graph.declared and output not in delicate
+        loses_nothing = read is not None and read.tensor in halves and not read.padded
+        if output.dtype == FLOAT32 and (
+            loses_nothing or (may_round and sizes[output] <= _LARGEST_HALF)
+        ):
+            halves.add(output)
+    return halves - set(graph.outputs)
+
+
+def _usual_size(statement: Statement, sizes: dict[Tensor, float]) -> float:
+    def size_of(tensor: Tensor) -> float:
+        return sizes.get(tensor, math.inf)
+
+    operation, result = statement.operation, math.inf
+    if isinstance(operation, Product | Depthwise):
+        result = _USUAL_ACTIVATION
+    elif isinstance(operation, Elementwise):
+        result = magnitude(operation.expression, size_of)
+    elif isinstance(operation, Concatenation):
+        result = max(map(size_of, operation.pieces))
+    elif isinstance(operation, Resize):
+        result = size_of(operation.source)
+    elif isinstance(operation, Pool):
+        result = size_of(operation.source) * (
+            operation.window.taps if operation.combine == "add" else 1
+        )
+    return magnitude(statement.epilogue, size_of, result)
+
+
+def _delicate_tensors(graph: Graph) -> set[Tensor]:
+    """Those that reach a division, a root, a comparison or the like before any other product."""
+    delicate: set[Tensor] = set()
+    for statement in reversed(graph.statements):
+        operation, parts = statement.operation, terms(statement.epilogue)
+        if isinstance(operation, Elementwise | Reduce):
+            parts += terms(operation.expression)
+        is_gentle = all(is_bounded(term.function) for term in parts if isinstance(term, Call))
+        if not is_gentle or isinstance(operation, Normalization) or statement.output in delicate:
+            summed = operation.inputs if isinstance(operation, Product | Depthwise) else ()
+            delicate.update(tensor for tensor in statement.inputs if tensor not in summed)
+    return delicate

@@ -1,0 +1,46 @@
+"""Chooses the kernel for each operation, and the tuning that it runs with."""
+
+from typing import Any, NamedTuple
+
+from tflite_gl.kernels.logical.operations import Convolution, Depthwise, Operation, Product
+from tflite_gl.kernels.ops import KERNELS
+from tflite_gl.kernels.ops.kernel import Kernel
+from tflite_gl.kernels.target import Target
+
+# Tuning files name groups of layers by these words. Each has the most rows that it covers.
+_ROW_CLASSES = {"a few rows": 3, "dozens of rows": 127, "hundreds of rows": 2047}
+
+
+class Selection(NamedTuple):
+    kernel: Kernel[Any]
+    target: Target
+    """With the tuning of this group of layers."""
+    layer_group: str
+    candidates: tuple[Kernel[Any], ...]
+    """Every kernel that would give the right answer."""
+
+
+def select_kernel(operation: Operation, target: Target) -> Selection:
+    """The one that the tuning names, or else the first that pays."""
+    group = _layer_group(operation)
+    target = target.for_layers(group)
+    candidates = tuple(
+        kernel
+        for kernel in KERNELS
+        if isinstance(operation, kernel.computes) and kernel.applies(operation, target)
+    )
+    named = [kernel for kernel in candidates if kernel.name == target.tuning.kernel]
+    kernel = named[0] if named else next(k for k in candidates if k.pays(operation, target))
+    return Selection(kernel, target, group, candidates)
+
+
+def _layer_group(operation: Operation) -> str:
+    """Names the layers that are alike enough for one tuning to suit them."""
+    kind = type(operation).__name__
+    if not isinstance(operation, Product | Depthwise):
+        return kind
+    if isinstance(operation, Convolution | Depthwise):
+        kind += " " + "x".join(map(str, operation.window.size))
+    rows = operation.result().rows
+    size = next((name for name, most in _ROW_CLASSES.items() if rows <= most), "thousands of rows")
+    return f"{kind}, {operation.source.dtype} by {operation.weights.dtype}, {size}"

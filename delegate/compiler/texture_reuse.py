@@ -1,0 +1,67 @@
+"""Lets tensors whose lifetimes do not overlap share a texture."""
+
+import bisect
+import heapq
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+
+from tflite_gl.kernels.formats import TextureFormat
+from tflite_gl.kernels.layout import Extent
+from tflite_gl.kernels.logical.tensor import Tensor
+from tflite_gl.kernels.storage import Medium, Storage
+
+# A small tensor that lives long must not keep a large texture from the tensors that need it.
+_MOST_SLACK = 16
+
+
+@dataclass(eq=False)
+class Slot:
+    """A texture that is yet to be made."""
+
+    format: TextureFormat
+    extent: Extent
+
+
+def assign_slots(lifetimes: Mapping[Storage, range]) -> dict[Tensor, Slot]:
+    """Goes through time, and gives each owner the free texture that has to grow the least."""
+    free: dict[Hashable, list[Slot]] = defaultdict(list)
+    taken: list[tuple[int, int, Slot, list[Slot]]] = []
+    slots: dict[Tensor, Slot] = {}
+    for storage, lifetime in sorted(lifetimes.items(), key=lambda item: item[1].start):
+        while taken and taken[0][0] <= lifetime.start:
+            _, _, slot, pool = heapq.heappop(taken)
+            bisect.insort(pool, slot, key=_texels)
+        is_picture = storage.medium is Medium.PICTURE
+        pool = free[
+            storage.format, bool(storage.extent.layers), storage.band_bits is None, is_picture
+        ]
+        slot = slots[storage.owner] = _take(pool, storage.extent) or Slot(
+            storage.format, storage.extent
+        )
+        heapq.heappush(taken, (lifetime.stop, len(slots), slot, pool))
+    return slots
+
+
+def _take(pool: list[Slot], extent: Extent) -> Slot | None:
+    """Takes one of the two that are nearest in size, unless a new texture would cost less."""
+
+    def grown(slot: Slot) -> Extent:
+        return Extent(*map(max, slot.extent, extent))
+
+    def growth(place: int) -> int:
+        return grown(pool[place]).texels - _texels(pool[place])
+
+    larger = bisect.bisect_left(pool, extent.texels, key=_texels)
+    near = (place for place in (larger, larger - 1) if 0 <= place < len(pool))
+    fitting = (place for place in near if _texels(pool[place]) <= _MOST_SLACK * extent.texels)
+    best = min(fitting, key=growth, default=None)
+    if best is None or growth(best) >= extent.texels:
+        return None
+    slot = pool.pop(best)
+    slot.extent = grown(slot)
+    return slot
+
+
+def _texels(slot: Slot) -> int:
+    return slot.extent.texels

@@ -1,0 +1,71 @@
+"""Takes dequantized weights apart again, so that they stay in their stored type on the GPU."""
+
+from typing import NamedTuple
+
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.constants import Constant, Decoded, Stored, Viewed, packed_texels
+from tflite_gl.kernels.logical.tensor import FLOAT32, Shape, Tensor, ceil_div
+from tflite_gl.kernels.logical.views import strided, strides_of
+
+# A block holds whole steps of any kernel: a word has up to 16 weights.
+_SMALLEST_BLOCK = 16
+
+
+class Weights(NamedTuple):
+    """The same as `stored`, times `block_scales` along the depth, times `output_scales`."""
+
+    stored: Tensor
+    block_scales: Tensor | None = None
+    output_scales: Value | None = None
+    """[groups, outputs]. A sum is scaled once, at its end."""
+
+    def scale(self, sums: Value, *shape: int) -> Value:
+        """Applies the output scales, in a shape that broadcasts against the sums."""
+        return sums if self.output_scales is None else sums * self.output_scales.reshape(*shape)
+
+
+def separate(weights: Value, groups: int = 1) -> Weights:
+    """For weights whose last axis is the outputs, and whose first is any groups."""
+    constant, outputs = weights.tensor.constant, weights.shape[-1]
+    if not isinstance(constant, Decoded):
+        return Weights(weights.tensor)
+    stored = Tensor(weights.shape, constant.stored_dtype, constant.stored)
+    if constant.scales is None:
+        return Weights(stored)
+    terms = weights.tensor.rows // groups
+    if scales := _one_for_each_block(constant.scales, (groups, 1, terms, outputs)):
+        return Weights(stored, output_scales=Value(weights.builder, scales).astype(FLOAT32))
+    if groups == 1 and weights.rank > 1 and terms == weights.shape[-2]:
+        for block in (2**bits for bits in range(terms.bit_length(), 0, -1)):
+            shape = (1, terms // block, block, outputs)
+            tiles = block >= _SMALLEST_BLOCK and terms % block == 0
+            if tiles and (scales := _one_for_each_block(constant.scales, shape)):
+                return Weights(stored, block_scales=scales)
+    return Weights(weights.tensor)
+
+
+def _one_for_each_block(scales: Constant, shape: Shape) -> Tensor | None:
+    """Scales [groups, blocks, block, outputs] as [groups × blocks, outputs], if that loses none."""
+    if not isinstance(scales, Viewed) or not isinstance(scales.source, Stored):
+        return None
+    groups, blocks, block, outputs = shape
+    firsts = strided((groups * blocks, outputs), (block * outputs, 1))
+    repeats = strided((groups * blocks, block, outputs), (outputs, 0, 1))
+    kept = firsts.then(scales.view)
+    if kept is None or repeats.then(kept) != scales.view:
+        return None
+    source = scales.source
+    return Tensor((groups * blocks, outputs), source.elements.dtype, source.viewed(kept))
+
+
+def in_pieces(weights: Value) -> list[Value]:
+    """Constant weights [..., depth, outputs], cut between outputs until each fits a texture."""
+    texels, slices = packed_texels(separate(weights).stored), weights.tensor.slices
+    slices_that_fit = weights.builder.capacity // (texels // slices)
+    if not weights.is_constant or not 0 < slices_that_fit < slices:
+        return [weights]
+    *leading, outputs = weights.shape
+    width = 4 * ceil_div(slices, ceil_div(slices, slices_that_fit))
+    shapes = {first: (*leading, min(width, outputs - first)) for first in range(0, outputs, width)}
+    strides = strides_of(weights.shape)
+    return [weights.view(strided(shape, strides, first), shape) for first, shape in shapes.items()]

@@ -1,0 +1,33 @@
+"""What one delegate runs its models with."""
+
+from dataclasses import dataclass
+
+from tflite_gl.abi.model import NodeInfo
+from tflite_gl.cache import Cache
+from tflite_gl.gl.device import Device
+from tflite_gl.kernels.target import Limits, Target
+from tflite_gl.options import Options
+from tflite_gl.runtime.bindings import TextureBindings
+
+
+@dataclass(eq=False)
+class Engine:
+    device: Device
+    options: Options
+    target: Target
+    cache: Cache
+    bindings: TextureBindings
+    last_node: int | None = None
+    """Later nodes stay on the CPU. `verify` finds the first wrong node this way."""
+
+    @classmethod
+    def on(cls, device: Device, options: Options) -> "Engine":
+        cache, family = Cache(options.cache_dir), device.family
+        limits = Limits() if options.limits == "minimum" else device.limits
+        target = Target(limits, family, family.default_tuning(options.precision), options.precision)
+        tuned = cache.load_tuning(device.renderer, target)
+        return cls(device, options, tuned, cache, TextureBindings(device))
+
+    def is_excluded(self, node: NodeInfo) -> bool:
+        is_late = self.last_node is not None and node.index > self.last_node
+        return is_late or node.op in self.options.exclude

@@ -1,0 +1,38 @@
+"""Finds each shader's program: in memory, else in the cache folder, else by compiling it."""
+
+import weakref
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from tflite_gl.cache import Cache
+from tflite_gl.gl.device import Device
+from tflite_gl.gl.program import Program
+from tflite_gl.kernels.codegen.shader import Shader
+
+_KEPT_PROGRAMS = 256
+_RECENT = weakref.WeakKeyDictionary[Device, OrderedDict[Shader, Program]]()
+
+
+def programs_for(shaders: Iterable[Shader], device: Device, cache: Cache) -> dict[Shader, Program]:
+    """Runs inside a job. Every compilation starts before the first is waited for."""
+    recent = _RECENT.setdefault(device, OrderedDict())
+    is_cached = device.has_program_binaries and cache.folder
+    programs: dict[Shader, Program] = {}
+    compiling: dict[str, Program] = {}
+    for shader in dict.fromkeys(shaders):
+        program = programs[shader] = recent.get(shader) or Program(device.context)
+        if shader not in recent:
+            key = "\n".join((device.vendor, device.renderer, device.version, shader.fingerprint()))
+            if not (is_cached and (binary := cache.load_program(key)) and program.load(binary)):
+                program.start_compiling(shader.source(desktop=device.desktop))
+                compiling[key] = program
+    for key, program in compiling.items():
+        program.finish_compiling()
+        if is_cached:
+            cache.store_program(key, program.binary())
+    for shader, program in programs.items():
+        recent[shader] = program
+        recent.move_to_end(shader)
+    while len(recent) > _KEPT_PROGRAMS:
+        recent.popitem(last=False)
+    return programs

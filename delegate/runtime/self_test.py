@@ -1,0 +1,28 @@
+"""A small computation from upload to read-back, which needs no interpreter."""
+
+import numpy as np
+
+from tflite_gl.compiler.schedule import make_schedule
+from tflite_gl.compiler.translation import Ends
+from tflite_gl.graph.algebra import matmul, reduce
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32
+from tflite_gl.runtime.engine import Engine
+from tflite_gl.runtime.plan import Plan
+from tflite_gl.runtime.stores import VariableStore, WeightStore
+
+
+def computes_rightly(engine: Engine) -> bool:
+    """A float product, then an integer sum."""
+    generator, device = np.random.default_rng(0), engine.device
+    # Small whole numbers, so that every precision gives the exact answer.
+    x, weights = (generator.integers(-4, 5, n).astype(FLOAT32) for n in ((600, 7), (7, 9)))
+    ends, answer = Ends(engine.target), np.zeros(9, INT32)
+    product = matmul(ends.upload(0, x.shape, FLOAT32), ends.builder.constant(weights))
+    ends.download(1, reduce(product.astype(INT32), "add", [0]))
+    schedule = make_schedule(*ends.finish(), engine.target)
+
+    def job() -> None:
+        Plan(schedule, engine, WeightStore(device), VariableStore(device)).run([x], [answer], {})
+
+    device.context.run(job)
+    return np.array_equal(answer, (x @ weights).sum(axis=0))

@@ -1,0 +1,58 @@
+"""What all of an interpreter's plans share on the GPU: its weights and its variables."""
+
+import weakref
+from collections.abc import Hashable
+
+from tflite_gl.gl import enums
+from tflite_gl.gl.device import Device
+from tflite_gl.gl.objects import Buffer, Texture
+from tflite_gl.kernels.logical.tensor import Tensor
+from tflite_gl.kernels.storage import Medium, Storage
+from tflite_gl.runtime.transfers import blank_texels
+
+_BUFFER_TARGETS = {
+    Medium.BUFFER: enums.SHADER_STORAGE_BUFFER,
+    Medium.UNIFORM_BLOCK: enums.UNIFORM_BUFFER,
+}
+
+
+class WeightStore:
+    """Evaluates and uploads each constant once, for as long as any plan holds it."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._objects = weakref.WeakValueDictionary[Hashable, Texture | Buffer]()
+
+    def get(self, storage: Storage) -> Texture | Buffer:
+        tensor = storage.owner
+        assert tensor.constant is not None
+        key = tensor.constant.key, tensor.channels, storage.medium, storage.format, storage.extent
+        if (stored := self._objects.get(key)) is None:
+            stored = self._objects[key] = self._upload(storage)
+        return stored
+
+    def _upload(self, storage: Storage) -> Texture | Buffer:
+        texels, elements = blank_texels(storage)
+        assert storage.owner.constant is not None
+        storage.owner.constant.copy_to(elements)
+        if storage.medium in _BUFFER_TARGETS:
+            return Buffer(
+                self._device.context, _BUFFER_TARGETS[storage.medium], texels.size, texels
+            )
+        texture = self._device.texture(storage.format, storage.extent)
+        texture.write(storage.extent, texels)
+        self._device.gl.check("storing weights")
+        return texture
+
+
+class VariableStore:
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._textures: dict[Tensor, Texture] = {}
+        self.assigned: set[Tensor] = set()
+        """The variables that have a value."""
+
+    def get(self, storage: Storage) -> Texture:
+        if storage.owner not in self._textures:
+            self._textures[storage.owner] = self._device.texture(storage.format, storage.extent)
+        return self._textures[storage.owner]

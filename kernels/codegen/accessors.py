@@ -1,0 +1,120 @@
+"""Loads and stores by row and slice. No other GLSL knows how a tensor is stored.
+
+An input `x` has `load_x(row, slice)`. For loops that stay in a row, that is also there in two
+halves: `x_place x_row(row)`, and `x_at(place, slice)`. An output `y` has
+`store_y(row, slice, value)`.
+"""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+from tflite_gl.kernels.codegen.parameters import Divisor, Parameters
+from tflite_gl.kernels.codegen.types import glsl_type
+from tflite_gl.kernels.logical.tensor import INT64, DType
+from tflite_gl.kernels.storage import Medium, Storage
+
+
+class Access(Enum):
+    SAMPLER = auto()
+    IMAGE = auto()
+    BUFFER = auto()
+    UNIFORM_BLOCK = auto()
+    WRITTEN_IMAGE = auto()
+
+
+class Binding(NamedTuple):
+    storage: Storage
+    access: Access
+    unit: int
+
+
+def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, str, str]:
+    """The type of a row's place, the place of `row`, and the position of `slice` from `place`."""
+    if storage.medium is Medium.PICTURE:
+        width = parameters.add(
+            f"{name}_width", Divisor(storage.extent.width, storage.extent.texels)
+        )
+        return "ivec2", f"place_in_picture(row, {width})", "place"
+    if storage.medium is Medium.TABLE:
+        return "int", "row", "ivec2(slice, place)"
+    stride = parameters.add(f"{name}_stride", storage.row_slices)
+    if storage.band_bits is not None:
+        first = parameters.add(f"{name}_first", divmod(storage.first_slice, storage.row_slices))
+        band = parameters.add(f"{name}_band", (storage.band_bits, 2**storage.band_bits - 1))
+        place = f"place_in_bands(row + {first}.x, {band}, {stride}) + ivec2(0, {first}.y)"
+        return "ivec2", place, "place + ivec2(0, slice)"
+    place = f"row * {stride}"
+    if storage.owner.constant is None:
+        place += f" + {parameters.add(f'{name}_first', storage.first_slice)}"
+    if storage.is_buffer:
+        return "int", place, "place + slice"
+    wrap = "wrap_layered" if storage.extent.layers else "wrap"
+    return "int", place, f"{wrap}((place + slice){' * 2' * (storage.dtype == INT64)})"
+
+
+def _declaration(name: str, binding: Binding) -> str:
+    storage, access, unit = binding
+    prefix, qualifier = storage.format.glsl_prefix, storage.format.image_qualifier
+    texels, shape = f"{name}_texels", "2DArray" if storage.extent.layers else "2D"
+    if access is Access.SAMPLER:
+        return f"layout(binding = {unit}) uniform highp {prefix}sampler{shape} {texels};"
+    if access is Access.BUFFER:
+        block = f"{name}_block {{ {prefix}vec4 {texels}[]; }}"
+        return f"layout(std430, binding = {unit}) readonly restrict buffer {block};"
+    if access is Access.UNIFORM_BLOCK:
+        block = f"{name}_block {{ {prefix}vec4 {texels}[{storage.extent.width}]; }}"
+        return f"layout(std140, binding = {unit}) uniform {block};"
+    # Not `restrict`: another piece of the same texture may be bound too.
+    way = "readonly" if access is Access.IMAGE else "writeonly"
+    image = f"highp {prefix}image{shape} {texels}"
+    return f"layout(binding = {unit}, {qualifier}) {way} uniform {image};"
+
+
+def _next_texel(storage: Storage) -> str:
+    """An int64 slice's second texel lies in the same line, since lines have an even length."""
+    return "at + ivec3(1, 0, 0)" if storage.extent.layers else "at + ivec2(1, 0)"
+
+
+def _position_type(storage: Storage) -> str:
+    if storage.is_buffer:
+        return "int"
+    return "ivec3" if storage.extent.layers else "ivec2"
+
+
+def reader(name: str, dtype: DType, binding: Binding, parameters: Parameters) -> str:
+    storage, kind = binding.storage, glsl_type(dtype)
+    place_type, place, position = _placing(name, storage, parameters)
+    fetch = {
+        Access.SAMPLER: f"texelFetch({name}_texels, {{}}, 0)",
+        Access.IMAGE: f"imageLoad({name}_texels, {{}})",
+    }.get(binding.access, f"{name}_texels[{{}}]").format
+    value = f"{kind}({fetch('at')})"
+    if dtype == INT64:
+        value = f"long_from_texels({fetch('at')}, {fetch(_next_texel(storage))})"
+    return f"""{_declaration(name, binding)}
+#define {name}_place {place_type}
+{place_type} {name}_row(int row) {{ return {place}; }}
+{kind} {name}_at({place_type} place, int slice) {{
+    {_position_type(storage)} at = {position};
+    return {value};
+}}
+{kind} load_{name}(int row, int slice) {{ return {name}_at({name}_row(row), slice); }}
+"""
+
+
+def writer(name: str, dtype: DType, binding: Binding, parameters: Parameters) -> str:
+    storage = binding.storage
+    place_type, place, position = _placing(name, storage, parameters)
+    if dtype == INT64:
+        texels = {"at": "front_texel(value)", _next_texel(storage): "back_texel(value)"}
+    elif storage.dtype != dtype:
+        texels = {"at": "as_stored_half(value)"}
+    else:
+        texels = {"at": f"{storage.format.glsl_prefix}vec4(value)"}
+    stores = "".join(f"    imageStore({name}_texels, {at}, {v});\n" for at, v in texels.items())
+    return f"""{_declaration(name, binding)}
+void store_{name}(int row, int slice, {glsl_type(dtype)} value) {{
+    {place_type} place = {place};
+    {_position_type(storage)} at = {position};
+{stores}}}
+"""

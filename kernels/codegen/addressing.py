@@ -1,0 +1,60 @@
+"""The cheapest way for an expression to read a tensor through its views."""
+
+from enum import Enum, auto
+
+from tflite_gl.kernels.logical.expression import Read
+from tflite_gl.kernels.logical.tensor import Tensor, same_texels
+from tflite_gl.kernels.logical.views import Axis, View
+
+
+class Addressing(Enum):
+    """What one index stands for, as it goes through the views."""
+
+    CHANNEL = auto()
+    """No index: every row reads the same one."""
+    NARROWER = auto()
+    """No index: each row reads its own, with zeros after the source's last channel."""
+    ROWS = auto()
+    TEXELS = auto()
+    ELEMENT = auto()
+    """One element, for all four lanes."""
+    LANES = auto()
+    """An element for each lane."""
+
+
+def addressing(read: Read, grid: Tensor) -> tuple[Addressing, list[View]]:
+    """How to fill a texel of `grid`, and the views in the units of that way."""
+    source, channels = read.tensor, grid.channels
+
+    def in_units(unit: int) -> list[View] | None:
+        views = [scaled for view in read.views if (scaled := view.in_units(unit)) is not None]
+        return views if len(views) == len(read.views) else None
+
+    rows = in_units(channels) if source.channels == channels else None
+    if rows is not None and source.rows == 1 and not read.padded:
+        return Addressing.CHANNEL, []
+    if rows is not None:
+        return Addressing.ROWS, rows
+    if _only_pads_channels(read, grid):
+        return Addressing.NARROWER, []
+    if not read.views and same_texels(source, grid):
+        return Addressing.TEXELS, []
+    if source.channels % 4 == channels % 4 == 0 and (texels := in_units(4)) is not None:
+        return Addressing.TEXELS, texels
+    views = [view.simplified() for view in read.views]
+    if channels == 1 or (views and _repeats_across_lanes(views[0], channels)):
+        return Addressing.ELEMENT, views
+    return Addressing.LANES, views
+
+
+def _only_pads_channels(read: Read, grid: Tensor) -> bool:
+    rows, width = grid.rows, read.tensor.channels
+    padding = View((Axis(rows, width, 0, rows), Axis(grid.channels, 1, 0, width))).simplified()
+    fits = width < grid.channels and not any(read.fill_bits or b"")
+    return fits and [view.simplified() for view in read.views] == [padding]
+
+
+def _repeats_across_lanes(view: View, channels: int) -> bool:
+    last = view.axes[-1]
+    whole_texels = last.size % channels == 0 or last.size % 4 == channels % 4 == 0
+    return last.stride == 0 and not last.padded and whole_texels

@@ -1,0 +1,146 @@
+"""The one table of GPU families. A new GPU is a new row."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from tflite_gl.kernels.tuning import Tuning
+
+DeviceKind = Literal["software", "mobile", "desktop"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    name: str
+    pattern: str
+    """Found in its renderers' or its vendors' names."""
+    kind: DeviceKind
+    tuning: Tuning
+    dispatch_work: int
+    """The most multiply-adds in one dispatch. Mobile drivers reset a job after 500 ms."""
+    has_half_arithmetic: bool = True
+    fast_tile_slices: int | None = None
+    """Half-precision products leave registers for a larger tile."""
+    hides_resets: bool = False
+    """Whether its drivers may lose a job and report nothing."""
+
+    @property
+    def is_software(self) -> bool:
+        """llvmpipe's workarounds all hang on this, and so cost no GPU anything."""
+        return self.kind == "software"
+
+    def default_tuning(self, precision: str) -> Tuning:
+        if precision == "fast" and self.fast_tile_slices:
+            return replace(self.tuning, tile_slices=self.fast_tile_slices)
+        return self.tuning
+
+
+# The first match counts. Software comes first, since Zink and ANGLE name what they run on.
+FAMILIES = (
+    Family(
+        name="software",
+        pattern=r"llvmpipe|softpipe|swrast|swiftshader|basic render",
+        kind="software",
+        tuning=Tuning(
+            group_size=32,
+            tile_rows=8,
+            tile_slices=4,
+            depthwise_lines=32,
+            tensor_access="image",
+            weight_storage="texture",
+            layout="linear",
+            busy_invocations=16,
+            winograd_channels=128,
+        ),
+        dispatch_work=2**31,
+        has_half_arithmetic=False,
+    ),
+    Family(
+        name="NVIDIA",
+        pattern=r"nvidia|nouveau|geforce|quadro|tesla|titan|tegra|\b[rg]tx\b|\bnv[0-9a-f]{2,3}\b",
+        kind="desktop",
+        tuning=Tuning(tile_rows=2, tile_slices=4, weight_storage="shared", busy_invocations=32768),
+        dispatch_work=2**32,
+        has_half_arithmetic=False,
+    ),
+    Family(
+        name="AMD",
+        pattern=r"\bamd\b|\bati\b|radeon|advanced micro",
+        kind="desktop",
+        tuning=Tuning(tile_rows=4, tile_slices=2, busy_invocations=32768),
+        dispatch_work=2**31,
+        fast_tile_slices=4,
+    ),
+    Family(
+        name="Intel",
+        pattern=r"\bintel\b",
+        kind="desktop",
+        tuning=Tuning(tile_rows=1, tile_slices=4, weight_storage="shared", busy_invocations=8192),
+        dispatch_work=2**29,
+    ),
+    Family(
+        name="Mali",
+        pattern=r"\bmali\b|immortalis|panfrost|\barm\b",
+        kind="mobile",
+        tuning=Tuning(group_size=32, tile_rows=4, tile_slices=1, busy_invocations=2048),
+        dispatch_work=2**27,
+        fast_tile_slices=2,
+        hides_resets=True,
+    ),
+    Family(
+        name="Adreno",
+        pattern=r"adreno|qualcomm|freedreno|turnip|\bfd\d{3}\b",
+        kind="mobile",
+        tuning=Tuning(
+            tile_rows=4,
+            tile_slices=2,
+            weight_storage="texture",
+            busy_invocations=2048,
+            winograd_channels=128,
+        ),
+        dispatch_work=2**27,
+    ),
+    Family(
+        name="Raspberry Pi",
+        pattern=r"\bv3d\b|videocore|broadcom",
+        kind="mobile",
+        tuning=Tuning(
+            group_size=16,
+            tile_rows=2,
+            tile_slices=1,
+            depthwise_columns=2,
+            busy_invocations=512,
+            winograd_channels=65536,
+        ),
+        dispatch_work=2**26,
+        has_half_arithmetic=False,
+        hides_resets=True,
+    ),
+    Family(
+        name="unknown",
+        pattern="",
+        kind="mobile",
+        tuning=Tuning(
+            tile_rows=2,
+            tile_slices=2,
+            depthwise_columns=2,
+            weight_storage="texture",
+            busy_invocations=2048,
+            winograd_channels=128,
+        ),
+        dispatch_work=2**27,
+        hides_resets=True,
+    ),
+)
+
+
+def family_of(vendor: str, renderer: str) -> Family:
+    """The renderer decides, since a layer such as ANGLE is its own vendor."""
+    *known, unknown = FAMILIES
+    matches = (
+        family
+        for name in (renderer, vendor)
+        for family in known
+        if re.search(family.pattern, name, re.IGNORECASE)
+    )
+    return next(matches, unknown)

@@ -1,0 +1,200 @@
+"""Constants as recipes: the model's own bytes, views of them, and an encoding.
+
+Making a recipe reads nothing. Weights are evaluated once, as they are packed for the GPU.
+"""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tflite_gl.kernels.logical.tensor import FLOAT32, UINT8, Array, DType, Tensor, ceil_div
+from tflite_gl.kernels.logical.views import View
+
+
+class Constant(ABC):
+    """A flat run of values. The shape is its tensor's."""
+
+    @abstractmethod
+    def values(self) -> Array: ...
+
+    def copy_to(self, rows: Array) -> None:
+        rows[:] = self.values().reshape(rows.shape)
+
+    @property
+    @abstractmethod
+    def key(self) -> Hashable:
+        """Equal only for equal values, within one interpreter."""
+
+    @property
+    @abstractmethod
+    def magnitude(self) -> float:
+        """No value is farther from zero."""
+
+    @property
+    def sources(self) -> tuple["Constant", ...]:
+        return ()
+
+    @cached_property
+    def depth(self) -> int:
+        """The longest chain of recipes that evaluating it follows."""
+        return 1 + max((source.depth for source in self.sources), default=0)
+
+    @property
+    def is_from_model(self) -> bool:
+        return any(source.is_from_model for source in self.sources)
+
+    @property
+    def narrow_bits(self) -> int | None:
+        """For int8 values that fewer bits hold, how many."""
+        return None
+
+    def viewed(self, view: View, fill: float = 0) -> "Constant":
+        return Viewed(self, view.simplified(), fill)
+
+
+@dataclass(frozen=True, eq=False)
+class Stored(Constant):
+    """Values as they lie in memory: the model's, or a literal's."""
+
+    elements: Array
+    """Flat. Narrow values share bytes, lowest bits first."""
+    size: int
+    bits: int | None = None
+    in_model: bool = False
+    """Whether the interpreter keeps this memory in place, so that its address names it."""
+
+    def values(self) -> Array:
+        if self.bits is None:
+            return self.elements
+        lowest_first = np.arange(8 - self.bits, -1, -self.bits, dtype=np.uint8)
+        fields = (self.elements[:, None] << lowest_first).view(np.int8).reshape(-1)
+        fields >>= 8 - self.bits
+        return fields[: self.size]
+
+    @cached_property
+    def key(self) -> Hashable:
+        elements = self.elements
+        content = elements.ctypes.data if self.in_model else hashlib.sha256(elements.data).digest()
+        return content, self.size, self.bits, elements.dtype
+
+    @cached_property
+    def magnitude(self) -> float:
+        if self.bits is not None:
+            return float(2 ** (self.bits - 1))
+        if self.elements.dtype.kind in "iu" and self.in_model and self.size > 1:
+            return largest_of(self.elements.dtype)
+        ends = np.array([self.elements.min(initial=0), self.elements.max(initial=0)], float)
+        return float(np.nan_to_num(np.abs(ends).max(), nan=np.inf, posinf=np.inf))
+
+    @property
+    def is_from_model(self) -> bool:
+        return self.in_model
+
+    @property
+    def narrow_bits(self) -> int | None:
+        return self.bits
+
+    def viewed(self, view: View, fill: float = 0) -> Constant:
+        if view.offset % self._per_element or view.padded or not view.is_run:
+            return super().viewed(view, fill)
+        return self if view.size == self.size else self.run(view.offset, view.size)
+
+    def run(self, first: int, size: int) -> "Stored":
+        """Some neighbouring values, of which the first starts an element."""
+        elements = self.elements[first // self._per_element :][: ceil_div(size, self._per_element)]
+        return replace(self, elements=elements, size=size)
+
+    @property
+    def _per_element(self) -> int:
+        return 8 // self.bits if self.bits else 1
+
+
+@dataclass(frozen=True, eq=False)
+class Viewed(Constant):
+    source: Constant
+    view: View
+    fill: float
+
+    def values(self) -> Array:
+        return self.view.apply(self.source.values(), self.fill)
+
+    @property
+    def key(self) -> Hashable:
+        # By its text, since -0.0 equals 0.0.
+        return self.source.key, self.view, repr(self.fill)
+
+    @property
+    def magnitude(self) -> float:
+        return np.inf if np.isnan(self.fill) else max(self.source.magnitude, abs(self.fill))
+
+    @property
+    def sources(self) -> tuple[Constant, ...]:
+        return (self.source,)
+
+    @property
+    def narrow_bits(self) -> int | None:
+        return None if self.fill else self.source.narrow_bits
+
+    def viewed(self, view: View, fill: float = 0) -> Constant:
+        joined = view.then(self.view)
+        return super().viewed(view, fill) if joined is None else self.source.viewed(joined)
+
+
+@dataclass(frozen=True, eq=False)
+class Decoded(Constant):
+    """float32 values that are stored in a smaller type, each times its own scale if it has one."""
+
+    stored: Constant
+    stored_dtype: DType
+    scales: Constant | None = None
+
+    def values(self) -> Array:
+        values = self.stored.values().astype(FLOAT32)
+        if self.scales is not None:
+            with np.errstate(all="ignore"):
+                values *= self.scales.values()
+        return values
+
+    @property
+    def key(self) -> Hashable:
+        return "decoded", *(source.key for source in self.sources)
+
+    @property
+    def magnitude(self) -> float:
+        return self.stored.magnitude * (self.scales.magnitude if self.scales else 1)
+
+    @property
+    def sources(self) -> tuple[Constant, ...]:
+        return (self.stored, self.scales) if self.scales else (self.stored,)
+
+    def viewed(self, view: View, fill: float = 0) -> Constant:
+        if view.padded and np.float32(fill).view(np.uint32):
+            return super().viewed(view, fill)
+        scales = self.scales and self.scales.viewed(view)
+        return Decoded(self.stored.viewed(view), self.stored_dtype, scales)
+
+
+def largest_of(dtype: DType) -> float:
+    """How far from zero a type's values can be."""
+    if dtype.kind == "f":
+        return np.inf
+    limits = np.iinfo(UINT8 if dtype.kind == "b" else dtype)
+    return float(max(limits.max, -limits.min))
+
+
+def packed_texels(weights: Tensor) -> int:
+    """What weights [..., depth, outputs] take, where constant ones fill words along the depth."""
+    if weights.constant is None:
+        return weights.texels
+    depth, bits = weights.shape[-2], weights.constant.narrow_bits or 8 * weights.dtype.itemsize
+    words = ceil_div(ceil_div(depth, 4) * 4 * bits, 32)
+    return weights.rows // depth * words * weights.slices
+
+
+def literal(values: Array) -> Tensor:
+    """A constant tensor of values that are at hand."""
+    return Tensor(values.shape, values.dtype, Stored(values.ravel(), values.size))

@@ -1,0 +1,17 @@
+"""Rows of a table that is packed as the weights of a product."""
+
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.logical.operations import Embedding
+from tflite_gl.kernels.ops.kernel import Kernel
+from tflite_gl.kernels.weights import read_weights
+
+
+class EmbeddingKernel(Kernel[Embedding]):
+    name = "embedding"
+    computes = Embedding
+
+    def lower(self, operation: Embedding, destination: Destination) -> list[Dispatch]:
+        launch, result = Launch(self.name, destination), destination.result
+        weights = read_weights(launch, operation.weights, operation.block_scales)
+        launch.reads(indices=operation.indices).numbers(last_row=operation.weights.channels - 1)
+        return launch.over((result.rows, result.slices, 1), work=64, weights=weights, W="vec4")

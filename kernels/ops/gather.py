@@ -1,0 +1,15 @@
+"""Rows of a table, at positions that are only known at run time."""
+
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.logical.operations import Gather
+from tflite_gl.kernels.ops.kernel import Kernel
+
+
+class GatherKernel(Kernel[Gather]):
+    name = "gather"
+    computes = Gather
+
+    def lower(self, operation: Gather, destination: Destination) -> list[Dispatch]:
+        table, result = operation.table, destination.result
+        launch = Launch(self.name, destination).reads(table=table, indices=operation.indices)
+        return launch.numbers(last_row=table.rows - 1).over((result.rows, result.slices, 1))

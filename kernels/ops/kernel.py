@@ -1,0 +1,30 @@
+"""What every kernel offers."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar, Generic, TypeVar
+
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.logical.operations import Operation
+from tflite_gl.kernels.target import Target
+
+Computed = TypeVar("Computed", bound=Operation)
+
+
+class Kernel(ABC, Generic[Computed]):
+    """One way to compute a logical operation."""
+
+    name: ClassVar[str]
+    computes: ClassVar[type[Operation]]
+    tunables: ClassVar[tuple[str, ...]] = ("group_size",)
+    """The fields of `Tuning` that it looks at, and that may differ from layer to layer."""
+
+    def applies(self, operation: Computed, target: Target) -> bool:
+        """Whether it gives the right answer."""
+        return True
+
+    def pays(self, operation: Computed, target: Target) -> bool:
+        """Whether to prefer it to the kernels after it, where no tuning names one."""
+        return True
+
+    @abstractmethod
+    def lower(self, operation: Computed, destination: Destination) -> list[Dispatch]: ...

@@ -1,0 +1,53 @@
+"""A product with few rows, in one dispatch. Its time is that of reading the weights."""
+
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.codegen.parameters import Divisor
+from tflite_gl.kernels.codegen.teams import SHARED_BYTES_OF_MEMBER, team_size
+from tflite_gl.kernels.logical.operations import Product
+from tflite_gl.kernels.logical.tensor import ceil_div
+from tflite_gl.kernels.ops.kernel import Kernel
+from tflite_gl.kernels.products import geometry_of, start_product
+from tflite_gl.kernels.target import MAX_STEPS, Target
+
+_MOST_ROWS = 3
+# So many neighbouring outputs make a whole cache line of weights.
+_SLICES_IN_GROUP = 4
+_LARGEST_GROUP = 128
+_STEP_DEPTH_OF_BLOCKS = 32
+
+
+class MatrixVectorKernel(Kernel[Product]):
+    name = "matrix_vector"
+    computes = Product
+    tunables = ("group_size", "weight_storage", "busy_invocations")
+
+    def applies(self, operation: Product, target: Target) -> bool:
+        return geometry_of(operation).window is None and operation.source.slices <= MAX_STEPS
+
+    def pays(self, operation: Product, target: Target) -> bool:
+        return geometry_of(operation).pixels <= _MOST_ROWS
+
+    def lower(self, operation: Product, destination: Destination) -> list[Dispatch]:
+        target, geometry, slices = (
+            destination.target,
+            geometry_of(operation),
+            operation.weights.slices,
+        )
+        rows, is_software = geometry.groups * geometry.pixels, target.family.is_software
+        # llvmpipe gains by fetching a block's scale once. A GPU would run short of registers.
+        depth = _STEP_DEPTH_OF_BLOCKS if operation.block_scales and is_software else 4
+        launch, steps, variant = start_product(self.name, operation, destination, depth)
+        launch.numbers(by_pixels=Divisor(geometry.pixels, rows))
+        largest_team = min(2 * target.group_size, _LARGEST_GROUP) // _SLICES_IN_GROUP
+        team = 1 if is_software else min(team_size(target, steps, rows * slices), largest_team)
+        tile = 2 if is_software else 1
+        return launch.over(
+            (ceil_div(slices, tile), team, rows),
+            work=4 * variant["weights"].step_depth * tile * ceil_div(steps, team),
+            team_group=(_SLICES_IN_GROUP, team, 1) if team > 1 else None,
+            shared_bytes=_SLICES_IN_GROUP * team * SHARED_BYTES_OF_MEMBER,
+            wide=True,
+            tile_slices=tile,
+            team=team,
+            **variant,
+        )

@@ -1,0 +1,85 @@
+"""How a tensor is stored, as a description. The runtime makes the objects."""
+
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from tflite_gl.kernels import layout
+from tflite_gl.kernels.formats import TextureFormat, texture_format
+from tflite_gl.kernels.layout import Extent
+from tflite_gl.kernels.logical.tensor import FLOAT16, INT64, UINT32, DType, Tensor
+from tflite_gl.kernels.target import Limits
+
+
+class Medium(Enum):
+    TEXTURE = auto()
+    TABLE = auto()
+    """A texture with a line for each row. It wastes no texel, and needs no wrapping."""
+    BUFFER = auto()
+    UNIFORM_BLOCK = auto()
+    PICTURE = auto()
+    """A texture of a picture's own size: the caller's, or one to be copied into that."""
+
+
+@dataclass(frozen=True)
+class Storage:
+    """Several tensors may lie in one owner's texture: reshapes, slices and pieces of it."""
+
+    owner: Tensor
+    medium: Medium
+    dtype: DType
+    """Of the stored elements: float16 for a float32 tensor that is kept in halves."""
+    format: TextureFormat
+    extent: Extent
+    row_slices: int
+    """From one row to the next, in the owner's order."""
+    first_slice: int = 0
+    """Where the tensor starts, counting all of the owner's slices row by row."""
+    band_bits: int | None = None
+    """None for the linear layout."""
+
+    @property
+    def is_buffer(self) -> bool:
+        return self.medium in (Medium.BUFFER, Medium.UNIFORM_BLOCK)
+
+    def is_unbroken(self, tensor: Tensor) -> bool:
+        """Whether the tensor's texels follow each other, so that one index can name them."""
+        is_linear = self.band_bits is None and self.medium not in (Medium.TABLE, Medium.PICTURE)
+        return is_linear and (self.row_slices == tensor.slices or tensor.rows == 1)
+
+    def reshaped(self, tensor: Tensor) -> "Storage":
+        """The same unbroken texels, as another tensor's."""
+        return replace(self, row_slices=tensor.slices)
+
+    def made_planar(self, limits: Limits) -> "Storage":
+        """The same part of its owner, in the planar layout wherever that serves the owner."""
+        bits = layout.band_bits(self.owner, limits.texture_size)
+        if bits is None:
+            return self
+        return replace(self, extent=layout.planar_extent(self.owner, bits), band_bits=bits)
+
+
+def in_texture(tensor: Tensor, limits: Limits, *, half: bool = False) -> Storage:
+    """A linear texture of the tensor's own."""
+    dtype = FLOAT16 if half else tensor.dtype
+    stored = texture_format(UINT32 if dtype == INT64 else dtype)
+    extent = layout.linear_extent(tensor.texels, limits.texture_size)
+    return Storage(tensor, Medium.TEXTURE, dtype, stored, extent, tensor.slices)
+
+
+def in_table(tensor: Tensor, limits: Limits) -> Storage:
+    """For a constant of at most 32-bit elements. One that is too long for a table is linear."""
+    linear, extent = in_texture(tensor, limits), Extent(tensor.slices, tensor.rows)
+    fits = max(extent) <= limits.texture_size
+    return replace(linear, medium=Medium.TABLE, extent=extent) if fits else linear
+
+
+def in_buffer(tensor: Tensor, medium: Medium, texels: int) -> Storage:
+    """For a constant of 32-bit elements. Texels beyond its own hold zero."""
+    stored = texture_format(tensor.dtype)
+    return Storage(tensor, medium, tensor.dtype, stored, Extent(texels, 1), tensor.slices)
+
+
+def in_picture(tensor: Tensor, stored: TextureFormat) -> Storage:
+    """For a float32 tensor [1, height, width, 4]."""
+    _, height, width, _ = tensor.shape
+    return Storage(tensor, Medium.PICTURE, tensor.dtype, stored, Extent(width, height), 1)

@@ -1,0 +1,171 @@
+"""How a product's weights are packed, and how a shader gets at them.
+
+Packed weights are a tensor like any other: a row for each word of depth, and a channel for each
+output. A 32-bit word holds as many neighbours along the depth as fit, lowest bits first, just as
+a model's file does. The packing is the same for every kernel, so all of them share it.
+"""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from tflite_gl.kernels.codegen.dispatch import Launch
+from tflite_gl.kernels.codegen.types import glsl_type
+from tflite_gl.kernels.logical.constants import Constant, Stored
+from tflite_gl.kernels.logical.tensor import (
+    FLOAT16,
+    FLOAT32,
+    INT32,
+    Array,
+    DType,
+    Shape,
+    Tensor,
+    ceil_div,
+)
+from tflite_gl.kernels.logical.views import permuted
+from tflite_gl.kernels.storage import Medium, Storage, in_buffer, in_table
+from tflite_gl.kernels.target import Limits, Target
+
+_WORD_BITS = 32
+# A tile that overhangs the last output reads on into the next row, or into these.
+_SPARE_TEXELS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Packed(Constant):
+    """Weights [groups, taps, depth, outputs] as words [groups, taps, padded words, outputs]."""
+
+    weights: Constant
+    shape: Shape
+    dtype: DType
+    """Of each weight as it is stored."""
+    bits: int
+    padded_depth: int
+
+    def values(self) -> Array:
+        return self._by_word().ravel()
+
+    def copy_to(self, rows: Array) -> None:
+        """Makes no other copy, where the model's own bytes are the words."""
+        words = self._by_word()
+        rows.reshape(words.shape)[:] = words
+
+    def _by_word(self) -> Array:
+        groups, _, _, outputs = self.shape
+        # TFLite's own order, in which the views on the model's bytes cancel.
+        by_output = self.weights.viewed(permuted(self.shape, (0, 3, 1, 2)))
+        words = self._words(by_output).view(FLOAT32 if self.bits == _WORD_BITS else INT32)
+        return words.reshape(groups, outputs, -1).transpose(0, 2, 1)
+
+    def _words(self, by_output: Constant) -> Array:
+        depth = self.shape[2]
+        is_narrow = isinstance(by_output, Stored) and by_output.bits == self.bits
+        if is_narrow and depth == self.padded_depth:
+            assert isinstance(by_output, Stored)
+            return by_output.elements[: by_output.size * self.bits // 8]
+        lines = by_output.values().astype(self.dtype, copy=False).reshape(-1, depth)
+        if depth < self.padded_depth:
+            lines = np.pad(lines, ((0, 0), (0, self.padded_depth - depth)))
+        if self.bits >= 8:
+            return lines.ravel()
+        fields = lines.view(np.uint8).reshape(-1, 8 // self.bits) & (2**self.bits - 1)
+        shifts = np.arange(0, 8, self.bits, dtype=np.uint8)
+        return np.asarray(np.bitwise_or.reduce(fields << shifts, axis=1))
+
+    @property
+    def key(self) -> Hashable:
+        return "packed", self.weights.key, self.shape, self.dtype, self.bits
+
+    @property
+    def magnitude(self) -> float:
+        return math.inf
+
+
+class WeightsFormat(NamedTuple):
+    """What shaders/weights.glsl needs. A step is what one turn of a kernel's inner loop takes."""
+
+    encoding: Literal["plain", "half", "signed", "unsigned"]
+    bits: int
+    step_depth: int
+    """The weights of one output in a step."""
+    step_words: int
+    word_type: str
+    has_block_scales: bool
+    is_ragged: bool
+    """Whether the last step reaches past the depth, where only packed weights hold zeros."""
+    may_overhang: bool
+    """Whether a tile's slices past the last output may be read."""
+
+    @property
+    def step_slices(self) -> int:
+        return ceil_div(self.step_depth, 4)
+
+
+def read_weights(
+    launch: Launch, weights: Tensor, block_scales: Tensor | None, wanted_depth: int = 4
+) -> WeightsFormat:
+    """Binds weights [..., depth, outputs]. A step takes `wanted_depth` where that divides them."""
+    depth, target, storage = weights.shape[-2], launch.target, None
+    stored, bits, padded = weights, _WORD_BITS, depth
+    encoding: Literal["plain", "half", "signed", "unsigned"] = "plain"
+    if weights.constant is not None:
+        dtype = FLOAT16 if _may_halve(weights, target) else weights.dtype
+        bits = weights.constant.narrow_bits or 8 * dtype.itemsize
+        padded = _rounded_up(depth, max(_WORD_BITS // bits, 4))
+        groups = weights.shape[0] if len(weights.shape) > 2 else 1
+        shape = (groups, weights.rows // (groups * depth), depth, weights.channels)
+        words = (weights.rows // depth * padded * bits // _WORD_BITS, weights.channels)
+        packed = Packed(weights.constant, shape, dtype, bits, padded)
+        stored = Tensor(words, FLOAT32 if bits == _WORD_BITS else INT32, packed)
+        storage = _storage_of(stored, target)
+        if bits < _WORD_BITS:
+            encoding = "half" if dtype == FLOAT16 else "signed" if dtype.kind == "i" else "unsigned"
+    launch.interface.read("weights", stored, storage)
+    per_word = _WORD_BITS // bits
+    step_depth, block = max(per_word, 4), depth
+    if block_scales is not None:
+        block = depth // block_scales.rows
+        launch.reads_table(block_scales=block_scales)
+    if step_depth < wanted_depth and block % wanted_depth == 0:
+        step_depth = wanted_depth
+    launch.numbers(
+        tap_words=padded // per_word,
+        last_weights_slice=weights.slices - 1,
+        last_word=padded // per_word - 1,
+        block_shift=max(block // step_depth, 1).bit_length() - 1,
+    )
+    step_depth = min(step_depth, depth) if depth < 4 else step_depth
+    return WeightsFormat(
+        encoding=encoding,
+        bits=bits,
+        step_depth=step_depth,
+        step_words=ceil_div(step_depth, per_word),
+        word_type=glsl_type(stored.dtype),
+        has_block_scales=block_scales is not None,
+        is_ragged=padded % step_depth != 0 and depth > 4,
+        may_overhang=storage is not None and storage.is_buffer,
+    )
+
+
+def _rounded_up(number: int, unit: int) -> int:
+    return ceil_div(number, unit) * unit
+
+
+def _may_halve(weights: Tensor, target: Target) -> bool:
+    if weights.dtype != FLOAT32 or not target.stores_halves or weights.constant is None:
+        return False
+    constant, half = weights.constant, np.finfo(FLOAT16)
+    return constant.is_from_model and 16 * float(half.tiny) < constant.magnitude <= float(half.max)
+
+
+def _storage_of(packed: Tensor, target: Target) -> Storage:
+    wanted, limits = target.tuning.weight_storage, target.limits
+    texels, block_texels = packed.texels + _SPARE_TEXELS, limits.uniform_block_bytes // 16
+    if wanted == "uniform_block" and texels <= block_texels:
+        return in_buffer(packed, Medium.UNIFORM_BLOCK, block_texels)
+    if wanted in ("buffer", "shared") and texels <= Limits().tensor_texels:
+        return in_buffer(packed, Medium.BUFFER, texels)
+    return in_table(packed, limits)

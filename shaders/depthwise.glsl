@@ -1,0 +1,36 @@
+{# What the depthwise kernels share. An invocation has one slice of a strip of pixels in a line.
+   They lie a dilation apart, so that their windows overlap and share fetches. #}
+// Takes the place within its line off a strip's number, and gives its first pixel's column.
+int peel_first_column(inout int strip) {
+    int phase = peel(strip, COLUMN_PHASES);
+    return phase + peel(strip, COLUMN_SETS) * {{ tile_columns }} * DILATION.y;
+}
+
+// The source at a column of a line that starts at `first_row`, or zero in the padding. As unsigned
+// numbers, negative columns are too large, and a line in the padding has a width of 0.
+{{ W }} source_or_zero(int first_row, uint width, int column, int slice) {
+    bool inside = uint(column) < width;
+    {{ W }} value = {{ W }}(load_source(inside ? first_row + column : 0, slice){{ " - ZERO_POINT" if has_zero_point }});
+    return inside ? value : {{ W }}(0);
+}
+
+uint width_of_line(int line) { return uint(line) < uint(SOURCE_SIZE.x) ? uint(SOURCE_SIZE.y) : 0u; }
+
+// Writes the first pixels of a strip, as many as lie before `last_column`.
+void write_strip(int first_row, int first_column, int last_column, int slice{% for p in range(tile_columns) %}, {{ W }} sum{{ p }}{% endfor %}) {
+{% if is_software %}
+    // The sums rotate through the first, so that the epilogue is compiled once and not for each.
+    last_column = min(last_column, first_column + {{ tile_columns }} * DILATION.y);
+    for (int column = first_column; column < last_column; column += DILATION.y) {
+        write_row(first_row + column, slice, {{ T }}(sum0));
+{% for p in range(1, tile_columns) %}
+        sum{{ p - 1 }} = sum{{ p }};
+{% endfor %}
+    }
+{% else %}
+{% for p in range(tile_columns) %}
+    int column{{ p }} = first_column + {{ p }} * DILATION.y;
+    if (column{{ p }} < last_column) write_row(first_row + column{{ p }}, slice, {{ T }}(sum{{ p }}));
+{% endfor %}
+{% endif %}
+}

@@ -1,0 +1,41 @@
+{# One step of a product: some slices of a source row, times their weights, onto a sum. #}
+{% include "weights.glsl" %}
+{% set precision = "mediump " if in_halves else "" %}
+
+struct Inputs { {{ precision }}{{ W }} slices[{{ weights.step_slices }}]; };
+
+{{ W }} input_slice(source_place place, int slice, bool inside) {
+{% if source_is_ragged %}
+    inside = inside && slice <= LAST_SOURCE_SLICE;
+    slice = min(slice, LAST_SOURCE_SLICE);
+{% endif %}
+    {{ W }} value = {{ W }}(source_at(place, slice){{ " - ZERO_POINT" if has_zero_point }});
+    return inside ? value : {{ W }}(0);
+}
+
+Inputs inputs_at(source_place place, int step, bool inside) {
+    Inputs loaded;
+{% for slice in range(weights.step_slices) %}
+    loaded.slices[{{ slice }}] = input_slice(place, step * {{ weights.step_slices }} + {{ slice }}, inside);
+{% endfor %}
+    return loaded;
+}
+
+{% macro term(depth) %}w.at_depth[{{ depth }}] * x.slices[{{ depth // 4 }}][{{ depth % 4 }}]{% endmacro %}
+{{ Sum }} accumulate({{ Sum }} sum, Weights w, Inputs x) {
+{% if Sum == W and not in_halves and not weights.has_block_scales %}
+{% for depth in range(weights.step_depth) %}
+    sum += {{ term(depth) }};
+{% endfor %}
+    return sum;
+{% else %}
+    {{ precision }}{{ W }} few = {{ term(0) }};
+{% for depth in range(1, weights.step_depth) %}
+    few += {{ term(depth) }};
+{% endfor %}
+    return sum + {{ Sum }}(few{{ " * w.scale" if weights.has_block_scales }});
+{% endif %}
+}
+
+// The slice whose weights stand in for one past the last, so that a tile may overhang.
+int weights_slice(int slice) { return {{ "slice" if weights.may_overhang else "min(slice, LAST_WEIGHTS_SLICE)" }}; }

@@ -1,0 +1,24 @@
+{# Defines a function that joins the totals of a team, which lies along one axis of the work
+   group, in a tree. All members must call it, and all get the result. #}
+{% macro joiner(name, T, combine, group_size, axis=0) %}
+{% set spacing = group_size[0] if axis else 1 %}
+shared {{ T }} {{ name }}_totals[{{ group_size[0] * group_size[1] }}];
+
+{{ T }} {{ name }}({{ T }} total) {
+    int own = int(gl_LocalInvocationIndex), member = int(gl_LocalInvocationID[{{ axis }}]);
+    {{ name }}_totals[own] = total;
+    for (int span = {{ group_size[axis] // 2 }}; span > 0; span >>= 1) {
+        memoryBarrierShared();
+        barrier();
+        if (member < span) {{ name }}_totals[own] = {{ combine }}({{ name }}_totals[own], {{ name }}_totals[own + span * {{ spacing }}]);
+    }
+    memoryBarrierShared();
+    barrier();
+    return {{ name }}_totals[own - member * {{ spacing }}];
+}
+{% endmacro %}
+
+{# Combines the four lanes of `total`, into each of them. #}
+{% macro across_lanes(combine, total) -%}
+{{ combine }}({{ combine }}(spread({{ total }}, 0), spread({{ total }}, 1)), {{ combine }}(spread({{ total }}, 2), spread({{ total }}, 3)))
+{%- endmacro %}

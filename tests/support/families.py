@@ -1,0 +1,27 @@
+"""Has delegates choose their kernels as on another GPU, or with another tuning."""
+
+import contextlib
+from dataclasses import replace
+
+import pytest
+
+from tflite_gl.kernels import families
+from tflite_gl.runtime.engine import Engine
+
+FAMILIES = {family.name: family for family in families.FAMILIES}
+
+
+@contextlib.contextmanager
+def forced_family(name, **tuning):
+    """Holds for the delegates that are made within it."""
+    family, make = FAMILIES[name], Engine.on
+
+    def make_forced(device, options):
+        engine = make(device, options)
+        chosen = replace(family.default_tuning(options.precision), **tuning)
+        engine.target = replace(engine.target, family=family, tuning=chosen)
+        return engine
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Engine, "on", make_forced)
+        yield
