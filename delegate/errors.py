@@ -19,6 +19,19 @@ class UnsupportedError(DelegateError):
     """A node cannot be computed right on the GPU. The message is the reason."""
 
 
+class MisfitError(UnsupportedError):
+    """Shapes that do not go together. The CPU could not run the node with them either."""
+
+
+class TooLargeError(UnsupportedError):
+    """A node has a tensor that the device cannot hold."""
+
+
 def require(condition: object, reason: str) -> None:
     if not condition:
         raise UnsupportedError(reason)
+
+
+def require_fit(condition: object, reason: str) -> None:
+    if not condition:
+        raise MisfitError(reason)

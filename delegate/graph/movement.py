@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tflite_gl.errors import require
+from tflite_gl.errors import require, require_fit
 from tflite_gl.graph.value import Value
 from tflite_gl.graph.weights import in_pieces, separate
 from tflite_gl.kernels.logical.expression import Lookup, Read
@@ -17,6 +17,8 @@ from tflite_gl.kernels.logical.views import bordered, permuted, strided, strides
 
 # A larger table of floats is kept as a product's weights are: packed, and shared with a tied layer.
 _LARGEST_PLAIN_TABLE = 2**12
+# Each slice of a concatenation goes through its pieces.
+_MOST_PIECES_REMEMBERED = 8
 
 
 def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
@@ -37,7 +39,31 @@ def cut(x: Value, ranges: Sequence[range]) -> Value:
     """The elements at a range of positions on each axis."""
     for positions, size in zip(ranges, x.shape, strict=True):
         inside = not positions or (0 <= positions[0] < size and 0 <= positions[-1] < size)
-        require(inside, f"a slice leaves the input's shape {list(x.shape)}")
+        require_fit(inside, f"a slice leaves the input's shape {list(x.shape)}")
+    if (joined := x.builder.concatenations.get(x.tensor)) and (
+        pieces := _pieces_within(x, joined, ranges)
+    ):
+        return concatenate(pieces, joined.axis)
+    return _slice(x, ranges)
+
+
+def _pieces_within(x: Value, joined: Concatenation, ranges: Sequence[range]) -> list[Value]:
+    """A slice as whole pieces, or as a part of one. So no loop copies the list that it fills."""
+    axis, wanted, pieces, start = joined.axis, ranges[joined.axis], [], 0
+    if wanted.step != 1 or any(r != range(x.shape[a]) for a, r in enumerate(ranges) if a != axis):
+        return []
+    for tensor in joined.pieces:
+        piece, stop = Value(x.builder, tensor), start + tensor.shape[axis]
+        if wanted.start <= start and stop <= wanted.stop:
+            pieces.append(piece)
+        elif start <= wanted.start < wanted.stop <= stop:
+            own = range(wanted.start - start, wanted.stop - start)
+            return [_slice(piece, [*ranges[:axis], own, *ranges[axis + 1 :]])]
+        start = stop
+    return pieces if sum(piece.shape[axis] for piece in pieces) == len(wanted) else []
+
+
+def _slice(x: Value, ranges: Sequence[range]) -> Value:
     shape, strides = [len(positions) for positions in ranges], strides_of(x.shape)
     steps = [stride * r.step * (len(r) > 1) for stride, r in zip(strides, ranges, strict=True)]
     offset = sum(stride * r.start for stride, r in zip(strides, ranges, strict=True))
@@ -75,11 +101,16 @@ def concatenate(pieces: Sequence[Value], axis: int) -> Value:
     rest = with_size(pieces[0].shape, axis)
     for piece in pieces:
         matches = piece.rank == pieces[0].rank and with_size(piece.shape, axis) == rest
-        require(matches and piece.dtype == pieces[0].dtype, "its inputs differ in shape or type")
+        require(piece.dtype == pieces[0].dtype, "its inputs differ in type")
+        require_fit(matches, "its inputs differ in shape")
     pieces = [piece for piece in pieces if piece.shape[axis]] or pieces[:1]
     if len(pieces) == 1:
         return pieces[0]
-    return pieces[0].builder.add(Concatenation(tuple(piece.tensor for piece in pieces), axis))
+    builder, joined = pieces[0].builder, Concatenation(tuple(p.tensor for p in pieces), axis)
+    whole = builder.add(joined)
+    if len(pieces) <= _MOST_PIECES_REMEMBERED and not whole.is_constant:
+        builder.concatenations[whole.tensor] = joined
+    return whole
 
 
 def stack(pieces: Sequence[Value], axis: int) -> Value:
@@ -102,6 +133,10 @@ def take(x: Value, first_kept: int, index: Value) -> Value:
     kept = x.shape[first_kept:]
     if index.size * math.prod(kept) == 0:
         return x.builder.constant(np.zeros((*index.shape, *kept), x.dtype))
+    if picks := _evenly_spaced(index, math.prod(x.shape[:first_kept])):
+        each = math.prod(kept)
+        view = strided((len(picks), each), (picks.step * each, 1), picks.start * each)
+        return x.view(view, (*index.shape, *kept))
     if math.prod(kept) == 1:
         return look_up(x, index).reshape(*index.shape, *kept)
     is_embedding = x.is_constant and x.dtype == FLOAT32 and x.size > _LARGEST_PLAIN_TABLE
@@ -113,6 +148,17 @@ def take(x: Value, first_kept: int, index: Value) -> Value:
         rows = rows * rows_each + np.arange(rows_each, dtype=INT32)
     picked = x.builder.add(Gather(x.tensor, rows.reshape(rows.size).tensor))
     return picked.reshape(*index.shape, *kept)
+
+
+def _evenly_spaced(index: Value, count: int) -> range | None:
+    """Constant indices as a range within `count`, if they are one. A loop's counter is."""
+    if (data := index.data if index.size <= count else None) is None:
+        return None
+    first, *others = data.reshape(-1)[:2].tolist()
+    step = others[0] - first if others else 1
+    is_even = step != 0 and (np.diff(data.reshape(-1)) == step).all()
+    is_inside = data.min() >= 0 and data.max() < count
+    return range(first, first + step * data.size, step) if is_even and is_inside else None
 
 
 def _embed(table: Value, index: Value) -> Value:

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from tflite_gl.abi.model import Quantization
-from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.errors import MisfitError, UnsupportedError, require, require_fit
 from tflite_gl.graph.folding import fold
 from tflite_gl.graph.statements import Graph, Origin, Statement
 from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.expression import Call, Read
 from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.operations import Elementwise, Operation
+from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Operation
 from tflite_gl.kernels.logical.tensor import BOOL, INT64, UINT32, Array, DType, Shape, Tensor
 from tflite_gl.kernels.logical.views import View, strided, strides_of
 
@@ -31,6 +31,8 @@ class GraphBuilder:
         self.graph = Graph()
         self.checks: list[tuple[Value, str]] = []
         """Flags that a run must leave false, each with the error that it would mean."""
+        self.concatenations: dict[Tensor, Concatenation] = {}
+        """What some tensors were joined from, so that a slice can be taken from the pieces."""
         self.source = ""
         """The model's node on whose behalf statements are being added."""
 
@@ -107,7 +109,7 @@ class Value:
         return self.tensor.data
 
     def reshape(self, *shape: int) -> "Value":
-        require(
+        require_fit(
             math.prod(shape) == self.size and min(shape, default=0) >= 0,
             f"shape {list(self.shape)} cannot become {list(shape)}",
         )
@@ -131,7 +133,7 @@ class Value:
     def read_as(self, shape: Shape) -> Read:
         """A read of this value, broadcast to a shape."""
         own = (1,) * (len(shape) - self.rank) + self.shape
-        require(
+        require_fit(
             len(own) == len(shape) and all(n in (1, m) for n, m in zip(own, shape, strict=True)),
             f"shape {list(self.shape)} does not broadcast to {list(shape)}",
         )
@@ -249,6 +251,6 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True):
         stretched = set(sizes) - {1}
         if len(stretched) > 1:
-            raise UnsupportedError(f"shapes {[list(shape) for shape in shapes]} do not broadcast")
+            raise MisfitError(f"shapes {[list(shape) for shape in shapes]} do not broadcast")
         result.append(stretched.pop() if stretched else 1)
     return tuple(result)

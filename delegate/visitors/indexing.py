@@ -9,7 +9,7 @@ from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import fail_if, reduce
-from tflite_gl.graph.movement import look_up, positions, split, take
+from tflite_gl.graph.movement import concatenate, look_up, positions, split, take
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.operations import Scatter
 from tflite_gl.kernels.logical.tensor import INT8, INT32, Shape, accumulator
@@ -133,6 +133,10 @@ def visit_dynamic_update_slice_operator(node: Node) -> Value:
     if update.size in (0, x.size):
         return update if update.size else x
     starts = starts.astype(accumulator(starts.dtype)).clip(0, room).astype(INT32)
+    if starts.data is not None and np.count_nonzero(room) == 1:
+        axis, first = int(room.argmax()), int(starts.data.max())
+        before, _, after = split(x, axis, [first, update.shape[axis], int(room[axis]) - first])
+        return concatenate([before, update, after], axis)
     inside, index = node.builder.constant(True), node.builder.constant(0, INT32)
     strides = strides_of(update.shape)
     for axis, start in enumerate(split(starts, 0, [1] * x.rank)):

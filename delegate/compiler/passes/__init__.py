@@ -4,6 +4,7 @@ from tflite_gl.compiler.passes.concatenation import turn_concatenations_into_map
 from tflite_gl.compiler.passes.dead_code import remove_dead_statements
 from tflite_gl.compiler.passes.elementwise_fusion import fuse_elementwise
 from tflite_gl.compiler.passes.epilogue_fusion import fuse_epilogues
+from tflite_gl.compiler.passes.loops import batch_products, flatten_lists
 from tflite_gl.compiler.passes.padding import fold_padding
 from tflite_gl.compiler.passes.row_fusion import fuse_rows
 from tflite_gl.compiler.passes.simplification import simplify_epilogues
@@ -11,6 +12,9 @@ from tflite_gl.graph.statements import Graph
 
 PASSES = (
     fold_padding,
+    remove_dead_statements,
+    flatten_lists,
+    batch_products,
     remove_dead_statements,
     # Before any other fusion, so that each bias and activation stays with its own convolution.
     fuse_epilogues,

@@ -1,0 +1,123 @@
+"""Tidies up after an unrolled loop, which reads inputs and writes lists one turn at a time."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import replace
+
+from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.kernels.logical.expression import Read
+from tflite_gl.kernels.logical.operations import (
+    Concatenation,
+    Elementwise,
+    MatrixProduct,
+    Operation,
+)
+from tflite_gl.kernels.logical.tensor import Tensor
+from tflite_gl.kernels.logical.views import strided
+
+# One texture of the least size that OpenGL ES 3.1 guarantees.
+_MOST_BATCHED_TEXELS = 2048**2
+_Producers = Mapping[Tensor, Statement]
+
+
+def flatten_lists(graph: Graph) -> None:
+    """Makes one concatenation of a nest of them, in which each turn can write its own piece."""
+    producers = graph.producers()
+    uses = Counter([*graph.outputs, *(t for s in graph.statements for t in s.operation.inputs)])
+    spliced, statements = set[Tensor](), []
+    for statement in reversed(graph.statements):
+        if statement.output in spliced:
+            continue
+        statements.append(statement)
+        if not isinstance(outer := statement.operation, Concatenation):
+            continue
+        pieces, pending = [], list(outer.pieces)
+        while pending:
+            piece = pending.pop()
+            inner = producers[piece].operation if piece in producers else None
+            if isinstance(inner, Concatenation) and inner.axis == outer.axis and uses[piece] == 1:
+                spliced.add(piece)
+                pending += inner.pieces
+            else:
+                pieces.append(piece)
+        statement.operation = flat = Concatenation(tuple(pieces[::-1]), outer.axis)
+        if unshaped := _before_reshapes(flat, producers):
+            statements.append(Statement.of(unshaped, unshaped.result(), statement.origin))
+            statement.operation = Elementwise(Read(statements[-1].output), statement.output.shape)
+    graph.statements = statements[::-1]
+
+
+def _before_reshapes(whole: Concatenation, producers: _Producers) -> Concatenation | None:
+    """A list's pieces get an axis of 1 to be joined on. Without it, they can be made in place."""
+    sources = tuple(_unshaped(piece, producers) for piece in whole.pieces)
+    first = sources[0]
+    is_stack = math.prod(whole.pieces[0].shape[: whole.axis]) == 1 and sources != whole.pieces
+    are_alike = len(first.shape) > 1 and all(source.shape == first.shape for source in sources)
+    keeps_rows = (
+        first.channels == whole.pieces[0].channels and whole.axis < len(whole.pieces[0].shape) - 1
+    )
+    return Concatenation(sources, 0) if is_stack and are_alike and keeps_rows else None
+
+
+def batch_products(graph: Graph) -> None:
+    """Where each turn multiplies its part of a sequence by the same weights, one product does."""
+    producers = graph.producers()
+    groups = defaultdict[tuple[Tensor, Hashable], dict[Statement, int]](dict)
+    for statement in graph.statements:
+        product = statement.operation
+        if isinstance(product, MatrixProduct) and product.weights.constant:
+            sequence, offset = _part_of(product.source, producers)
+            if sequence.size > product.source.size:
+                groups[sequence, _all_but_source(product)][statement] = offset
+    before: dict[Statement, list[Statement]] = {}
+    for (sequence, _), offsets in groups.items():
+        before[next(iter(offsets))] = _batched(sequence, offsets)
+    graph.statements = [new for old in graph.statements for new in (*before.get(old, ()), old)]
+
+
+def _batched(sequence: Tensor, offsets: Mapping[Statement, int]) -> list[Statement]:
+    """The statements of one product for all turns, of which each turn is made to read its rows."""
+    first = next(iter(offsets))
+    product = first.operation
+    assert isinstance(product, MatrixProduct)
+    part, depth = product.source, product.source.channels
+    rows = Tensor((1, sequence.size // depth, depth), sequence.dtype)
+    whole = replace(product, source=rows)
+    sums = whole.result()
+    is_tiled = sorted(offsets.values()) == list(range(0, sequence.size, part.size))
+    is_tiled = is_tiled and sequence.size % part.size == 0 and part.shape[0] == 1
+    if not is_tiled or max(rows.texels, sums.texels) > _MOST_BATCHED_TEXELS:
+        return []
+    for statement, offset in offsets.items():
+        own = strided([statement.output.size], [1], offset // depth * sums.channels)
+        statement.operation = Elementwise(Read(sums, (own,)), statement.output.shape)
+    operations: dict[Tensor, Operation] = {
+        rows: Elementwise(Read(sequence), rows.shape),
+        sums: whole,
+    }
+    return [Statement.of(operation, made, first.origin) for made, operation in operations.items()]
+
+
+def _all_but_source(product: MatrixProduct) -> Hashable:
+    constants = (
+        t and (t.shape, t.constant and t.constant.key)
+        for t in (product.weights, product.block_scales)
+    )
+    return product.source.shape, product.zero_point, *constants
+
+
+def _part_of(tensor: Tensor, producers: _Producers) -> tuple[Tensor, int]:
+    """The tensor of which this one is a run of elements, and where the run starts."""
+    tensor = _unshaped(tensor, producers)
+    read = producers[tensor].copied if tensor in producers else None
+    if read and len(read.views) == 1 and read.views[0].is_run:
+        return _unshaped(read.tensor, producers), read.views[0].offset
+    return tensor, 0
+
+
+def _unshaped(tensor: Tensor, producers: _Producers) -> Tensor:
+    """A tensor as it was before any reshapes."""
+    while tensor in producers and (read := producers[tensor].copied) and not read.views:
+        tensor = read.tensor
+    return tensor
