@@ -1,9 +1,11 @@
 """Decides which nodes to claim, by building them into a graph that is then thrown away."""
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, TensorInfo
+from tflite_gl.compiler.open_sizes import Failure, Failures, ShapeOf, judge_open_sizes
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.node import Allowance, Scope
 from tflite_gl.errors import UnsupportedError, require
@@ -11,8 +13,6 @@ from tflite_gl.graph.value import GraphBuilder, Value
 from tflite_gl.visitors import HOST_OPS, VISITORS, decodes_weights, visit_node, weights_of
 
 VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
-# A model stores an open axis with a size of 1, which windows and reshapes often cannot take.
-_TRIAL_SIZE = 192
 # The nodes that one call may unroll to. Preparing allows more, since a resize can add turns.
 _UNROLLED_NODES = 2**18
 
@@ -30,32 +30,25 @@ def find_refusals(subgraph: SubgraphInfo, handles: Handles, rules: Rules) -> dic
     nodes = subgraph.nodes
     if subgraph.defect:
         return dict.fromkeys(nodes, subgraph.defect)
-    refusals, constants = _try_all(subgraph, handles, rules, open_size=1)
-    if any(_has_open_axes(node, subgraph) for node in refusals if node.op in VISITORS):
-        still_refused, _ = _try_all(subgraph, handles, rules, _TRIAL_SIZE)
-        refusals = {node: why for node, why in refusals.items() if node in still_refused}
+    trial = functools.partial(_try_all, subgraph, handles, rules)
+    failures, constants = trial(lambda info: info.shape)
+    refusals = judge_open_sizes(subgraph, failures, lambda shape_of: trial(shape_of)[0])
     _leave_cpu_weights(nodes, refusals, constants)
     return {node: refusals[node] for node in nodes if node in refusals}
 
 
-def _has_open_axes(node: NodeInfo, subgraph: SubgraphInfo) -> bool:
-    return any(index != OMITTED and subgraph.tensors[index].free_axes for index in node.inputs)
-
-
 def _try_all(
-    subgraph: SubgraphInfo, handles: Handles, rules: Rules, open_size: int
-) -> tuple[dict[NodeInfo, str], set[int]]:
-    """The refusals, and the tensors that turned out constant."""
+    subgraph: SubgraphInfo, handles: Handles, rules: Rules, shape_of: ShapeOf
+) -> tuple[Failures, set[int]]:
+    """The nodes that fail, and the tensors that turned out constant."""
     builder = GraphBuilder(rules.capacity)
 
     def feed(info: TensorInfo) -> Value:
         assert info.dtype is not None
-        sizes = enumerate(info.shape)
-        shape = [open_size if n == 1 and axis in info.free_axes else n for axis, n in sizes]
-        return builder.placeholder(tuple(shape), info.dtype)
+        return builder.placeholder(shape_of(info), info.dtype)
 
     scope = Scope(builder, subgraph.tensors.__getitem__, feed, handles)
-    refusals = {}
+    failures = {}
     for node in subgraph.nodes:
         try:
             _screen(node, rules)
@@ -63,10 +56,10 @@ def _try_all(
                 _screen_bodies(node, subgraph, rules)
             scope.allowance = Allowance(_UNROLLED_NODES)
             visit_node(node, scope)
-        except UnsupportedError as reason:
+        except UnsupportedError as error:
             if not is_bound_to_gpu(node, handles):
-                refusals[node] = str(reason)
-    return refusals, {index for index, value in scope.values.items() if value.is_constant}
+                failures[node] = Failure(type(error), str(error))
+    return failures, {index for index, value in scope.values.items() if value.is_constant}
 
 
 def _screen(node: NodeInfo, rules: Rules) -> None:

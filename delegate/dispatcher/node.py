@@ -7,7 +7,7 @@ from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
 from tflite_gl.abi.option_structs import R
 from tflite_gl.abi.options import IndexTypeOptions
 from tflite_gl.dispatcher.handles import Handles
-from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.errors import TooLargeError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, GraphBuilder, Value
 from tflite_gl.kernels.logical.tensor import INT32, INT64, Array, DType, Tensor
 
@@ -50,13 +50,20 @@ class Scope:
             try:
                 value = self._constant(info) if info.constant else self.feed(info)
             except CapacityError as error:
-                raise UnsupportedError(f"{info} is too large: {error}") from None
+                raise TooLargeError(f"{info} is too large: {error}") from None
             self.define(info, value)
         return self.values[index]
 
     def define(self, info: TensorInfo, value: Value) -> None:
         self.values[info.index] = Value(self.builder, value.tensor, info.quantization)
         self.builder.graph.declared.add(value.tensor)
+
+    def read_variable(self, variable: Tensor) -> Value:
+        if variable in self.assigned:
+            return self.assigned[variable]
+        self.read_first.append(variable)
+        # A copy, since the variable may change while its old value is still wanted. Most fuse away.
+        return Value(self.builder, variable).broadcast_to(variable.shape)
 
     def _constant(self, info: TensorInfo) -> Value:
         assert info.dtype is not None

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from tflite_gl.abi.model import OMITTED, NodeInfo
 from tflite_gl.dispatcher.node import Node, Scope
-from tflite_gl.errors import DelegateError, UnsupportedError, require
+from tflite_gl.errors import DelegateError, TooLargeError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, Value
 
 # These steer the interpreter or end a model with data-dependent work. Strict mode lets them stay
@@ -121,7 +121,7 @@ def visit_node(info: NodeInfo, scope: Scope) -> None:
         results = visitor.visit(node)
     except CapacityError as error:
         subject = node.outputs[0] if node.outputs else "its input"
-        raise UnsupportedError(f"{subject} is too large: {error}") from None
+        raise TooLargeError(f"{subject} is too large: {error}") from None
     except DelegateError:
         raise
     except MemoryError:

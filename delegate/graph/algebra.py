@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from tflite_gl.errors import require
+from tflite_gl.errors import require, require_fit
 from tflite_gl.graph.movement import concatenate, with_size
 from tflite_gl.graph.value import Value, broadcast_shape
 from tflite_gl.graph.weights import Weights, in_pieces, separate
@@ -50,7 +50,9 @@ def fail_if(condition: Value, message: str) -> None:
 def matmul(x: Value, weights: Value, zero_point: int = 0) -> Value:
     """NumPy's `(x - zero_point) @ weights`, in 32 bits."""
     depth, outputs = weights.shape[-2:]
-    require(x.shape[-1] == depth, f"shapes {list(x.shape)} and {list(weights.shape)} do not chain")
+    require_fit(
+        x.shape[-1] == depth, f"shapes {list(x.shape)} and {list(weights.shape)} do not chain"
+    )
     batch = broadcast_shape(x.shape[:-2], weights.shape[:-2])
     shape = (*batch, *x.shape[-2:-1], outputs)
     if x.size * weights.size == 0:

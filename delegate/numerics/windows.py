@@ -1,6 +1,6 @@
 """TFLite's SAME and VALID padding as a window, and pooling over one."""
 
-from tflite_gl.errors import require
+from tflite_gl.errors import require, require_fit
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.operations import Combine, Pool
@@ -22,7 +22,7 @@ def sliding_window(
         reach = (taps - 1) * gap + 1
         require(max(reach, step, gap) < _LARGEST_REACH, "its window is too large")
         count = ceil_div(length if padding == SAME else length - reach + 1, step)
-        require(count >= 0, f"its window is larger than its input of size {list(source)}")
+        require_fit(count >= 0, f"its window is larger than its input of size {list(source)}")
         outputs.append(count)
         before.append(max((count - 1) * step + reach - length, 0) // 2)
     return Window(size, stride, dilation, tuple(before), tuple(outputs))

@@ -1,0 +1,96 @@
+"""Judges nodes whose shapes are not final: nodes are claimed before the program can resize.
+
+A model stores an open size as 1, which windows and reshapes often cannot take.
+"""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from tflite_gl.abi.model import NodeInfo, SubgraphInfo, TensorInfo
+from tflite_gl.errors import MisfitError, TooLargeError, UnsupportedError
+from tflite_gl.kernels.logical.tensor import Shape
+
+# Both have many divisors. The first suits a picture's side, and the second a second of sound.
+_SIDE, _LENGTH = 192, 20160
+
+
+class Failure(NamedTuple):
+    kind: type[UnsupportedError]
+    reason: str
+
+    @property
+    def is_of_size(self) -> bool:
+        """Whether it says nothing of the node at other sizes."""
+        return self.kind in (MisfitError, TooLargeError)
+
+
+Failures = Mapping[NodeInfo, Failure]
+ShapeOf = Callable[[TensorInfo], Shape]
+
+
+def judge_open_sizes(
+    subgraph: SubgraphInfo, as_stored: Failures, try_with: Callable[[ShapeOf], Failures]
+) -> dict[NodeInfo, str]:
+    """Of the nodes that fail with the stored shapes, those that no resize helps, and why."""
+    open_axes = {index: t.free_axes for index, t in subgraph.tensors.items() if t.free_axes}
+    is_declared = bool(open_axes)
+    if not is_declared and any(failure.kind is MisfitError for failure in as_stored.values()):
+        # Old converters mark no axis as open, but this model cannot run as it is.
+        open_axes = {index: _inner_axes(subgraph.tensors[index].shape) for index in subgraph.inputs}
+    resizable = _downstream_of(open_axes, subgraph)
+    histories = {node: [failure] for node, failure in as_stored.items()}
+    in_doubt = resizable & histories.keys()
+    for size in (_SIDE, _LENGTH):
+        if not in_doubt:
+            break
+        failures = try_with(functools.partial(_opened, open_axes, size))
+        for node in in_doubt - failures.keys():
+            del histories[node]
+        for node in in_doubt & failures.keys():
+            histories[node].append(failures[node])
+        in_doubt = {
+            node for node in in_doubt & failures.keys() if _depends_on_size(histories[node])
+        }
+    reasons = {
+        node: _reason(history) if is_declared and node in resizable else history[0].reason
+        for node, history in histories.items()
+    }
+    return {node: reason for node, reason in reasons.items() if reason}
+
+
+def _depends_on_size(history: list[Failure]) -> bool:
+    return len(set(history)) > 1 or history[0].kind is MisfitError
+
+
+def _reason(history: list[Failure]) -> str:
+    """Empty if only shapes did not fit, since the CPU too needs a resize that makes them."""
+    for failure in history:
+        if not failure.is_of_size:
+            return failure.reason
+    is_too_large = history[0].kind is TooLargeError
+    return "a tensor is too large for the device, whatever its open sizes" if is_too_large else ""
+
+
+def _inner_axes(shape: Shape) -> tuple[int, ...]:
+    """Neither the batch nor the channels, as far as there are other axes."""
+    axes = tuple(range(len(shape)))
+    return axes[1:-1] or axes[-1:]
+
+
+def _downstream_of(
+    open_axes: Mapping[int, tuple[int, ...]], subgraph: SubgraphInfo
+) -> set[NodeInfo]:
+    tensors, nodes = set(open_axes), set()
+    for node in subgraph.nodes:
+        if tensors.intersection(node.inputs):
+            tensors.update(node.outputs)
+            nodes.add(node)
+    return nodes
+
+
+def _opened(open_axes: Mapping[int, tuple[int, ...]], size: int, tensor: TensorInfo) -> Shape:
+    axes = {axis for axis in open_axes.get(tensor.index, ()) if tensor.shape[axis] == 1}
+    if size == _LENGTH and len(axes) > 1:
+        axes.discard(0)  # a batch of such a size would be too large
+    return tuple(size if axis in axes else stored for axis, stored in enumerate(tensor.shape))
