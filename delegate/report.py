@@ -1,9 +1,17 @@
 """The text of `GLDelegate.report()`."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
+from typing import TypeVar
 
+from tflite_gl.abi.model import NodeInfo
 from tflite_gl.records import PartitionRecord, SubgraphRecord
 from tflite_gl.runtime.engine import Engine
+from tflite_gl.text import printable
+
+# Beyond these numbers, the rest is summed up.
+_MOST_SUBGRAPHS, _MOST_PARTITIONS, _MOST_REFUSALS = 4, 3, 6
+T = TypeVar("T")
 
 
 def describe(engine: Engine, interpreters: list[list[SubgraphRecord]]) -> str:
@@ -17,10 +25,8 @@ def describe(engine: Engine, interpreters: list[list[SubgraphRecord]]) -> str:
         lines.append("No interpreter has used this delegate yet.")
     for number, subgraphs in enumerate(interpreters):
         prefix = f"Interpreter {number}, subgraph" if len(interpreters) > 1 else "Subgraph"
-        for index, subgraph in enumerate(subgraphs):
-            if not subgraph.is_inlined:
-                lines += _subgraph_lines(f"{prefix} {index}", subgraph)
-    return "\n".join(lines)
+        lines += _interpreter_lines(prefix, subgraphs)
+    return "\n".join(map(printable, lines))
 
 
 def counted(count: int, noun: str) -> str:
@@ -37,21 +43,81 @@ def op_counts(partition: PartitionRecord) -> str:
     return ", ".join(f"{count} {op}" for op, count in counts.most_common())
 
 
+def _interpreter_lines(prefix: str, subgraphs: list[SubgraphRecord]) -> list[str]:
+    running = [(index, each) for index, each in enumerate(subgraphs) if not each.is_inlined]
+    shown, rest = _shortened(running, _MOST_SUBGRAPHS)
+    lines = [line for index, each in shown for line in _subgraph_lines(f"{prefix} {index}", each)]
+    if rest:
+        others = [subgraph for _, subgraph in rest]
+        lines.append(f"{len(others)} more subgraphs: {_placement(others)}")
+        lines += _refusal_lines([item for each in others for item in each.on_cpu.items()])
+    return lines
+
+
 def _subgraph_lines(title: str, subgraph: SubgraphRecord) -> list[str]:
-    total = counted(subgraph.delegated + len(subgraph.on_cpu), "node")
-    partitions = counted(len(subgraph.partitions), "partition")
-    lines = [f"{title}: {subgraph.delegated} of {total} on the GPU, in {partitions}"]
-    for number, partition in enumerate(subgraph.partitions):
-        lines.append(f"  Partition {number}: {op_counts(partition)}")
-        if plan := partition.plan:
-            lines.append(
-                f"    {counted(len(plan.dispatches), 'dispatch')}, "
-                f"{mebibytes(plan.activation_bytes)} of activations, "
-                f"{mebibytes(plan.weight_bytes)} of weights"
-            )
-            lines += [
-                f"    {d.seconds * 1e3:9.3f} ms  {d.shader.kernel}: {', '.join(d.nodes)}"
-                for d in plan.dispatches
-                if d.seconds is not None
-            ]
-    return lines + [f"  On the CPU: {node}: {reason}" for node, reason in subgraph.on_cpu.items()]
+    lines = [f"{title}: {_placement([subgraph])}"]
+    plans = [partition.plan for partition in subgraph.partitions if partition.plan]
+    if plans:
+        up, down = sum(plan.bytes_up for plan in plans), sum(plan.bytes_down for plan in plans)
+        waits = counted(sum(plan.waits for plan in plans), "wait")
+        lines.append(f"  Each invoke: {waits}, {_size(up)} to the GPU and {_size(down)} back")
+    is_timed = any(d.seconds is not None for plan in plans for d in plan.dispatches)
+    most = len(subgraph.partitions) if is_timed else _MOST_PARTITIONS
+    shown, rest = _shortened(subgraph.partitions, most)
+    for number, partition in enumerate(shown):
+        lines += _partition_lines(number, partition)
+    if rest:
+        dispatches = sum(len(partition.plan.dispatches) for partition in rest if partition.plan)
+        cost = f", with {counted(dispatches, 'dispatch')}" if dispatches else ""
+        lines.append(f"  {len(rest)} more partitions{cost}")
+    return lines + _refusal_lines(list(subgraph.on_cpu.items()))
+
+
+def _placement(subgraphs: list[SubgraphRecord]) -> str:
+    on_gpu = sum(subgraph.delegated for subgraph in subgraphs)
+    total = counted(on_gpu + sum(len(subgraph.on_cpu) for subgraph in subgraphs), "node")
+    partitions = counted(sum(len(subgraph.partitions) for subgraph in subgraphs), "partition")
+    return f"{on_gpu} of {total} on the GPU, in {partitions}"
+
+
+def _partition_lines(number: int, partition: PartitionRecord) -> list[str]:
+    lines = [f"  Partition {number}: {op_counts(partition)}"]
+    if plan := partition.plan:
+        lines.append(
+            f"    {counted(len(plan.dispatches), 'dispatch')}, "
+            f"{mebibytes(plan.activation_bytes)} of activations, "
+            f"{mebibytes(plan.weight_bytes)} of weights"
+        )
+        lines += [
+            f"    {d.seconds * 1e3:9.3f} ms  {d.shader.kernel}: {', '.join(d.nodes)}"
+            for d in plan.dispatches
+            if d.seconds is not None
+        ]
+    return lines
+
+
+def _refusal_lines(refusals: list[tuple[NodeInfo, str]]) -> list[str]:
+    """One for each node, or where there are many, for each kind of reason."""
+    kinds = defaultdict[object, list[tuple[NodeInfo, str]]](list)
+    for node, reason in refusals:
+        is_own = len(refusals) <= _MOST_REFUSALS
+        kinds[node if is_own else (node.op, re.sub(r"\d+|'.*'", "", reason))].append((node, reason))
+    shown, rest = _shortened(list(kinds.values()), _MOST_REFUSALS)
+    lines = [
+        f"  On the CPU: {node}{f' and {len(alike)} like it' if alike else ''}: {reason}"
+        for (node, reason), *alike in shown
+    ]
+    if rest:
+        lines.append(f"  On the CPU: {sum(map(len, rest))} more; see `tflite-gl inspect --json`")
+    return lines
+
+
+def _shortened(items: list[T], most: int) -> tuple[list[T], list[T]]:
+    """Those to show, and the rest, whose summary takes the place of one."""
+    return (items, []) if len(items) <= most else (items[: most - 1], items[most - 1 :])
+
+
+def _size(size: int) -> str:
+    if size < 2**10:
+        return f"{size} B"
+    return f"{size / 2**10:.1f} KiB" if size < 2**20 else mebibytes(size)
