@@ -15,6 +15,7 @@ from tflite_gl.report import describe
 from tflite_gl.runtime.bindings import TextureBinding
 from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.session import Sessions
+from tflite_gl.stateful import StatefulRunner
 
 _warned_of_software = False
 
@@ -76,6 +77,19 @@ class GLDelegate:
     def report(self) -> str:
         """The device, and what runs where and why. The text is for people, and may change."""
         return describe(self._engine, self._sessions.records())
+
+    def stateful_runner(
+        self, interpreter: Any, state: Mapping[str, str] | None = None
+    ) -> StatefulRunner:
+        """A runner of an interpreter's signatures that keeps their state on the GPU.
+
+        `state` maps each input that is state to the output that is its next value. By default,
+        inputs and outputs of the same name pair up. It starts at zero, and all signatures share it.
+        """
+        session = self._sessions.of(interpreter._native_handle())
+        if session is None:
+            raise ValueError("the interpreter was not made with this delegate")
+        return StatefulRunner(interpreter, session, state)
 
     def bind_input(
         self,

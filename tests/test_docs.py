@@ -10,6 +10,7 @@ from PIL import Image
 
 import make_operators
 from support.data import convolution, tensor, values
+from support.decoders import summing_decoder
 from support.models import Graph
 from support.processes import ROOT, execute, python
 from support.running import RUNTIME
@@ -39,6 +40,7 @@ def with_the_files_that_the_docs_name(tmp_path, monkeypatch):
     graph = Graph()
     convolution(graph, tensor((1, 8, 8, 3)), 3, 1)
     (tmp_path / "model.tflite").write_bytes(graph.build())
+    (tmp_path / "decoder.tflite").write_bytes(summing_decoder())
     (tmp_path / "app.py").write_text(
         f"import {RUNTIME}.interpreter as r; r.Interpreter('model.tflite')"
     )

@@ -9,8 +9,8 @@ import numpy as np
 
 from tflite_gl.abi import structs
 from tflite_gl.abi.builtins import BUILTIN_NAMES
-from tflite_gl.abi.endpoints import find_endpoints
 from tflite_gl.abi.layout_check import check_node
+from tflite_gl.abi.members import find_endpoints
 from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
 from tflite_gl.abi.options import read_options
 from tflite_gl.abi.tensors import read_tensor, type_name

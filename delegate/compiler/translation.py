@@ -20,6 +20,19 @@ from tflite_gl.visitors import visit_node
 _MOST_PADDED_TEXELS = 4096
 
 
+@dataclass(frozen=True, eq=False)
+class KeptState:
+    """The variables that stand for some inputs and outputs of a subgraph, by tensor index."""
+
+    inputs: Mapping[int, Tensor]
+    outputs: Mapping[Tensor, int]
+    wanted: Collection[int]
+    """The outputs that the caller reads."""
+
+
+NO_STATE = KeptState(inputs={}, outputs={}, wanted=())
+
+
 @dataclass(frozen=True)
 class PartitionSpec:
     """Some nodes of a subgraph, and all else that their plan depends on."""
@@ -31,6 +44,8 @@ class PartitionSpec:
     pictures: Mapping[int, PictureSpec]
     read_by_nodes: Collection[int]
     """An output among these is read back even if it also goes to a picture."""
+    state: KeptState = NO_STATE
+    not_read_back: Collection[int] = ()
 
 
 def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary]:
@@ -38,6 +53,8 @@ def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary
 
     def feed(info: TensorInfo) -> Value:
         assert info.dtype is not None
+        if info.index in partition.state.inputs:
+            return scope.read_variable(partition.state.inputs[info.index])
         picture = partition.pictures.get(info.index)
         if picture and picture.is_input:
             ends.boundary.pictures_in[info.index], value = read_picture(ends.builder, info, picture)
@@ -50,10 +67,22 @@ def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary
             visit_node(node, scope)
         except UnsupportedError as reason:
             raise DelegateError(f"{node} cannot run with the present shapes: {reason}") from None
+    _assign_state(partition, scope)
     _give_outputs(partition, scope, ends)
     ends.boundary.variables_read = scope.read_first
     ends.boundary.assignments = {variable: new.tensor for variable, new in scope.assigned.items()}
     return ends.finish()
+
+
+def _assign_state(partition: PartitionSpec, scope: Scope) -> None:
+    for variable, index in partition.state.outputs.items():
+        if index in partition.outputs:
+            value = scope.assigned[variable] = scope.values[index]
+            if value.shape != variable.shape:
+                raise DelegateError(
+                    f"state of shape {list(variable.shape)} cannot become {list(value.shape)} "
+                    f"({scope.tensor(index)})"
+                )
 
 
 def _give_outputs(partition: PartitionSpec, scope: Scope, ends: "Ends") -> None:
@@ -61,7 +90,8 @@ def _give_outputs(partition: PartitionSpec, scope: Scope, ends: "Ends") -> None:
     own = {index for node in partition.nodes for index in node.outputs}
     given = [index for index in partition.outputs if index in scope.values]  # a handle has no value
     boundary.shapes = {index: scope.values[index].shape for index in given}
-    for index in dict.fromkeys([*given, *(i for i in scope.updated if i not in own)]):
+    wanted = (index for index in given if index not in partition.not_read_back)
+    for index in dict.fromkeys([*wanted, *(i for i in scope.updated if i not in own)]):
         value, picture = scope.values[index], partition.pictures.get(index)
         if picture and not picture.is_input:
             boundary.pictures_out[index] = write_picture(value, picture)

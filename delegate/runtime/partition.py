@@ -95,7 +95,8 @@ class Partition:
         """All that a plan depends on."""
         folded, signature = self._tensors.folded, self._subgraph.signature
         inputs = (folded[i].origin if i in folded else signature(i) for i in self._inputs)
-        return (*inputs, *((index, binding.spec) for index, binding in bindings.items()))
+        pictures = ((index, binding.spec) for index, binding in bindings.items())
+        return (*inputs, *pictures, self._tensors.state)
 
     def _select(self, bindings: dict[int, TextureBinding]) -> _Prepared:
         """Makes the plan for the present shapes the present one, building it if need be."""
@@ -124,6 +125,8 @@ class Partition:
             handles=self._handles,
             pictures={index: binding.spec for index, binding in bindings.items()},
             read_by_nodes=self._tensors.read_by_nodes,
+            state=self._tensors.state,
+            not_read_back=self._tensors.unwanted(self._record.nodes),
         )
         graph, boundary = translate(spec, engine.target)
         schedule = make_schedule(graph, boundary, engine.target)

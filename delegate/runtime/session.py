@@ -4,6 +4,7 @@ import threading
 import weakref
 
 from tflite_gl.abi.family import read_model
+from tflite_gl.abi.members import points_to_context
 from tflite_gl.abi.subgraph import Subgraph
 from tflite_gl.compiler.claims import Rules
 from tflite_gl.compiler.variables import find_handles
@@ -37,6 +38,10 @@ class Session:
         self.tensors.append(delegated.tensors)
         return delegated
 
+    def subgraph(self, number: int) -> tuple[SubgraphTensors, SubgraphRecord]:
+        pairs = zip(self.tensors, self.records, strict=True)
+        return next(pair for pair in pairs if pair[0].info.index == number)
+
 
 class Sessions:
     """Those of one delegate."""
@@ -60,6 +65,13 @@ class Sessions:
     def live(self) -> list[Session]:
         with self._lock:
             return list(self._live.values())
+
+    def of(self, interpreter: int) -> Session | None:
+        """The session of the C++ interpreter at an address."""
+        firsts = ((s, tensors.subgraph) for s in self.live() for tensors in s.tensors[:1])
+        return next(
+            (s for s, first in firsts if points_to_context(interpreter, first.address)), None
+        )
 
     def can_bind(self, index: int, name: str, *, is_input: bool) -> bool:
         """Whether a node on the GPU would use a tensor's texture. It raises if none ever could."""

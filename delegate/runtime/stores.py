@@ -56,3 +56,9 @@ class VariableStore:
         if storage.owner not in self._textures:
             self._textures[storage.owner] = self._device.texture(storage.format, storage.extent)
         return self._textures[storage.owner]
+
+    def discard(self, variables: list[Tensor]) -> None:
+        """Frees variables that no plan will use again. The garbage collector may call this."""
+        for variable in variables:
+            self._textures.pop(variable, None)
+            self.assigned.discard(variable)

@@ -4,8 +4,9 @@ from collections.abc import Collection, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
-from tflite_gl.abi.model import SubgraphInfo, TensorInfo
+from tflite_gl.abi.model import NodeInfo, SubgraphInfo, TensorInfo
 from tflite_gl.abi.subgraph import Subgraph
+from tflite_gl.compiler.translation import NO_STATE
 from tflite_gl.errors import DelegateError
 from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.tensor import Array
@@ -29,6 +30,8 @@ class SubgraphTensors:
         self._read_by_gpu = {i for node in info.nodes if node.index in claimed for i in node.inputs}
         self.folded: dict[int, Folded] = {}
         """The runtime has no value for these yet when a later partition is prepared."""
+        self.state = NO_STATE
+        """Set for as long as a stateful runner's call lasts."""
 
     def present(self, index: int) -> TensorInfo:
         """A tensor with the shape that it has now."""
@@ -43,6 +46,12 @@ class SubgraphTensors:
 
     def is_wanted_by_cpu(self, index: int) -> bool:
         return index in self.info.computed_outputs or index in self.read_by_cpu
+
+    def unwanted(self, partition: Collection[NodeInfo]) -> set[int]:
+        """The outputs that a partition hands to a stateful runner's variables alone."""
+        own = set(partition)
+        read = {index for node in self.info.nodes if node not in own for index in node.inputs}
+        return set(self.state.outputs.values()) - read - set(self.state.wanted)
 
     def has(self, index: int, name: str) -> bool:
         return index in self.info.tensors and self.info.tensors[index].name == name

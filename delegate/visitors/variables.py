@@ -17,12 +17,7 @@ def visit_var_handle_operator(node: Node) -> list[Value]:
 
 @visits("READ_VARIABLE", ANY_TYPE, typed_input=None, limits=_FIXED)
 def visit_read_variable_operator(node: Node) -> Value:
-    variable, scope = node.scope.handles.variable(node.info.inputs[0]), node.scope
-    if variable in scope.assigned:
-        return scope.assigned[variable]
-    scope.read_first.append(variable)
-    # A copy, since the variable may change while its old value is still wanted. Most fuse away.
-    return Value(node.builder, variable).broadcast_to(variable.shape)
+    return node.scope.read_variable(node.scope.handles.variable(node.info.inputs[0]))
 
 
 @visits("ASSIGN_VARIABLE", ANY_TYPE, inputs=2, typed_input=1, limits=_FIXED)

@@ -1,8 +1,4 @@
-"""Finds a subgraph's inputs and outputs in their order, which TFLite's C interface keeps to itself.
-
-The context is a member of the C++ class `tflite::Subgraph`. A few members after it come a flag and
-three vectors of tensor indices, and every standard library lays a vector out as three pointers.
-"""
+"""The two things that TFLite's C interface keeps to itself, read from its C++ objects' members."""
 
 import ctypes
 from ctypes import Structure, c_size_t, c_uint8
@@ -12,6 +8,7 @@ from tflite_gl.abi import structs
 _WORD = ctypes.sizeof(c_size_t)
 # The flag is six words after the context in every known runtime, and the class goes on far longer.
 _WORDS_SEARCHED = 24
+_LEADING_WORDS = 4
 _LONGEST_VECTOR = 2**24
 
 
@@ -41,7 +38,12 @@ class _Members(Structure):
 
 
 def find_endpoints(context: structs.Context) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
-    """None in a runtime whose class looks different. No pointer is followed until all fit."""
+    """A subgraph's inputs and outputs in their order, or None in a runtime laid out otherwise.
+
+    The context is a member of `tflite::Subgraph`. Soon after it come a flag and three vectors of
+    tensor indices, which every standard library lays out as three pointers each. No pointer is
+    followed until all of them fit.
+    """
     start = ctypes.addressof(context) + ctypes.sizeof(context)
     for address in range(start, start + _WORDS_SEARCHED * _WORD, _WORD):
         members = _Members.from_address(address)
@@ -49,3 +51,8 @@ def find_endpoints(context: structs.Context) -> tuple[tuple[int, ...], tuple[int
         if members.consistent == 1 and all(vector.is_plausible for vector in vectors):
             return members.inputs.values, members.outputs.values
     return None
+
+
+def points_to_context(interpreter: int, context: int) -> bool:
+    """Whether a `tflite::Interpreter` has this first subgraph. The pointer is among its first."""
+    return context in (c_size_t * _LEADING_WORDS).from_address(interpreter)[:]

@@ -1,0 +1,69 @@
+"""Inputs and outputs that a stateful runner keeps in variables, and its ways to reach those."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tflite_gl.compiler.schedule import make_schedule
+from tflite_gl.compiler.translation import Ends
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.tensor import Array, Tensor
+from tflite_gl.records import SubgraphRecord
+from tflite_gl.runtime.plan import Plan
+from tflite_gl.runtime.tensors import SubgraphTensors
+
+if TYPE_CHECKING:
+    from tflite_gl.runtime.session import Session
+
+
+def can_keep(
+    tensors: SubgraphTensors, record: SubgraphRecord, old: Collection[int], new: Collection[int]
+) -> bool:
+    """Whether a variable can stand for some inputs of a subgraph, and for their next value."""
+    if record.is_inlined or tensors.read_by_cpu.intersection(old):
+        return False
+    if set(tensors.info.outputs).intersection(old):
+        return False
+    # A partition assigns at its end, which is too soon if a later one reads the old value.
+    unwritten = set(new)
+    for partition in record.partitions:
+        reads_old = any(index in old for node in partition.nodes for index in node.inputs)
+        if reads_old and len(unwritten) < len(new):
+            return False
+        unwritten -= {index for node in partition.nodes for index in node.outputs}
+    return not unwritten
+
+
+def fill(session: "Session", values: Mapping[Tensor, int]) -> None:
+    """Sets every element of each variable to one number."""
+    ends, filled = Ends(session.engine.target), dict[object, Tensor]()
+    for variable, value in values.items():
+        kind = variable.shape, variable.dtype, value
+        if kind not in filled:
+            number = ends.builder.constant(value, variable.dtype)
+            filled[kind] = number.broadcast_to(variable.shape).tensor
+        ends.boundary.assignments[variable] = filled[kind]
+    _run(session, ends, [], [])
+
+
+def write(session: "Session", variable: Tensor, array: Array) -> None:
+    ends = Ends(session.engine.target)
+    ends.boundary.assignments[variable] = ends.upload(0, variable.shape, variable.dtype).tensor
+    _run(session, ends, [array.reshape(-1)], [])
+
+
+def read(session: "Session", variable: Tensor) -> Array:
+    ends, array = Ends(session.engine.target), np.empty(variable.shape, variable.dtype)
+    ends.boundary.variables_read.append(variable)
+    ends.download(0, Value(ends.builder, variable).broadcast_to(variable.shape))
+    _run(session, ends, [], [array.reshape(-1)])
+    return array
+
+
+def _run(session: "Session", ends: Ends, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+    engine = session.engine
+    schedule = make_schedule(*ends.finish(), engine.target)
+    engine.device.context.run(
+        lambda: Plan(schedule, engine, session.weights, session.variables).run(inputs, outputs, {})
+    )
