@@ -6,7 +6,7 @@ from enum import Enum, auto
 from tflite_gl.kernels import layout
 from tflite_gl.kernels.formats import TextureFormat, texture_format
 from tflite_gl.kernels.layout import Extent
-from tflite_gl.kernels.logical.tensor import FLOAT16, INT64, UINT32, DType, Tensor
+from tflite_gl.kernels.logical.tensor import FLOAT16, UINT32, DType, Tensor, is_wide
 from tflite_gl.kernels.target import Limits
 
 
@@ -61,7 +61,7 @@ class Storage:
 def in_texture(tensor: Tensor, limits: Limits, *, half: bool = False) -> Storage:
     """A linear texture of the tensor's own."""
     dtype = FLOAT16 if half else tensor.dtype
-    stored = texture_format(UINT32 if dtype == INT64 else dtype)
+    stored = texture_format(UINT32 if is_wide(dtype) else dtype)
     extent = layout.linear_extent(tensor.texels, limits.texture_size)
     return Storage(tensor, Medium.TEXTURE, dtype, stored, extent, tensor.slices)
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 _FOLDER = Path(__file__).parent
 # In dependency order, because GLSL wants a definition before its first use.
-_LIBRARY_FILES = ("basic", "integer", "long", "float", "fixed_point", "storage")
+_LIBRARY_FILES = ("basic", "integer", "long", "float", "complex", "fixed_point", "storage")
 # A function or struct with the comment above it: one line, or down to a brace in the first column.
 _DEFINITION = re.compile(
     r"^(?://.*\n)*\w+ (?P<name>\w+)(?:\(| \{)(?:.*\};?\n|(?:.*\n)+?\};?\n)", re.MULTILINE

@@ -42,7 +42,7 @@ class TensorInfo:
     name: str
     type_name: str
     dtype: DType | None
-    """How it is held, if it can be: constants of under 8 bits as int8, and complex64 as int64."""
+    """How it is held, if it can be: constants of under 8 bits as int8."""
     shape: Shape
     free_axes: tuple[int, ...] = ()
     """The axes whose size the model leaves open."""

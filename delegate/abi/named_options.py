@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from tflite_gl.errors import UnsupportedError
 
 _READERS: dict[object, Callable[[Any], Any]] = {
+    bool: lambda entry: entry.AsBool,
     int: lambda entry: entry.AsInt,
     float: lambda entry: entry.AsFloat,
     str: lambda entry: entry.AsString,

@@ -16,11 +16,9 @@ _DTYPES = {
     name: np.dtype(name)
     for name in (
         *("float32", "float16", "int8", "uint8", "int16", "uint16"),
-        *("int32", "uint32", "int64", "bool"),
+        *("int32", "uint32", "int64", "bool", "complex64"),
     )
 }
-# Its 64 bits can be moved, though not computed with.
-_DTYPES["complex64"] = np.dtype("int64")
 _PACKED_BITS = {"int4": 4, "int2": 2}
 
 
@@ -49,7 +47,7 @@ def read_tensor(context: structs.Context, index: int) -> TensorInfo:
         require(all(size >= 0 for size in shape), "its shape has a negative size")
         constant = _read_constant(tensor, shape, info.dtype) if is_constant else None
         quantization = (
-            _read_quantization(context, tensor, shape) if info.dtype.kind != "f" else None
+            _read_quantization(context, tensor, shape) if info.dtype.kind not in "fc" else None
         )
     except UnsupportedError as defect:
         return replace(info, defect=str(defect))

@@ -133,6 +133,13 @@ class Node:
         require(len(numbers) == 1, f"its {what} is not one number")
         return numbers[0]
 
+    def shape(self, position: int) -> tuple[int, ...]:
+        sizes = self.integers(position, "shape")
+        require(
+            self.input(position).rank == 1 and min(sizes, default=0) >= 0, "its shape is invalid"
+        )
+        return tuple(sizes)
+
     def index_type(self) -> DType:
         """For ops whose options name their output's type, which overrides the declared one."""
         dtype = _INDEX_TYPES.get(self.options(IndexTypeOptions).output_type)

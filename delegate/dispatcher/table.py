@@ -21,8 +21,9 @@ HOST_OPS = frozenset(
 FLOAT = "float32"
 FLOATS = "float32 float16"
 QUANTIZED = "int8 uint8 int16"
-ANY_TYPE = "float32 float16 int8 uint8 int16 uint16 int32 uint32 int64 bool"
 COMPLEX = "complex64"
+ANY_REAL = "float32 float16 int8 uint8 int16 uint16 int32 uint32 int64 bool"
+ANY_TYPE = f"{ANY_REAL} {COMPLEX}"
 MANY = sys.maxsize
 
 Visit = Callable[[Node], Value | Sequence[Value]]
@@ -108,11 +109,10 @@ def visit_node(info: NodeInfo, scope: Scope) -> None:
     require(info.version <= visitor.max_version, f"version {info.version} is not supported")
     require(len(info.inputs) in visitor.inputs, f"it has {len(info.inputs)} inputs")
     node = Node(info, scope)
-    held = (scope.tensor(index) for index in (*info.inputs, *info.outputs) if index != OMITTED)
-    if any(tensor.type_name == COMPLEX for tensor in held):
-        require(COMPLEX in visitor.types, f"type {COMPLEX} is not supported")
-        require(node.output.type_name == node.input_info(0).type_name, "its types do not fit")
-    elif visitor.types:
+    if COMPLEX not in visitor.types:
+        given = (scope.tensor(index) for index in info.inputs if index != OMITTED)
+        require(all(t.type_name != COMPLEX for t in given), f"type {COMPLEX} is not supported")
+    if visitor.types:
         typed = node.output if visitor.typed_input is None else node.input_info(visitor.typed_input)
         name = typed.type_name if typed.dtype is None else typed.dtype.name
         require(name in visitor.types, f"type {name} is not supported")

@@ -5,10 +5,15 @@ import numpy as np
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT16, FLOAT32, INT32, DType
+from tflite_gl.numerics.complex_numbers import complex_of, real_part
 
 
 def cast(x: Value, dtype: DType) -> Value:
     """Floats saturate an integer type, and a NaN counts as too large."""
+    if x.dtype.kind == "c" and dtype.kind != "c":
+        return cast(real_part(x), dtype)
+    if x.dtype.kind != "c" and dtype.kind == "c":
+        return complex_of(x.astype(FLOAT32), 0)
     if x.dtype.kind != "f" or dtype.kind not in "iu":
         return x.astype(dtype)
     x, limits = x.astype(FLOAT32), np.iinfo(dtype)

@@ -1,25 +1,23 @@
 """Sums, products and extrema in any type. Integers wrap, and for bool they mean "or" and "and"."""
 
-from typing import Literal
-
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.movement import with_size
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.tensor import BOOL, INT32
+from tflite_gl.kernels.logical.operations import Combine
+from tflite_gl.kernels.logical.tensor import BOOL, accumulator
 from tflite_gl.numerics.floats import larger, smaller
 
-Combine = Literal["add", "multiply", "minimum", "maximum"]
 _FOR_BOOL: dict[Combine, Combine] = {"add": "maximum", "multiply": "minimum"}
 
 
-def _suited(combine: Combine, x: Value) -> Combine:
+def suited(combine: Combine, x: Value) -> Combine:
     return _FOR_BOOL.get(combine, combine) if x.dtype == BOOL else combine
 
 
 def combined(total: Value, x: Value, combine: Combine) -> Value:
     """As with C++'s std::max and std::min, an extremum is the total if either is a NaN."""
-    combine = _suited(combine, x)
+    combine = suited(combine, x)
     if combine in ("maximum", "minimum"):
         return (larger if combine == "maximum" else smaller)(x, total)
     return total.apply(Function(combine), x)
@@ -27,7 +25,7 @@ def combined(total: Value, x: Value, combine: Combine) -> Value:
 
 def combined_along(x: Value, axis: int, combine: Combine) -> Value:
     """The axis goes. An extremum passes over NaNs."""
-    wide = x.astype(INT32) if x.dtype.kind in "iu" and x.dtype.itemsize < 4 else x
+    wide = x.astype(accumulator(x.dtype))
     return (
-        reduce(wide, _suited(combine, x), [axis]).astype(x.dtype).reshape(*with_size(x.shape, axis))
+        reduce(wide, suited(combine, x), [axis]).astype(x.dtype).reshape(*with_size(x.shape, axis))
     )

@@ -11,8 +11,10 @@ Amounts = Sequence[Sequence[int]]
 
 def pad_with(x: Value, amounts: Amounts, fill: Value) -> Value:
     require(fill.size == 1 and fill.dtype == x.dtype, "its fill is not one value of its type")
-    if fill.data is not None or not any(map(any, amounts)):
-        return pad(x, amounts, 0 if fill.data is None else fill.data.item())
+    if not any(map(any, amounts)):
+        return x
+    if fill.data is not None and fill.dtype.kind != "c":
+        return pad(x, amounts, fill.data.item())
     inside = pad(x.builder.constant(True).broadcast_to(x.shape), amounts)
     return inside.choose(pad(x, amounts), fill.reshape())
 

@@ -30,8 +30,10 @@ from tflite_gl.visitors import (
     recurrent,
     reduction,
     resizing,
+    scattering,
     shapes,
     slicing,
+    spectra,
     stablehlo,
     unary,
     variables,
@@ -39,8 +41,8 @@ from tflite_gl.visitors import (
 
 FAMILIES = (
     *(convolution, matrix, pooling, resizing, activation, normalization, arithmetic, unary),
-    *(comparison, conversion, reduction, shapes, rearranging, slicing, indexing, lstm),
-    *(recurrent, control_flow, variables, stablehlo, mediapipe, landmarks),
+    *(comparison, conversion, reduction, shapes, rearranging, slicing, indexing, scattering),
+    *(spectra, lstm, recurrent, variables, control_flow, stablehlo, mediapipe, landmarks),
 )
 
 __all__ = [

@@ -8,7 +8,7 @@ import numpy as np
 
 from tflite_gl.abi.options import ActivationOptions, AddOptions
 from tflite_gl.dispatcher.node import Node
-from tflite_gl.dispatcher.table import FLOAT, FLOATS, MANY, QUANTIZED, visits
+from tflite_gl.dispatcher.table import COMPLEX, FLOAT, FLOATS, MANY, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import fail_if
 from tflite_gl.graph.value import Value
@@ -63,9 +63,12 @@ def _is_whole(number: float) -> bool:
     return abs(number - round(number)) < 1e-3
 
 
-@visits("MUL", f"{_NUMBERS} uint32", inputs=2, max_version=8)
+@visits("MUL", f"{_NUMBERS} uint32 {COMPLEX}", inputs=2, max_version=8)
 def visit_mul_operator(node: Node) -> Value:
     (a, b), activation = node.operands(), node.options(ActivationOptions).activation
+    if a.dtype.kind == "c":
+        require(activation == q.NO_ACTIVATION, "it has a fused activation")
+        return a * b
     if not q.is_quantized(a):
         return q.activate(a * b, activation)
     factor = q.scale_ratio(node.output, a, b)

@@ -11,7 +11,7 @@ from tflite_gl.errors import require
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import BOOL, FLOAT32
 from tflite_gl.numerics import quantization as q
-from tflite_gl.numerics.searching import count_not_above
+from tflite_gl.numerics.sorting import count_not_above
 
 _ORDERED = f"{FLOATS} {QUANTIZED} int32 int64"
 _RELATIONS: dict[str, Callable[[Value, Value], Value]] = {

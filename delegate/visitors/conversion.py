@@ -4,12 +4,12 @@ import numpy as np
 
 from tflite_gl.abi.options import FakeQuantOptions
 from tflite_gl.dispatcher.node import Node
-from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, FLOATS, QUANTIZED, visits
+from tflite_gl.dispatcher.table import ANY_REAL, ANY_TYPE, FLOAT, FLOATS, QUANTIZED, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function, round_half_away
-from tflite_gl.kernels.logical.tensor import BOOL, FLOAT16, FLOAT32, INT32, INT64
+from tflite_gl.kernels.logical.tensor import FLOAT16, FLOAT32, INT32, INT64
 from tflite_gl.numerics import quantization as q
 from tflite_gl.numerics.casts import cast, to_bits
 from tflite_gl.numerics.floats import larger
@@ -22,10 +22,10 @@ def visit_cast_operator(node: Node) -> Value:
     return cast(node.input(0), q.dtype_of(node.output))
 
 
-@visits("BITCAST", ANY_TYPE.replace(" bool", ""))
+@visits("BITCAST", ANY_REAL.replace(" bool", ""))
 def visit_bitcast_operator(node: Node) -> Value:
     x, dtype = node.input(0), q.dtype_of(node.output)
-    require(dtype != BOOL, "its output is bool")
+    require(dtype.kind in "fiu", f"its output is {dtype}")
     old, new = 8 * x.dtype.itemsize, 8 * dtype.itemsize
     bits = to_bits(x).astype(INT64 if 64 in (old, new) else INT32)
     if old > new:

@@ -8,29 +8,12 @@ from tflite_gl.abi.options import GatherOptions, OneHotOptions, ReverseSequenceO
 from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, visits
 from tflite_gl.errors import require
-from tflite_gl.graph.algebra import fail_if, reduce
 from tflite_gl.graph.movement import concatenate, look_up, positions, split, take
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.operations import Scatter
-from tflite_gl.kernels.logical.tensor import INT8, INT32, Shape, accumulator
+from tflite_gl.kernels.logical.tensor import INT8, INT32, accumulator
 from tflite_gl.kernels.logical.views import strides_of
 from tflite_gl.numerics import quantization as q
-
-
-def _checked(indices: Value, sizes: int | Shape) -> Value:
-    """Indices as int32. One that is out of range fails the run, as it does on the CPU."""
-    require(indices.dtype.kind == "i", "its indices are not signed integers")
-    wide = indices.astype(accumulator(indices.dtype))
-    fail_if((wide < 0) | (wide >= np.array(sizes)), "index out of bounds")
-    return wide.astype(INT32)
-
-
-def _flat_indices(indices: Value, shape: Shape) -> tuple[Value, int]:
-    """Coordinates on the last axis as one index into a shape's first axes, and how many axes."""
-    require(indices.rank > 0 and indices.shape[-1] <= len(shape), "its indices do not fit")
-    leading = shape[: indices.shape[-1]]
-    flat = reduce(_checked(indices, leading) * np.array(strides_of(leading)), "add", [-1])
-    return flat.reshape(*indices.shape[:-1]), len(leading)
+from tflite_gl.numerics.indices import checked, flat_indices
 
 
 @visits("GATHER", ANY_TYPE, inputs=2, max_version=8)
@@ -41,7 +24,7 @@ def visit_gather_operator(node: Node) -> Value:
     require(0 <= batch_axes <= min(axis, indices.rank), "its batch axes are out of range")
     batch, picks = x.shape[:batch_axes], indices.shape[batch_axes:]
     require(batch == indices.shape[:batch_axes], "its inputs differ in their batch axes")
-    lines = _checked(indices, x.shape[axis]).reshape(math.prod(batch), 1, math.prod(picks))
+    lines = checked(indices, x.shape[axis]).reshape(math.prod(batch), 1, math.prod(picks))
     if (outer := math.prod(x.shape[:axis])) > 1:
         lines = lines + np.arange(outer).reshape(lines.shape[0], -1, 1) * x.shape[axis]
     lines = lines.broadcast_to(
@@ -53,7 +36,7 @@ def visit_gather_operator(node: Node) -> Value:
 @visits("GATHER_ND", ANY_TYPE, inputs=2, max_version=6)
 def visit_gather_nd_operator(node: Node) -> Value:
     x, indices = node.inputs
-    flat, axes = _flat_indices(indices, x.shape)
+    flat, axes = flat_indices(indices, x.shape)
     return take(x, axes, flat)
 
 
@@ -61,9 +44,10 @@ def visit_gather_nd_operator(node: Node) -> Value:
 def visit_embedding_lookup_operator(node: Node) -> Value:
     indices, table = node.inputs
     require(indices.rank == 1 and table.rank >= 2, "it needs a list of indices and a table")
-    rows = _checked(indices, table.shape[0])
+    rows = checked(indices, table.shape[0])
     if node.output.dtype == table.dtype:
         return take(table, 1, rows)
+    require(q.dtype_of(node.output).kind == "f", f"its output is {node.output.type_name}")
     quantization = q.quantization_of(table)
     require(table.dtype == INT8 and not quantization.zero_points.any(), "its table is asymmetric")
     return take(q.dequantize(table), 1, rows).astype(q.dtype_of(node.output))
@@ -76,32 +60,12 @@ def visit_reverse_sequence_operator(node: Node) -> Value:
     require(time != batch and 0 <= min(axes) <= max(axes) < x.rank, "its axes are invalid")
     require(lengths.shape == (x.shape[batch],), "it does not have a length for each sequence")
     leading = x.shape[: max(axes) + 1]
-    ends = _checked(lengths, x.shape[time] + 1).reshape(*positions(x, leading, batch).shape)
+    ends = checked(lengths.clip(0, x.shape[time] + 1), x.shape[time] + 1)
+    ends = ends.reshape(*positions(x, leading, batch).shape)
     now = positions(x, leading, time)
     moves = (now < ends).choose(ends - 1 - now * 2, 0) * strides_of(leading)[time]
     places = positions(x, (math.prod(leading),), 0).reshape(*leading)
     return take(x, len(leading), places + moves)
-
-
-@visits(
-    "SCATTER_ND",
-    f"{FLOAT} int8 uint8 int32 int64 bool",
-    inputs=3,
-    typed_input=1,
-    limits="constant shape; time grows with updates × output",
-)
-def visit_scatter_nd_operator(node: Node) -> Value:
-    updates, shape = node.input(1), tuple(node.integers(2, "shape"))
-    flat, axes = _flat_indices(node.input(0), shape)
-    require(
-        min(shape, default=-1) >= 0 and updates.shape == flat.shape + shape[axes:],
-        "its updates do not fit",
-    )
-    if updates.size == 0:
-        return node.builder.constant(0, updates.dtype).broadcast_to(shape)
-    rows = updates.reshape(flat.size, updates.size // flat.size).astype(accumulator(updates.dtype))
-    scatter = Scatter(rows.tensor, flat.reshape(flat.size).tensor, math.prod(shape[:axes]))
-    return node.builder.add(scatter).astype(updates.dtype).reshape(*shape)
 
 
 @visits(

@@ -15,17 +15,16 @@ from tflite_gl.graph.movement import (
     look_up,
     pad_axis,
     positions,
-    stack,
     transpose,
     with_size,
 )
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.operations import Combine, Merge
+from tflite_gl.kernels.logical.operations import Combine
 from tflite_gl.kernels.logical.tensor import BOOL, FLOAT32, INT16, INT32, INT64, Shape
 from tflite_gl.numerics import quantization as q
-from tflite_gl.numerics.casts import to_bits
 from tflite_gl.numerics.floats import divide
+from tflite_gl.numerics.sorting import largest_first
 
 _NUMBERS = f"{FLOAT} {QUANTIZED} int32 int64"
 _CONSTANT_AXES = "constant axes"
@@ -154,25 +153,6 @@ def visit_top_k_operator(node: Node) -> list[Value]:
     index_type = q.dtype_of(node.outputs[1])
     if lines * k == 0:
         return [node.builder.constant(np.zeros(shape, dtype)) for dtype in (x.dtype, index_type)]
-    # Among equal values the lowest index wins, so the key ends with the index negated.
-    ties = (-positions(x, x.shape, x.rank - 1)).broadcast_to(x.shape)
-    keys = stack([*_ordered_words(x), ties, ties], x.rank).reshape(lines, length, 1, 4)
-    while keys.shape[1] > 1:
-        keys = node.builder.add(Merge(keys.tensor, k))
-    indices = -cut_axis(keys, 3, range(2, 3)).reshape(lines, k)
+    indices = largest_first(x.reshape(lines, length), k)
     values = look_up(x, indices + positions(x, indices.shape, 0) * length)
     return [values.reshape(*shape), indices.astype(index_type).reshape(*shape)]
-
-
-def _ordered_words(x: Value) -> tuple[Value, Value]:
-    """Two int32 values that, compared in turn, order the elements as their own type does.
-
-    A NaN ranks below all numbers.
-    """
-    if x.dtype == INT64:
-        return (x >> 32).astype(INT32), x.astype(INT32) ^ -(2**31)
-    word = to_bits(x).astype(INT32)
-    if x.dtype == FLOAT32:
-        word = (word < 0).choose(-(word & (2**31 - 1)), word)
-        word = x.apply(Function.IS_NAN, dtype=BOOL).choose(1 - 2**31, word)
-    return word, word

@@ -7,7 +7,7 @@ import numpy as np
 
 from tflite_gl.abi.options import ReshapeOptions, SqueezeOptions
 from tflite_gl.dispatcher.node import Node, resolve_axis
-from tflite_gl.dispatcher.table import ANY_TYPE, COMPLEX, visits
+from tflite_gl.dispatcher.table import ANY_TYPE, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value, broadcast_shape
 from tflite_gl.kernels.logical.tensor import INT32, INT64
@@ -15,11 +15,10 @@ from tflite_gl.kernels.logical.views import strided, strides_of
 from tflite_gl.numerics import quantization as q
 
 _CONSTANT_SHAPE = "constant shape"
-_RESHAPED = f"{ANY_TYPE} {COMPLEX}"
 _LONGEST_RANGE = 2**24
 
 
-@visits("RESHAPE", _RESHAPED, inputs=(1, 2), limits=_CONSTANT_SHAPE)
+@visits("RESHAPE", ANY_TYPE, inputs=(1, 2), limits=_CONSTANT_SHAPE)
 def visit_reshape_operator(node: Node) -> Value:
     x, given = node.input(0), node.optional(1)
     if given is not None and given.rank == 1 and given.dtype == INT32:
@@ -35,7 +34,7 @@ def visit_reshape_operator(node: Node) -> Value:
     return x.reshape(*shape)
 
 
-@visits("SQUEEZE", _RESHAPED, max_version=2)
+@visits("SQUEEZE", ANY_TYPE, max_version=2)
 def visit_squeeze_operator(node: Node) -> Value:
     x, options = node.input(0), node.options(SqueezeOptions)
     axes = {resolve_axis(axis, x.rank) for axis in options.squeeze_dims}
@@ -44,7 +43,7 @@ def visit_squeeze_operator(node: Node) -> Value:
     return x.reshape(*(size for axis, size in enumerate(x.shape) if axis not in axes))
 
 
-@visits("EXPAND_DIMS", _RESHAPED, inputs=2, limits="constant axis")
+@visits("EXPAND_DIMS", ANY_TYPE, inputs=2, limits="constant axis")
 def visit_expand_dims_operator(node: Node) -> Value:
     x = node.input(0)
     axis = resolve_axis(node.integer(1, "axis"), x.rank + 1)
@@ -72,15 +71,9 @@ def visit_broadcast_args_operator(node: Node) -> Value:
     return node.builder.constant(shape, node.input(0).dtype)
 
 
-def _shape_input(node: Node, position: int) -> list[int]:
-    shape = node.integers(position, "shape")
-    require(node.input(position).rank == 1 and min(shape, default=0) >= 0, "its shape is invalid")
-    return shape
-
-
 @visits("FILL", ANY_TYPE, inputs=2, typed_input=1, max_version=5, limits=_CONSTANT_SHAPE)
 def visit_fill_operator(node: Node) -> Value:
-    return node.input(1).reshape().broadcast_to(_shape_input(node, 0))
+    return node.input(1).reshape().broadcast_to(node.shape(0))
 
 
 @visits("ZEROS_LIKE", "float32 int32 int64")
@@ -91,7 +84,7 @@ def visit_zeros_like_operator(node: Node) -> Value:
 
 @visits("BROADCAST_TO", ANY_TYPE, inputs=2, max_version=5, limits=_CONSTANT_SHAPE)
 def visit_broadcast_to_operator(node: Node) -> Value:
-    return node.input(0).broadcast_to(_shape_input(node, 1))
+    return node.input(0).broadcast_to(node.shape(1))
 
 
 @visits(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from tflite_gl.kernels.codegen.parameters import Divisor, Parameters
 from tflite_gl.kernels.codegen.types import glsl_type
-from tflite_gl.kernels.logical.tensor import INT64, DType
+from tflite_gl.kernels.logical.tensor import DType, is_wide
 from tflite_gl.kernels.storage import Medium, Storage
 
 
@@ -49,7 +49,7 @@ def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, 
     if storage.is_buffer:
         return "int", place, "place + slice"
     wrap = "wrap_layered" if storage.extent.layers else "wrap"
-    return "int", place, f"{wrap}((place + slice){' * 2' * (storage.dtype == INT64)})"
+    return "int", place, f"{wrap}((place + slice){' * 2' * is_wide(storage.dtype)})"
 
 
 def _declaration(name: str, binding: Binding) -> str:
@@ -71,7 +71,7 @@ def _declaration(name: str, binding: Binding) -> str:
 
 
 def _next_texel(storage: Storage) -> str:
-    """An int64 slice's second texel lies in the same line, since lines have an even length."""
+    """A wide slice's second texel lies in the same line, since lines have an even length."""
     return "at + ivec3(1, 0, 0)" if storage.extent.layers else "at + ivec2(1, 0)"
 
 
@@ -89,8 +89,8 @@ def reader(name: str, dtype: DType, binding: Binding, parameters: Parameters) ->
         Access.IMAGE: f"imageLoad({name}_texels, {{}})",
     }.get(binding.access, f"{name}_texels[{{}}]").format
     value = f"{kind}({fetch('at')})"
-    if dtype == INT64:
-        value = f"long_from_texels({fetch('at')}, {fetch(_next_texel(storage))})"
+    if is_wide(dtype):
+        value = f"{kind}_from_texels({fetch('at')}, {fetch(_next_texel(storage))})"
     return f"""{_declaration(name, binding)}
 #define {name}_place {place_type}
 {place_type} {name}_row(int row) {{ return {place}; }}
@@ -105,7 +105,7 @@ def reader(name: str, dtype: DType, binding: Binding, parameters: Parameters) ->
 def writer(name: str, dtype: DType, binding: Binding, parameters: Parameters) -> str:
     storage = binding.storage
     place_type, place, position = _placing(name, storage, parameters)
-    if dtype == INT64:
+    if is_wide(dtype):
         texels = {"at": "front_texel(value)", _next_texel(storage): "back_texel(value)"}
     elif storage.dtype != dtype:
         texels = {"at": "as_stored_half(value)"}

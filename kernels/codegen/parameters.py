@@ -52,6 +52,8 @@ def _encode(value: Parameter) -> tuple[str, tuple[int, ...]]:
         return "{}", (value,)
     if value.dtype.kind == "f":
         return "intBitsToFloat({})", (value.astype(np.float32).view(np.int32).item(),)
+    if value.dtype.kind == "c":
+        return "intBitsToFloat(ivec2({}, {}))", tuple(value.reshape(1).view(np.int32).tolist())
     if value.dtype == np.int64:
         return "uvec2({}, {})", (value.item(), value.item() >> 32)
     return "uint({})" if value.dtype == np.uint32 else "{}", (value.item(),)

@@ -87,7 +87,8 @@ class Stored(Constant):
             return float(2 ** (self.bits - 1))
         if self.elements.dtype.kind in "iu" and self.in_model and self.size > 1:
             return largest_of(self.elements.dtype)
-        ends = np.array([self.elements.min(initial=0), self.elements.max(initial=0)], float)
+        numbers = np.abs(self.elements) if self.elements.dtype.kind == "c" else self.elements
+        ends = np.array([numbers.min(initial=0), numbers.max(initial=0)], float)
         return float(np.nan_to_num(np.abs(ends).max(), nan=np.inf, posinf=np.inf))
 
     @property
@@ -180,7 +181,7 @@ class Decoded(Constant):
 
 def largest_of(dtype: DType) -> float:
     """How far from zero a type's values can be."""
-    if dtype.kind == "f":
+    if dtype.kind in "fc":
         return np.inf
     limits = np.iinfo(UINT8 if dtype.kind == "b" else dtype)
     return float(max(limits.max, -limits.min))

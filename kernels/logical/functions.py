@@ -76,6 +76,11 @@ class Function(Enum):
     COSINE = "cosine"
     ANGLE_OF = "angle_of"
 
+    COMPLEX_OF = "complex_of"
+    REAL_PART = "real_part"
+    IMAGINARY_PART = "imaginary_part"
+    CONJUGATE = "conjugate"
+
     LEAK = "leak"
     LOGISTIC = "logistic"
     HYPERBOLIC_TANGENT = "hyperbolic_tangent"

@@ -302,15 +302,18 @@ class Embedding(Operation):
 
 
 @dataclass(frozen=True)
-class Scatter(Operation):
-    """Adds each row of updates into the row that its int32 index names. The rest are zero."""
+class Fourier(Operation):
+    """The Fourier transform of complex [batch, length, channels] along its length, a power of 2."""
 
-    updates: Tensor
-    indices: Tensor
-    rows: int
+    source: Tensor
 
     def result(self) -> Tensor:
-        return Tensor((self.rows, self.updates.channels), self.updates.dtype)
+        return Tensor(self.source.shape, self.source.dtype)
+
+
+def roots_of_unity(powers: Array, order: int) -> Array:
+    """exp(-2πi × power / order), exact at the quarter turns."""
+    return np.asarray(np.exp(-2j * np.pi * powers / order).round(14))
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,16 @@ Shape = tuple[int, ...]
 BOOL, INT8, UINT8 = np.dtype("bool"), np.dtype("int8"), np.dtype("uint8")
 INT16, UINT16 = np.dtype("int16"), np.dtype("uint16")
 INT32, UINT32, INT64 = np.dtype("int32"), np.dtype("uint32"), np.dtype("int64")
-FLOAT16, FLOAT32 = np.dtype("float16"), np.dtype("float32")
+FLOAT16, FLOAT32, COMPLEX64 = np.dtype("float16"), np.dtype("float32"), np.dtype("complex64")
 
 
 def ceil_div(number: int, divisor: int) -> int:
     return -(-number // divisor)
+
+
+def is_wide(dtype: DType) -> bool:
+    """Whether a slice takes two texels, which hold its 32-bit words in the order of memory."""
+    return dtype.itemsize == 8
 
 
 def accumulator(dtype: DType) -> DType:
@@ -63,8 +68,7 @@ class Tensor:
 
     @property
     def texels(self) -> int:
-        """An int64 slice takes two."""
-        return self.rows * self.slices * (2 if self.dtype == INT64 else 1)
+        return self.rows * self.slices * (2 if is_wide(self.dtype) else 1)
 
 
 def same_texels(a: Tensor, b: Tensor) -> bool:

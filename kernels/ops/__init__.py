@@ -8,6 +8,7 @@ from tflite_gl.kernels.ops.depthwise import DepthwiseKernel
 from tflite_gl.kernels.ops.depthwise_rolling import RollingDepthwiseKernel
 from tflite_gl.kernels.ops.elementwise import ElementwiseKernel
 from tflite_gl.kernels.ops.embedding import EmbeddingKernel
+from tflite_gl.kernels.ops.fourier import FourierKernel
 from tflite_gl.kernels.ops.gather import GatherKernel
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.matrix_vector import MatrixVectorKernel
@@ -16,7 +17,6 @@ from tflite_gl.kernels.ops.normalization import NormalizationKernel
 from tflite_gl.kernels.ops.pool import PoolKernel
 from tflite_gl.kernels.ops.reduce import ReduceKernel
 from tflite_gl.kernels.ops.resize import ResizeKernel
-from tflite_gl.kernels.ops.scatter import ScatterKernel
 from tflite_gl.kernels.ops.winograd import WinogradKernel
 
 # Among those for one operation, the special ones come first. The last always applies.
@@ -34,6 +34,6 @@ KERNELS: tuple[Kernel[Any], ...] = (
     ResizeKernel(),
     EmbeddingKernel(),
     GatherKernel(),
-    ScatterKernel(),
+    FourierKernel(),
     MergeKernel(),
 )

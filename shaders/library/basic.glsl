@@ -1,6 +1,7 @@
 {# Types, index arithmetic, and what reads the same for float, int and uint vectors.
    Narrower integers and bool (0 or 1) compute as ivec4, and float16 as vec4. #}
 struct long4 { uvec4 low; ivec4 high; };
+struct complex4 { vec4 real; vec4 imaginary; };
 // Division as a multiplication. kernels/codegen/parameters.py says which of the two serves.
 struct Divisor { int value; uint multiplier; int shift; };
 struct SmallDivisor { int value; float inverse; };

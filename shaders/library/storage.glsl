@@ -10,9 +10,14 @@ ivec2 place_in_picture(int row, {{ D }} width) {
 }
 {% endfor %}
 
-long4 long_from_texels(uvec4 front, uvec4 back) { return long4(uvec4(front.xz, back.xz), ivec4(front.yw, back.yw)); }
+long4 long4_from_texels(uvec4 front, uvec4 back) { return long4(uvec4(front.xz, back.xz), ivec4(front.yw, back.yw)); }
 uvec4 front_texel(long4 a) { return uvec4(a.low.xy, a.high.xy).xzyw; }
 uvec4 back_texel(long4 a) { return uvec4(a.low.zw, a.high.zw).xzyw; }
+complex4 complex4_from_texels(uvec4 front, uvec4 back) {
+    return complex4(uintBitsToFloat(uvec4(front.xz, back.xz)), uintBitsToFloat(uvec4(front.yw, back.yw)));
+}
+uvec4 front_texel(complex4 a) { return floatBitsToUint(vec4(a.real.xy, a.imaginary.xy).xzyw); }
+uvec4 back_texel(complex4 a) { return floatBitsToUint(vec4(a.real.zw, a.imaginary.zw).xzyw); }
 
 // A driver may truncate to half precision, which would bias every layer towards zero. A finite
 // value stays finite, since two infinities could make a NaN.

@@ -18,7 +18,7 @@ def values(shape, dtype="float32", low=None, high=None, seed=0):
     if dtype.kind == "b":
         return np.asarray(rng.random(shape) < 0.5)
     if dtype.kind == "c":
-        return values(shape, seed=seed) + 1j * values(shape, seed=seed + 1).astype(dtype)
+        return np.asarray(values(shape, seed=seed) + 1j * values(shape, seed=seed + 1), dtype)
     if dtype.kind == "f":
         return np.asarray(rng.uniform(-2 if low is None else low, high or 2, shape), dtype)
     limits = np.iinfo(dtype)

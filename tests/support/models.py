@@ -86,6 +86,8 @@ class Graph:
     given_inputs: list | None = None
     unread: list = field(default_factory=list)
     """Tensors that no node reads. They get the first indices."""
+    bodies: list = field(default_factory=list)
+    """The subgraphs that it calls, which are numbered from 1."""
 
     def op(
         self, name, /, *inputs, out=None, version=None, custom=None, intermediates=(), **options
@@ -110,7 +112,7 @@ class Graph:
         return [tensor.data for tensor in self.inputs]
 
     def build(self):
-        return build([self])
+        return build([self, *self.bodies])
 
 
 def single(name, *inputs, **keywords):

@@ -113,3 +113,22 @@ def test_with_32_bit_default_integers(graph, monkeypatch):
     )
     monkeypatch.undo()
     assert_close(actual, run(reference(content), graph.feeds))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_a_tiny_quantized_quotient_is_zero(dtype):
+    """For these, the CPU shifts by more than 31 bits."""
+    a, b = tensor((40, 7), dtype), tensor((40, 7), dtype, 127 if dtype == "int8" else 255)
+    a.data[:] = a.zero + values(a.shape, "int8", -2, 2).astype(int)
+    check(single("DIV", a, b, out=a.like(scale=0.5)), expected=[np.full_like(a.data, a.zero)])
+
+
+def test_the_nans_of_a_window_are_passed_over():
+    window = (const([n], np.int64) for n in (3, 1, 1))
+    graph = single(
+        "REDUCE_WINDOW", np.float32([5, NAN, 1, NAN]), np.float32(0), *window, reduceFunction=4
+    )
+    ours = litert.Interpreter(
+        model_content=graph.build(), experimental_delegates=[GLDelegate(strict=True)]
+    )
+    assert_close(run(ours, graph.feeds), [np.float32([5, 1])])

@@ -26,6 +26,7 @@ WITHOUT_A_CPU_KERNEL = {
     "uint16": f"{_BLOCKS_AND_SPLITS} {_OTHER_MOVES} PACK CONCATENATION",
     "uint32": f"{_BLOCKS_AND_SPLITS} {_OTHER_MOVES}",
     "int64": "FLOOR_DIV ARG_MAX ARG_MIN RESIZE_NEAREST_NEIGHBOR UNPACK",
+    "complex64": f"{_BLOCKS_AND_SPLITS} {_OTHER_MOVES} PACK CONCATENATION RESIZE_NEAREST_NEIGHBOR",
     "bool": f"{_BLOCKS_AND_SPLITS} PACK",
 }
 AWKWARD = {
@@ -38,8 +39,9 @@ AWKWARD = {
 # docs/operators.md states each of these.
 DIFFERENCES = {("QUANTIZE", "infinities"), ("QUANTIZE", "huge"), ("TOPK_V2", "nan")}
 DIFFERENCES |= {("LOCAL_RESPONSE_NORMALIZATION", kind) for kind in ("nan", "infinities", "huge")}
+DIFFERENCES |= {("RFFT2D", "infinities"), ("AudioSpectrogram", "infinities")}
 # Huge terms cancel there, and what is left of the others depends on the order of the sum.
-DIFFERENCES |= {("aeq.hadamard_rotation", "huge")}
+DIFFERENCES |= {(op, "huge") for op in ("aeq.hadamard_rotation", "RFFT2D", "AudioSpectrogram")}
 
 
 def ours(op, dtype, case, **options):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.cases import stablehlo
+from support.cases import CASES, stablehlo
 from support.cases.stablehlo import ADD, ALL, ANY, KERNELS, MAXIMUM, MINIMUM, MULTIPLY
 from support.data import tensor, values
 from support.models import const, single
@@ -11,8 +11,8 @@ from support.running import assert_each_close, litert, reference, run
 from tflite_gl import GLDelegate
 
 
-def check(model, feeds=None):
-    content, feeds = (model, feeds) if feeds else (model.build(), model.feeds)
+def check(graph):
+    content, feeds = graph.build(), graph.feeds
     ours = litert.Interpreter(
         model_content=content, experimental_delegates=[GLDelegate(strict=True)]
     )
@@ -65,3 +65,22 @@ def test_gather(indices, vector_axis, starts, collapsed, offsets, sizes):
         sliceSizes=sizes,
     )
     check(graph)
+
+
+@pytest.mark.parametrize("body", ["MUL", "STABLEHLO_MINIMUM", "MAXIMUM"])
+def test_window_bodies(body):
+    check(CASES["STABLEHLO_REDUCE_WINDOW"]("STABLEHLO_REDUCE_WINDOW", "float32", body).graph)
+
+
+@pytest.mark.parametrize("size", [{}, {"count": 301, "rows": 97}], ids=["tried", "sorted"])
+@pytest.mark.parametrize(
+    ("dtype", "body"),
+    [
+        ("float32", None),
+        ("int8", "STABLEHLO_ADD"),
+        ("int64", "STABLEHLO_MULTIPLY"),
+        ("bool", "STABLEHLO_ADD"),
+    ],
+)
+def test_scatter_bodies(dtype, body, size):
+    check(CASES["STABLEHLO_SCATTER"]("STABLEHLO_SCATTER", dtype, body, **size).graph)

@@ -13,6 +13,8 @@ from support.cases import (  # noqa: F401
     movement,
     normalization,
     reduction,
+    scattering,
+    spectra,
     stablehlo,
 )
 from support.cases.registry import CASES

@@ -136,13 +136,6 @@ def _embedding(op, dtype):
     return Case(single(op, np.int32([6, 0, 3]), table, out=table.like()), table.data[[6, 0, 3]])
 
 
-@case("SCATTER_ND")
-def _scatter(op, dtype):
-    updates = tensor((4, 5), dtype, 0, 60, scale=None)
-    indices = np.int32([[1, 2], [0, 0], [1, 2], [2, 1]])
-    return Case(single(op, indices, updates, [3, 4, 5], out=updates.like()))
-
-
 @case("ONE_HOT")
 def _one_hot(op, dtype):
     on, off = T(np.ones((), dtype)), T(np.zeros((), dtype))
@@ -160,7 +153,7 @@ def _variable(op, dtype):
 
 @case("REVERSE_SEQUENCE")
 def _reverse_sequence(op, dtype):
-    return Case(single(op, tensor(SHAPE, dtype), np.int32([5, 0, 3]), seqDim=2, batchDim=1))
+    return Case(single(op, tensor(SHAPE, dtype), np.int32([5, -1, 3]), seqDim=2, batchDim=1))
 
 
 @case("MATRIX_DIAG MATRIX_SET_DIAG")

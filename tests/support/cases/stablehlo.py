@@ -4,7 +4,7 @@ import numpy as np
 
 from support.cases.registry import SHAPE, Case, case
 from support.data import tensor, values
-from support.models import const, single
+from support.models import Graph, const, single
 
 # The reference resolver has none of these ops.
 KERNELS = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
@@ -55,3 +55,43 @@ def _gather(op, dtype):
         sliceSizes=[2, 1, 3, 6],
     )
     return Case(graph, resolver=KERNELS)
+
+
+def with_body(graph, op):
+    """With None, the body gives its second argument."""
+    dtype = graph.ops[0].inputs[0].dtype
+    a, b = (tensor((), dtype, seed=seed) for seed in range(2))
+    graph.bodies = [single(op, a, b) if op else Graph(given_inputs=[a, b], outputs=[b])]
+    return graph
+
+
+@case("STABLEHLO_REDUCE_WINDOW")
+def _general_window(op, dtype, body="STABLEHLO_ADD"):
+    graph = single(
+        op,
+        tensor((2, 5, 7, 3), dtype),
+        tensor((), dtype),
+        windowDimensions=[1, 3, 2, 1],
+        windowStrides=[1, 2, 1, 1],
+        baseDilations=[1, 2, 1, 1],
+        windowDilations=[1, 1, 3, 1],
+        padding=[0, 0, 1, 2, -1, 1, 0, 0],
+        bodySubgraphIndex=1,
+    )
+    return Case(with_body(graph, "STABLEHLO_AND" if dtype == "bool" else body), resolver=KERNELS)
+
+
+@case("STABLEHLO_SCATTER")
+def _scatter(op, dtype, body="STABLEHLO_MAXIMUM", count=7, rows=3):
+    graph = single(
+        op,
+        tensor((2, rows, 5, 3), dtype),
+        np.stack([values((count,), "int32", -1, n, seed=n) for n in (4, rows)], 1),
+        tensor((2, count, 2, 3), dtype, seed=1),
+        updateWindowDims=[0, 2, 3],
+        insertedWindowDims=[1],
+        scatterDimsToOperandDims=[2, 1],
+        indexVectorDim=1,
+        updateComputationSubgraphIndex=1,
+    )
+    return Case(with_body(graph, body), resolver=KERNELS)

@@ -1,0 +1,42 @@
+"""Sorting, and searching what is sorted."""
+
+from tflite_gl.graph.movement import cut_axis, look_up, positions, stack
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.operations import Merge
+from tflite_gl.kernels.logical.tensor import BOOL, FLOAT32, INT32, INT64
+from tflite_gl.numerics.casts import to_bits
+
+
+def largest_first(x: Value, count: int) -> Value:
+    """For each of [lines, length], where its largest values are. Equal ones keep their order."""
+    lines, length = x.shape
+    ties = (-positions(x, x.shape, 1)).broadcast_to(x.shape)
+    keys = stack([*_ordered_words(x), ties, ties], 2).reshape(lines, length, 1, 4)
+    while keys.shape[1] > 1:
+        keys = x.builder.add(Merge(keys.tensor, count))
+    return -cut_axis(keys, 3, range(2, 3)).reshape(lines, count)
+
+
+def count_not_above(ascending: Value, x: Value) -> Value:
+    """For each element, how many of a sorted list do not exceed it. None exceeds a NaN."""
+    count = x.builder.constant(0, INT32).broadcast_to(x.shape)
+    for bit in reversed(range(ascending.size.bit_length())):
+        # Past the list's end its last entry is read, which the last line makes up for.
+        is_above = x < look_up(ascending, count + (2**bit - 1))
+        count = is_above.choose(count, count + 2**bit)
+    return count.clip(0, ascending.size)
+
+
+def _ordered_words(x: Value) -> tuple[Value, Value]:
+    """Two int32 values that, compared in turn, order the elements as their own type does.
+
+    A NaN ranks below all numbers.
+    """
+    if x.dtype == INT64:
+        return (x >> 32).astype(INT32), x.astype(INT32) ^ -(2**31)
+    word = to_bits(x).astype(INT32)
+    if x.dtype == FLOAT32:
+        word = (word < 0).choose(-(word & (2**31 - 1)), word)
+        word = x.apply(Function.IS_NAN, dtype=BOOL).choose(1 - 2**31, word)
+    return word, word

@@ -1,0 +1,28 @@
+"""Ops that collect values. Each is also tried at a size for which the indices are sorted."""
+
+import numpy as np
+
+from support.cases.registry import Case, case
+from support.data import tensor, values
+from support.models import single
+
+
+@case("SCATTER_ND")
+def _scatter(op, dtype, count=7, rows=3):
+    updates = tensor((count, 5), dtype, 0, 60, scale=None)
+    indices = np.stack([values((count,), "int32", 0, n - 1, seed=n) for n in (rows, 2)], 1)
+    return Case(single(op, indices, updates, [rows, 2, 5], out=updates.like()))
+
+
+@case("SPARSE_TO_DENSE")
+def _sparse_to_dense(op, dtype, count=7, rows=3):
+    x, default = tensor((count,), dtype), tensor((), dtype)
+    indices = np.stack([values((count,), "int64", 0, n - 1, seed=n) for n in (rows, 2)], 1)
+    return Case(single(op, indices, [rows, 2], x, default, out=x.like()))
+
+
+@case("UNSORTED_SEGMENT_SUM UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN")
+def _segments(op, dtype, count=7, rows=5):
+    """The last segment is empty."""
+    segments = values((2, count), "int32", -1, rows - 2)
+    return Case(single(op, tensor((2, count, 3, 5), dtype), segments, rows))
