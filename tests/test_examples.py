@@ -1,3 +1,4 @@
+import hashlib
 import re
 import sys
 
@@ -96,3 +97,14 @@ def test_a_wheel_with_another_hash_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("subprocess.run", lambda *_, **__: type("Done", (), {"returncode": 0}))
     with pytest.raises(SystemExit, match="SHA-256"):
         assets._download(assets.FACE_MODEL[0], tmp_path)
+
+
+def test_a_file_is_kept_only_with_its_hash(tmp_path):
+    source = tmp_path / "published.bin"
+    source.write_bytes(b"model")
+    with pytest.raises(SystemExit, match="SHA-256"):
+        assets.fetch_file((source.as_uri(), "0" * 64))
+    asset = source.as_uri(), hashlib.sha256(b"model").hexdigest()
+    assets.fetch_file(asset)
+    source.unlink()
+    assert assets.fetch_file(asset).read_bytes() == b"model"
