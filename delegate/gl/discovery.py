@@ -9,6 +9,7 @@ from functools import cache, partial
 from tflite_gl.errors import GLError, GLUnavailableError
 from tflite_gl.gl.context import FORK_MESSAGE, Factory
 from tflite_gl.gl.device import Device
+from tflite_gl.gl.symbols import shield_later_imports
 
 MESA_PACKAGES = "libegl1 libgles2 libegl-mesa0 libgl1-mesa-dri"
 _INSTALL_ADVICE = (
@@ -52,6 +53,7 @@ def usable_devices(context: str, failures: list[str]) -> Iterator[Device]:
             failures.append(f"the caller's context: {error}")
         return
     _refuse_after_fork()
+    shield_later_imports()
     for kind, list_factories in _SOURCES:
         if context not in ("auto", kind):
             continue
