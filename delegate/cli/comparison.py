@@ -8,8 +8,9 @@ import numpy as np
 from tflite_gl.cli.models import Detail
 from tflite_gl.kernels.logical.tensor import Array
 
-# With this share of the largest value allowed, nearly any answer would pass.
-_LOOSE = 0.25
+# With these shares of the largest value allowed, nearly any answer would pass. A float output
+# often mixes sizes, as a detector's does with its boxes and scores.
+_LOOSE_FOR_FLOATS, _LOOSE_FOR_INTEGERS = 0.05, 0.25
 
 
 def largest_error(actual: Array, expected: Array) -> float:
@@ -60,11 +61,13 @@ class Expectation:
             self._usual = self._allowed = asked * largest
             return
         scale, zero_point = detail["quantization"]
-        self._usual = share * largest if expected.dtype.kind in "fc" else float(scale > 0)
+        is_float = expected.dtype.kind in "fc"
+        self._usual = share * largest if is_float else float(scale > 0)
         spreads = [2 * largest_error(other, expected) for other in on_cpu[1:]]
         self._allowed = max([self._usual, *filter(np.isfinite, spreads)])
         reach = float(np.abs(finite - zero_point).max(initial=0))
-        self.is_loose = self._is_all_nan or self._allowed > max(self._usual, _LOOSE * reach)
+        loose = reach * (_LOOSE_FOR_FLOATS if is_float else _LOOSE_FOR_INTEGERS)
+        self.is_loose = self._is_all_nan or self._allowed > max(self._usual, loose)
 
     def compare(self, actual: Array) -> Comparison:
         error = largest_error(actual, self._expected)

@@ -9,6 +9,7 @@ from support.models import Graph, T, assemble, build, const, pack, single
 from support.processes import saved
 from support.running import reference, run
 from tflite_gl.cli import checking, models
+from tflite_gl.cli.comparison import Expectation
 from tflite_gl.cli.editing import Editor
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.visitors import unary
@@ -85,6 +86,13 @@ def test_where_any_answer_would_pass_it_cannot_tell_and_checks_earlier_nodes(com
     assert "Cannot tell" in printed
     assert "MUL (node 2)" in printed
     assert "match the CPU's" not in printed
+
+
+def test_boxes_that_swap_places_do_not_excuse_any_score():
+    boxes = np.float32([[3000, 0.9], [2880, 0.2]])
+    expected = Expectation([boxes, boxes[::-1]], {"quantization": (0, 0)}, 1e-4, None)
+    assert expected.compare(boxes * np.float32([1, 0])).doubt
+    assert not expected.compare(boxes).doubt
 
 
 def test_a_fault_behind_outputs_that_show_nothing_is_found(command, wrong_sine):
