@@ -89,6 +89,10 @@ class Policy:
             if known == options and delegate in ACTIVITY.delegates:
                 return delegate
         delegate = tflite_gl.GLDelegate(**options)
+        if ACTIVITY.is_reported:
+            from tflite_gl.internal import keep_records
+
+            keep_records(delegate)
         self._made.append((options, delegate))
         ACTIVITY.delegates.append(delegate)
         return delegate

@@ -35,6 +35,11 @@ if __name__ == "__main__":
     assert done.stderr.count("1 of 1 node on the GPU") == 4
 
 
+def test_the_report_covers_interpreters_that_have_been_freed(app):
+    done = app("import gc, helpers; helpers.negate(); gc.collect(); helpers.negate()", "--report")
+    assert done.stderr.count("1 of 1 node on the GPU") == 2
+
+
 def test_a_spawned_child_inherits_enable(app):
     source = """
         import multiprocessing, helpers, tflite_gl
