@@ -56,7 +56,7 @@ def _transformed(matrix: Value, xs: Value, ys: Value) -> list[Value]:
 def visit_landmarks_to_transform_matrix_operator(node: Node) -> Value:
     """The crop is turned as the line between two landmarks is, and encloses a subset of them."""
     (landmarks,), options = node.operands(), read_named(_CropOptions, node.info.custom_options)
-    require(landmarks.rank == 3 and landmarks.shape[2] == 3, "its landmarks are not 3-D points")
+    require(landmarks.shape[2:] == (3,) and landmarks.size, "its landmarks are not 3-D points")
     batch, count, _ = landmarks.shape
 
     def points(*indices: int) -> list[Value]:
