@@ -71,6 +71,16 @@ class Subgraph:
         """The same for all subgraphs of one live interpreter, and for no other."""
         return int(self._context.GetExternalContext(self.address, structs.CPU_BACKEND_CONTEXT))
 
+    @property
+    def is_first(self) -> bool:
+        """Whether it is subgraph 0, with which an interpreter's delegation begins."""
+        first = c_void_p()
+        _check(
+            self._context.AcquireSubgraphContext(self.address, 0, byref(first)), "find a subgraph"
+        )
+        self._context.ReleaseSubgraphContext(self.address, 0)
+        return first.value == self.address
+
     def execution_plan(self) -> tuple[int, ...]:
         plan = c_void_p()
         _check(self._context.GetExecutionPlan(self.address, byref(plan)), "list the nodes")

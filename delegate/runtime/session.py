@@ -55,7 +55,8 @@ class Sessions:
 
     def open_subgraph(self, subgraph: Subgraph) -> DelegatedSubgraph:
         key = subgraph.interpreter_key
-        if (session := self._live.get(key)) is None:
+        # A session that the collector has not freed yet may have a dead interpreter's key.
+        if subgraph.is_first or (session := self._live.get(key)) is None:
             session = Session(self._engine, subgraph)
             with self._lock:
                 self._live[key] = session

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from support.data import convolution, small_network, tensor, values, weights_for, with_cpu_node
-from support.models import VALID, Graph, build, const, result
+from support.models import VALID, Graph, build, const, result, single
 from support.recurrent import lstm
 from support.running import assert_close, delegated, invoke, reference, run
 from tflite_gl import GLDelegate
+from tflite_gl.abi.subgraph import Subgraph
 from tflite_gl.runtime import partition
 
 
@@ -160,3 +161,14 @@ def test_outputs_that_are_constant_or_an_input_too():
     shape = graph.op("SHAPE", x, out=result("int32"), outType=2)
     graph.outputs = [shape, x, convolution(graph, x, 3, 2)]
     assert_right_at(graph, [(1, 4, 4, 3), (2, 5, 3, 3)])
+
+
+def test_an_interpreter_at_a_dead_ones_address_runs_its_own_model(monkeypatch):
+    monkeypatch.setattr(Subgraph, "interpreter_key", 1)
+    delegate, x, uncollected = GLDelegate(strict=True), values((3, 5)), []
+    for op in ("TANH", "NEG"):
+        graph = single(op, x)
+        ours = delegated(graph, delegate)
+        uncollected += delegate._sessions.live()
+        assert_close(run(ours, [x]), run(reference(graph), [x]))
+        del ours
