@@ -17,8 +17,8 @@ from ai_edge_litert.interpreter import Interpreter
 
 from contenders import sample_inputs
 from tflite_gl import GLDelegate
-from tflite_gl.cli.inspect import summarize
 from tflite_gl.cli.models import Runner
+from tflite_gl.cli.summary import summarize
 from tflite_gl.cli.timing import time_in_turns
 from tflite_gl.internal import dispatches_of
 from tflite_gl.kernels import layout

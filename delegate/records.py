@@ -32,12 +32,16 @@ class DispatchRecord:
 class PlanRecord:
     dispatches: list[DispatchRecord]
     activation_bytes: int
-    weight_bytes: int
-    """Plans of one interpreter share their weights, and each counts all that it uses."""
+    weights: dict[int, int]
+    """The bytes of each that it uses, by identity, since the plans of an interpreter share them."""
     waits: int
     """How often a run waits for the GPU."""
     bytes_up: int
     bytes_down: int
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(self.weights.values())
 
 
 @dataclass

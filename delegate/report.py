@@ -60,7 +60,7 @@ def _subgraph_lines(title: str, subgraph: SubgraphRecord) -> list[str]:
     if plans:
         up, down = sum(plan.bytes_up for plan in plans), sum(plan.bytes_down for plan in plans)
         waits = counted(sum(plan.waits for plan in plans), "wait")
-        lines.append(f"  Each invoke: {waits}, {_size(up)} to the GPU and {_size(down)} back")
+        lines.append(f"  Each invoke: {waits}, {amount(up)} to the GPU and {amount(down)} back")
     is_timed = any(d.seconds is not None for plan in plans for d in plan.dispatches)
     most = len(subgraph.partitions) if is_timed else _MOST_PARTITIONS
     shown, rest = _shortened(subgraph.partitions, most)
@@ -101,7 +101,7 @@ def _refusal_lines(refusals: list[tuple[NodeInfo, str]]) -> list[str]:
     kinds = defaultdict[object, list[tuple[NodeInfo, str]]](list)
     for node, reason in refusals:
         is_own = len(refusals) <= _MOST_REFUSALS
-        kinds[node if is_own else (node.op, re.sub(r"\d+|'.*'", "", reason))].append((node, reason))
+        kinds[node if is_own else kind_of_refusal(node.op, reason)].append((node, reason))
     shown, rest = _shortened(list(kinds.values()), _MOST_REFUSALS)
     lines = [
         f"  On the CPU: {node}{f' and {len(alike)} like it' if alike else ''}: {reason}"
@@ -112,12 +112,18 @@ def _refusal_lines(refusals: list[tuple[NodeInfo, str]]) -> list[str]:
     return lines
 
 
+def kind_of_refusal(op: str, reason: str) -> tuple[str, str]:
+    """It is equal for refusals that differ only in numbers and names."""
+    return op, re.sub(r"\d+|'.*'", "", reason)
+
+
 def _shortened(items: list[T], most: int) -> tuple[list[T], list[T]]:
     """Those to show, and the rest, whose summary takes the place of one."""
     return (items, []) if len(items) <= most else (items[: most - 1], items[most - 1 :])
 
 
-def _size(size: int) -> str:
+def amount(size: int) -> str:
+    """Of bytes, in a unit that suits it."""
     if size < 2**10:
         return f"{size} B"
     return f"{size / 2**10:.1f} KiB" if size < 2**20 else mebibytes(size)

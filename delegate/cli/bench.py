@@ -4,13 +4,14 @@ import argparse
 import json
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tflite_gl import GLDelegate
 from tflite_gl.cli.common import (
     CommandError,
     Exit,
@@ -22,13 +23,16 @@ from tflite_gl.cli.common import (
     say,
     seconds,
 )
-from tflite_gl.cli.inputs import add_input_flags, load_inputs
-from tflite_gl.cli.inspect import summarize
-from tflite_gl.cli.models import Model, Runner
+from tflite_gl.cli.inputs import add_input_flags
+from tflite_gl.cli.models import Model
+from tflite_gl.cli.resident import ResidentState, add_state_flags
+from tflite_gl.cli.summary import summarize
 from tflite_gl.cli.timing import Samples, time_in_turns
 from tflite_gl.cli.tune import tune
 from tflite_gl.internal import dispatches_of
-from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.report import amount, counted
+
+Run = Callable[[], object]
 
 _PROFILED_RUNS = 5
 _CLEAR_LEAD = 1.1
@@ -37,6 +41,7 @@ _COLUMNS = ("start_ms", "p50_ms", "p90_ms", "p99_ms", "cpu_ms", "runs")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_flags(parser)
+    add_state_flags(parser)
     parser.add_argument(
         "--seconds", type=seconds, default=2, help="for each of the two (default: 2)"
     )
@@ -50,7 +55,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> Exit:
     model = Model(arguments.model, arguments.signature)
-    inputs = load_inputs(model, arguments)
+    state = ResidentState(model, arguments)
+    inputs = state.inputs(arguments)
+    load = partial(state.runner, inputs)
     if arguments.tune:
         tune(model, inputs, arguments)
     start = time.perf_counter()
@@ -58,23 +65,26 @@ def execute(arguments: argparse.Namespace) -> Exit:
     opening = time.perf_counter() - start
     with model.explained(), progress() as bar:
         task = bar.add_task("Timing", total=1)
-        gpu, gpu_start = _started(partial(model.runner, inputs, delegate))
+        gpu, gpu_start = _started(partial(load, delegate))
         cpu, cpu_start = _started(partial(model.runner, inputs, threads=threads))
         samples = time_in_turns(
             {"gpu": gpu, "cpu": cpu}, arguments.seconds, partial(bar.advance, task)
         )
     summary = summarize(delegate)
+    invokes = (each for each in summary["invokes"] if each["subgraph"] == model.signature.subgraph)
     result: dict[str, Any] = {
         "model": str(model.path),
         "signature": model.signature.name,
         "device": summary["device"],
         "nodes_on_cpu": len(summary["on_cpu"]),
+        "state": state.pairs,
+        "invoke": next(invokes, None),
         "gpu": _figures(samples["gpu"], opening + gpu_start),
         "xnnpack": _figures(samples["cpu"], cpu_start),
     }
     result["verdict"] = _verdict(result["gpu"], result["xnnpack"])
     if arguments.profile or arguments.trace:
-        result["dispatches"] = _profile(model, inputs, arguments)
+        result["dispatches"] = _profile(model, load, arguments)
         trace = arguments.trace or Path(f"{model.path.stem}.trace.json")
         result["trace"] = str(_write_trace(result["dispatches"], trace))
     if arguments.json:
@@ -84,7 +94,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
     return Exit.OK
 
 
-def _started(load: Callable[[], Runner]) -> tuple[Runner, float]:
+def _started(load: Callable[[], Run]) -> tuple[Run, float]:
     start = time.perf_counter()
     runner = load()
     runner()
@@ -107,10 +117,12 @@ def _verdict(gpu: dict[str, float], cpu: dict[str, float]) -> str:
     return f"They are about as fast. Use {lighter}, which takes less CPU time."
 
 
-def _profile(model: Model, inputs: Sequence[Array], arguments: argparse.Namespace) -> list[Any]:
+def _profile(
+    model: Model, load: Callable[[GLDelegate], Run], arguments: argparse.Namespace
+) -> list[Any]:
     delegate, runs = make_delegate(arguments, profile=True), []
     with model.explained():
-        runner = model.runner(inputs, delegate)
+        runner = load(delegate)
         for _ in range(_PROFILED_RUNS):
             runner()
             timed = [d for d in dispatches_of(delegate) if d.seconds is not None]
@@ -152,6 +164,11 @@ def _show(result: dict[str, Any]) -> None:
             for title, key in (("GPU delegate", "gpu"), ("XNNPACK", "xnnpack"))
         ),
     )
+    if result["state"]:
+        say(f"The GPU delegate kept {counted(len(result['state']), 'input')} as state.")
+    if (invoke := result["invoke"]) and invoke["waits"] is not None:
+        moved = f"{amount(invoke['bytes_up'])} to the GPU and {amount(invoke['bytes_down'])} back"
+        say(f"Each invoke: {counted(invoke['waits'], 'wait')}, {moved}.")
     if result["nodes_on_cpu"]:
         say(f"{result['nodes_on_cpu']} node(s) stay on the CPU; `tflite-gl inspect` says why.")
     say(result["verdict"])

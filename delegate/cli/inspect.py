@@ -1,9 +1,10 @@
 """Show what of a model runs on the GPU, what stays on the CPU and why, and the memory it takes."""
 
 import argparse
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from tflite_gl import GLDelegate
 from tflite_gl.cli.common import (
@@ -13,18 +14,23 @@ from tflite_gl.cli.common import (
     print_json,
     print_table,
     progress,
-    renderer_of,
     say,
 )
 from tflite_gl.cli.models import Model
-from tflite_gl.internal import device_of, dispatches_of, subgraphs_of
-from tflite_gl.records import PartitionRecord
-from tflite_gl.report import counted, mebibytes
+from tflite_gl.cli.summary import summarize
+from tflite_gl.internal import device_of, dispatches_of
+from tflite_gl.report import amount, counted, kind_of_refusal, mebibytes
+
+Entry = dict[str, Any]
+T = TypeVar("T")
+# Without --all, so that the largest model fits a screen.
+_MOST_ROWS, _MOST_OPS = 6, 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help="a .tflite file")
     parser.add_argument("--shaders", type=Path, metavar="DIR", help="write the GLSL there")
+    parser.add_argument("--all", action="store_true", help="list everything, however long")
 
 
 def execute(arguments: argparse.Namespace) -> Exit:
@@ -44,42 +50,18 @@ def execute(arguments: argparse.Namespace) -> Exit:
             # The partitions still tell why, as with a custom op that nothing implements.
             failure = error
     result = {"model": str(model.path), **summarize(delegate)}
+    names = {signature.subgraph: signature.name for signature in model.signatures}
+    for invoke in result["invokes"]:
+        invoke["signature"] = names.get(invoke["subgraph"])
     if arguments.shaders:
         result["shaders"] = _write_shaders(delegate, arguments.shaders)
     if arguments.json:
         print_json(result)
     else:
-        _show(result)
+        _show(result, is_whole=arguments.all)
     if failure:
         raise failure
     return Exit.OK
-
-
-def summarize(delegate: GLDelegate) -> dict[str, Any]:
-    subgraphs = list(enumerate(subgraphs_of(delegate)))
-    partitions = [_partition(i, p) for i, subgraph in subgraphs for p in subgraph.partitions]
-    return {
-        "device": renderer_of(delegate),
-        "nodes_on_gpu": sum(subgraph.delegated for _, subgraph in subgraphs),
-        "gpu_bytes": sum(p["activation_bytes"] + p["weight_bytes"] for p in partitions),
-        "partitions": partitions,
-        "on_cpu": [
-            {"subgraph": index, "node": node.index, "op": node.op, "reason": reason}
-            for index, subgraph in subgraphs
-            for node, reason in subgraph.on_cpu.items()
-        ],
-    }
-
-
-def _partition(subgraph: int, partition: PartitionRecord) -> dict[str, Any]:
-    plan = partition.plan
-    return {
-        "subgraph": subgraph,
-        "ops": dict(Counter(node.op for node in partition.nodes).most_common()),
-        "dispatches": len(plan.dispatches) if plan else None,
-        "activation_bytes": plan.activation_bytes if plan else 0,
-        "weight_bytes": plan.weight_bytes if plan else 0,
-    }
 
 
 def _write_shaders(delegate: GLDelegate, folder: Path) -> list[str]:
@@ -96,7 +78,7 @@ def _write_shaders(delegate: GLDelegate, folder: Path) -> list[str]:
     return names
 
 
-def _show(result: dict[str, Any]) -> None:
+def _show(result: dict[str, Any], *, is_whole: bool) -> None:
     total = result["nodes_on_gpu"] + len(result["on_cpu"])
     say(f"{result['model']} on {result['device']}")
     say(
@@ -104,19 +86,66 @@ def _show(result: dict[str, Any]) -> None:
         f"{counted(len(result['partitions']), 'partition')}; "
         f"{mebibytes(result['gpu_bytes'])} of GPU memory"
     )
-    if result["partitions"]:
-        headings = (">Partition", ">Subgraph", "Ops", ">Dispatches", ">Activations", ">Weights")
-        print_table(headings, (_row(*numbered) for numbered in enumerate(result["partitions"])))
-    if result["on_cpu"]:
-        rows = (list(node.values()) for node in result["on_cpu"])
-        print_table((">Subgraph", ">Node", "On the CPU", "Why"), rows)
+    most = None if is_whole else _MOST_ROWS
+    _show_invokes(result["invokes"], most)
+    _show_partitions(result["partitions"], most)
+    _show_refusals(result["on_cpu"], most)
     if "shaders" in result:
         say(f"Wrote {counted(len(result['shaders']), 'shader')}.")
 
 
-def _row(number: int, partition: dict[str, Any]) -> list[object]:
-    ops = ", ".join(f"{count} {op}" for op, count in partition["ops"].items())
-    if partition["dispatches"] is None:
-        return [number, partition["subgraph"], ops, "at run time", "", ""]
-    sizes = map(mebibytes, (partition["activation_bytes"], partition["weight_bytes"]))
-    return [number, partition["subgraph"], ops, partition["dispatches"], *sizes]
+def _show_invokes(invokes: list[Entry], most: int | None) -> None:
+    def row(_: int, invoke: Entry) -> list[object]:
+        known = [invoke["subgraph"], invoke["signature"] or ""]
+        if invoke["dispatches"] is None:
+            return [*known, "at run time", "", "", ""]
+        moved = map(amount, (invoke["bytes_up"], invoke["bytes_down"]))
+        return [*known, invoke["dispatches"], invoke["waits"], *moved]
+
+    if invokes:
+        say("\nIn each invoke:")
+    headings = (">Subgraph", "Signature", ">Dispatches", ">Waits", ">To the GPU", ">Back")
+    _show_foremost(headings, invokes, row, lambda invoke: bool(invoke["signature"]), most)
+
+
+def _show_partitions(partitions: list[Entry], most: int | None) -> None:
+    def row(number: int, partition: Entry) -> list[object]:
+        ops = [f"{count} {op}" for op, count in partition["ops"].items()]
+        if most and len(ops) > _MOST_OPS:
+            ops[_MOST_OPS - 1 :] = [f"{len(ops) - _MOST_OPS + 1} more kinds"]
+        known = [number, partition["subgraph"], ", ".join(ops)]
+        if partition["dispatches"] is None:
+            return [*known, "at run time", "", ""]
+        sizes = map(mebibytes, (partition["activation_bytes"], partition["weight_bytes"]))
+        return [*known, partition["dispatches"], *sizes]
+
+    headings = (">Partition", ">Subgraph", "Ops", ">Dispatches", ">Activations", ">Weights")
+    _show_foremost(headings, partitions, row, lambda each: sum(each["ops"].values()), most)
+
+
+def _show_refusals(nodes: list[Entry], most: int | None) -> None:
+    """Where there are many, one row stands for all that have the same kind of reason."""
+
+    def row(_: int, alike: list[Entry]) -> list[object]:
+        first, others = alike[0], f" and {len(alike) - 1} like it" if alike[1:] else ""
+        return [first["subgraph"], first["node"], first["op"] + others, first["reason"]]
+
+    kinds, are_many = defaultdict[object, list[Entry]](list), most and len(nodes) > most
+    for place, node in enumerate(nodes):
+        kinds[kind_of_refusal(node["op"], node["reason"]) if are_many else place].append(node)
+    _show_foremost((">Subgraph", ">Node", "On the CPU", "Why"), [*kinds.values()], row, len, most)
+
+
+def _show_foremost(
+    headings: Sequence[str],
+    items: list[T],
+    row: Callable[[int, T], list[object]],
+    weight: Callable[[T], int],
+    most: int | None,
+) -> None:
+    """A table of the items that weigh the most, in their own order."""
+    places = sorted(range(len(items)), key=lambda place: -weight(items[place]))[:most]
+    if items:
+        print_table(headings, (row(place, items[place]) for place in sorted(places)))
+    if len(places) < len(items):
+        say(f"{len(items) - len(places)} more: `--all` lists them.")

@@ -105,7 +105,7 @@ def leave_run() -> None:
 
 
 def empty_summary() -> dict[str, Any]:
-    lists = ("partitions", "on_cpu", "choices", "fallbacks")
+    lists = ("invokes", "partitions", "on_cpu", "choices", "fallbacks")
     return {"device": None, "nodes_on_gpu": 0, "gpu_bytes": 0} | {name: [] for name in lists}
 
 
@@ -113,7 +113,7 @@ def _summary() -> dict[str, Any]:
     """As `inspect` gives it, over all of the delegates."""
     total = empty_summary()
     for delegate in ACTIVITY.delegates:
-        from tflite_gl.cli.inspect import summarize
+        from tflite_gl.cli.summary import summarize
 
         for key, value in summarize(delegate).items():
             adds_up = isinstance(total.get(key), int | list)

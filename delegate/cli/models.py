@@ -65,6 +65,10 @@ class Signature:
     outputs: list[Detail]
     input_names: dict[int, str]
     """What the signature calls each input tensor, which has a name of its own too."""
+    output_names: list[str]
+
+    def name_of(self, source: Detail) -> str:
+        return self.input_names.get(source["index"]) or str(source["name"])
 
 
 def _signatures(interpreter: Interpreter) -> list[Signature]:
@@ -73,13 +77,13 @@ def _signatures(interpreter: Interpreter) -> list[Signature]:
     found = []
     for name in interpreter.get_signature_list():
         runner = interpreter.get_signature_runner(name)
-        inputs, subgraph = runner.get_input_details(), runner._subgraph_index
-        own = list(inputs.values()), list(runner.get_output_details().values())
+        inputs, outputs = runner.get_input_details(), runner.get_output_details()
+        own, subgraph = (list(inputs.values()), list(outputs.values())), runner._subgraph_index
         sources, results = own if subgraph else primary
         names = {detail["index"]: key for key, detail in inputs.items()}
-        found.append(Signature(name, subgraph, sources, results, names))
+        found.append(Signature(name, subgraph, sources, results, names, list(outputs)))
     if all(signature.subgraph for signature in found):
-        found.append(Signature(None, 0, primary[0], primary[1], {}))
+        found.append(Signature(None, 0, primary[0], primary[1], {}, []))
     return sorted(found, key=lambda signature: signature.subgraph)
 
 

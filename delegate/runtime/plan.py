@@ -96,7 +96,7 @@ class Plan:
         self.record = PlanRecord(
             dispatches=[DispatchRecord(s.dispatch.shader, s.nodes, s.selection) for s in scheduled],
             activation_bytes=sum(texture.bytes for texture in objects.activations.values()),
-            weight_bytes=sum(stored.bytes for stored in objects.constants),
+            weights={id(stored): stored.bytes for stored in objects.constants},
             waits=int(bool(sources)),
             bytes_up=sum(upload.bytes for upload in uploads.values()),
             bytes_down=self._read_back.bytes if self._read_back else 0,

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -9,8 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.data import small_network, tensor, with_cpu_node
-from support.models import result, single
+from support.data import small_network, tensor, weights_for, with_cpu_node
+from support.models import Graph, assemble, pack, result, single
 from support.processes import execute, saved
 from support.running import dispatches
 from tflite_gl import __version__, runtimes
@@ -73,6 +74,64 @@ def test_inspect(command, tmp_path):
     assert result["gpu_bytes"] > 0
     assert execute(["glslangValidator", *result["shaders"]]).returncode == 0
     assert "SEGMENT_SUM" in command("inspect", model, "--strict", code=1)
+
+
+def test_inspect_gives_the_cost_of_each_signature_and_counts_shared_weights_once(command):
+    weights = weights_for(tensor((1, 256)), (512, 256))
+    graphs = [single("FULLY_CONNECTED", tensor((rows, 256)), *weights) for rows in (64, 128)]
+    model = assemble(graphs, {"short": 0, "long": 1})
+    for own, first in zip(*(reversed(model.subgraphs[i].tensors) for i in (1, 0)), strict=True):
+        own.buffer = first.buffer
+    result = command("inspect", saved(pack(model)), "--json")
+    costs = [(e["signature"], e["waits"], e["bytes_up"] >> 10) for e in result["invokes"]]
+    assert costs == [("short", 1, 64), ("long", 1, 128)]
+    assert [each["bytes_down"] >> 10 for each in result["invokes"]] == [128, 256]
+    activations = sum(partition["activation_bytes"] for partition in result["partitions"])
+    assert 2**19 <= result["gpu_bytes"] - activations < 2**20
+    assert re.search(r"long +\d+ +1 +128.0 KiB +256.0 KiB", command("inspect", saved(pack(model))))
+
+
+def test_inspect_sums_up_a_model_in_many_pieces(command):
+    graph, x = Graph(), tensor((4,))
+    for _ in range(100):
+        x = graph.op("ABS", graph.op("NEG", x))
+    flags = [saved(graph), "--exclude", "ABS"]
+    printed = command("inspect", *flags)
+    assert len(printed.splitlines()) < 30
+    assert "ABS and 99 like it" in printed
+    assert "94 more" in printed
+    whole = command("inspect", *flags, "--all")
+    assert whole.count("1 NEG") == whole.count(" ABS ") == 100
+    assert command("inspect", *flags, "--json")["invokes"][0]["waits"] == 100
+
+
+def accumulator(output_name):
+    """It adds its input to a state of 64 KiB, and gives the state's sum."""
+    graph = Graph()
+    state = graph.op("ADD", tensor((128, 128)), tensor((1,)))
+    graph.outputs = [state, graph.op("SUM", state, [0, 1])]
+    model = assemble([graph], {"step": 0})
+    model.signatureDefs[0].outputs[0].name = output_name
+    return saved(pack(model))
+
+
+@pytest.mark.parametrize(("name", "flag"), [("x0", "--stateful"), ("next", "--state=x0=next")])
+def test_bench_with_resident_state_moves_only_the_rest(command, name, flag):
+    np.save("step.npy", np.float32([1]))
+    flags = [accumulator(name), "--seconds", 0, "--json"]
+    assert command("bench", *flags)["invoke"]["bytes_up"] >= 2**16
+    result = command("bench", *flags, flag, "--input", "step.npy", "--profile")
+    assert result["state"] == {"x0": name}
+    assert result["invoke"]["bytes_up"] + result["invoke"]["bytes_down"] < 256
+    assert result["dispatches"]
+
+
+@pytest.mark.parametrize(
+    ("flag", "cause"),
+    [("--stateful", "shares its name"), ("--state=x0", "INPUT=OUTPUT"), ("--state=x0=z", "'z'")],
+)
+def test_bench_with_state_that_the_model_lacks(command, flag, cause):
+    assert cause in command("bench", accumulator("next"), flag, code=2)
 
 
 def test_bench(command):
