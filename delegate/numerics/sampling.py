@@ -1,32 +1,40 @@
-"""Reading a picture at positions that the data gives."""
+"""Reading a picture at points that the data gives."""
 
-import itertools
+import numpy as np
 
-from tflite_gl.graph.movement import positions, take, total_of
+from tflite_gl.graph.algebra import reduce
+from tflite_gl.graph.movement import positions, take
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import INT32
+from tflite_gl.kernels.logical.views import strided
+
+# For x and for y, how far each of a point's four neighbours is from the one before it.
+_CORNERS = np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
 
 
-def sample_bilinearly(picture: Value, xs: Value, ys: Value) -> Value:
-    """[batch, height, width, channels] at positions [batch, lines, columns, 1]. Outside is zero."""
-    _, height, width, _ = picture.shape
-    images = positions(picture, xs.shape, 0)
-    corners = []
-    for (y, y_share), (x, x_share) in itertools.product(
-        _neighbours(ys, height), _neighbours(xs, width)
-    ):
-        pixels = take(picture, 3, ((images * height + y) * width + x).reshape(*xs.shape[:3]))
-        corners.append(pixels * (y_share * x_share))
-    return total_of(corners)
+def coordinate(points: Value, axis: int, copies: int) -> Value:
+    """One element of the last axis, repeated. As a single view, it fuses with its readers."""
+    view = strided((points.tensor.rows, copies), (points.shape[-1], 0), axis)
+    return points.view(view, (*points.shape[:-1], copies))
 
 
-def _neighbours(at: Value, size: int) -> list[tuple[Value, Value]]:
-    """The whole positions on either side, each with its weight, which is zero outside."""
-    at = (at > -1).choose(at.clip(-1, size), -1)
-    low = at.apply(Function.FLOOR)
-    sides = [(low, low + 1 - at), (low + 1, at - low)]
-    return [
-        (whole.clip(0, size - 1).astype(INT32), ((whole >= 0) & (whole < size)).choose(share, 0))
-        for whole, share in sides
-    ]
+def sample_bilinearly(picture: Value, points: Value) -> Value:
+    """[batch, height, width, channels] at points [batch, lines, columns, 2]. Outside is zero."""
+    _, height, width, channels = picture.shape
+
+    def neighbours(axis: int, size: int) -> tuple[Value, Value]:
+        """Their positions and weights. Made anew for each use, so that no tensor holds them."""
+        at = coordinate(points, axis, 4)
+        at = (at > -1).choose(at.clip(-1, size), -1)
+        whole = at.apply(Function.FLOOR) + _CORNERS[axis]
+        weight = ((whole >= 0) & (whole < size)).choose(1 - (whole - at).apply(Function.ABS), 0)
+        return whole.clip(0, size - 1).astype(INT32), weight
+
+    first_lines = positions(picture, points.shape, 0) * height
+    pixels = take(
+        picture, 3, (first_lines + neighbours(1, height)[0]) * width + neighbours(0, width)[0]
+    )
+    weights = neighbours(1, height)[1] * neighbours(0, width)[1]
+    blended = reduce(pixels * weights.reshape(*weights.shape, 1), "add", [3])
+    return blended.reshape(*points.shape[:3], channels)

@@ -4,6 +4,7 @@ Their matrices are 4×4, and take a crop's (x, y, 0, 1) to the picture that it w
 runtime hides the version of an op that it lacks, but the first has other ranks and options.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,13 +14,15 @@ from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.algebra import reduce
-from tflite_gl.graph.movement import concatenate, positions, split, take_axis
+from tflite_gl.graph.movement import concatenate, cut_axis, pad_axis, split, take_axis
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32
-from tflite_gl.numerics.sampling import sample_bilinearly
+from tflite_gl.kernels.logical.views import strided
+from tflite_gl.numerics.sampling import coordinate, sample_bilinearly
 
-_LONGEST_SIDE = 2**14
+_LONGEST_SIDE = 2**11
+_PHASES = np.pi / 2 * np.array([[1, 2, -1, 0], [0, 1, 2, -1]])
 _SECOND_VERSION = "version 2 only, as in MediaPipe"
 
 
@@ -45,11 +48,17 @@ def _size(options: _CropSize) -> tuple[int, int]:
     return size
 
 
-def _transformed(matrix: Value, xs: Value, ys: Value) -> list[Value]:
-    """The new x and y of points whose first axis is the batch."""
-    require(matrix.shape[-2:] == (4, 4) and matrix.size == 16 * xs.shape[0], "it has no 4×4 matrix")
-    entries = split(matrix.reshape(xs.shape[0], *[1] * (xs.rank - 2), 16), xs.rank - 1, [1] * 8)
-    return [a * xs + b * ys + shift for a, b, _, shift in (entries[:4], entries[4:])]
+def _transformed(matrix: Value, points: Value) -> Value:
+    """The new x and y of points [batch, ..., coordinates]."""
+    batch, *between, _ = points.shape
+    require(matrix.shape[-2:] == (4, 4) and matrix.size == 16 * batch, "it has no 4×4 matrix")
+    a, b, shift = (
+        matrix.view(
+            strided((batch, math.prod(between), 2), (16, 0, 4), column), (batch, *between, 2)
+        )
+        for column in (0, 1, 3)
+    )
+    return a * coordinate(points, 0, 2) + b * coordinate(points, 1, 2) + shift
 
 
 @visits("Landmarks2TransformMatrix", FLOAT, max_version=2, limits=_SECOND_VERSION)
@@ -59,34 +68,28 @@ def visit_landmarks_to_transform_matrix_operator(node: Node) -> Value:
     require(landmarks.shape[2:] == (3,) and landmarks.size, "its landmarks are not 3-D points")
     batch, count, _ = landmarks.shape
 
-    def points(*indices: int) -> list[Value]:
+    def chosen(*indices: int) -> Value:
         require(indices and all(0 <= i < count for i in indices), "a landmark is out of range")
-        chosen = take_axis(landmarks, 1, node.builder.constant(indices, INT32))
-        return [part.reshape(batch, len(indices)) for part in split(chosen, 2, [1, 1])]
+        return take_axis(landmarks, 1, node.builder.constant(indices, INT32))
 
-    left_x, left_y = points(options.left_rotation_idx)
-    right_x, right_y = points(options.right_rotation_idx)
-    slope = (right_y - left_y).apply(Function.ANGLE_OF, right_x - left_x)
-    angle = slope - options.target_rotation_radians
-    cos, sin = angle.apply(Function.COSINE), angle.apply(Function.SINE)
+    line = chosen(options.right_rotation_idx) - chosen(options.left_rotation_idx)
+    slope = coordinate(line, 1, 1).apply(Function.ANGLE_OF, coordinate(line, 0, 1))
+    # [batch, 2, 4]: the x and y of the crop's right, down, left and up.
+    directions = (slope + (_PHASES - options.target_rotation_radians)).apply(Function.SINE)
+    subset, (across, down) = chosen(*options.subset_idxs), split(directions, 1, [1, 1])
+    distances = coordinate(subset, 0, 4) * across + coordinate(subset, 1, 4) * down
+    sides = directions * reduce(distances, "maximum", [1])
 
-    # Along each of the crop's axes: the size of a pixel, and where the crop begins.
-    xs, ys = points(*options.subset_idxs)
-    turned, scales = (cos * xs + sin * ys, cos * ys - sin * xs), (options.scale_x, options.scale_y)
-    steps, starts = [], []
-    for along, scale, pixels in zip(turned, scales, _size(options), strict=True):
-        low, high = reduce(along, "minimum", [1]), reduce(along, "maximum", [1])
-        steps.append((high - low) * (scale / pixels))
-        starts.append((low + high - (high - low) * scale) * 0.5)
-
-    zero = node.builder.constant(np.zeros((batch, 1)), FLOAT32)
-    rows = [
-        entry
-        for a, b in ((cos, -sin), (sin, cos))
-        for entry in (a * steps[0], b * steps[1], zero, a * starts[0] + b * starts[1])
-    ]
-    rest = node.builder.constant(np.tile(np.eye(4)[2:].reshape(8), (batch, 1)), FLOAT32)
-    return concatenate([*rows, rest], 1).reshape(batch, 4, 4)
+    # Each column is a sum of the sides: one pixel right, one pixel down, none, and the corner.
+    (width, height), x, y = _size(options), options.scale_x, options.scale_y
+    shares = np.array([
+        [x / width, 0, 0, (1 - x) / 2],
+        [0, y / height, 0, (1 - y) / 2],
+        [-x / width, 0, 0, (1 + x) / 2],
+        [0, -y / height, 0, (1 + y) / 2],
+    ])  # fmt: skip
+    rows = reduce(sides.reshape(batch, 2, 4, 1) * shares, "add", [2]).reshape(batch, 2, 4)
+    return pad_axis(rows, 1, 0, 2) + np.diag([0, 0, 1, 1])
 
 
 @visits("TransformTensorBilinear", FLOAT, inputs=2, max_version=2, limits=_SECOND_VERSION)
@@ -96,14 +99,13 @@ def visit_transform_tensor_bilinear_operator(node: Node) -> Value:
     require(picture.rank == 4 and picture.size, "it needs a 4-D picture")
     batch, height, width, _ = picture.shape
     columns, lines = _size(read_named(_CropSize, node.info.custom_options))
-    shape = batch, lines, columns, 1
-    centres = [
-        (positions(picture, shape, axis).astype(FLOAT32) + 0.5).broadcast_to(shape)
-        for axis in (2, 1)
-    ]
-    xs, ys = (centre - 0.5 for centre in _transformed(matrix, *centres))
-    inside = (xs >= 0) & (xs <= width - 1) & (ys >= 0) & (ys <= height - 1)
-    return inside.choose(sample_bilinearly(picture, xs, ys), 0)
+    centres = np.stack(np.meshgrid(np.arange(columns), np.arange(lines)), axis=-1) + 0.5
+    grid = node.builder.constant(centres, FLOAT32).broadcast_to((batch, lines, columns, 2))
+    points = _transformed(matrix, grid) - 0.5
+    is_inside = reduce(
+        (points >= 0) & (points <= np.array([width - 1, height - 1])), "minimum", [3]
+    )
+    return is_inside.choose(sample_bilinearly(picture, points), 0)
 
 
 @visits("TransformLandmarks", FLOAT, inputs=2, max_version=2, limits=_SECOND_VERSION)
@@ -111,5 +113,5 @@ def visit_transform_landmarks_operator(node: Node) -> Value:
     """Takes landmarks of the crop back to the picture. Their depth stays as it is."""
     landmarks, matrix = node.operands()
     require(landmarks.rank == 3 and landmarks.shape[2] in (2, 3), "its landmarks are not points")
-    xs, ys, depths = split(landmarks, 2, [1, 1, landmarks.shape[2] - 2])
-    return concatenate([*_transformed(matrix, xs, ys), depths], 2)
+    depths = cut_axis(landmarks, 2, range(2, landmarks.shape[2]))
+    return concatenate([_transformed(matrix, landmarks), depths], 2)

@@ -9,7 +9,7 @@ import numpy as np
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, visits
 from tflite_gl.errors import require
-from tflite_gl.graph.movement import cut, pad, positions, repeat, split
+from tflite_gl.graph.movement import cut, pad, positions, repeat
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import INT32
@@ -86,4 +86,4 @@ def visit_resampler_operator(node: Node) -> Value:
     source, warp = node.operands()
     fits = source.rank == warp.rank == 4 and (warp.shape[0], warp.shape[3]) == (source.shape[0], 2)
     require(fits, "it needs a 4-D picture and its positions")
-    return sample_bilinearly(source, *split(warp, 3, [1, 1]))
+    return sample_bilinearly(source, warp)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.operations import Fourier, roots_of_unity
 from tflite_gl.kernels.logical.tensor import COMPLEX64, ceil_div
@@ -28,8 +29,9 @@ class FourierKernel(Kernel[Fourier]):
             launch = Launch(self.name, into).reads(source=source)
             if radix == 4:
                 launch.reads(twiddles=twiddles).numbers(twiddle_step=length // (4 * span))
-            launch.numbers(length=length, span=span)
-            grid = source.slices, length // radix, batch
-            dispatches += launch.over(grid, work=64 * radix, radix=radix)
+            # Neighbouring invocations take neighbouring texels, on any device.
+            count = length // radix * source.slices
+            launch.numbers(length=length, span=span, row_slices=Divisor(source.slices, count))
+            dispatches += launch.over((count, 1, batch), work=64 * radix, radix=radix)
             source, span = into.output, span * radix
         return dispatches
