@@ -53,8 +53,6 @@ def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary
 
     def feed(info: TensorInfo) -> Value:
         assert info.dtype is not None
-        if info.index in partition.state.inputs:
-            return scope.read_variable(partition.state.inputs[info.index])
         picture = partition.pictures.get(info.index)
         if picture and picture.is_input:
             ends.boundary.pictures_in[info.index], value = read_picture(ends.builder, info, picture)
@@ -62,6 +60,7 @@ def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary
         return ends.upload(info.index, info.shape, info.dtype)
 
     scope = Scope(ends.builder, partition.tensor, feed, partition.handles)
+    _read_state(partition, scope)
     for node in partition.nodes:
         try:
             visit_node(node, scope)
@@ -72,6 +71,13 @@ def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary
     ends.boundary.variables_read = scope.read_first
     ends.boundary.assignments = {variable: new.tensor for variable, new in scope.assigned.items()}
     return ends.finish()
+
+
+def _read_state(partition: PartitionSpec, scope: Scope) -> None:
+    read = {index for node in partition.nodes for index in node.inputs}
+    for index, variable in partition.state.inputs.items():
+        if index in read:
+            scope.define(scope.tensor(index), scope.read_variable(variable))
 
 
 def _assign_state(partition: PartitionSpec, scope: Scope) -> None:
