@@ -21,6 +21,8 @@ class Family:
     has_half_arithmetic: bool = True
     fast_tile_slices: int | None = None
     """Half-precision products leave registers for a larger tile."""
+    window_pixels: int = 8
+    """The most in a tile under a window, where each needs six more registers for its position."""
     hides_resets: bool = False
     """Whether its drivers may lose a job and report nothing."""
 
@@ -85,6 +87,7 @@ FAMILIES = (
         tuning=Tuning(group_size=32, tile_rows=4, tile_slices=1, busy_invocations=2048),
         dispatch_work=2**27,
         fast_tile_slices=2,
+        window_pixels=2,
         hides_resets=True,
     ),
     Family(

@@ -2,7 +2,8 @@
 
 Packed weights are a tensor like any other: a row for each word of depth, and a channel for each
 output. A 32-bit word holds as many neighbours along the depth as fit, lowest bits first, just as
-a model's file does. The packing is the same for every kernel, so all of them share it.
+a model's file does. In a buffer, a slice's words for four weights lie abreast in one row, so that
+one address and one cache line serve them all. Every kernel shares the same packing.
 """
 
 import math
@@ -31,12 +32,12 @@ from tflite_gl.kernels.target import Limits, Target
 
 _WORD_BITS = 32
 # A tile that overhangs the last output reads on into the next row, or into these.
-_SPARE_TEXELS = 4
+_SPARE_TEXELS = 12
 
 
 @dataclass(frozen=True, eq=False)
 class Packed(Constant):
-    """Weights [groups, taps, depth, outputs] as words [groups, taps, padded words, outputs]."""
+    """Weights [groups, taps, depth, outputs] as words [groups, taps, rows, slices, abreast, 4]."""
 
     weights: Constant
     shape: Shape
@@ -44,6 +45,7 @@ class Packed(Constant):
     """Of each weight as it is stored."""
     bits: int
     padded_depth: int
+    abreast: int
 
     def values(self) -> Array:
         return self._by_word().ravel()
@@ -58,7 +60,11 @@ class Packed(Constant):
         # TFLite's own order, in which the views on the model's bytes cancel.
         by_output = self.weights.viewed(permuted(self.shape, (0, 3, 1, 2)))
         words = self._words(by_output).view(FLOAT32 if self.bits == _WORD_BITS else INT32)
-        return words.reshape(groups, outputs, -1).transpose(0, 2, 1)
+        words = words.reshape(groups, outputs, -1)
+        if outputs % 4:
+            words = np.pad(words, ((0, 0), (0, -outputs % 4), (0, 0)))
+        slices = words.reshape(groups, ceil_div(outputs, 4), 4, -1, self.abreast)
+        return slices.transpose(0, 3, 1, 4, 2)
 
     def _words(self, by_output: Constant) -> Array:
         depth = self.shape[2]
@@ -77,7 +83,7 @@ class Packed(Constant):
 
     @property
     def key(self) -> Hashable:
-        return "packed", self.weights.key, self.shape, self.dtype, self.bits
+        return "packed", self.weights.key, self.shape, self.dtype, self.bits, self.abreast
 
     @property
     def magnitude(self) -> float:
@@ -92,6 +98,7 @@ class WeightsFormat(NamedTuple):
     step_depth: int
     """The weights of one output in a step."""
     step_words: int
+    abreast: int
     word_type: str
     has_block_scales: bool
     is_ragged: bool
@@ -103,13 +110,17 @@ class WeightsFormat(NamedTuple):
     def step_slices(self) -> int:
         return ceil_div(self.step_depth, 4)
 
+    @property
+    def step_rows(self) -> int:
+        return ceil_div(self.step_words, self.abreast)
+
 
 def read_weights(
     launch: Launch, weights: Tensor, block_scales: Tensor | None, wanted_depth: int = 4
 ) -> WeightsFormat:
     """Binds weights [..., depth, outputs]. A step takes `wanted_depth` where that divides them."""
     depth, target, storage = weights.shape[-2], launch.target, None
-    stored, bits, padded = weights, _WORD_BITS, depth
+    stored, bits, padded, abreast = weights, _WORD_BITS, depth, 1
     encoding: Literal["plain", "half", "signed", "unsigned"] = "plain"
     if weights.constant is not None:
         dtype = FLOAT16 if _may_halve(weights, target) else weights.dtype
@@ -117,8 +128,11 @@ def read_weights(
         padded = _rounded_up(depth, max(_WORD_BITS // bits, 4))
         groups = weights.shape[0] if len(weights.shape) > 2 else 1
         shape = (groups, weights.rows // (groups * depth), depth, weights.channels)
-        words = (weights.rows // depth * padded * bits // _WORD_BITS, weights.channels)
-        packed = Packed(weights.constant, shape, dtype, bits, padded)
+        rows = weights.rows // depth * padded * bits // _WORD_BITS
+        if _goes_in_buffer(rows * weights.slices, target):
+            abreast = ceil_div(4 * bits, _WORD_BITS)
+        words = (rows // abreast, 4 * abreast * weights.slices)
+        packed = Packed(weights.constant, shape, dtype, bits, padded, abreast)
         stored = Tensor(words, FLOAT32 if bits == _WORD_BITS else INT32, packed)
         storage = _storage_of(stored, target)
         if bits < _WORD_BITS:
@@ -132,9 +146,9 @@ def read_weights(
     if step_depth < wanted_depth and block % wanted_depth == 0:
         step_depth = wanted_depth
     launch.numbers(
-        tap_words=padded // per_word,
+        tap_rows=padded // (per_word * abreast),
         last_weights_slice=weights.slices - 1,
-        last_word=padded // per_word - 1,
+        last_tap_row=padded // (per_word * abreast) - 1,
         block_shift=max(block // step_depth, 1).bit_length() - 1,
     )
     step_depth = min(step_depth, depth) if depth < 4 else step_depth
@@ -143,6 +157,7 @@ def read_weights(
         bits=bits,
         step_depth=step_depth,
         step_words=ceil_div(step_depth, per_word),
+        abreast=abreast,
         word_type=glsl_type(stored.dtype),
         has_block_scales=block_scales is not None,
         is_ragged=padded % step_depth != 0 and depth > 4,
@@ -161,11 +176,16 @@ def _may_halve(weights: Tensor, target: Target) -> bool:
     return constant.is_from_model and 16 * float(half.tiny) < constant.magnitude <= float(half.max)
 
 
+def _goes_in_buffer(texels: int, target: Target) -> bool:
+    is_wanted = target.tuning.weight_storage in ("buffer", "shared")
+    return is_wanted and texels + _SPARE_TEXELS <= Limits().tensor_texels
+
+
 def _storage_of(packed: Tensor, target: Target) -> Storage:
     wanted, limits = target.tuning.weight_storage, target.limits
     texels, block_texels = packed.texels + _SPARE_TEXELS, limits.uniform_block_bytes // 16
     if wanted == "uniform_block" and texels <= block_texels:
         return in_buffer(packed, Medium.UNIFORM_BLOCK, block_texels)
-    if wanted in ("buffer", "shared") and texels <= Limits().tensor_texels:
+    if _goes_in_buffer(packed.texels, target):
         return in_buffer(packed, Medium.BUFFER, texels)
     return in_table(packed, limits)

@@ -1,4 +1,4 @@
-{# Decodes weights, as kernels/weights.py packs them. Every format goes through `decode`. #}
+{# Decodes weights, as kernels/weights.py packs them. Every format goes through `field_of`. #}
 {% set per_word = 32 // weights.bits %}
 {% set precision = "mediump " if in_halves is defined and in_halves else "" %}
 #define Word {{ weights.word_type }}
@@ -9,12 +9,12 @@ struct Weights {
     vec4 scale;
 };
 
-Word load_word(int tap_start, int word, int slice) {
+Word load_word(int tap_start, int row, int column) {
 {% if weights.is_ragged %}
-    Word value = load_weights(tap_start + min(word, LAST_WORD), slice);
-    return word <= LAST_WORD ? value : Word(0);
+    Word value = load_weights(tap_start + min(row, LAST_TAP_ROW), column);
+    return row <= LAST_TAP_ROW ? value : Word(0);
 {% else %}
-    return load_weights(tap_start + word, slice);
+    return load_weights(tap_start + row, column);
 {% endif %}
 }
 
@@ -29,15 +29,15 @@ Word load_word(int tap_start, int word, int slice) {
 {% endif %}
 }
 
-Weights decode(int step, int slice{% for word in range(weights.step_words) %}, Word word{{ word }}{% endfor %}) {
+Weights weights_at(int tap_start, int step, int slice) {
+    int row = step * {{ weights.step_rows }}, column = slice * {{ weights.abreast }};
+{% for word in range(weights.step_words) %}
+    Word word{{ word }} = load_word(tap_start, row + {{ word // weights.abreast }}, column + {{ word % weights.abreast }});
+{% endfor %}
     Weights decoded;
 {% for depth in range(weights.step_depth) %}
     decoded.at_depth[{{ depth }}] = field_of(word{{ depth // per_word }}, {{ depth % per_word }});
 {% endfor %}
     decoded.scale = {{ "load_block_scales(step >> BLOCK_SHIFT, min(slice, LAST_WEIGHTS_SLICE))" if weights.has_block_scales else "vec4(1)" }};
     return decoded;
-}
-
-Weights weights_at(int tap_start, int step, int slice) {
-    return decode(step, slice{% for word in range(weights.step_words) %}, load_word(tap_start, step * {{ weights.step_words }} + {{ word }}, slice){% endfor %});
 }

@@ -14,12 +14,13 @@ from tflite_gl.kernels.codegen.interface import Interface
 from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.kernels.codegen.types import glsl_type, glsl_zero
-from tflite_gl.kernels.logical.expression import Expression, Result
+from tflite_gl.kernels.logical.expression import Call, Expression, Result, terms
 from tflite_gl.kernels.logical.tensor import DType, Shape, Tensor
 from tflite_gl.kernels.storage import Storage, in_table
 from tflite_gl.kernels.target import Target
 
 _ORIGIN = struct.Struct("=3i")
+_MOST_UNROLLED_CALLS = 12
 
 
 @dataclass(frozen=True)
@@ -136,6 +137,7 @@ class Launch:
             "is_flat": is_flat,
             "is_team": team_group is not None,
             "is_software": target.family.is_software,
+            "rolls_epilogue": target.family.is_software or _is_long(self._destination.epilogue),
             "uniform_vectors": len(uniforms) // 16,
             "parameters": tuple(self.interface.parameters.definitions),
             "definitions": "\n".join([*self.interface.definitions, *self._functions]),
@@ -161,3 +163,8 @@ class Launch:
             )
             for first, groups in grids.boxes(counts, affordable, target.limits.groups)
         ]
+
+
+def _is_long(epilogue: Expression) -> bool:
+    """Whether a copy for each result of a tile would crowd the registers and the code cache."""
+    return sum(isinstance(term, Call) for term in terms(epilogue)) > _MOST_UNROLLED_CALLS

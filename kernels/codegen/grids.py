@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from tflite_gl.kernels.logical.tensor import ceil_div
 
 Grid = tuple[int, int, int]
-_TOLERABLE_WASTE = 1.25
+_TOLERABLE_WASTE = 4 / 3
 _BLOCK_WIDTH = 8
 
 

@@ -19,7 +19,8 @@ from tflite_gl.kernels.target import MAX_STEPS, Target
 
 # A sum shorter than this is not worth the second dispatch that splitting it needs.
 _LEAST_STEPS_OF_PART = 32
-_STAGED_WORDS = 32
+_STAGED_DEPTH = 32
+_FEWEST_STAGED_STEPS = 4
 _SMALLEST_STAGING_GROUP = 32
 
 
@@ -55,18 +56,19 @@ class ConvolutionKernel(Kernel[Product]):
             launch.numbers(
                 by_groups=Divisor(geometry.groups, deep), step_parts=Divisor(step_parts, deep)
             )
-        team = _staging_group(across, target)
+        team = _staging_group(across, target) if steps >= _FEWEST_STAGED_STEPS else None
         weights = variant["weights"]
+        staged_steps = _STAGED_DEPTH // weights.step_depth if team else 0
         products = launch.over(
             (across, down, deep),
             work=4 * weights.step_depth * math.prod(tile) * taps_per_part * steps_per_part,
             team_group=(team, 1, 1) if team else None,
-            shared_bytes=16 * _STAGED_WORDS * tile.slices * bool(team),
+            shared_bytes=16 * (weights.step_depth + 1) * staged_steps * tile.slices,
             wide=True,
             tile=tile,
             spatial_rank=len(geometry.window.size) if geometry.window else 0,
             is_deep=is_deep,
-            staged_steps=_STAGED_WORDS // weights.step_words * bool(team),
+            staged_steps=staged_steps,
             **variant,
         )
         return products + joining
@@ -77,6 +79,8 @@ def _choose_tile(geometry: Geometry, slices: int, target: Target) -> _Tile:
     tuning = target.tuning
     pixels = tuning.tile_rows if geometry.pixels * 2 > tuning.tile_rows else 1
     columns = tuning.tile_slices
+    if geometry.window and pixels > target.family.window_pixels:
+        pixels, columns = pixels // 2, max(columns, 2)
     while columns > 1 and 3 * (-slices % columns) >= slices:
         columns //= 2
 

@@ -6,17 +6,15 @@
 {% include "window.glsl" %}
 {% endif %}
 {% if staged_steps %}
-{% set staged_words = staged_steps * weights.step_words %}
 
-shared Word staged[{{ staged_words * tile.slices }}];
+shared Weights staged[{{ staged_steps * tile.slices }}];
 
-// The work group fetches the weights of its next {{ staged_steps }} steps together.
+// The work group fetches and decodes the weights of its next {{ staged_steps }} steps together.
 void stage(int tap_start, int first_step, int first_slice) {
     barrier();
     for (uint i = gl_LocalInvocationIndex; i < uint(staged.length()); i += gl_WorkGroupSize.x) {
-        int word = first_step * {{ weights.step_words }} + int(i / {{ tile.slices }}u);
-        int slice = weights_slice(first_slice + int(i % {{ tile.slices }}u));
-        staged[i] = word <= LAST_WORD ? load_weights(tap_start + word, slice) : Word(0);
+        int step = min(first_step + int(i / {{ tile.slices }}u), STEPS - 1);
+        staged[i] = weights_at(tap_start, step, weights_slice(first_slice + int(i % {{ tile.slices }}u)));
     }
     memoryBarrierShared();
     barrier();
@@ -49,37 +47,39 @@ void compute(ivec3 at) {
 {% endfor %}
 {% endfor %}
 
+    // No loop here is empty. One that tests first keeps a second copy of the sums on AMD.
 {% if spatial_rank %}
+    int tap = first_tap;
     Point position = tap_position(first_tap);
-    for (int tap = first_tap; tap < last_tap; ++tap, position = next_tap(position)) {
+    do {
         Point reach = position * DILATION;
-        int tap_start = (group * TAPS + tap) * TAP_WORDS;
+        position = next_tap(position);
+        int tap_start = (group * TAPS + tap) * TAP_ROWS;
 {% for p in range(tile.pixels) %}
         bool inside{{ p }} = is_inside(corner{{ p }} + reach);
         source_place place{{ p }} = source_row((inside{{ p }} ? pixel{{ p }} + row_at(0, reach) : 0) * PIXEL_STRIDE + group * GROUP_STRIDE);
 {% endfor %}
 {% else %}
     {
-        int tap_start = group * TAP_WORDS;
+        int tap_start = group * TAP_ROWS;
 {% for p in range(tile.pixels) %}
         const bool inside{{ p }} = true;
         source_place place{{ p }} = source_row(pixel{{ p }} * PIXEL_STRIDE + group * GROUP_STRIDE);
 {% endfor %}
 {% endif %}
+        int step = first_step;
 {% if staged_steps %}
-        for (int run = first_step; run < last_step; run += {{ staged_steps }}) {
-        stage(tap_start, run, first_slice);
-        for (int step = run; step < min(run + {{ staged_steps }}, last_step); ++step) {
-            int first_word = (step - run) * {{ weights.step_words * tile.slices }};
-{% else %}
-        for (int step = first_step; step < last_step; ++step) {
+        do {
+        stage(tap_start, step, first_slice);
+        int next = 0, end = min(step + {{ staged_steps }}, last_step);
 {% endif %}
+        do {
 {% for p in range(tile.pixels) %}
             Inputs x{{ p }} = inputs_at(place{{ p }}, step, inside{{ p }});
 {% endfor %}
 {% for s in range(tile.slices) %}
 {% if staged_steps %}
-            Weights w{{ s }} = decode(step, first_slice + {{ s }}{% for word in range(weights.step_words) %}, staged[first_word + {{ word * tile.slices + s }}]{% endfor %});
+            Weights w{{ s }} = staged[next + {{ s }}];
 {% else %}
             Weights w{{ s }} = weights_at(tap_start, step, weights_slice(first_slice + {{ s }}));
 {% endif %}
@@ -87,11 +87,17 @@ void compute(ivec3 at) {
             sum{{ s }}_{{ p }} = accumulate(sum{{ s }}_{{ p }}, w{{ s }}, x{{ p }});
 {% endfor %}
 {% endfor %}
-        }{{ "}" if staged_steps }}
-    }
+{% if staged_steps %}
+            next += {{ tile.slices }};
+        } while (++step < end);
+        } while (step < last_step);
+{% else %}
+        } while (++step < last_step);
+{% endif %}
+    }{{ " while (++tap < last_tap);" if spatial_rank }}
 
     int first_row = part * GROUPS * PIXELS + group * GROUP_STRIDE;
-{% if is_software %}
+{% if rolls_epilogue %}
     // The sums rotate through the first, so that the epilogue is compiled once and not for each.
     int last_pixel = min(first_pixel + {{ tile.pixels }}, PIXELS);
     for (int slice = first_slice; slice < min(first_slice + {{ tile.slices }}, SLICES); ++slice) {

@@ -19,7 +19,7 @@ void compute(ivec3 at) {
     for (int step = member; step < STEPS; step += {{ team }}) {
         Inputs x = inputs_at(place, step, true);
 {% for s in range(tile_slices) %}
-        sum{{ s }} = accumulate(sum{{ s }}, weights_at(group * TAP_WORDS, step, weights_slice(first_slice + {{ s }})), x);
+        sum{{ s }} = accumulate(sum{{ s }}, weights_at(group * TAP_ROWS, step, weights_slice(first_slice + {{ s }})), x);
 {% endfor %}
     }
 {% if team > 1 %}
