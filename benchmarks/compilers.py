@@ -6,8 +6,8 @@ model that its delegate takes whole. It makes its own choice of storage for each
 
 The inner loop   is the loop of a convolution's program that holds most multiply-adds, less the
                  loops within it. If the compiler unrolled that, it is all code outside loops.
-Multiply-adds    are its float multiplies, fused or not, or its integer ones if those are more,
-                 which then include a few for addresses. A packed instruction counts each product.
+Multiply-adds    are its float multiplies, fused or not. A program with few counts its integer ones,
+                 some of which are for addresses. A packed instruction counts each product.
 Instructions     are all in the loop, on either side of a branch. On a Pi one holds both an add and
                  a multiply. Idle slots count on the Pi and Adreno, and scalar instructions on AMD;
                  Intel's `sync` and AMD's `s_waitcnt` do not.

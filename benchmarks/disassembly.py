@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 # Code in a loop counts this many times, when the part that does most of the work is chosen.
 _LOOP_WEIGHT = 4
+_FEWEST_PRODUCTS = 12
 
 
 @dataclass
@@ -210,10 +211,13 @@ def inner_loop(code: list[Instruction]) -> Loop:
     """The loop with most multiply-adds, less the loops in it; or the rest, if that was unrolled."""
     loops = _loops(code)
 
+    # Requantizing multiplies integers, and may do so more often than the sums multiply floats.
+    in_floats = sum(instruction.float_products for instruction in code) >= _FEWEST_PRODUCTS
+
     def own_part(body):
         part = [code[i] for i in body.difference(*(loop for loop in loops if loop < body))]
-        products = sum(i.float_products for i in part), sum(i.integer_products for i in part)
-        return Loop(max(products), sum(i.slots for i in part), sum(i.fetched for i in part))
+        products = sum(i.float_products if in_floats else i.integer_products for i in part)
+        return Loop(products, sum(i.slots for i in part), sum(i.fetched for i in part))
 
     rest = own_part(set(range(len(code))))
     best = max(map(own_part, loops), key=lambda loop: loop.multiply_adds, default=rest)
