@@ -59,7 +59,7 @@ class Packed(Constant):
         groups, _, _, outputs = self.shape
         # TFLite's own order, in which the views on the model's bytes cancel.
         by_output = self.weights.viewed(permuted(self.shape, (0, 3, 1, 2)))
-        words = self._words(by_output).view(FLOAT32 if self.bits == _WORD_BITS else INT32)
+        words: Array = self._words(by_output).view(FLOAT32 if self.bits == _WORD_BITS else INT32)
         words = words.reshape(groups, outputs, -1)
         if outputs % 4:
             words = np.pad(words, ((0, 0), (0, -outputs % 4), (0, 0)))
