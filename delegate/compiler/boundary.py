@@ -36,6 +36,8 @@ class Boundary:
     variables_read: list[Tensor] = field(default_factory=list)
     assignments: dict[Tensor, Tensor] = field(default_factory=dict)
     """Each variable that a run changes, with its new value."""
+    expendable: set[Tensor] = field(default_factory=set)
+    """The variables that a failed run may leave half changed."""
     shapes: dict[int, Shape] = field(default_factory=dict)
     """Of the partition's outputs."""
     folded: dict[int, Array] = field(default_factory=dict)

@@ -1,29 +1,27 @@
 """Gives each tensor its storage, and drops the statements that would then move nothing.
 
-A reshape or a slice lies in its source's texture, and a piece in that of its concatenation.
+A reshape or a slice lies in its source's texture, a piece in that of its concatenation, and an
+updated tensor where it was.
 """
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection
 
-from tflite_gl.compiler.regions import Region, region_of_read, regions_of_pieces
+from tflite_gl.compiler.boundary import Boundary
+from tflite_gl.compiler.regions import Block, Region, region_of_read, regions_of_pieces
 from tflite_gl.graph.statements import Graph, Statement
-from tflite_gl.kernels.logical.expression import Read
-from tflite_gl.kernels.logical.operations import Concatenation, Elementwise
+from tflite_gl.kernels.logical.expression import Read, tensors_in
+from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Update
 from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.storage import Medium, Storage, in_texture
+from tflite_gl.kernels.storage import Medium, Storage, in_picture, in_texture
 from tflite_gl.kernels.target import Target
 
 
 def place_tensors(
-    graph: Graph,
-    target: Target,
-    *,
-    given: Mapping[Tensor, Storage],
-    halves: Collection[Tensor],
-    changing: Collection[Tensor],
+    graph: Graph, boundary: Boundary, target: Target, halves: Collection[Tensor]
 ) -> dict[Tensor, Storage]:
-    """Some storages are `given`. Outputs start a linear texture, and none that is `changing`."""
-    placer = _Placer(graph, target, given, halves, changing)
+    """Each output starts a linear texture, which is how it can be read back."""
+    placer = _Placer(graph, boundary, target, halves)
     # Outer concatenations first, since the inner ones lie within them.
     for statement in reversed(graph.statements):
         if isinstance(statement.operation, Concatenation):
@@ -36,17 +34,25 @@ class _Placer:
     """Lays everything out as linear at first, and notes the textures that must stay so."""
 
     def __init__(
-        self,
-        graph: Graph,
-        target: Target,
-        given: Mapping[Tensor, Storage],
-        halves: Collection[Tensor],
-        changing: Collection[Tensor],
+        self, graph: Graph, boundary: Boundary, target: Target, halves: Collection[Tensor]
     ) -> None:
-        self._target, self._halves, self._changing = target, halves, changing
+        self._target, self._halves = target, halves
+        self._variables, self._assignments = boundary.variables, boundary.assignments
+        # A run that fails a check must leave the other variables as they were.
+        self._overwritable = boundary.expendable if boundary.checks else self._variables
         self._producers, self._outputs = graph.producers(), set(graph.outputs)
-        self._storages = dict(given)
-        self._linear = set(given)
+        self._storages = {
+            t: in_texture(t, target.limits) for t in (*boundary.sent, *self._variables)
+        }
+        for picture in (*boundary.pictures_in.values(), *boundary.pictures_out.values()):
+            self._storages[picture.tensor] = in_picture(picture.tensor, picture.format)
+        self._linear = set(self._storages)
+        self._moments = {statement: moment for moment, statement in enumerate(graph.statements)}
+        self._last_reads = defaultdict[Tensor, int](int)
+        """For an owner, of any tensor that has been placed in it."""
+        for statement, moment in self._moments.items():
+            self._last_reads |= dict.fromkeys(statement.inputs, moment)
+        self._last_reads |= dict.fromkeys(graph.outputs, len(graph.statements))
         self._copies: dict[Statement, list[Statement]] = {}
         """For each concatenation, what copies the pieces that could not be placed in it."""
 
@@ -68,6 +74,8 @@ class _Placer:
         """What is left to run of a statement."""
         if statement in self._copies:
             return self._copies[statement]
+        if isinstance(statement.operation, Update):
+            return self._update(statement, statement.operation)
         if self._moves_nothing(statement):
             return []
         output, storage = statement.output, self._storage_of(statement.output)
@@ -107,16 +115,47 @@ class _Placer:
             return False
         is_alike = (output in self._halves) == (source.dtype != read.dtype)
         starts_texture = storage.is_unbroken(output) and storage.first_slice == 0
-        can_be_output = starts_texture and storage.owner not in self._changing
+        can_be_output = starts_texture and storage.owner not in self._assignments
         if not is_alike or (output in self._outputs and not can_be_output):
             return False
         self._place_within(output, region, read.tensor)
         return True
 
+    def _update(self, statement: Statement, update: Update) -> list[Statement]:
+        """The kernel writes only its box, so the result lies where the target is, or a copy."""
+        target, output = update.target, statement.output
+        if not self._can_overwrite(statement, update):
+            self._storage_of(output)
+            return [_copy(target, output, statement), statement]
+        self._place_within(output, Block(0, 0), target)
+        return [statement]
+
+    def _can_overwrite(self, statement: Statement, update: Update) -> bool:
+        target, output = update.target, statement.output
+        if target.constant or target in self._halves or output in self._storages:
+            return False
+        storage = self._storage_of(target)
+        owner = storage.owner
+        read = (tensor for root in update.expressions for tensor in tensors_in(root))
+        is_read_elsewhere = any(
+            t.constant is None and self._storage_of(t).owner is owner for t in read
+        )
+        if is_read_elsewhere or self._last_reads[owner] > self._moments[statement]:
+            return False
+        is_whole = owner.size == target.size and storage.medium is Medium.TEXTURE
+        if owner in self._variables:
+            return (
+                is_whole and owner in self._overwritable and self._assignments.get(owner) is output
+            )
+        return is_whole
+
     def _place_within(self, part: Tensor, region: Region, whole: Tensor) -> None:
         storage = region.storage(part, whole, self._storage_of(whole))
         assert storage is not None
         self._storages[part] = storage
+        self._last_reads[storage.owner] = max(
+            self._last_reads[storage.owner], self._last_reads[part]
+        )
         if region.needs_linear_layout:
             self._linear.add(storage.owner)
 

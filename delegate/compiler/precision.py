@@ -7,6 +7,7 @@ So masks, squares and sums stay whole, and nothing that was rounded to zero is d
 import math
 
 from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.kernels.logical.attention import Attention
 from tflite_gl.kernels.logical.bounds import is_bounded, magnitude
 from tflite_gl.kernels.logical.expression import Call, terms
 from tflite_gl.kernels.logical.operations import (
@@ -16,7 +17,6 @@ from tflite_gl.kernels.logical.operations import (
     Normalization,
     Pool,
     Product,
-    Reduce,
     Resize,
 )
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
@@ -65,11 +65,14 @@ def _delicate_tensors(graph: Graph) -> set[Tensor]:
     """Those that reach a division, a root, a comparison or the like before any other product."""
     delicate: set[Tensor] = set()
     for statement in reversed(graph.statements):
-        operation, parts = statement.operation, terms(statement.epilogue)
-        if isinstance(operation, Elementwise | Reduce):
-            parts += terms(operation.expression)
+        operation = statement.operation
+        parts = (t for root in (*operation.expressions, statement.epilogue) for t in terms(root))
         is_gentle = all(is_bounded(term.function) for term in parts if isinstance(term, Call))
-        if not is_gentle or isinstance(operation, Normalization) or statement.output in delicate:
+        if (
+            not is_gentle
+            or isinstance(operation, Normalization | Attention)
+            or statement.output in delicate
+        ):
             summed = operation.inputs if isinstance(operation, Product | Depthwise) else ()
             delicate.update(tensor for tensor in statement.inputs if tensor not in summed)
     return delicate

@@ -16,7 +16,7 @@ from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
 from tflite_gl.kernels.logical.expression import Read
 from tflite_gl.kernels.logical.operations import Elementwise
 from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.storage import Storage, in_picture, in_texture
+from tflite_gl.kernels.storage import Storage
 from tflite_gl.kernels.target import Limits, Target
 
 
@@ -41,18 +41,14 @@ class Schedule:
 def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
     graph.outputs = boundary.results
     passes.optimize(graph)
-    pictures = (*boundary.pictures_in.values(), *boundary.pictures_out.values())
-    given = {t: in_texture(t, target.limits) for t in (*boundary.sent, *boundary.variables)}
-    given |= {picture.tensor: in_picture(picture.tensor, picture.format) for picture in pictures}
     halves = choose_halves(graph) if target.stores_halves else set()
-    storages = place_tensors(
-        graph, target, given=given, halves=halves, changing=boundary.assignments
-    )
+    storages = place_tensors(graph, boundary, target, halves)
     changes = [
         Statement.of(
             Elementwise(Read(value), variable.shape), variable, Origin(0, "ASSIGN_VARIABLE")
         )
         for variable, value in boundary.assignments.items()
+        if value not in storages or storages[value].owner is not variable
     ]
     dispatches, assignments = (
         _lower(each, storages, target) for each in (graph.statements, changes)

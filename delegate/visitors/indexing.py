@@ -8,8 +8,10 @@ from tflite_gl.abi.options import GatherOptions, OneHotOptions, ReverseSequenceO
 from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, FLOAT, visits
 from tflite_gl.errors import require
-from tflite_gl.graph.movement import concatenate, look_up, positions, split, take
+from tflite_gl.graph.movement import concatenate, positions, split, take
 from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.expression import Read
+from tflite_gl.kernels.logical.operations import Update
 from tflite_gl.kernels.logical.tensor import INT8, INT32, accumulator
 from tflite_gl.kernels.logical.views import strides_of
 from tflite_gl.numerics import quantization as q
@@ -101,12 +103,6 @@ def visit_dynamic_update_slice_operator(node: Node) -> Value:
         axis, first = int(room.argmax()), int(starts.data.max())
         before, _, after = split(x, axis, [first, update.shape[axis], int(room[axis]) - first])
         return concatenate([before, update, after], axis)
-    inside, index = node.builder.constant(True), node.builder.constant(0, INT32)
-    strides = strides_of(update.shape)
-    for axis, start in enumerate(split(starts, 0, [1] * x.rank)):
-        within = positions(x, x.shape, axis)
-        if room[axis]:
-            within = within - start
-            inside = inside & (within >= 0) & (within < update.shape[axis])
-        index = index + within * strides[axis]
-    return inside.choose(look_up(update, index), x)
+    return node.builder.add(
+        Update(x.tensor, Read(update.tensor), update.shape, Read(starts.tensor))
+    )

@@ -3,11 +3,14 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from tflite_gl.kernels.logical.constants import largest_of
 from tflite_gl.kernels.logical.expression import Call, Expression, Lookup, Read, terms
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import Tensor
 
+_LARGEST_FLOAT = float(np.finfo(np.float32).max)
 # From the bounds of a function's arguments to that of its result. The rest are unbounded.
 _RULES: dict[Function, Callable[..., float]] = {
     **dict.fromkeys(
@@ -63,3 +66,12 @@ def scalar_of(term: Expression) -> float | None:
         number: float = term.tensor.constant.values().item()
         return number
     return None
+
+
+def unclipped(term: Expression) -> Expression:
+    """Without the clip to all finite floats, which ends an op that has no activation."""
+    if isinstance(term, Call) and term.function is Function.CLIP:
+        limits = [scalar_of(limit) for limit in term.arguments[1:]]
+        if limits == [-_LARGEST_FLOAT, _LARGEST_FLOAT]:
+            return term.arguments[0]
+    return term

@@ -48,7 +48,21 @@ class Operation(ABC):
 
     @property
     def inputs(self) -> list[Tensor]:
+        read = (tensor for root in self.expressions for tensor in tensors_in(root))
+        return list(dict.fromkeys([*self.whole_inputs, *read]))
+
+    @property
+    def whole_inputs(self) -> list[Tensor]:
+        """Those that must be stored. A map that its expressions read may fuse into them."""
         return [field for field in vars(self).values() if isinstance(field, Tensor)]
+
+    @property
+    def expression_fields(self) -> dict[str, Expression]:
+        return {name: field for name, field in vars(self).items() if isinstance(field, Expression)}
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return list(self.expression_fields.values())
 
     @abstractmethod
     def result(self) -> Tensor:
@@ -71,10 +85,6 @@ class Operation(ABC):
 class _OverExpression(Operation):
     expression: Expression
     shape: Shape
-
-    @property
-    def inputs(self) -> list[Tensor]:
-        return tensors_in(self.expression)
 
     @property
     def can_fold(self) -> bool:
@@ -140,10 +150,6 @@ class Normalization(Operation):
         along = [*(each.terms for each in self.statistics if each.terms), self.expression]
         return self.result().slices * sum(1 + loop_turns(part) for part in along)
 
-    @property
-    def inputs(self) -> list[Tensor]:
-        return list(dict.fromkeys(t for part in self.expressions for t in tensors_in(part)))
-
     def result(self) -> Tensor:
         return Tensor(self.shape, self.expression.dtype)
 
@@ -156,7 +162,7 @@ class Concatenation(Operation):
     axis: int
 
     @property
-    def inputs(self) -> list[Tensor]:
+    def whole_inputs(self) -> list[Tensor]:
         return list(self.pieces)
 
     def result(self) -> Tensor:
@@ -314,6 +320,20 @@ class Fourier(Operation):
 def roots_of_unity(powers: Array, order: int) -> Array:
     """exp(-2πi × power / order), exact at the quarter turns."""
     return np.asarray(np.exp(-2j * np.pi * powers / order).round(14))
+
+
+@dataclass(frozen=True)
+class Update(Operation):
+    """The target, with a box of it replaced. Its kernel writes only the box, in place."""
+
+    target: Tensor
+    box: Expression
+    box_shape: Shape
+    starts: Expression
+    """An int32 for each axis. They keep the box inside the target."""
+
+    def result(self) -> Tensor:
+        return Tensor(self.target.shape, self.target.dtype)
 
 
 @dataclass(frozen=True)

@@ -100,6 +100,13 @@ class View(NamedTuple):
         """Whether it shows one unbroken run of elements, from its offset on."""
         return self.simplified().axes == strided([self.size], [1]).simplified().axes
 
+    def indices(self) -> Array:
+        """Where each of its indices leads, if it has no padding."""
+        found = np.array(self.offset, np.int64)
+        for axis in self.axes:
+            found = found[..., None] + np.arange(axis.size, dtype=np.int64) * axis.stride
+        return found.reshape(-1)
+
     def apply(self, flat: Array, fill: float) -> Array:
         """What the view shows of a flat array, flat again."""
         axes, offset = self.simplified()

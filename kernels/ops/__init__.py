@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from tflite_gl.kernels.ops.attention import AttentionKernel
+from tflite_gl.kernels.ops.attention_unrolled import UnrolledAttentionKernel
 from tflite_gl.kernels.ops.convolution import ConvolutionKernel
 from tflite_gl.kernels.ops.copy import CopyKernel
 from tflite_gl.kernels.ops.depthwise import DepthwiseKernel
@@ -17,6 +19,7 @@ from tflite_gl.kernels.ops.normalization import NormalizationKernel
 from tflite_gl.kernels.ops.pool import PoolKernel
 from tflite_gl.kernels.ops.reduce import ReduceKernel
 from tflite_gl.kernels.ops.resize import ResizeKernel
+from tflite_gl.kernels.ops.update import UpdateKernel
 from tflite_gl.kernels.ops.winograd import WinogradKernel
 
 # Among those for one operation, the special ones come first. The last always applies.
@@ -28,6 +31,8 @@ KERNELS: tuple[Kernel[Any], ...] = (
     ConvolutionKernel(),
     RollingDepthwiseKernel(),
     DepthwiseKernel(),
+    UnrolledAttentionKernel(),
+    AttentionKernel(),
     NormalizationKernel(),
     ReduceKernel(),
     PoolKernel(),
@@ -35,5 +40,6 @@ KERNELS: tuple[Kernel[Any], ...] = (
     EmbeddingKernel(),
     GatherKernel(),
     FourierKernel(),
+    UpdateKernel(),
     MergeKernel(),
 )

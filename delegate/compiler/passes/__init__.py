@@ -1,5 +1,6 @@
 """Rewrites of the graph. Constants are not among them: they fold as the graph is built."""
 
+from tflite_gl.compiler.passes.attention.fusion import fuse_attention
 from tflite_gl.compiler.passes.concatenation import turn_concatenations_into_maps
 from tflite_gl.compiler.passes.dead_code import remove_dead_statements
 from tflite_gl.compiler.passes.elementwise_fusion import fuse_elementwise
@@ -23,6 +24,10 @@ PASSES = (
     # Again, for chains that read a result more than once, such as GELU's, which are one map by now.
     fuse_epilogues,
     fuse_rows,
+    fuse_attention,
+    remove_dead_statements,
+    # Again, for the queries of attention.
+    fuse_elementwise,
     simplify_epilogues,
 )
 

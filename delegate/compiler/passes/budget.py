@@ -1,6 +1,8 @@
 """How large a fused expression may grow."""
 
+from tflite_gl.graph.statements import Statement
 from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, loop_turns, terms
+from tflite_gl.kernels.target import Limits
 
 # A reduction has two expressions, and OpenGL ES guarantees 16 samplers.
 _MOST_TENSORS = 7
@@ -24,3 +26,9 @@ def is_affordable(expression: Expression) -> bool:
         and len(parts) <= _MOST_TERMS
         and loop_turns(expression) <= _MOST_LOOP_TURNS
     )
+
+
+def fits_one_shader(statement: Statement) -> bool:
+    """For a statement with several expressions. A scalar travels as a uniform."""
+    fetched = [tensor for tensor in statement.inputs if tensor.constant is None or tensor.size > 1]
+    return len(fetched) < Limits().samplers

@@ -1,11 +1,12 @@
-"""Computes a map inside the maps and reductions that read it, and composes their views.
+"""Computes a map inside the expressions that read it, and composes their views.
 
 This one rule also fuses the chains that converters emit for GELU and for rotary embeddings.
 """
 
 from dataclasses import replace
+from typing import Any, cast
 
-from tflite_gl.compiler.passes.budget import is_affordable
+from tflite_gl.compiler.passes.budget import fits_one_shader, is_affordable
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import (
     Expression,
@@ -15,7 +16,7 @@ from tflite_gl.kernels.logical.expression import (
     replace_reads,
     terms,
 )
-from tflite_gl.kernels.logical.operations import Elementwise, Operation, Reduce
+from tflite_gl.kernels.logical.operations import Elementwise, Normalization, Operation
 from tflite_gl.kernels.logical.tensor import Tensor, same_texels
 
 _MOST_VIEWS = 4
@@ -66,15 +67,21 @@ def _rewritten(
     user: Statement, tensor: Tensor, definition: Expression
 ) -> tuple[Operation, Expression] | None:
     operation = user.operation
-    if isinstance(operation, Elementwise | Reduce):
-        expression = _substituted(operation.expression, tensor, definition)
-        if expression is None:
-            return None
-        operation = replace(operation, expression=expression)
-    elif tensor in operation.inputs:
+    is_in_rows = isinstance(operation, Normalization) and tensor in operation.inputs
+    if is_in_rows or tensor in operation.whole_inputs:
         return None
-    epilogue = _substituted(user.epilogue, tensor, definition)
-    return None if epilogue is None else (operation, epilogue)
+    fields = {"epilogue": user.epilogue, **operation.expression_fields}
+    new: dict[str, Any] = {
+        name: _substituted(root, tensor, definition) for name, root in fields.items()
+    }
+    if any(root is None for root in new.values()):
+        return None
+    epilogue = new.pop("epilogue")
+    operation = replace(cast(Any, operation), **new) if new else operation
+    fits = len(fields) <= 2 or fits_one_shader(
+        replace(user, operation=operation, epilogue=epilogue)
+    )
+    return (operation, epilogue) if fits else None
 
 
 def _substituted(root: Expression, tensor: Tensor, definition: Expression) -> Expression | None:

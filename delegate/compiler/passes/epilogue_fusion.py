@@ -3,8 +3,11 @@
 from tflite_gl.compiler.passes.budget import is_affordable
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, replace_reads, terms
-from tflite_gl.kernels.logical.operations import Concatenation, Elementwise
+from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Update
 from tflite_gl.kernels.logical.tensor import Tensor, same_texels
+
+# These do not compute every element.
+_WITHOUT_EPILOGUE = Concatenation | Update
 
 
 def fuse_epilogues(graph: Graph) -> None:
@@ -26,7 +29,7 @@ def fuse_epilogues(graph: Graph) -> None:
             else:
                 continue
         is_read_once = reader_counts.get(statement.output) == 1 and statement.output not in outputs
-        if is_read_once and not isinstance(statement.operation, Concatenation):
+        if is_read_once and not isinstance(statement.operation, _WITHOUT_EPILOGUE):
             kernels[statement.output] = place, statement
     graph.statements = [statement for statement in graph.statements if statement not in fused]
 

@@ -1,5 +1,6 @@
 """Pieces are written into their concatenation, and slices are read where they lie."""
 
+import numpy as np
 import pytest
 
 from support.data import convolution, tensor, weights_for
@@ -91,3 +92,35 @@ def test_a_slice_of_whole_texels_is_read_where_it_lies(start, size, is_free):
     graph = Graph()
     convolution(graph, graph.op("SLICE", *branches(graph, [14]), start, size), size[3], 4)
     assert ("copy" not in kernels(graph)) == is_free
+
+
+def update(graph, target, box, starts):
+    return graph.op("DYNAMIC_UPDATE_SLICE", target, box, np.int32(starts))
+
+
+@pytest.mark.parametrize(
+    ("box", "starts"),
+    [
+        ((2, 3, 22), [0, 17, 0]),
+        ((2, 20, 1), [0, 0, 6]),
+        ((1, 2, 9), [1, 5, 3]),
+        ((2, 3, 7), [5, -4, 99]),
+    ],
+    ids=str,
+)
+def test_a_slice_is_updated_in_place(box, starts):
+    graph = Graph()
+    update(graph, tensor((2, 20, 22)), graph.op("NEG", tensor(box)), starts)
+    assert kernels(graph) == ["update"]
+
+
+def test_a_target_that_is_read_later_is_copied_first():
+    graph, x = Graph(), tensor((20, 8))
+    graph.op("SUB", update(graph, x, tensor((2, 8)), [3, 0]), x)
+    assert kernels(graph) == ["copy", "update", "elementwise"]
+
+
+def test_a_target_that_its_own_box_is_cut_from_is_copied_first():
+    graph, x = Graph(), tensor((20, 8))
+    update(graph, x, graph.op("SLICE", x, [0, 0], [9, 8]), [3, 0])
+    assert kernels(graph) == ["copy", "update"]

@@ -53,8 +53,7 @@ def test_a_failed_compile_gives_the_drivers_message(monkeypatch):
 
 def test_a_lost_context_stays_an_error_and_a_new_delegate_gets_a_new_one():
     printed = python("""
-        from support.gl import device, spy
-from support.families import forced_family
+        from support.gl import device
         from tflite_gl.gl import enums
         graph = small_network()
         interpreter = delegated(graph)
@@ -75,8 +74,7 @@ from support.families import forced_family
 
 def test_a_reset_that_only_its_status_shows_is_an_error():
     printed = python("""
-        from support.gl import device, spy
-from support.families import forced_family
+        from support.gl import device
         graph = small_network()
         interpreter = delegated(graph)
         run(interpreter, graph.feeds)

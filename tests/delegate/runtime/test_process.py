@@ -118,6 +118,7 @@ def test_a_fork_before_the_first_delegate_works():
 def test_ctrl_c_makes_invoke_raise_and_leaves_the_interpreter_usable(where):
     printed = python(f"""
         import os, signal, threading
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         graph, x = Graph(), tensor((1, 96, 96, 32))
         for seed in range(4):
             x = convolution(graph, x, 32, 32, seed=seed)

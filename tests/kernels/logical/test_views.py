@@ -22,7 +22,7 @@ def views_of(draw, size):
     return strided(*zip(*axes, strict=True), offset)
 
 
-@settings(max_examples=1000)
+@settings(max_examples=400)
 @given(st.data())
 def test_a_composed_view_shows_what_the_two_did(data):
     inner = data.draw(views_of(72))

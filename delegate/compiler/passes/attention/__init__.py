@@ -1,0 +1,1 @@
+"""The pass that fuses attention, and the patterns that it looks for."""

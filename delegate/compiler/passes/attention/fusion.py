@@ -1,0 +1,115 @@
+"""Finds attention by its pattern: a product of matrices, a softmax, and another product."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tflite_gl.compiler.passes.attention.memory import find_memory
+from tflite_gl.compiler.passes.attention.softmax import mask_in, softmax_of
+from tflite_gl.compiler.passes.budget import fits_one_shader
+from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.kernels.logical.attention import MOST_DEPTH, MOST_KEYS, Attention
+from tflite_gl.kernels.logical.constants import literal
+from tflite_gl.kernels.logical.expression import (
+    Call,
+    Expression,
+    Read,
+    Result,
+    loop_turns,
+    rewrite_terms,
+)
+from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.operations import Elementwise, MatrixProduct, Operation
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Array, Tensor
+from tflite_gl.kernels.logical.views import permuted
+
+
+def fuse_attention(graph: Graph) -> None:
+    """What it replaces is left for dead."""
+    finder = _Finder(graph)
+    for statement in graph.statements:
+        if attention := finder.ending_in(statement):
+            statement.operation = finder.interleaved(attention, statement)
+
+
+class _Finder:
+    def __init__(self, graph: Graph) -> None:
+        self._producers, self._readers = graph.producers(), graph.readers()
+        self._outputs = set(graph.outputs)
+
+    def ending_in(self, last: Statement) -> Attention | None:
+        if not (mixing := _float_product(last.operation)):
+            return None
+        weighing = self._private_producer(mixing.source)
+        softmax = softmax_of(weighing) if weighing else None
+        first = self._private_producer(softmax.scores) if softmax else None
+        scoring = _float_product(first.operation) if first else None
+        if not (weighing and softmax and first and scoring) or loop_turns(first.epilogue):
+            return None
+        (_, rows, count), depth = mixing.source.shape, scoring.source.channels
+        depths = depth, mixing.weights.channels
+        is_whole = scoring.result().shape == mixing.source.shape and softmax.length == count
+        if not is_whole or count > MOST_KEYS or any(n % 4 or n > MOST_DEPTH for n in depths):
+            return None
+        keys, key_starts, factor = find_memory(scoring.weights, self._producers, are_keys=True)
+        values, value_starts, _ = find_memory(mixing.weights, self._producers, are_keys=False)
+        starts = np.concatenate([key_starts, value_starts], axis=1)
+        sharing = _heads_sharing(starts)
+        attention = Attention(
+            queries=Read(scoring.source),
+            scores=_scaled(first.epilogue, factor),
+            mask=mask_in(first.epilogue),
+            keys=keys,
+            values=values,
+            starts=literal(starts[::sharing].astype(INT32)),
+            rows=rows * sharing,
+            key_count=count,
+            beta=softmax.beta,
+        )
+        if not fits_one_shader(replace(last, operation=attention)):
+            return None
+        last.absorbed += [first, weighing]
+        return attention
+
+    def interleaved(self, attention: Attention, statement: Statement) -> Attention:
+        """Has it write each token's heads together, if that is all that its one reader does."""
+        output, depth = statement.output, attention.values.depth
+        reader = next(iter(self._readers[output])) if self._private_producer(output) else None
+        read = reader.copied if reader and isinstance(statement.epilogue, Result) else None
+        if reader is None or read is None or len(read.views) != 1:
+            return attention
+        view = read.views[0].simplified()
+        if len(view.axes) < 3:
+            return attention
+        tokens, heads = (axis.size for axis in view.axes[-3:-1])
+        shape = (output.size // (heads * tokens * depth), heads, tokens, depth)
+        if view != permuted(shape, (0, 2, 1, 3)).simplified() or view.size != output.size:
+            return attention
+        reader.operation = Elementwise(Read(output), reader.output.shape)
+        statement.absorbed.append(reader)
+        return replace(attention, interleaving=(heads, tokens))
+
+    def _private_producer(self, tensor: Tensor) -> Statement | None:
+        is_private = len(self._readers[tensor]) == 1 and tensor not in self._outputs
+        return self._producers.get(tensor) if is_private else None
+
+
+def _float_product(operation: Operation) -> MatrixProduct | None:
+    if not isinstance(operation, MatrixProduct) or operation.block_scales:
+        return None
+    return operation if operation.source.dtype == operation.weights.dtype == FLOAT32 else None
+
+
+def _heads_sharing(starts: Array) -> int:
+    """How many neighbouring query heads have the same keys and values."""
+    same = int(np.cumprod((starts == starts[0]).all(axis=1)).sum())
+    return same if np.array_equal(starts[::same].repeat(same, axis=0), starts) else 1
+
+
+def _scaled(scores: Expression, factor: float) -> Expression:
+    def rewrite(term: Expression) -> Expression:
+        if not isinstance(term, Result) or factor == 1:
+            return term
+        return Call(Function.MULTIPLY, (term, Read(literal(np.asarray(factor, FLOAT32)))), FLOAT32)
+
+    return rewrite_terms(scores, rewrite)

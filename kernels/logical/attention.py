@@ -1,0 +1,53 @@
+"""Attention as one logical operation."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tflite_gl.kernels.logical.expression import Expression
+from tflite_gl.kernels.logical.operations import Operation
+from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
+
+# Within these, a team's queries and totals fit the least shared memory, and its loops any driver.
+MOST_DEPTH, MOST_KEYS = 256, 2**15
+
+
+class Memory(NamedTuple):
+    """Keys or values [heads, keys, depth], read where they lie in another tensor."""
+
+    tensor: Tensor
+    depth: int
+    row_step: int
+    """From one key to the next; or if it is transposed, from one depth to the next."""
+    is_transposed: bool
+    """Whether a texel holds four keys, and not four depths."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention(Operation):
+    """softmax(beta × scores(queries · keys)) · values, for each head of keys and values.
+
+    Query heads that share their keys and values count as one head with more rows.
+    """
+
+    queries: Expression
+    """Over [heads, rows, key depth]."""
+    scores: Expression
+    """Over [heads, rows, keys], from the product as its `Result`: a scale, a cap and a mask."""
+    mask: Expression | None
+    """What `scores` adds. Keys for which that is hugely negative may be skipped."""
+    keys: Memory
+    values: Memory
+    starts: Tensor
+    """int32 [heads, 4]: the row and slice at which a head's keys start, then its values."""
+    rows: int
+    key_count: int
+    beta: float
+    interleaving: tuple[int, int] = (1, 1)
+    """Rows [..., a, b] of the result are stored as [..., b, a]: each token's heads together."""
+
+    @property
+    def whole_inputs(self) -> list[Tensor]:
+        return [self.keys.tensor, self.values.tensor, self.starts]
+
+    def result(self) -> Tensor:
+        return Tensor((self.starts.rows * self.rows, self.values.depth), FLOAT32)

@@ -1,0 +1,77 @@
+"""Attention with a running softmax, which never stores its scores."""
+
+from typing import Any
+
+import numpy as np
+
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.parameters import Divisor
+from tflite_gl.kernels.logical.attention import Attention
+from tflite_gl.kernels.logical.expression import Result
+from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor, ceil_div
+from tflite_gl.kernels.ops.kernel import Kernel
+
+# A vec4 holds one number for each query of a tile.
+MOST_QUERIES = 4
+_SMALLEST_TEAM, _LARGEST_TEAM = 16, 64
+_TEXEL_BYTES = 16
+_JOINED_TOTALS = 2
+
+
+def start_attention(
+    kernel: str, operation: Attention, destination: Destination, queries: int
+) -> tuple[Launch, dict[str, Any]]:
+    """A launch with all that shaders/attention.glsl needs, and its variant."""
+    keys, values, all_rows = operation.keys, operation.values, destination.result.rows
+    launch = Launch(kernel, destination)
+    launch.reads(keys=keys.tensor, values=values.tensor, starts=operation.starts)
+    launch.numbers(
+        rows=operation.rows,
+        key_count=operation.key_count,
+        blocks=ceil_div(operation.key_count, 4),
+        key_slices=keys.depth // 4,
+        keys_step=keys.row_step,
+        values_step=values.row_step,
+        beta=np.asarray(operation.beta, FLOAT32),
+        interleaved_outer=Divisor(operation.interleaving[0], all_rows),
+        interleaved_inner=Divisor(operation.interleaving[1], all_rows),
+    )
+    scores = Tensor((all_rows, operation.key_count), FLOAT32)
+    launch.function("query", operation.queries, Tensor((all_rows, keys.depth), FLOAT32))
+    launch.function("score", operation.scores, scores, Result(FLOAT32))
+    if operation.mask:
+        launch.function("mask", operation.mask, scores)
+    variant = {
+        "queries": queries,
+        "key_slices": keys.depth // 4,
+        "value_slices": values.depth // 4,
+        "transposed": (keys.is_transposed, values.is_transposed),
+        "has_mask": operation.mask is not None,
+    }
+    return launch, variant
+
+
+class AttentionKernel(Kernel[Attention]):
+    """A team shares a few queries. It needs few registers, whatever the depth."""
+
+    name = "attention"
+    computes = Attention
+    tunables = ("group_size", "tile_rows", "tile_slices")
+
+    def lower(self, operation: Attention, destination: Destination) -> list[Dispatch]:
+        target, keys, values = destination.target, operation.keys, operation.values
+        sums_in_registers = target.tuning.tile_rows * target.tuning.tile_slices
+        queries = min(MOST_QUERIES, sums_in_registers, operation.rows)
+        launch, variant = start_attention(self.name, operation, destination, queries)
+        width = 1 << (values.depth // 4 - 1).bit_length()
+        team = max(min(target.group_size, _LARGEST_TEAM), _SMALLEST_TEAM, width)
+        shared_texels = queries * (keys.depth // 4 + team) + _JOINED_TOTALS * team
+        return launch.over(
+            (team, ceil_div(operation.rows, queries), operation.starts.rows),
+            work=2 * queries * (keys.depth + values.depth) * ceil_div(operation.key_count, team),
+            team_group=(team, 1, 1),
+            shared_bytes=shared_texels * _TEXEL_BYTES,
+            team=team,
+            width=width,
+            **variant,
+        )

@@ -1,0 +1,26 @@
+"""Attention with whole queries in registers, for a device whose shared memory is slow."""
+
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.logical.attention import Attention
+from tflite_gl.kernels.logical.tensor import ceil_div
+from tflite_gl.kernels.ops.attention import MOST_QUERIES, start_attention
+from tflite_gl.kernels.ops.kernel import Kernel
+from tflite_gl.kernels.target import Target
+
+# The depths of keys and values, times the queries of a tile. More would take too long to compile.
+_MOST_UNROLLED = 512
+
+
+class UnrolledAttentionKernel(Kernel[Attention]):
+    name = "attention_unrolled"
+    computes = Attention
+
+    def applies(self, operation: Attention, target: Target) -> bool:
+        return target.family.is_software  # no GPU has that many registers
+
+    def lower(self, operation: Attention, destination: Destination) -> list[Dispatch]:
+        depths = operation.keys.depth + operation.values.depth
+        queries = min(MOST_QUERIES, _MOST_UNROLLED // depths, operation.rows)
+        launch, variant = start_attention(self.name, operation, destination, queries)
+        grid = (ceil_div(operation.rows, queries), 1, operation.starts.rows)
+        return launch.over(grid, work=queries * depths * operation.key_count, **variant)

@@ -1,0 +1,71 @@
+{% extends "kernel.comp" %}
+{% block compute %}
+{% include "attention.glsl" %}
+
+// One invocation takes {{ queries }} whole queries through the keys, a block at a time. Its first and last
+// loops rotate slices through the variables, so that their expressions are compiled only once.
+void compute(ivec3 at) {
+    int first_query = at.x * {{ queries }}, head = at.z;
+    ivec4 start = load_starts(head, 0);
+    ivec4 rows = head * ROWS + min(first_query + ivec4(0, 1, 2, 3), ROWS - 1);
+{% for q in range(queries) %}
+    vec4 {% for s in range(key_slices) %}query{{ q }}_{{ s }} = vec4(0){{ ";" if loop.last else ", " }}{% endfor %}
+
+    vec4 {% for s in range(value_slices) %}sum{{ q }}_{{ s }} = vec4(0){{ ";" if loop.last else ", " }}{% endfor %}
+
+    for (int slice = 0; slice < KEY_SLICES; ++slice) {
+{% for s in range(1, key_slices) %}
+        query{{ q }}_{{ s - 1 }} = query{{ q }}_{{ s }};
+{% endfor %}
+        query_begin(slice);
+        query{{ q }}_{{ key_slices - 1 }} = query(rows[{{ q }}], slice);
+    }
+{% endfor %}
+    int first_block = 0, end_block = BLOCKS;
+{% if has_mask %}
+    ivec2 span;
+    bool skips = may_skip(scan_mask(rows, 0, 1, span));
+    first_block = skips ? -span.y : 0;
+    end_block = skips ? span.x + 1 : BLOCKS;
+{% endif %}
+
+    vec4 peaks = vec4(LOWEST), totals = vec4(0);
+    for (int block = first_block; block < end_block; ++block) {
+        mat4 fetched;
+{% for s in range(key_slices) %}
+        fetched = keys_in(start.xy, block, {{ s }});
+{% for q in range(queries) %}
+        {{ "vec4 scores%d =" % q if s == 0 else "scores%d +=" % q }} query{{ q }}_{{ s }} * fetched;
+{% endfor %}
+{% endfor %}
+        vec4 new_peaks = peaks;
+{% for q in range(queries) %}
+        scores{{ q }} = scores_of(rows[{{ q }}], block, scores{{ q }});
+        new_peaks[{{ q }}] = largest_of(scores{{ q }});
+{% endfor %}
+        new_peaks = maximum(peaks, new_peaks);
+        vec4 decays = exponential((peaks - new_peaks) * BETA);
+        peaks = new_peaks;
+        totals *= decays;
+{% for q in range(queries) %}
+        scores{{ q }} = weights_of(scores{{ q }}, peaks[{{ q }}]);
+        totals[{{ q }}] += dot(scores{{ q }}, vec4(1));
+{% endfor %}
+{% for s in range(value_slices) %}
+        fetched = values_in(start.zw, block, {{ s }});
+{% for q in range(queries) %}
+        sum{{ q }}_{{ s }} = sum{{ q }}_{{ s }} * decays[{{ q }}] + fetched * scores{{ q }};
+{% endfor %}
+{% endfor %}
+    }
+
+{% for q in range(queries) %}
+    for (int slice = 0; slice < (first_query + {{ q }} < ROWS ? SLICES : 0); ++slice) {
+        write_result(rows[{{ q }}], slice, sum{{ q }}_0 / totals[{{ q }}]);
+{% for s in range(1, value_slices) %}
+        sum{{ q }}_{{ s - 1 }} = sum{{ q }}_{{ s }};
+{% endfor %}
+    }
+{% endfor %}
+}
+{% endblock %}

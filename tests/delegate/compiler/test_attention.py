@@ -1,0 +1,101 @@
+"""Attention is found however it is spelled, and takes one dispatch."""
+
+import numpy as np
+import pytest
+
+from support.data import tensor, values
+from support.families import forced_family
+from support.models import Graph, T, const, result
+from support.running import check, delegated, kernels, plan_of, reference, run
+
+SWAP = [0, 2, 1, 3]
+
+
+def scalar(number):
+    return const(number, np.float32)
+
+
+def causal(tokens, keys, closed=-np.inf, window=None):
+    distance = np.arange(keys // 2, keys // 2 + tokens)[:, None] - np.arange(keys)
+    return np.where((distance >= 0) & (distance < (window or keys)), 0, closed).astype(np.float32)
+
+
+def attention(tokens=5, keys=70, depth=8, groups=1, mask=None, cap=None, is_transposed=False):
+    """Two heads of keys and values, each for `groups` query heads, as converters write them."""
+    graph, heads = Graph(), 2 * groups
+
+    def by_head(seed):
+        shape, order = (
+            ((2, 2, depth, keys), [0, 1, 3, 2]) if is_transposed else ((2, keys, 2, depth), SWAP)
+        )
+        x = graph.op(
+            "RESHAPE",
+            graph.op("TRANSPOSE", tensor(shape, seed=seed), order),
+            [2, 2, 1, keys, depth],
+        )
+        x = graph.op("BROADCAST_TO", x, [2, 2, groups, keys, depth])
+        return graph.op("RESHAPE", x, [2, heads, keys, depth])
+
+    q = graph.op("TRANSPOSE", graph.op("MUL", tensor((2, tokens, heads, depth)), scalar(0.6)), SWAP)
+    scores = graph.op("BATCH_MATMUL", q, graph.op("MUL", by_head(1), scalar(0.6)), adjY=True)
+    if cap:
+        scores = graph.op(
+            "MUL", graph.op("TANH", graph.op("DIV", scores, scalar(cap))), scalar(cap)
+        )
+    if mask is not None and mask.dtype == bool:
+        scores = graph.op("SELECT_V2", T(mask), scores, scalar(-2e38), out=result())
+    elif mask is not None:
+        scores = graph.op("ADD", scores, T(mask))
+    mixed = graph.op("BATCH_MATMUL", graph.op("SOFTMAX", scores, beta=1.0), by_head(2))
+    graph.op("TRANSPOSE", mixed, SWAP)
+    return graph
+
+
+def with_closed_row(mask):
+    mask[2] = -1e9
+    return mask
+
+
+KINDS = {
+    "plain": {},
+    "one token": {"tokens": 1, "groups": 3, "mask": causal(1, 70)},
+    "grouped, capped and causal": {"groups": 2, "cap": 2.0, "mask": causal(5, 70)},
+    "sliding window": {"keys": 601, "depth": 12, "mask": causal(5, 601, -1e9, window=270)},
+    "transposed cache": {"is_transposed": True, "groups": 2, "mask": causal(5, 70) == 0},
+    "a row with no key": {"mask": with_closed_row(causal(5, 70, -1e9))},
+}
+
+
+@pytest.mark.parametrize("family", ["software", "NVIDIA", "Raspberry Pi"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_attention_is_one_dispatch(kind, family):
+    with forced_family(family):
+        (name,) = kernels(attention(**KINDS[kind]))
+    assert name.startswith("attention")
+
+
+def test_scores_are_never_stored():
+    plan = plan_of(attention(tokens=512, keys=512))
+    assert plan.activation_bytes < 2 * 2 * 512 * 512 * 4 / 4
+
+
+@pytest.mark.parametrize("family", ["software", "Mali"])
+def test_closed_keys_are_skipped(family):
+    """Only a key that is never read can hold a NaN and do no harm."""
+    graph = attention(keys=600, mask=causal(5, 600))
+    expected = run(reference(graph), graph.feeds)[0]
+    for memory in (feed for feed in graph.feeds if feed.shape[1:2] == (600,) and feed.ndim == 4):
+        memory[:, 320:] = np.nan
+    with forced_family(family):
+        np.testing.assert_allclose(run(delegated(graph), graph.feeds)[0], expected, atol=1e-5)
+
+
+def test_weights_that_are_an_output_too_are_computed_apart():
+    graph = attention()
+    weights = next(op for op in graph.ops if op.name == "SOFTMAX").outputs[0]
+    graph.outputs = [weights, graph.ops[-1].outputs[0]]
+    assert "normalization" in kernels(graph)
+
+
+def test_a_depth_that_splits_texels_is_still_right():
+    check(attention(depth=6, mask=values((5, 70))))
