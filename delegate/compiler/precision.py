@@ -10,6 +10,7 @@ from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.attention import Attention
 from tflite_gl.kernels.logical.bounds import is_bounded, magnitude
 from tflite_gl.kernels.logical.expression import Call, terms
+from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.operations import (
     Concatenation,
     Depthwise,
@@ -24,10 +25,11 @@ from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
 _LARGEST_HALF = 65504
 # What a layer's activations are taken to stay below. Their square does not fit a half.
 _USUAL_ACTIVATION = 256
+_TO_INTEGER = (Function.TO_INT, Function.TO_UINT, Function.TO_LONG)
 
 
-def choose_halves(graph: Graph) -> set[Tensor]:
-    delicate, halves = _delicate_tensors(graph), set[Tensor]()
+def choose_halves(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
+    delicate, halves = exact | _delicate_tensors(graph), set[Tensor]()
     sizes: dict[Tensor, float] = {}
     for statement in graph.statements:
         output, read = statement.output, statement.copied
@@ -39,6 +41,21 @@ def choose_halves(graph: Graph) -> set[Tensor]:
         ):
             halves.add(output)
     return halves - set(graph.outputs)
+
+
+def find_exact_tensors(graph: Graph) -> set[Tensor]:
+    """Those that lead to a float becoming an integer, where any rounding could flip a step."""
+    exact: set[Tensor] = set()
+    for statement in reversed(graph.statements):
+        conversions = (call for call in _calls_in(statement) if call.function in _TO_INTEGER)
+        if statement.output in exact or any(c.arguments[0].dtype.kind == "f" for c in conversions):
+            exact.update([statement.output, *statement.inputs])
+    return exact
+
+
+def _calls_in(statement: Statement) -> list[Call]:
+    roots = (*statement.operation.expressions, statement.epilogue)
+    return [term for root in roots for term in terms(root) if isinstance(term, Call)]
 
 
 def _usual_size(statement: Statement, sizes: dict[Tensor, float]) -> float:
@@ -66,8 +83,7 @@ def _delicate_tensors(graph: Graph) -> set[Tensor]:
     delicate: set[Tensor] = set()
     for statement in reversed(graph.statements):
         operation = statement.operation
-        parts = (t for root in (*operation.expressions, statement.epilogue) for t in terms(root))
-        is_gentle = all(is_bounded(term.function) for term in parts if isinstance(term, Call))
+        is_gentle = all(is_bounded(call.function) for call in _calls_in(statement))
         if (
             not is_gentle
             or isinstance(operation, Normalization | Attention)

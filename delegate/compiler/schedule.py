@@ -1,12 +1,12 @@
 """Compiles a graph to a schedule: its dispatches in order, and the textures that they share."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tflite_gl.compiler import passes
 from tflite_gl.compiler.boundary import Boundary
 from tflite_gl.compiler.placement import place_tensors
-from tflite_gl.compiler.precision import choose_halves
+from tflite_gl.compiler.precision import choose_halves, find_exact_tensors
 from tflite_gl.compiler.selection import Selection, select_kernel
 from tflite_gl.compiler.texture_reuse import Slot, assign_slots
 from tflite_gl.errors import DelegateError
@@ -41,7 +41,8 @@ class Schedule:
 def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
     graph.outputs = boundary.results
     passes.optimize(graph)
-    halves = choose_halves(graph) if target.stores_halves else set()
+    exact = find_exact_tensors(graph) if target.stores_halves else set()
+    halves = choose_halves(graph, exact) if target.stores_halves else set()
     storages = place_tensors(graph, boundary, target, halves)
     changes = [
         Statement.of(
@@ -51,19 +52,19 @@ def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
         if value not in storages or storages[value].owner is not variable
     ]
     dispatches, assignments = (
-        _lower(each, storages, target) for each in (graph.statements, changes)
+        _lower(each, storages, target, exact) for each in (graph.statements, changes)
     )
     slots = assign_slots(_lifetimes(dispatches, boundary, storages))
     return Schedule(boundary, dispatches, assignments, storages, slots)
 
 
 def _lower(
-    statements: list[Statement], storages: dict[Tensor, Storage], target: Target
+    statements: list[Statement], storages: dict[Tensor, Storage], target: Target, exact: set[Tensor]
 ) -> list[Scheduled]:
-    scheduled = []
+    scheduled, exact_target = [], replace(target, precision="fp32")
     for statement in statements:
         operation, nodes = statement.operation, statement.nodes()
-        selection = select_kernel(operation, target)
+        selection = select_kernel(operation, exact_target if statement.output in exact else target)
         destination = Destination(
             selection.target, storages, operation.result(), statement.epilogue, statement.output
         )

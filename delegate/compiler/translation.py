@@ -67,6 +67,7 @@ def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary
         except UnsupportedError as reason:
             raise DelegateError(f"{node} cannot run with the present shapes: {reason}") from None
     _assign_state(partition, scope)
+    ends.boundary.expendable = set(partition.state.outputs)
     _give_outputs(partition, scope, ends)
     ends.boundary.variables_read = scope.read_first
     ends.boundary.assignments = {variable: new.tensor for variable, new in scope.assigned.items()}

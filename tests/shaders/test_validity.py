@@ -4,6 +4,7 @@ import sys
 
 import pytest
 
+from support.attention import attention, causal
 from support.cases import CASES
 from support.data import small_network, tensor, values, wide_network
 from support.families import FAMILIES, forced_family
@@ -38,6 +39,7 @@ def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch
     shaders |= shaders_of(single("GATHER", const(values((80, 64))), tensor((3,), "int32", 0, 79)))
     for family in FAMILIES:
         with forced_family(family):
+            shaders |= shaders_of(attention(mask=causal(5, 70), is_transposed=family == "AMD"))
             for dtype, precision in (("float32", "fp32"), ("float32", "fast"), ("int8", "fp32")):
                 shaders |= shaders_of(small_network(dtype=dtype), precision=precision)
     with forced_family("unknown", weight_storage="uniform_block", sizes="constants"):

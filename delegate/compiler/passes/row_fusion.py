@@ -18,7 +18,9 @@ from tflite_gl.kernels.logical.views import strided
 from tflite_gl.kernels.target import MAX_STEPS, Limits
 
 # Each total takes shared memory, of which there is enough for four.
-_MOST_STATISTICS = 4
+_MOST_REDUCTIONS = 4
+# With the maps between them, such as a variance's root.
+_MOST_STATISTICS, _LONGEST_CHAIN = 12, 4
 _LEAST = Limits()
 
 
@@ -56,8 +58,7 @@ def _is_whole(normalization: Normalization, statistics: set[Tensor]) -> bool:
     inputs = normalization.inputs
     fetched = [tensor for tensor in inputs if tensor.constant is None or tensor.size > 1]
     return (
-        any(statistic.combine for statistic in normalization.statistics)
-        and len(statistics) <= _MOST_STATISTICS
+        0 < sum(bool(each.combine) for each in normalization.statistics) <= _MOST_REDUCTIONS
         and statistics.isdisjoint(inputs)
         and len(fetched) < _LEAST.samplers
         and normalization.steps_in_row <= _LEAST.group_size * MAX_STEPS
@@ -87,7 +88,7 @@ class _Rows:
         tensor = read.tensor
         if tensor in self.names:
             return self.names[tensor]
-        if len(self.names) > _MOST_STATISTICS or not self._is_statistic(tensor):
+        if len(self.names) == _MOST_STATISTICS or not self._is_statistic(tensor):
             return read
         statement = self._producers[tensor]
         name = self.names[tensor] = Result(tensor.dtype, f"statistic{len(self.names)}")
@@ -102,14 +103,14 @@ class _Rows:
             self.statistics.append(RowStatistic(name, None, None, finish))
         return name
 
-    def _is_statistic(self, tensor: Tensor, *, may_follow: bool = True) -> bool:
-        """Whether it is a reduction of each row, or a map of such reductions."""
+    def _is_statistic(self, tensor: Tensor, maps: int = _LONGEST_CHAIN) -> bool:
+        """Whether it is a reduction of each row, or follows from such by so many maps."""
         if tensor not in self._producers or tensor.size != self._shape[0]:
             return False
         operation = self._producers[tensor].operation
         if isinstance(operation, Reduce):
             return operation.shape[operation.axis :] == self._shape[1:]
-        if not may_follow or not isinstance(operation, Elementwise):
+        if not maps or not isinstance(operation, Elementwise):
             return False
         reads = (term for term in terms(operation.expression) if isinstance(term, Read))
-        return any(not r.views and self._is_statistic(r.tensor, may_follow=False) for r in reads)
+        return any(not r.views and self._is_statistic(r.tensor, maps - 1) for r in reads)

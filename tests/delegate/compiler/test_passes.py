@@ -106,6 +106,21 @@ def test_each_normalization_is_one_dispatch(op, shape):
     assert kernels(single(op, tensor(shape), **options)) == ["normalization"]
 
 
+def test_a_layer_norm_with_flat_statistics_is_one_dispatch():
+    """As litert-torch writes it."""
+    graph, x = Graph(), tensor((1, 5, 16))
+
+    def column(numbers):
+        return graph.op("RESHAPE", numbers, [1, 5, 1])
+
+    mean = graph.op("MEAN", x, [0, 2])
+    variance = graph.op("MEAN", graph.op("SQUARED_DIFFERENCE", x, column(mean)), [0, 2])
+    inverse = graph.op("RSQRT", graph.op("ADD", variance, scalar(1e-5)))
+    shift = graph.op("SUB", scalar(0), graph.op("MUL", inverse, mean))
+    graph.op("ADD", graph.op("MUL", x, column(inverse)), column(shift))
+    assert kernels(graph) == ["normalization"]
+
+
 def test_a_statistic_that_is_an_output_too_is_still_stored():
     graph, x = Graph(), tensor((5, 16))
     mean = graph.op("MEAN", x, [1], keepDims=True)

@@ -5,7 +5,7 @@ import pytest
 
 from support.data import convolution, small_network, tensor, values, weights_for
 from support.families import forced_family
-from support.models import VALID, Graph, T, const, single
+from support.models import VALID, Graph, T, const, result, single
 from support.running import check, delegated, plan_of, run
 
 ROUNDED = {"precision": "fp16", "tolerance": 2e-3}
@@ -61,6 +61,15 @@ def test_nothing_is_divided_by_a_value_that_a_half_would_make_zero():
     tiny = graph.op("FULLY_CONNECTED", x, const(np.ones((4, 4), np.float32)), None)
     graph.op("DIV", tiny, graph.op("SUM", tiny, [0], keepDims=True))
     check(graph, **ROUNDED)
+
+
+def test_floats_that_are_quantized_later_stay_whole():
+    graph, x = Graph(), tensor((40, 16))
+    for seed in range(2):
+        x = graph.op("FULLY_CONNECTED", x, *weights_for(x, (16, 16), seed=seed))
+    graph.op("QUANTIZE", x, out=result("int16", 2e-4))
+    halves, whole = (run(delegated(graph, precision=p), graph.feeds) for p in ("fp16", "fp32"))
+    np.testing.assert_array_equal(halves, whole)
 
 
 def test_a_finite_activation_stays_finite():
