@@ -12,13 +12,17 @@ from tflite_gl.runtimes import explain_load_failure, find_runtime
 Interpreter = find_runtime().Interpreter
 
 
-def load(model: Path | bytes, delegates=()):
-    """An interpreter that is ready to run."""
+def open_model(model: Path | bytes, delegates=()):
     source = {"model_content": model} if isinstance(model, bytes) else {"model_path": str(model)}
     try:
-        interpreter = Interpreter(**source, experimental_delegates=list(delegates))
+        return Interpreter(**source, experimental_delegates=list(delegates))
     except ValueError as error:
         sys.exit(f"Cannot load the model: {explain_load_failure(error, Interpreter.__module__)}")
+
+
+def load(model: Path | bytes, delegates=()):
+    """An interpreter that is ready to run."""
+    interpreter = open_model(model, delegates)
     interpreter.allocate_tensors()
     return interpreter
 
@@ -44,3 +48,12 @@ def open_photo(path: Path) -> Image.Image:
         return read_picture(path, "RGB")
     except ValueError as error:
         sys.exit(f"Cannot read the photo {path}: {error}")
+
+
+def open_tokenizer(path: Path):
+    from tokenizers import Tokenizer  # only the examples with text need it
+
+    try:
+        return Tokenizer.from_str(path.read_text(encoding="utf-8-sig")).compile()
+    except (OSError, ValueError) as error:
+        sys.exit(f"Cannot read the tokenizer {path}, which must be a tokenizer.json: {error}")
