@@ -109,7 +109,7 @@ def visit_node(info: NodeInfo, scope: Scope) -> None:
     require(info.version <= visitor.max_version, f"version {info.version} is not supported")
     require(len(info.inputs) in visitor.inputs, f"it has {len(info.inputs)} inputs")
     node = Node(info, scope)
-    if COMPLEX not in visitor.types:
+    if visitor.types and COMPLEX not in visitor.types:
         given = (scope.tensor(index) for index in info.inputs if index != OMITTED)
         require(all(t.type_name != COMPLEX for t in given), f"type {COMPLEX} is not supported")
     if visitor.types:

@@ -56,6 +56,13 @@ def test_a_composite_keeps_the_order_of_its_inputs_and_outputs():
     assert in_one_piece(checked(build([main, body]), main.feeds, strict=True))
 
 
+def test_complex_numbers_pass_into_a_body():
+    x, main, body = np.complex64(values(SHAPE) + 1j * values(SHAPE, seed=1)), Graph(), Graph()
+    body.op("COMPLEX_ABS", x, out=shaped())
+    composite(main, 1, x)
+    assert in_one_piece(checked(build([main, body]), main.feeds, strict=True))
+
+
 def test_nested_composites_are_inlined_whatever_the_order_of_their_subgraphs():
     main, outer = Graph(), Graph()
     main.op("NEG", composite(main, 2, composite(main, 1, tensor(SHAPE))))
