@@ -109,7 +109,8 @@ def window_counts(window: Window, source_size: Shape) -> Array:
     """How many taps of each window lie inside the source: [*space, 1], or one number for all."""
     counts = np.ones((), np.int64)
     for axis, size in enumerate(source_size):
-        starts = np.arange(window.output_size[axis]) * window.stride[axis] - window.padding[axis]
+        outputs = np.arange(window.output_size[axis], dtype=np.int64)
+        starts = outputs * window.stride[axis] - window.padding[axis]
         inside = np.minimum(starts + window.size[axis], size) - np.maximum(starts, 0)
         counts = counts[..., None] * inside
     uniform = counts.size == 0 or (counts == counts.flat[0]).all()

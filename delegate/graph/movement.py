@@ -75,7 +75,7 @@ def cut_axis(x: Value, axis: int, positions: range) -> Value:
 
 
 def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
-    ends = np.cumsum(sizes).tolist()
+    ends = np.cumsum(sizes, dtype=np.int64).tolist()
     return [cut_axis(x, axis, range(end - n, end)) for n, end in zip(sizes, ends, strict=True)]
 
 
@@ -94,7 +94,8 @@ def repeat(x: Value, counts: Sequence[int]) -> Value:
     """Repeats each element along each axis, where it stands."""
     sizes = [n for pair in zip(x.shape, counts, strict=True) for n in pair]
     strides = [step for stride in strides_of(x.shape) for step in (stride, 0)]
-    return x.view(strided(sizes, strides), np.multiply(x.shape, counts, dtype=int).tolist())
+    shape = [size * count for size, count in zip(x.shape, counts, strict=True)]
+    return x.view(strided(sizes, strides), shape)
 
 
 def concatenate(pieces: Sequence[Value], axis: int) -> Value:
