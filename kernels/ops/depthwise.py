@@ -18,6 +18,8 @@ from tflite_gl.kernels.products import is_exact_in_floats
 from tflite_gl.kernels.target import MAX_STEPS
 
 _WIDEST_UNROLLED_FILTER = 7
+# A wider line of weights leaves a GPU too few registers for more than two columns.
+_WIDEST_RUN_OF_FULL_STRIP = 3
 
 
 class Strips(NamedTuple):
@@ -42,6 +44,8 @@ def start_depthwise(
     """
     window, source = operation.window, operation.source
     columns = destination.target.tuning.depthwise_columns if window.output_size[1] > 1 else 1
+    if run > _WIDEST_RUN_OF_FULL_STRIP and not destination.target.family.is_software:
+        columns = min(columns, 2)
     across = Strips.along(window, 1, columns)
     strips = source.shape[0] * lines * math.prod(across)
     launch = Launch(kernel, destination).reads(source=source).reads_table(weights=operation.weights)

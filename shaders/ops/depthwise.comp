@@ -15,7 +15,8 @@ void compute(ivec3 at) {
     int last_step = min((part + 1) * STEPS_PER_PART, STEPS);
     ivec2 tap = ivec2(part * STEPS_PER_PART, 0);
     tap.y = peel(tap.x, RUNS_PER_LINE);
-    for (int step = part * STEPS_PER_PART; step < last_step; ++step) {
+    int step = part * STEPS_PER_PART;
+    do {
         ivec2 start = corner + tap * ivec2(1, {{ run }}) * DILATION;
         tap = tap.y + 1 < RUNS_PER_LINE.value ? tap + ivec2(0, 1) : ivec2(tap.x + 1, 0);
         int first_row = (image * SOURCE_SIZE.x + start.x) * SOURCE_SIZE.y;
@@ -29,7 +30,7 @@ void compute(ivec3 at) {
         sum{{ p }} += w{{ column - p * column_stride }} * x{{ column }};
 {% endfor %}
 {% endfor %}
-    }
+    } while (++step < last_step);
 
     epilogue_begin(slice);
     write_strip(part * PIXELS + output_line * OUTPUT_SIZE.y, first_column, OUTPUT_SIZE.y, slice{% for p in range(tile_columns) %}, sum{{ p }}{% endfor %});

@@ -4,6 +4,7 @@ import numpy as np
 
 from support.data import convolution, tensor, values, weights_for, wider
 from support.models import NONE, RELU, RELU6, SAME, VALID, Graph, T, const, result
+from support.weights import stored_weights
 
 
 def _depthwise(graph, x, depth, size=3, stride=1, dilation=1, activation=RELU6):
@@ -112,14 +113,33 @@ def attention(tokens=128, heads=6, depth=384):
     return graph
 
 
-def quantized_dense(bits):
-    """Float activations, for one token and for many."""
-    graph, shape = Graph(outputs=[]), (1536, 576)
-    scales = values(shape[:1], low=0.001, high=0.003)
-    stored = values((shape[0], shape[1] * bits // 8), "int8")
-    weights = T(stored, scales, constant=True, dtype=f"int{bits}", shape=shape)
+def decoder_attention(heads=3, depth=64, context=256):
+    """One token, and then many, against a cache that they first write to."""
+    graph = Graph(outputs=[])
     for tokens in (1, 128):
-        graph.outputs.append(graph.op("FULLY_CONNECTED", tensor((tokens, shape[1])), weights, None))
+        rows, starts = tensor((1, heads, tokens, depth)), T(np.zeros(4, np.int32))
+        cache = graph.op("DYNAMIC_UPDATE_SLICE", tensor((1, heads, context, depth)), rows, starts)
+        scores = graph.op("BATCH_MATMUL", tensor((1, heads, tokens, depth)), cache, adjY=True)
+        scores = graph.op("ADD", scores, tensor((1, 1, tokens, context)))
+        shares = graph.op("SOFTMAX", scores, beta=1.0)
+        graph.outputs.append(graph.op("BATCH_MATMUL", shares, tensor((1, heads, context, depth))))
+    return graph
+
+
+def quantized_dense(weights_format):
+    """Float activations, for one token and for many."""
+    graph = Graph(outputs=[])
+    weights, _ = stored_weights(graph, weights_format, (1536, 576))
+    for tokens in (1, 128):
+        graph.outputs.append(graph.op("FULLY_CONNECTED", tensor((tokens, 576)), weights, None))
+    return graph
+
+
+def wide_depthwise():
+    """The 5×5 filters of EfficientNet and of MediaPipe's hand models."""
+    graph = Graph()
+    x = _depthwise(graph, tensor((1, 56, 56, 96)), 96, size=5, stride=2)
+    _depthwise(graph, x, 96, size=5)
     return graph
 
 
@@ -130,6 +150,9 @@ NETWORKS = {
     "deeplab": deeplab,
     "resnet_block": resnet_block,
     "attention": attention,
-    "dense_int8": lambda: quantized_dense(8),
-    "dense_int4": lambda: quantized_dense(4),
+    "decoder_attention": decoder_attention,
+    "wide_depthwise": wide_depthwise,
+    "dense_int8": lambda: quantized_dense("int8"),
+    "dense_int4": lambda: quantized_dense("int4 in blocks"),
+    "dense_int2": lambda: quantized_dense("int2"),
 }

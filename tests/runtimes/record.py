@@ -8,7 +8,8 @@ import numpy as np
 
 from support.cases import CASES
 from support.data import small_network, values, with_cpu_node
-from support.running import reference, run
+from support.loops import recurrent
+from support.running import content_of, reference, run
 from tflite_gl.visitors import VISITORS
 
 OPS = {
@@ -33,7 +34,7 @@ def _plain(arrays):
 def _recorded(name, graph, feeds=None, steps=0, resolver="BUILTIN_REF"):
     feeds = graph.feeds if feeds is None else feeds
     expected = run(reference(graph, resolver), feeds)
-    return name, graph.build(), _plain(feeds), _plain(expected), steps
+    return name, content_of(graph), _plain(feeds), _plain(expected), steps
 
 
 def _recorded_case(op, dtype):
@@ -42,10 +43,10 @@ def _recorded_case(op, dtype):
 
 
 def _every_case():
-    for op, visitor in VISITORS.items():
-        for dtype in visitor.types or ["float32"]:
+    for op, make_case in CASES.items():
+        for dtype in VISITORS[op].types or ["float32"]:
             try:
-                if CASES[op](op, dtype).resolver:
+                if make_case(op, dtype).resolver:
                     yield _recorded_case(op, dtype)
             except (RuntimeError, ValueError):
                 print(f"Left out, since no CPU kernel runs it: {op} in {dtype}")
@@ -56,6 +57,7 @@ def record(path, *, everything=False):
     cases = [
         *(_every_case() if everything else usual),
         _recorded("int8 network", small_network(dtype="int8")),
+        _recorded("a loop", *recurrent(turns=2)),
         _recorded("a CPU node", with_cpu_node()),
         _recorded("a CPU node", with_cpu_node(), [values((1, 9, 5, 4))]),
     ]
