@@ -39,9 +39,14 @@ uvec4 splat(uint value) { return uvec4(value); }
 {{ T }} interleave({{ T }} a, {{ T }} b, {{ T }} c, {{ T }} d) { return {{ T }}(a.x, b.y, c.z, d.w); }
 {{ T }} where(ivec4 condition, {{ T }} a, {{ T }} b) { return pick(bvec4(condition), a, b); }
 {{ T }} add({{ T }} a, {{ T }} b) { return a + b; }
-{{ T }} subtract({{ T }} a, {{ T }} b) { return a - b; }
 {{ T }} multiply({{ T }} a, {{ T }} b) { return a * b; }
+{% if T == "vec4" %}
+// By the bits, or a compiler folds a - a to 0. The converter spells "is finite" as a - a == 0.
+vec4 negate(vec4 a) { return uintBitsToFloat(floatBitsToUint(a) ^ 0x80000000u); }
+{% else %}
 {{ T }} negate({{ T }} a) { return -a; }
+{% endif %}
+{{ T }} subtract({{ T }} a, {{ T }} b) { return a + negate(b); }
 ivec4 is_equal({{ T }} a, {{ T }} b) { return ivec4(equal(a, b)); }
 ivec4 is_unequal({{ T }} a, {{ T }} b) { return ivec4(notEqual(a, b)); }
 ivec4 is_less({{ T }} a, {{ T }} b) { return ivec4(lessThan(a, b)); }

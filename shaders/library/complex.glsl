@@ -13,7 +13,7 @@ complex4 where(ivec4 condition, complex4 a, complex4 b) { return pick(bvec4(cond
 complex4 bit_or(complex4 a, complex4 b) { return complex4(bit_or(a.real, b.real), bit_or(a.imaginary, b.imaginary)); }
 
 complex4 add(complex4 a, complex4 b) { return complex4(a.real + b.real, a.imaginary + b.imaginary); }
-complex4 subtract(complex4 a, complex4 b) { return complex4(a.real - b.real, a.imaginary - b.imaginary); }
+complex4 subtract(complex4 a, complex4 b) { return complex4(subtract(a.real, b.real), subtract(a.imaginary, b.imaginary)); }
 complex4 multiply(complex4 a, complex4 b) {
     return complex4(a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real);
 }

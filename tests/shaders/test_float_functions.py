@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from support.data import convolution, tensor, values
-from support.models import Graph, const, result, single
+from support.models import Graph, T, const, result, single
 from support.running import delegated, reference, run
 
 SPECIAL = [0, 0.5, 1, 1.5, 2.5, 3, 13.24, 50, 88, 90, 1000, 1e-3, 1e-8, 1e-30, 1e30, np.inf]
@@ -38,6 +38,25 @@ def assert_same_elements(graph, share=1e-5, floor=1e-36):
 )
 def test_functions_at_their_edges(op):
     assert_same_elements(single(op, EDGES, **({"alpha": 0.2} if op == "LEAKY_RELU" else {})))
+
+
+ARITHMETIC = "ADD SUB MUL DIV SQUARED_DIFFERENCE MAXIMUM MINIMUM FLOOR_MOD ATAN2"
+COMPARISONS = "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"
+
+
+@pytest.mark.parametrize("op", f"{ARITHMETIC} {COMPARISONS}".split())
+def test_a_value_that_meets_itself_is_not_folded_away(op):
+    """A compiler may assume that x - x is 0, and that x == x. Models test for NaN in those ways."""
+    graph, x = Graph(), T(EDGES)
+    dtype = "bool" if op in COMPARISONS.split() else "float32"
+    graph.op(op, x, x, out=result(dtype))
+    assert_same_elements(graph)
+
+
+def test_a_value_plus_its_negation_is_not_folded_away():
+    graph, x = Graph(), T(EDGES)
+    graph.op("ADD", x, graph.op("NEG", x))
+    assert_same_elements(graph)
 
 
 def test_logistic_saturates():
