@@ -9,7 +9,7 @@ import numpy as np
 from tflite_gl.abi.options import ActivationOptions, AddOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import COMPLEX, FLOAT, FLOATS, MANY, QUANTIZED, visits
-from tflite_gl.errors import require
+from tflite_gl.errors import require, require_fit
 from tflite_gl.graph.algebra import fail_if
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
@@ -171,6 +171,7 @@ def visit_pow_operator(node: Node) -> Value:
 @visits("ATAN2", FLOAT, inputs=2)
 def visit_atan2_operator(node: Node) -> Value:
     y, x = node.operands()
+    require_fit(y.shape == x.shape, "its inputs differ in shape, and the op does not broadcast")
     return y.apply(Function.ANGLE_OF, x)
 
 

@@ -16,7 +16,7 @@ from tflite_gl.kernels.target import Limits, Target
 def test_little_is_exported():
     assert tflite_gl.__all__ == ["GLDelegate", "GLUnavailableError", "enable"]
     public = {name for name in dir(GLDelegate()) if not name.startswith("_")}
-    assert public == {"report", "bind_input", "bind_output"}
+    assert public == {"report", "bind_input", "bind_output", "stateful_runner"}
 
 
 def test_options_are_keyword_only():

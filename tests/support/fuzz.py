@@ -3,8 +3,11 @@
     python -m support.fuzz FIRST_SEED COUNT
 
 Wherever the stock interpreter survives, the delegate must give its result, fall back or raise.
+The last line counts each outcome, as JSON.
 """
 
+import collections
+import json
 import os
 import pickle
 import random
@@ -19,6 +22,8 @@ import numpy as np
 from support.cases import CASES
 from support.models import assemble, pack
 from support.running import Interpreter, assert_close, delegated, reference, run
+from tflite_gl import GLDelegate
+from tflite_gl.internal import subgraphs_of
 from tflite_gl.visitors import VISITORS
 
 ODD_NUMBERS = [-(2**31), -7, -2, -1, 0, 1, 2, 3, 4, 7, 64, 2**31 - 1]
@@ -91,24 +96,41 @@ def main(first, count):
         loaders = [partial(reference, resolver=case.resolver or "BUILTIN_REF"), stock]
         answers = [on_cpu(content, load) for load in loaders]
         if "dead" not in answers:
-            survivors.append((seed, op, content, answers[0], case.steps))
+            survivors.append((seed, op, content, *answers, case.steps))
     command = [sys.executable, "-m", "support.fuzz"]
     return subprocess.run(command, input=pickle.dumps(survivors), check=False).returncode
 
 
+def outcome_of(content, expected, stock_answer, steps):
+    delegate, loaded = GLDelegate(), []
+
+    def load(model):
+        loaded.append(delegated(model, delegate))  # its records go with it
+        return loaded[0]
+
+    actual = outputs_of(load, content)
+    if actual is None:
+        return "both raised" if stock_answer is None else "only ours raised"
+    if any(subgraph.on_cpu for subgraph in subgraphs_of(delegate)[:1]):
+        return "fell back"  # on such a model, the CPU's kernel may give any bytes
+    if expected is None:
+        return "only the CPU raised"
+    try:
+        assert_close(actual, expected, steps, 1e-4)
+    except AssertionError:
+        return "wrong"
+    return "compared"
+
+
 def judge(survivors):
     warnings.simplefilter("ignore")
-    wrong = []
-    for seed, op, content, expected, steps in survivors:
-        print(seed, op, flush=True)  # a crash names its seed this way
-        try:
-            actual = outputs_of(delegated, content)
-            if actual is not None and expected is not None:
-                assert_close(actual, expected, steps, 1e-4)
-        except AssertionError:
-            wrong.append((seed, op))
-    print(f"{len(survivors)} survived; wrong: {wrong}")
-    return bool(wrong)
+    counts = collections.Counter()
+    for seed, op, *trial in survivors:
+        print(seed, op, end=": ", flush=True)  # a crash names its seed this way
+        print(outcome := outcome_of(*trial))
+        counts[outcome] += 1
+    print(json.dumps(counts))
+    return bool(counts["wrong"])
 
 
 if __name__ == "__main__":

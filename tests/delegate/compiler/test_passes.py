@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from hypothesis import given
 
 from support.data import convolution, small_network, tensor, values, weights_for, wide_network
-from support.graphs import random_graphs
+from support.graphs import random_graph
 from support.models import SAME, VALID, Graph, const, single
 from support.running import assert_close, delegated, kernels, plan_of, run
 from tflite_gl.compiler import passes
@@ -16,9 +15,9 @@ def with_and_without_passes(graph):
         return optimized, run(delegated(graph), graph.feeds)
 
 
-@given(random_graphs())
-def test_passes_on_and_off_agree(graph):
-    assert_close(*with_and_without_passes(graph))
+@pytest.mark.parametrize("seed", range(6))
+def test_passes_on_and_off_agree(seed):
+    assert_close(*with_and_without_passes(random_graph(seed)))
 
 
 def test_passes_on_and_off_agree_exactly_in_integers():

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from support.data import tensor, weights_for, wider
-from support.graphs import random_graphs
 from support.models import Graph, result, single
 from support.running import check
 
@@ -111,9 +110,3 @@ def test_activations_are_exact(dtype, data):
         graph.op("SOFTMAX", x, out=result(dtype, 1 / 256, low), beta=data.draw(st.floats(0.1, 4))),
     ]
     check(graph)
-
-
-@pytest.mark.parametrize("limits", ["device", "minimum"])
-@given(graph=random_graphs())
-def test_random_graphs(limits, graph):
-    check(graph, tolerance=1e-4, limits=limits)

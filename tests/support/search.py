@@ -1,0 +1,114 @@
+"""Compares random graphs with the reference kernels, on each family of GPUs.
+
+python -m support.search FIRST_SEED COUNT [KIND ...]
+"""
+
+import itertools
+import math
+import random
+import sys
+import traceback
+import warnings
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from support.families import FAMILIES, forced_family
+from support.graphs import EVERY_STEP, MAPS, MOVES, PRODUCTS, SUMS, moves, random_graph
+from support.graphs.draft import CPU_OP
+from support.running import delegated, invoke, plans, reference
+from tflite_gl import GLDelegate
+from tflite_gl.internal import subgraphs_of
+
+_ALL_AWKWARD = (np.nan, np.inf, -np.inf, -0.0, 0.0, 1e30, -1e20, 1e-30)
+_MAY_STAY_ON_CPU = {CPU_OP, "CALL_ONCE"}
+_QUANTIZED_STEPS = MOVES + MAPS + PRODUCTS + SUMS
+
+
+@dataclass(frozen=True)
+class Kind:
+    steps: list
+    dtype: str = "float32"
+    tolerance: float = 0
+    """A share of an output's largest value, or of 1. With none, the bits must be the same."""
+    is_each_judged: bool = False
+    """Makes the tolerance a share of each value's own size."""
+    awkward: tuple = ()
+    """Some floats of the inputs become these."""
+    options: dict = field(default_factory=dict)
+
+
+KINDS = {
+    "float32": Kind(EVERY_STEP, tolerance=5e-5),
+    "fp16": Kind(EVERY_STEP, tolerance=5e-3, options={"precision": "fp16"}),
+    "int8": Kind(_QUANTIZED_STEPS, "int8"),
+    # The CPU has no DYNAMIC_UPDATE_SLICE for this type.
+    "uint8": Kind([step for step in _QUANTIZED_STEPS if step is not moves.update], "uint8"),
+    "nan": Kind(EVERY_STEP, tolerance=5e-5, awkward=(np.nan, -0.0, 1e-30)),
+    # Without sums, in which what is left of huge terms depends on their order.
+    "extremes": Kind(MOVES + MAPS * 3, tolerance=5e-5, is_each_judged=True, awkward=_ALL_AWKWARD),
+    "bits": Kind(MOVES, awkward=_ALL_AWKWARD),
+}
+
+
+def _feeds(graph, awkward, turn):
+    """They differ from turn to turn, so that nothing stale can pass."""
+    rng = np.random.default_rng(turn)
+    feeds = [rng.permutation(feed.ravel()).reshape(feed.shape) for feed in graph.feeds]
+    for flat in (feed.reshape(-1) for feed in feeds if awkward and feed.dtype == np.float32):
+        count = min(len(awkward), math.ceil(flat.size / 3))
+        flat[rng.choice(flat.size, count, replace=False)] = rng.permutation(awkward)[:count]
+    return feeds
+
+
+def _assert_same(got, want, kind):
+    assert (got.shape, got.dtype) == (want.shape, want.dtype)
+    if not kind.tolerance:
+        np.testing.assert_array_equal(*(a.view(f"i{a.itemsize}") for a in (got, want)))
+    else:
+        largest = 1 if kind.is_each_judged else np.abs(want[np.isfinite(want)]).max(initial=1)
+        relative = kind.tolerance * kind.is_each_judged
+        np.testing.assert_allclose(got, want, rtol=relative, atol=kind.tolerance * largest)
+
+
+def family_for(seed):
+    return list(FAMILIES)[seed % len(FAMILIES)]
+
+
+def compare(name, seed):
+    """Raises unless two runs agree with the CPU's. Returns the kernels that they dispatched."""
+    kind = KINDS[name]
+    graph = random_graph(f"{name} {seed}", kind.dtype, kind.steps)
+    content, rng = graph.build(), random.Random(seed)
+    layout, limits = rng.choice(["linear", "planar"]), rng.choice(["device", "minimum"])
+    with forced_family(family_for(seed), layout=layout):
+        delegate = GLDelegate(exclude=[CPU_OP], limits=limits, **kind.options)
+        ours, theirs = delegated(content, delegate), reference(content)
+    theirs.allocate_tensors()
+    ours.allocate_tensors()
+    for turn in range(2):
+        feeds = _feeds(graph, kind.awkward, turn)
+        expected = invoke(theirs, feeds)
+        for got, want in zip(invoke(ours, feeds), expected, strict=True):
+            _assert_same(got, want, kind)
+    left = {node.op for subgraph in subgraphs_of(delegate) for node in subgraph.on_cpu}
+    assert left <= _MAY_STAY_ON_CPU, delegate.report()
+    return [each.shader.kernel for plan in plans(delegate) if plan for each in plan.dispatches]
+
+
+def main(first, count, names):
+    warnings.simplefilter("ignore")
+    wrong = []
+    for seed, name in itertools.product(range(first, first + count), names):
+        print(name, seed, family_for(seed), flush=True)  # a crash names its seed this way
+        try:
+            compare(name, seed)
+        except Exception:
+            traceback.print_exc(limit=-3, file=sys.stdout)
+            wrong.append((name, seed))
+    print(f"{count * len(names)} compared; wrong: {wrong}")
+    return bool(wrong)
+
+
+if __name__ == "__main__":
+    sys.exit(main(int(sys.argv[1]), int(sys.argv[2]), sys.argv[3:] or list(KINDS)))
