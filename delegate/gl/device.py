@@ -6,10 +6,7 @@ from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
 from tflite_gl.gl.api import Function
 from tflite_gl.gl.context import Context
-from tflite_gl.gl.objects import Texture
 from tflite_gl.kernels.families import family_of
-from tflite_gl.kernels.formats import TextureFormat
-from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.target import Limits
 
 _MOST_IMAGES, _MOST_SAMPLERS, _MOST_BLOCK_BYTES, _MOST_TEXELS = 8, 16, 65536, 2**26
@@ -86,13 +83,3 @@ class Device:
         except GLError:
             return False
         return not self.gl.lost
-
-    def texture(self, stored: TextureFormat, extent: Extent) -> Texture:
-        """A new texture of at least an extent."""
-        if self.family.is_software and not extent.layers:
-            # llvmpipe compiles a shader anew for each mix of sides that are powers of two or not.
-            extent = Extent(*map(self._unlike_a_power_of_two, extent[:2]))
-        return Texture(self.context, stored, extent)
-
-    def _unlike_a_power_of_two(self, side: int) -> int:
-        return min(max(side + (side.bit_count() == 1), 3), self.limits.texture_size)

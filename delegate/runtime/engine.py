@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from tflite_gl.abi.model import NodeInfo
 from tflite_gl.cache import Cache
 from tflite_gl.gl.device import Device
+from tflite_gl.gl.objects import Texture
+from tflite_gl.kernels.formats import TextureFormat
+from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.target import Limits, Target
 from tflite_gl.options import Options
 from tflite_gl.runtime.bindings import TextureBindings
@@ -31,3 +34,13 @@ class Engine:
     def is_excluded(self, node: NodeInfo) -> bool:
         is_late = self.last_node is not None and node.index > self.last_node
         return is_late or node.op in self.options.exclude
+
+    def texture(self, stored: TextureFormat, extent: Extent) -> Texture:
+        """A new texture of at least an extent."""
+        if self.device.family.is_software and not extent.layers:
+            # llvmpipe compiles a shader anew for each mix of sides that are powers of two or not.
+            extent = Extent(*map(self._unlike_a_power_of_two, extent[:2]))
+        return Texture(self.device.context, stored, extent)
+
+    def _unlike_a_power_of_two(self, side: int) -> int:
+        return min(max(side + (side.bit_count() == 1), 3), self.target.limits.texture_size)

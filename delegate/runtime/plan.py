@@ -33,7 +33,7 @@ class _Objects:
         self._schedule, self._weights, self._variables = schedule, weights, variables
         slots = dict.fromkeys(schedule.slots.values())
         self.activations: dict[Slot, Texture] = {
-            s: engine.device.texture(s.format, s.extent) for s in slots
+            s: engine.texture(s.format, s.extent) for s in slots
         }
         self.constants: set[Texture | Buffer] = set()
         self.pictures = {p.tensor: CallersTexture() for p in schedule.boundary.pictures_in.values()}

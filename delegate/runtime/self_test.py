@@ -13,7 +13,7 @@ from tflite_gl.runtime.stores import VariableStore, WeightStore
 
 def computes_rightly(engine: Engine) -> bool:
     """A float product, then an integer sum."""
-    generator, device = np.random.default_rng(0), engine.device
+    generator = np.random.default_rng(0)
     # Small whole numbers, so that every precision gives the exact answer.
     x, weights = (generator.integers(-4, 5, n).astype(FLOAT32) for n in ((600, 7), (7, 9)))
     ends, answer = Ends(engine.target), np.zeros(9, INT32)
@@ -22,7 +22,7 @@ def computes_rightly(engine: Engine) -> bool:
     schedule = make_schedule(*ends.finish(), engine.target)
 
     def job() -> None:
-        Plan(schedule, engine, WeightStore(device), VariableStore(device)).run([x], [answer], {})
+        Plan(schedule, engine, WeightStore(engine), VariableStore(engine)).run([x], [answer], {})
 
-    device.context.run(job)
+    engine.device.context.run(job)
     return np.array_equal(answer, (x @ weights).sum(axis=0))

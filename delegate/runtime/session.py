@@ -21,7 +21,7 @@ class Session:
     def __init__(self, engine: Engine, first: Subgraph) -> None:
         """Judges the whole model, before its first subgraph is delegated."""
         self.engine = engine
-        self.weights, self.variables = WeightStore(engine.device), VariableStore(engine.device)
+        self.weights, self.variables = WeightStore(engine), VariableStore(engine)
         self.records: list[SubgraphRecord] = []
         self.tensors: list[SubgraphTensors] = []
         """Of each subgraph."""

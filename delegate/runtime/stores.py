@@ -4,10 +4,10 @@ import weakref
 from collections.abc import Hashable
 
 from tflite_gl.gl import enums
-from tflite_gl.gl.device import Device
 from tflite_gl.gl.objects import Buffer, Texture
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.storage import Medium, Storage
+from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.transfers import blank_texels
 
 _BUFFER_TARGETS = {
@@ -19,8 +19,8 @@ _BUFFER_TARGETS = {
 class WeightStore:
     """Evaluates and uploads each constant once, for as long as any plan holds it."""
 
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._objects = weakref.WeakValueDictionary[Hashable, Texture | Buffer]()
 
     def get(self, storage: Storage) -> Texture | Buffer:
@@ -37,24 +37,24 @@ class WeightStore:
         storage.owner.constant.copy_to(elements)
         if storage.medium in _BUFFER_TARGETS:
             return Buffer(
-                self._device.context, _BUFFER_TARGETS[storage.medium], texels.size, texels
+                self._engine.device.context, _BUFFER_TARGETS[storage.medium], texels.size, texels
             )
-        texture = self._device.texture(storage.format, storage.extent)
+        texture = self._engine.texture(storage.format, storage.extent)
         texture.write(storage.extent, texels)
-        self._device.gl.check("storing weights")
+        self._engine.device.gl.check("storing weights")
         return texture
 
 
 class VariableStore:
-    def __init__(self, device: Device) -> None:
-        self._device = device
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
         self._textures: dict[Tensor, Texture] = {}
         self.assigned: set[Tensor] = set()
         """The variables that have a value."""
 
     def get(self, storage: Storage) -> Texture:
         if storage.owner not in self._textures:
-            self._textures[storage.owner] = self._device.texture(storage.format, storage.extent)
+            self._textures[storage.owner] = self._engine.texture(storage.format, storage.extent)
         return self._textures[storage.owner]
 
     def discard(self, variables: list[Tensor]) -> None:
