@@ -56,6 +56,7 @@ FAMILIES = (
         ),
         dispatch_work=2**31,
         has_half_arithmetic=False,
+        window_pixels=16,
     ),
     Family(
         name="NVIDIA",

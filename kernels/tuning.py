@@ -33,7 +33,7 @@ TUNING_CHOICES: dict[str, tuple[Any, ...]] = {
     "layout": ("linear", "planar"),
     "tensor_access": ("sampler", "image"),
     "weight_storage": ("texture", "buffer", "shared", "uniform_block"),
-    "tile_rows": (1, 2, 4, 8),
+    "tile_rows": (1, 2, 4, 8, 16),
     "tile_slices": (1, 2, 4),
     "group_size": (16, 32, 64, 128),
     "depthwise_columns": (2, 4, 8),

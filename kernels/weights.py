@@ -44,6 +44,7 @@ class Packed(Constant):
     dtype: DType
     """Of each weight as it is stored."""
     bits: int
+    word: DType
     padded_depth: int
     abreast: int
 
@@ -59,7 +60,7 @@ class Packed(Constant):
         groups, _, _, outputs = self.shape
         # TFLite's own order, in which the views on the model's bytes cancel.
         by_output = self.weights.viewed(permuted(self.shape, (0, 3, 1, 2)))
-        words: Array = self._words(by_output).view(FLOAT32 if self.bits == _WORD_BITS else INT32)
+        words: Array = self._words(by_output).view(self.word)
         words = words.reshape(groups, outputs, -1)
         if outputs % 4:
             words = np.pad(words, ((0, 0), (0, -outputs % 4), (0, 0)))
@@ -83,7 +84,8 @@ class Packed(Constant):
 
     @property
     def key(self) -> Hashable:
-        return "packed", self.weights.key, self.shape, self.dtype, self.bits, self.abreast
+        packing = self.dtype, self.bits, self.word, self.abreast
+        return "packed", self.weights.key, self.shape, packing
 
     @property
     def magnitude(self) -> float:
@@ -95,6 +97,7 @@ class WeightsFormat(NamedTuple):
 
     encoding: Literal["plain", "half", "signed", "unsigned"]
     bits: int
+    per_word: int
     step_depth: int
     """The weights of one output in a step."""
     step_words: int
@@ -120,25 +123,26 @@ def read_weights(
 ) -> WeightsFormat:
     """Binds weights [..., depth, outputs]. A step takes `wanted_depth` where that divides them."""
     depth, target, storage = weights.shape[-2], launch.target, None
-    stored, bits, padded, abreast = weights, _WORD_BITS, depth, 1
+    stored, bits, per_word, padded, abreast = weights, _WORD_BITS, 1, depth, 1
     encoding: Literal["plain", "half", "signed", "unsigned"] = "plain"
     if weights.constant is not None:
         dtype = FLOAT16 if _may_halve(weights, target) else weights.dtype
         bits = weights.constant.narrow_bits or 8 * dtype.itemsize
-        padded = _rounded_up(depth, max(_WORD_BITS // bits, 4))
+        word = _word_for(dtype, target)
+        per_word = 8 * word.itemsize // bits
+        padded = _rounded_up(depth, max(per_word, 4))
         groups = weights.shape[0] if len(weights.shape) > 2 else 1
         shape = (groups, weights.rows // (groups * depth), depth, weights.channels)
-        rows = weights.rows // depth * padded * bits // _WORD_BITS
+        rows = weights.rows // depth * padded // per_word
         if _goes_in_buffer(rows * weights.slices, target):
-            abreast = ceil_div(4 * bits, _WORD_BITS)
+            abreast = ceil_div(4, per_word)
         words = (rows // abreast, 4 * abreast * weights.slices)
-        packed = Packed(weights.constant, shape, dtype, bits, padded, abreast)
-        stored = Tensor(words, FLOAT32 if bits == _WORD_BITS else INT32, packed)
+        packed = Packed(weights.constant, shape, dtype, bits, word, padded, abreast)
+        stored = Tensor(words, word, packed)
         storage = _storage_of(stored, target)
-        if bits < _WORD_BITS:
+        if per_word > 1:
             encoding = "half" if dtype == FLOAT16 else "signed" if dtype.kind == "i" else "unsigned"
     launch.interface.read("weights", stored, storage)
-    per_word = _WORD_BITS // bits
     step_depth, block = max(per_word, 4), depth
     if block_scales is not None:
         block = depth // block_scales.rows
@@ -155,6 +159,7 @@ def read_weights(
     return WeightsFormat(
         encoding=encoding,
         bits=bits,
+        per_word=per_word,
         step_depth=step_depth,
         step_words=ceil_div(step_depth, per_word),
         abreast=abreast,
@@ -167,6 +172,12 @@ def read_weights(
 
 def _rounded_up(number: int, unit: int) -> int:
     return ceil_div(number, unit) * unit
+
+
+def _word_for(dtype: DType, target: Target) -> DType:
+    # llvmpipe converts a texture's halves in one instruction, and unpacks a pair in dozens.
+    is_native = target.family.is_software and target.tuning.weight_storage == "texture"
+    return dtype if dtype == FLOAT32 or (dtype == FLOAT16 and is_native) else INT32
 
 
 def _may_halve(weights: Tensor, target: Target) -> bool:

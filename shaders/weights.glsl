@@ -1,5 +1,4 @@
 {# Decodes weights, as kernels/weights.py packs them. Every format goes through `field_of`. #}
-{% set per_word = 32 // weights.bits %}
 {% set precision = "mediump " if in_halves is defined and in_halves else "" %}
 #define Word {{ weights.word_type }}
 
@@ -36,7 +35,7 @@ Weights weights_at(int tap_start, int step, int slice) {
 {% endfor %}
     Weights decoded;
 {% for depth in range(weights.step_depth) %}
-    decoded.at_depth[{{ depth }}] = field_of(word{{ depth // per_word }}, {{ depth % per_word }});
+    decoded.at_depth[{{ depth }}] = field_of(word{{ depth // weights.per_word }}, {{ depth % weights.per_word }});
 {% endfor %}
     decoded.scale = {{ "load_block_scales(step >> BLOCK_SHIFT, min(slice, LAST_WEIGHTS_SLICE))" if weights.has_block_scales else "vec4(1)" }};
     return decoded;
