@@ -11,11 +11,11 @@ from tflite_gl.kernels.logical.attention import Attention
 from tflite_gl.kernels.logical.bounds import is_bounded, magnitude
 from tflite_gl.kernels.logical.expression import Call, terms
 from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.logical.normalization import Normalization
 from tflite_gl.kernels.logical.operations import (
     Concatenation,
     Depthwise,
     Elementwise,
-    Normalization,
     Pool,
     Product,
     Resize,

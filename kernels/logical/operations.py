@@ -3,17 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
 from tflite_gl.kernels.logical.constants import literal, packed_texels
 from tflite_gl.kernels.logical.expression import (
     Expression,
-    Result,
     can_evaluate,
     evaluate,
-    loop_turns,
     tensors_in,
 )
 from tflite_gl.kernels.logical.tensor import (
@@ -117,41 +115,6 @@ class Reduce(_OverExpression):
         values = super().fold().reshape(self.shape)
         with np.errstate(all="ignore"):
             return np.asarray(_UFUNCS[self.combine].reduce(values, self.axis, values.dtype))
-
-
-class RowStatistic(NamedTuple):
-    """One number for each row: a combination of terms along the row, then finished."""
-
-    name: Result
-    """What later expressions call it."""
-    combine: Combine | None
-    terms: Expression | None
-    """Over the elements. None for a number that follows from earlier ones alone."""
-    finish: Expression
-    """Over the rows."""
-
-
-@dataclass(frozen=True)
-class Normalization(Operation):
-    """A map that depends on statistics of each row, as softmax and layer normalization do."""
-
-    statistics: tuple[RowStatistic, ...]
-    expression: Expression
-    shape: Shape
-
-    @property
-    def expressions(self) -> list[Expression]:
-        parts = (part for each in self.statistics for part in (each.terms, each.finish))
-        return [*(part for part in parts if part is not None), self.expression]
-
-    @property
-    def steps_in_row(self) -> int:
-        """The turns of all loops, were one invocation to compute a whole row."""
-        along = [*(each.terms for each in self.statistics if each.terms), self.expression]
-        return self.result().slices * sum(1 + loop_turns(part) for part in along)
-
-    def result(self) -> Tensor:
-        return Tensor(self.shape, self.expression.dtype)
 
 
 @dataclass(frozen=True)

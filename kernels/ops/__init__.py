@@ -12,6 +12,7 @@ from tflite_gl.kernels.ops.elementwise import ElementwiseKernel
 from tflite_gl.kernels.ops.embedding import EmbeddingKernel
 from tflite_gl.kernels.ops.fourier import FourierKernel
 from tflite_gl.kernels.ops.gather import GatherKernel
+from tflite_gl.kernels.ops.group_normalization import GroupNormalizationKernel
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.matrix_vector import MatrixVectorKernel
 from tflite_gl.kernels.ops.merge import MergeKernel
@@ -33,6 +34,7 @@ KERNELS: tuple[Kernel[Any], ...] = (
     DepthwiseKernel(),
     UnrolledAttentionKernel(),
     AttentionKernel(),
+    GroupNormalizationKernel(),
     NormalizationKernel(),
     ReduceKernel(),
     PoolKernel(),

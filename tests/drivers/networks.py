@@ -3,6 +3,7 @@
 import numpy as np
 
 from support.data import convolution, tensor, values, weights_for, wider
+from support.group_norms import as_in_torch
 from support.models import NONE, RELU, RELU6, SAME, VALID, Graph, T, const, result
 from support.weights import stored_weights
 
@@ -143,6 +144,14 @@ def wide_depthwise():
     return graph
 
 
+def group_norm():
+    """As in a diffusion model, whose groups straddle texels."""
+    graph, shape = Graph(), (1, 32, 32, 320)
+    x = as_in_torch(graph, tensor(shape), shape, 32)
+    graph.op("MUL", x, graph.op("LOGISTIC", x))
+    return graph
+
+
 NETWORKS = {
     "mobilenet": lambda: mobilenet("float32"),
     "mobilenet_int8": lambda: mobilenet("int8"),
@@ -152,6 +161,7 @@ NETWORKS = {
     "attention": attention,
     "decoder_attention": decoder_attention,
     "wide_depthwise": wide_depthwise,
+    "group_norm": group_norm,
     "dense_int8": lambda: quantized_dense("int8"),
     "dense_int4": lambda: quantized_dense("int4 in blocks"),
     "dense_int2": lambda: quantized_dense("int2"),

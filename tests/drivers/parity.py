@@ -3,7 +3,9 @@
 import pytest
 
 from support.cases import CASES
-from support.data import small_network, wide_network
+from support.data import small_network, tensor, wide_network
+from support.group_norms import as_in_torch
+from support.models import Graph
 from support.running import check
 
 OPS = {
@@ -39,3 +41,9 @@ def test_half_precision(precision):
 
 def test_wide_network():
     check(wide_network())
+
+
+def test_group_norm():
+    graph, shape = Graph(), (2, 9, 7, 30)
+    as_in_torch(graph, tensor(shape), shape, 3)
+    check(graph)

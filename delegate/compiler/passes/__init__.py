@@ -5,6 +5,7 @@ from tflite_gl.compiler.passes.concatenation import turn_concatenations_into_map
 from tflite_gl.compiler.passes.dead_code import remove_dead_statements
 from tflite_gl.compiler.passes.elementwise_fusion import fuse_elementwise
 from tflite_gl.compiler.passes.epilogue_fusion import fuse_epilogues
+from tflite_gl.compiler.passes.group_fusion import fuse_groups
 from tflite_gl.compiler.passes.loops import batch_products, flatten_lists
 from tflite_gl.compiler.passes.padding import fold_padding
 from tflite_gl.compiler.passes.row_fusion import fuse_rows
@@ -25,6 +26,7 @@ PASSES = (
     fuse_epilogues,
     fuse_rows,
     fuse_attention,
+    fuse_groups,
     remove_dead_statements,
     # Again, for the queries of attention.
     fuse_elementwise,

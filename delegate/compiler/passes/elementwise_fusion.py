@@ -16,7 +16,8 @@ from tflite_gl.kernels.logical.expression import (
     replace_reads,
     terms,
 )
-from tflite_gl.kernels.logical.operations import Elementwise, Normalization, Operation
+from tflite_gl.kernels.logical.normalization import Normalization
+from tflite_gl.kernels.logical.operations import Elementwise, Operation
 from tflite_gl.kernels.logical.tensor import Tensor, same_texels
 
 _MOST_VIEWS = 4
@@ -93,7 +94,7 @@ def _substituted(root: Expression, tensor: Tensor, definition: Expression) -> Ex
         if not isinstance(use, Read) or not _can_read(use, definition):
             return None
         if (use.views, use.fill_bits) not in inlined:
-            inlined[use.views, use.fill_bits] = _seen_through(use, definition)
+            inlined[use.views, use.fill_bits] = seen_through(use, definition)
     result = replace_reads(
         root, lambda r: inlined[r.views, r.fill_bits] if r.tensor is tensor else r
     )
@@ -118,7 +119,8 @@ def _is_broadcast(read: Read) -> bool:
     return any(axis.stride == 0 and axis.size > 1 for view in read.views for axis in view.axes)
 
 
-def _seen_through(use: Read, definition: Expression) -> Expression:
+def seen_through(use: Read, definition: Expression) -> Expression:
+    """The definition of the tensor that is read, as a function of the reader's index."""
     if not use.views:
         return definition
     outer_fill = use.fill if use.padded else None

@@ -12,7 +12,8 @@ from tflite_gl.kernels.logical.expression import (
     tensors_in,
     terms,
 )
-from tflite_gl.kernels.logical.operations import Elementwise, Normalization, Reduce, RowStatistic
+from tflite_gl.kernels.logical.normalization import Normalization, RowStatistic
+from tflite_gl.kernels.logical.operations import Elementwise, Reduce
 from tflite_gl.kernels.logical.tensor import Shape, Tensor, same_texels
 from tflite_gl.kernels.logical.views import strided
 from tflite_gl.kernels.target import MAX_STEPS, Limits

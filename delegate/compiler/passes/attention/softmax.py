@@ -9,7 +9,7 @@ from tflite_gl.kernels.logical.bounds import scalar_of, unclipped
 from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.expression import Call, Expression, Read, Result, terms
 from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.operations import Normalization, RowStatistic
+from tflite_gl.kernels.logical.normalization import Normalization, RowStatistic
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
 
 

@@ -1,0 +1,32 @@
+"""Group and instance normalization in one dispatch."""
+
+import math
+
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.codegen.teams import SHARED_BYTES_OF_MEMBER
+from tflite_gl.kernels.logical.normalization import GroupNormalization
+from tflite_gl.kernels.logical.tensor import ceil_div
+from tflite_gl.kernels.ops.kernel import Kernel
+from tflite_gl.kernels.ops.normalization import start_normalization, work_of_slice
+from tflite_gl.kernels.target import Limits
+
+
+class GroupNormalizationKernel(Kernel[GroupNormalization]):
+    name = "group_normalization"
+    computes = GroupNormalization
+
+    def lower(self, operation: GroupNormalization, destination: Destination) -> list[Dispatch]:
+        (images, pixels, _), bundle = operation.shape, operation.bundle_slices
+        launch, statistics = start_normalization(self.name, operation, destination)
+        launch.numbers(pixels=pixels, group_channels=operation.group_channels, bundle_slices=bundle)
+        # There are few bundles, so each gets the largest team that its pixels can occupy.
+        team = min(2 ** (pixels - 1).bit_length(), Limits().group_size)
+        group = (team, max(destination.target.group_size // team, 1), 1)
+        return launch.over(
+            (team, ceil_div(destination.result.slices, bundle), images),
+            work=work_of_slice(operation) * bundle * ceil_div(pixels, team),
+            team_group=group,
+            shared_bytes=len(statistics) * math.prod(group) * SHARED_BYTES_OF_MEMBER,
+            statistics=statistics,
+            team=team,
+        )
