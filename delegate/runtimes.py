@@ -58,7 +58,7 @@ def find_runtime() -> ModuleType:
             continue
         try:
             return importlib.import_module(name)
-        except ImportError as error:
+        except (ImportError, OSError) as error:  # OSError: a library for another processor
             problems.append(f"{name} does not import: {error}")
     raise ImportError(problems[0] if problems else NO_RUNTIME_ADVICE)
 

@@ -132,6 +132,8 @@ def _fail_to_write(error: OSError) -> int:
     """An error that names no file comes from standard output."""
     if error.filename:
         return _fail(f"{error.filename}: {error.strerror}", Exit.BAD_INPUT)
+    if error.errno is None:  # a library's own, and not from a system call
+        return _fail(str(error), Exit.FAILED)
     # Or else Python would fail again as it flushes at exit.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if isinstance(error, BrokenPipeError):
