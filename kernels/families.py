@@ -47,7 +47,7 @@ FAMILIES = (
             group_size=32,
             tile_rows=8,
             tile_slices=4,
-            depthwise_lines=32,
+            depthwise_lines=8,
             tensor_access="image",
             weight_storage="texture",
             layout="linear",
@@ -56,7 +56,6 @@ FAMILIES = (
         ),
         dispatch_work=2**31,
         has_half_arithmetic=False,
-        window_pixels=16,
     ),
     Family(
         name="NVIDIA",
@@ -85,7 +84,9 @@ FAMILIES = (
         name="Mali",
         pattern=r"\bmali\b|immortalis|panfrost|\barm\b",
         kind="mobile",
-        tuning=Tuning(group_size=32, tile_rows=4, tile_slices=1, busy_invocations=2048),
+        tuning=Tuning(
+            group_size=32, tile_rows=4, tile_slices=1, attention_queries=2, busy_invocations=2048
+        ),
         dispatch_work=2**27,
         fast_tile_slices=2,
         window_pixels=2,
@@ -113,6 +114,7 @@ FAMILIES = (
             tile_rows=2,
             tile_slices=1,
             depthwise_columns=2,
+            attention_queries=1,
             busy_invocations=512,
             winograd_channels=65536,
         ),
@@ -128,6 +130,7 @@ FAMILIES = (
             tile_rows=2,
             tile_slices=2,
             depthwise_columns=2,
+            attention_queries=2,
             weight_storage="texture",
             busy_invocations=2048,
             winograd_channels=128,

@@ -16,6 +16,8 @@ class Tuning:
     depthwise_columns: int = 4
     depthwise_lines: int = 1
     """Above 1, a depthwise filter stays in registers while it moves down this many lines."""
+    attention_queries: int = 4
+    """Those that share each fetch of keys and values. A vec4 holds a number for each."""
     tensor_access: Literal["sampler", "image"] = "sampler"
     weight_storage: Literal["texture", "buffer", "shared", "uniform_block"] = "buffer"
     """"shared" stages a buffer in shared memory. What fits no buffer stays in a texture."""
@@ -38,6 +40,7 @@ TUNING_CHOICES: dict[str, tuple[Any, ...]] = {
     "group_size": (16, 32, 64, 128),
     "depthwise_columns": (2, 4, 8),
     "depthwise_lines": (1, 8, 32),
+    "attention_queries": (1, 2, 4),
     "winograd_channels": (64, 128, 65536),
     "busy_invocations": (16, 512, 2048, 8192, 32768, 131072),
     "sizes": ("uniforms", "constants"),

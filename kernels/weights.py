@@ -114,6 +114,10 @@ class WeightsFormat(NamedTuple):
         return ceil_div(self.step_depth, 4)
 
     @property
+    def steps_in_word(self) -> int:
+        return max(self.per_word // (4 * self.step_slices), 1)
+
+    @property
     def step_rows(self) -> int:
         return ceil_div(self.step_words, self.abreast)
 
@@ -121,7 +125,10 @@ class WeightsFormat(NamedTuple):
 def read_weights(
     launch: Launch, weights: Tensor, block_scales: Tensor | None, wanted_depth: int = 4
 ) -> WeightsFormat:
-    """Binds weights [..., depth, outputs]. A step takes `wanted_depth` where that divides them."""
+    """Binds weights [..., depth, outputs]. A step takes `wanted_depth` where that divides them.
+
+    On a GPU it takes no more, even if a word holds more, since each weight needs a register.
+    """
     depth, target, storage = weights.shape[-2], launch.target, None
     stored, bits, per_word, padded, abreast = weights, _WORD_BITS, 1, depth, 1
     encoding: Literal["plain", "half", "signed", "unsigned"] = "plain"
@@ -143,7 +150,7 @@ def read_weights(
         if per_word > 1:
             encoding = "half" if dtype == FLOAT16 else "signed" if dtype.kind == "i" else "unsigned"
     launch.interface.read("weights", stored, storage)
-    step_depth, block = max(per_word, 4), depth
+    step_depth, block = max(per_word, 4) if target.family.is_software else 4, depth
     if block_scales is not None:
         block = depth // block_scales.rows
         launch.reads_table(block_scales=block_scales)

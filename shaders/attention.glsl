@@ -15,6 +15,9 @@ mat4 {{ name }}_in(ivec2 start, int block, int slice) {
 }
 
 {% endfor %}
+// Lanes without a query repeat the first, and so take no registers.
+vec4 of_queries(vec4 a) { return a.{{ ("xyzw"[:queries] + "xxx")[:4] }}; }
+
 float largest_of(vec4 a) { return maximum(maximum(a, a.yxwz), maximum(a.zwxy, a.wzyx)).x; }
 
 // A block's scores for one query, from its products.
@@ -46,7 +49,7 @@ vec4 scan_mask(ivec4 rows, int first, int stride, out ivec2 span) {
 }
 
 // A query whose keys are all closed still weighs them against each other.
-bool may_skip(vec4 highest) { return all(greaterThan(highest.{{ ("xyzw"[:queries] + "xxx")[:4] }} * BETA, vec4(-1e7))); }
+bool may_skip(vec4 highest) { return all(greaterThan(of_queries(highest) * BETA, vec4(-1e7))); }
 
 {% endif %}
 void write_result(int row, int slice, vec4 result) {

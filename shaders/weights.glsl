@@ -29,10 +29,13 @@ Word load_word(int tap_start, int row, int column) {
 }
 
 Weights weights_at(int tap_start, int step, int slice) {
-    int row = step * {{ weights.step_rows }}, column = slice * {{ weights.abreast }};
+    int row = int(uint(step) / {{ weights.steps_in_word }}u) * {{ weights.step_rows }}, column = slice * {{ weights.abreast }};
 {% for word in range(weights.step_words) %}
     Word word{{ word }} = load_word(tap_start, row + {{ word // weights.abreast }}, column + {{ word % weights.abreast }});
 {% endfor %}
+{% if weights.steps_in_word > 1 %}
+    word0 >>= (step & {{ weights.steps_in_word - 1 }}) * {{ weights.step_depth * weights.bits }};
+{% endif %}
     Weights decoded;
 {% for depth in range(weights.step_depth) %}
     decoded.at_depth[{{ depth }}] = field_of(word{{ depth // weights.per_word }}, {{ depth % weights.per_word }});

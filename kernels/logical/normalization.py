@@ -35,6 +35,11 @@ class Normalization(Operation):
         return [*(part for part in parts if part is not None), self.expression]
 
     @property
+    def totals(self) -> int:
+        """The statistics that go over the elements."""
+        return sum(each.combine is not None for each in self.statistics)
+
+    @property
     def steps_in_slice(self) -> int:
         """The turns of all loops, for each slice that an invocation goes over."""
         along = [*(each.terms for each in self.statistics if each.terms), self.expression]
@@ -50,8 +55,10 @@ class Normalization(Operation):
 
 @dataclass(frozen=True)
 class GroupNormalization(Normalization):
-    """Over [images, pixels, channels]. Each statistic is a float sum over one image's pixels, for
-    one group of neighbouring channels. It has no finish: the expressions take the plain sum."""
+    """Over [images, pixels, channels], with float statistics for groups of neighbouring channels.
+
+    Each is a plain sum over one image's pixels, or else follows from earlier ones and from numbers.
+    """
 
     group_channels: int
 

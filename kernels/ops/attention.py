@@ -11,8 +11,6 @@ from tflite_gl.kernels.logical.expression import Result
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor, ceil_div
 from tflite_gl.kernels.ops.kernel import Kernel
 
-# A vec4 holds one number for each query of a tile.
-MOST_QUERIES = 4
 _SMALLEST_TEAM, _LARGEST_TEAM = 16, 64
 _TEXEL_BYTES = 16
 _JOINED_TOTALS = 2
@@ -56,12 +54,11 @@ class AttentionKernel(Kernel[Attention]):
 
     name = "attention"
     computes = Attention
-    tunables = ("group_size", "tile_rows", "tile_slices")
+    tunables = ("group_size", "attention_queries")
 
     def lower(self, operation: Attention, destination: Destination) -> list[Dispatch]:
         target, keys, values = destination.target, operation.keys, operation.values
-        sums_in_registers = target.tuning.tile_rows * target.tuning.tile_slices
-        queries = min(MOST_QUERIES, sums_in_registers, operation.rows)
+        queries = min(target.tuning.attention_queries, operation.rows)
         launch, variant = start_attention(self.name, operation, destination, queries)
         width = 1 << (values.depth // 4 - 1).bit_length()
         team = max(min(target.group_size, _LARGEST_TEAM), _SMALLEST_TEAM, width)

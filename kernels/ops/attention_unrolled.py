@@ -3,7 +3,7 @@
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
 from tflite_gl.kernels.logical.attention import Attention
 from tflite_gl.kernels.logical.tensor import ceil_div
-from tflite_gl.kernels.ops.attention import MOST_QUERIES, start_attention
+from tflite_gl.kernels.ops.attention import start_attention
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import Target
 
@@ -20,7 +20,8 @@ class UnrolledAttentionKernel(Kernel[Attention]):
 
     def lower(self, operation: Attention, destination: Destination) -> list[Dispatch]:
         depths = operation.keys.depth + operation.values.depth
-        queries = min(MOST_QUERIES, _MOST_UNROLLED // depths, operation.rows)
+        most = destination.target.tuning.attention_queries
+        queries = min(most, _MOST_UNROLLED // depths, operation.rows)
         launch, variant = start_attention(self.name, operation, destination, queries)
         grid = (ceil_div(operation.rows, queries), 1, operation.starts.rows)
         return launch.over(grid, work=queries * depths * operation.key_count, **variant)

@@ -26,7 +26,8 @@ class GroupNormalizationKernel(Kernel[GroupNormalization]):
             (team, ceil_div(destination.result.slices, bundle), images),
             work=work_of_slice(operation) * bundle * ceil_div(pixels, team),
             team_group=group,
-            shared_bytes=len(statistics) * math.prod(group) * SHARED_BYTES_OF_MEMBER,
+            shared_bytes=operation.totals * math.prod(group) * SHARED_BYTES_OF_MEMBER,
             statistics=statistics,
             team=team,
+            bundle_groups=4 * bundle // operation.group_channels,
         )

@@ -13,7 +13,7 @@ _MOST_ROWS = 3
 # So many neighbouring outputs make a whole cache line of weights.
 _SLICES_IN_GROUP = 4
 _LARGEST_GROUP = 128
-_STEP_DEPTH_OF_BLOCKS = 32
+_STEP_DEPTH_OF_BLOCKS, _STEP_DEPTH_OF_NARROW_WEIGHTS = 32, 8
 
 
 class MatrixVectorKernel(Kernel[Product]):
@@ -34,8 +34,7 @@ class MatrixVectorKernel(Kernel[Product]):
             operation.weights.slices,
         )
         rows, is_software = geometry.groups * geometry.pixels, target.family.is_software
-        # llvmpipe gains by fetching a block's scale once. A GPU would run short of registers.
-        depth = _STEP_DEPTH_OF_BLOCKS if operation.block_scales and is_software else 4
+        depth = _step_depth(operation, target)
         launch, steps, variant = start_product(self.name, operation, destination, depth)
         launch.numbers(by_pixels=Divisor(geometry.pixels, rows))
         largest_team = min(2 * target.group_size, _LARGEST_GROUP) // _SLICES_IN_GROUP
@@ -51,3 +50,11 @@ class MatrixVectorKernel(Kernel[Product]):
             team=team,
             **variant,
         )
+
+
+def _step_depth(product: Product, target: Target) -> int:
+    """llvmpipe gains by fetching a block's scale once. A GPU has registers for one word of int4."""
+    if target.family.is_software:
+        return _STEP_DEPTH_OF_BLOCKS if product.block_scales else 4
+    constant = product.weights.constant
+    return _STEP_DEPTH_OF_NARROW_WEIGHTS if constant and constant.narrow_bits else 4

@@ -63,12 +63,11 @@ class NormalizationKernel(Kernel[Normalization]):
         shortest_team = 2 ** (ceil_div(operation.steps_in_row, MAX_STEPS) - 1).bit_length()
         team = max(team_size(target, result.slices, result.rows), shortest_team)
         group = (team, max(target.group_size // team, 1), 1)
-        totals = sum(statistic.combine is not None for statistic in statistics)
         return launch.over(
             (result.rows, 1, 1) if team == 1 else (team, result.rows, 1),
             work=work_of_slice(operation) * ceil_div(result.slices, team),
             team_group=None if team == 1 else group,
-            shared_bytes=totals * math.prod(group) * SHARED_BYTES_OF_MEMBER,
+            shared_bytes=operation.totals * math.prod(group) * SHARED_BYTES_OF_MEMBER,
             statistics=statistics,
             team=team,
         )

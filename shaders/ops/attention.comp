@@ -55,7 +55,7 @@ void compute(ivec3 at) {
         scores{{ q }} = scores_of(rows[{{ q }}], block, scores{{ q }});
         own_peaks[{{ q }}] = largest_of(scores{{ q }});
 {% endfor %}
-        vec4 new_peaks = maximum(peaks, join_peaks(own_peaks));
+        vec4 new_peaks = of_queries(maximum(peaks, join_peaks(own_peaks)));
         vec4 decays = exponential((peaks - new_peaks) * BETA);
         peaks = new_peaks;
         totals *= decays;
@@ -65,6 +65,7 @@ void compute(ivec3 at) {
         totals[{{ q }}] += dot(scores{{ q }}, vec4(1));
         sum{{ q }} *= decays[{{ q }}];
 {% endfor %}
+        totals = of_queries(totals);
         meet();
         for (int other = part; other < min(end_block - turn, {{ team }}); other += {{ team // width }}) {
             mat4 values = values_in(start.zw, turn + other, slice);

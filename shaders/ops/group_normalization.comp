@@ -1,7 +1,7 @@
 {% extends "kernel.comp" %}
 {% import "team.glsl" as teams %}
 {% block compute %}
-{% for each in statistics %}
+{% for each in statistics if each.combine %}
 {{ teams.joiner("join_" ~ each.name, "vec4", "add", group_size) }}
 {% endfor %}
 // For each lane of a bundle's slice, which of the bundle's groups it belongs to.
@@ -30,22 +30,26 @@ vec4 by_group(vec4 lanes, ivec4 groups) {
         vec4 {{ each.name }}_lanes = by_lane({{ each.name }}, groups);
 {% endfor %}
 {% endmacro %}
-{% macro given(known) %}{% for each in known %}, {{ each.name }}_lanes{% endfor %}{% endmacro %}
+{% macro given(known, suffix="_lanes") %}{% for each in known %}, {{ each.name }}{{ suffix }}{% endfor %}{% endmacro %}
 // A team of {{ team }} shares one image's pixels, for a bundle: the fewest slices that hold whole groups.
-// A statistic has a lane for each of those groups.
+// A statistic has a lane for each of those groups. Any others repeat them, and so cost nothing.
 void compute(ivec3 at) {
     int first_slice = at.y * BUNDLE_SLICES, last_slice = min(first_slice + BUNDLE_SLICES, SLICES);
     int first_row = at.z * PIXELS + at.x, last_row = (at.z + 1) * PIXELS;
 {% for each in statistics %}
 {% set known = statistics[:loop.index0] %}
 
+{% if each.combine %}
     vec4 {{ each.name }} = vec4(0);
 {{ over_slices(known) }}        {{ each.name }}_term_begin(slice);
         vec4 sums = vec4(0);
         for (int row = first_row; row < last_row; row += {{ team }}) sums += {{ each.name }}_term(row, slice{{ given(known) }});
         {{ each.name }} += by_group(sums, groups);
     }
-    {{ each.name }} = join_{{ each.name }}({{ each.name }});
+    {{ each.name }} = join_{{ each.name }}({{ each.name }}).{{ "xyzw"[:bundle_groups] * (4 // bundle_groups) }};
+{% else %}
+    vec4 {{ each.name }} = {{ each.name }}_finish(0, 0{{ given(known, "") }});
+{% endif %}
 {% endfor %}
 
 {{ over_slices(statistics) }}        normalized_begin(slice);

@@ -7,11 +7,13 @@ statistics. Everything is rewritten over the final map's own elements, so none o
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from tflite_gl.compiler.passes.budget import fits_one_shader, is_affordable
 from tflite_gl.compiler.passes.elementwise_fusion import seen_through
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import (
+    Call,
     Expression,
     Read,
     Result,
@@ -20,7 +22,7 @@ from tflite_gl.kernels.logical.expression import (
     tensors_in,
 )
 from tflite_gl.kernels.logical.normalization import GroupNormalization, RowStatistic
-from tflite_gl.kernels.logical.operations import Elementwise, Reduce
+from tflite_gl.kernels.logical.operations import Combine, Elementwise, Reduce
 from tflite_gl.kernels.logical.tensor import FLOAT32, Shape, Tensor
 from tflite_gl.kernels.logical.views import View, permuted, strided, strides_of
 from tflite_gl.kernels.target import MAX_STEPS, Limits
@@ -73,7 +75,7 @@ def _sums_behind(
 def _fits(operation: GroupNormalization, statement: Statement) -> bool:
     whole = Statement.of(operation, statement.output, statement.origin)
     return (
-        0 < len(operation.statistics) <= _MOST_SUMS
+        0 < operation.totals <= _MOST_SUMS
         and all(map(is_affordable, operation.expressions))
         and fits_one_shader(whole)
         and operation.steps_of_member(Limits().group_size) <= MAX_STEPS
@@ -105,13 +107,14 @@ class _Groups:
         channels_first = permuted((images, self._shape[2], pixels), (0, 2, 1))
         self._orders = (strided([self._size], [1]), channels_first)
         self._producers = producers
-        self._statistics: dict[Tensor, RowStatistic] = {}
+        self._statistics: list[RowStatistic] = []
+        self._totals: dict[Tensor, Result] = {}
         self._inlined = functools.cache(self._inline)
         self.members: dict[Statement, None] = {}
 
     def normalization(self, expression: Expression) -> GroupNormalization:
-        expression = replace_reads(expression, self._element)
-        statistics = tuple(self._statistics.values())
+        expression = self._hoisted(replace_reads(expression, self._element))
+        statistics = tuple(self._statistics)
         return GroupNormalization(statistics, expression, self._shape, self._group_channels)
 
     def _element(self, read: Read) -> Expression:
@@ -136,8 +139,8 @@ class _Groups:
 
     def _total(self, tensor: Tensor) -> Result | None:
         """The name of the sum behind a tensor, if that is a sum over each group."""
-        if tensor in self._statistics:
-            return self._statistics[tensor].name
+        if tensor in self._totals:
+            return self._totals[tensor]
         chain = self._sums_up_to(tensor)
         if not chain or math.prod(chain[0][1].shape) != self._size:
             return None
@@ -147,9 +150,33 @@ class _Groups:
             return None
         self.members |= {statement: None for statement, _ in chain}
         summed = self._seen(Read(tensor, (order,)), chain[0][1].expression)
+        self._totals[tensor] = self._named("add", self._hoisted(summed), Result(FLOAT32))
+        return self._totals[tensor]
+
+    def _named(
+        self, combine: Combine | None, summed: Expression | None, finish: Expression
+    ) -> Result:
         name = Result(FLOAT32, f"statistic{len(self._statistics)}")
-        self._statistics[tensor] = RowStatistic(name, "add", summed, Result(FLOAT32))
+        self._statistics.append(RowStatistic(name, combine, summed, finish))
         return name
+
+    def _hoisted(self, expression: Expression) -> Expression:
+        """Makes statistics of the parts that are the same for a whole group, such as a root."""
+        per_group: set[Expression] = set()
+
+        @functools.cache
+        def once(term: Expression) -> Expression:
+            is_worth_it = term in per_group and isinstance(term, Call) and term.dtype == FLOAT32
+            return self._named(None, None, term) if is_worth_it else term
+
+        def rewrite(term: Expression) -> Expression:
+            if isinstance(term, Call) and not per_group.issuperset(term.arguments):
+                return replace(term, arguments=tuple(map(once, term.arguments)))
+            if isinstance(term, Call | Result) or (isinstance(term, Read) and term.is_scalar):
+                per_group.add(term)
+            return term
+
+        return rewrite_terms(expression, rewrite)
 
     def _sums_up_to(self, tensor: Tensor) -> list[tuple[Statement, Reduce]]:
         """A sum over several axes is a sum of sums. The first in the list has the terms."""

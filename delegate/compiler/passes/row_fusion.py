@@ -59,7 +59,7 @@ def _is_whole(normalization: Normalization, statistics: set[Tensor]) -> bool:
     inputs = normalization.inputs
     fetched = [tensor for tensor in inputs if tensor.constant is None or tensor.size > 1]
     return (
-        0 < sum(bool(each.combine) for each in normalization.statistics) <= _MOST_REDUCTIONS
+        0 < normalization.totals <= _MOST_REDUCTIONS
         and statistics.isdisjoint(inputs)
         and len(fetched) < _LEAST.samplers
         and normalization.steps_in_row <= _LEAST.group_size * MAX_STEPS
