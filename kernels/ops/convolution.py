@@ -19,6 +19,8 @@ from tflite_gl.kernels.target import MAX_STEPS, Target
 
 # A sum shorter than this is not worth the second dispatch that splitting it needs.
 _LEAST_STEPS_OF_PART = 32
+# llvmpipe takes as long to compile another tile as to waste this in a few hundred runs.
+_WORK_WORTH_A_PROGRAM = 2**23
 _STAGED_DEPTH = 32
 _FEWEST_STAGED_STEPS = 4
 _SMALLEST_STAGING_GROUP = 32
@@ -36,7 +38,7 @@ class ConvolutionKernel(Kernel[Product]):
 
     def lower(self, operation: Product, destination: Destination) -> list[Dispatch]:
         target, geometry = destination.target, geometry_of(operation)
-        tile = _choose_tile(geometry, operation.weights.slices, target)
+        tile = _choose_tile(operation, geometry, target)
         across = ceil_div(geometry.pixels, tile.pixels)
         down = ceil_div(operation.weights.slices, tile.slices)
         tap_parts, step_parts = _parts(operation, geometry, geometry.groups * across * down, target)
@@ -74,14 +76,16 @@ class ConvolutionKernel(Kernel[Product]):
         return products + joining
 
 
-def _choose_tile(geometry: Geometry, slices: int, target: Target) -> _Tile:
+def _choose_tile(product: Product, geometry: Geometry, target: Target) -> _Tile:
     """The tuned tile, or a smaller one where that would leave most of it or of the device idle."""
-    tuning = target.tuning
+    tuning, slices = target.tuning, product.weights.slices
     pixels = tuning.tile_rows if geometry.pixels * 2 > tuning.tile_rows else 1
     columns = tuning.tile_slices
     if geometry.window and pixels > target.family.window_pixels:
         pixels, columns = pixels // 2, max(columns, 2)
-    while columns > 1 and 3 * (-slices % columns) >= slices:
+    work_of_slice = 4 * geometry.groups * geometry.pixels * geometry.taps * product.source.channels
+    bearable = _WORK_WORTH_A_PROGRAM if target.family.is_software else 0
+    while 3 * (idle := -slices % columns) >= slices and idle * work_of_slice > bearable:
         columns //= 2
 
     def invocations() -> int:
