@@ -20,9 +20,8 @@ from tflite_gl import GLDelegate
 from tflite_gl.cli.models import Runner
 from tflite_gl.cli.summary import summarize
 from tflite_gl.cli.timing import time_in_turns
+from tflite_gl.compiler import schedule
 from tflite_gl.internal import dispatches_of
-from tflite_gl.kernels import layout
-from tflite_gl.runtime import partition
 from tflite_gl.runtime.recorder import Recorder
 
 FIRST_RESULT = """
@@ -81,14 +80,13 @@ def peak_and_textures(model: Path, inputs: list[np.ndarray]) -> tuple[int, int]:
     """The most bytes of tensors that are alive at once, unpadded, and the bytes of textures."""
     alive = Counter()
 
-    def counting(*arguments, make=partition.make_schedule):
-        schedule = make(*arguments)
-        for tensor in schedule.slots:
-            for moment in schedule.lifetimes[tensor]:
-                alive[moment] += tensor.size * layout.storage_dtype(tensor).itemsize
-        return schedule
+    def counting(lifetimes, assign=schedule.assign_slots):
+        for storage, lifetime in lifetimes.items():
+            for moment in lifetime:
+                alive[moment] += storage.owner.size * storage.dtype.itemsize
+        return assign(lifetimes)
 
-    with mock.patch.object(partition, "make_schedule", counting):
+    with mock.patch.object(schedule, "assign_slots", counting):
         _, delegate = loaded = load(model, inputs)
     textures = activation_bytes(delegate)
     del loaded

@@ -1,0 +1,119 @@
+"""Measures one token of a decoder in litert-torch's form, beside XNNPACK's signature runner.
+
+Each contender has a process of its own, and they take turns. Memory is the growth of the peak
+resident size from loading on, which counts the mapped file and a software renderer's textures.
+"""
+
+import argparse
+import contextlib
+import functools
+import multiprocessing
+import os
+import resource
+import statistics
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter
+
+from tflite_gl import GLDelegate
+from tflite_gl.cli.common import renderer_of
+from tflite_gl.internal import subgraphs_of
+
+ROUNDS, TOKENS_IN_ROUND = 4, 8
+MIB = 2**20
+
+
+def peak_bytes() -> int:
+    return 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+
+class Contender:
+    def __init__(self, model: Path, on_gpu: bool) -> None:
+        warnings.filterwarnings("ignore", "tflite-gl is running on")
+        self.delegate = GLDelegate() if on_gpu else None
+        self.idle_bytes, self.position = peak_bytes(), 0
+        delegates = [self.delegate] if on_gpu else []
+        interpreter = Interpreter(
+            str(model), experimental_delegates=delegates, num_threads=os.cpu_count()
+        )
+        stock = interpreter.get_signature_runner("decode")
+        self.inputs = {
+            name: np.zeros(detail["shape"], detail["dtype"])
+            for name, detail in stock.get_input_details().items()
+            if not (on_gpu and name.startswith("kv_cache"))
+        }
+        if on_gpu:
+            self.run = functools.partial(self.delegate.stateful_runner(interpreter).run, "decode")
+        else:
+            self.run = stock
+        self.token()
+
+    def token(self) -> tuple[float, float]:
+        """Its seconds on the clock, and of the CPU."""
+        self.inputs["input_pos"][:] = self.position
+        if (mask := self.inputs.get("mask")) is not None:
+            mask[:] = np.where(np.arange(mask.shape[-1]) > self.position, -np.inf, 0)
+        self.position += 1
+        clock, cpu = time.perf_counter(), time.process_time()
+        outputs = self.run(**self.inputs)
+        seconds = time.perf_counter() - clock, time.process_time() - cpu
+        self.inputs["tokens"][:] = outputs.pop("logits").argmax()
+        self.inputs |= outputs
+        return seconds
+
+    def facts(self) -> str:
+        text = f"peak memory grows by {(peak_bytes() - self.idle_bytes) / MIB:.0f} MiB"
+        if self.delegate:
+            partitions = (p for each in subgraphs_of(self.delegate) for p in each.partitions)
+            plans = [partition.plan for partition in partitions if partition.plan]
+            for plan in plans:
+                text += f"; {len(plan.dispatches)} dispatches, {plan.waits} wait"
+                text += f", {plan.bytes_up:,} bytes up, {plan.bytes_down:,} down"
+                text += f", {plan.weight_bytes / MIB:.0f} MiB of weights"
+            text += f"; on {renderer_of(self.delegate)}"
+        return text
+
+
+@functools.cache
+def contender(model: Path, on_gpu: bool) -> Contender:
+    return Contender(model, on_gpu)
+
+
+def one_round(model: Path, on_gpu: bool) -> tuple[list[tuple[float, float]], str]:
+    own = contender(model, on_gpu)
+    return [own.token() for _ in range(TOKENS_IN_ROUND)], own.facts()
+
+
+def measure(model: Path) -> None:
+    print(f"{model.stem}, {model.stat().st_size / MIB:.0f} MiB")
+    with contextlib.ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        processes = {
+            on_gpu: stack.enter_context(ProcessPoolExecutor(1, spawn)) for on_gpu in (True, False)
+        }
+        rounds = [
+            [
+                process.submit(one_round, model, on_gpu).result()
+                for on_gpu, process in processes.items()
+            ]
+            for _ in range(ROUNDS)
+        ]
+    for name, own in zip(("tflite-gl", "XNNPACK"), zip(*rounds, strict=True), strict=True):
+        tokens = [token for seconds, _ in own for token in seconds]
+        clock, cpu = (1e3 * statistics.median(each) for each in zip(*tokens, strict=True))
+        print(f"  {name}: {clock:.0f} ms a token, {cpu:.0f} ms of CPU time; {own[-1][1]}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="+", type=Path)
+    for model in parser.parse_args().models:
+        measure(model)
+
+
+if __name__ == "__main__":
+    main()
