@@ -34,7 +34,8 @@ def choose_halves(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
     for statement in graph.statements:
         output, read = statement.output, statement.copied
         sizes[output] = _usual_size(statement, sizes)
-        may_round = output in graph.declared and output not in delicate
+        # Halving a single row saves nothing, and as a gate its error would reach every pixel.
+        may_round = output in graph.declared and output not in delicate and output.rows > 1
         loses_nothing = read is not None and read.tensor in halves and not read.padded
         if output.dtype == FLOAT32 and (
             loses_nothing or (may_round and sizes[output] <= _LARGEST_HALF)
