@@ -19,20 +19,30 @@ _DEFINITION = re.compile(
 )
 _WORD = re.compile(r"\w+")
 _COMMENT = re.compile(r"//.*")
+_WIDE_TYPES = {"long4", "complex4"}
+_Library = dict[str, dict[int, str]]
+"""Each name's overloads, by their position in the library."""
 
 
 def render(template: str, **values: object) -> str:
     """Fills a template in, and puts the library definitions that it uses before it."""
     body = _environment().get_template(template).render(values)
-    library = _library()
-    used: set[str] = set()
+    # Every overload costs the driver time, and most shaders need none for the wide types.
+    used = _reached(body, _narrow_library())
+    if not all(used.values()):
+        used = _reached(body, _library())
+    definitions = sorted(item for overloads in used.values() for item in overloads.items())
+    return "".join(text for _, text in definitions) + "\n" * bool(definitions) + body
+
+
+def _reached(body: str, library: _Library) -> _Library:
+    used: _Library = {}
     pending = [body]
     while pending:
-        for name in (_names_in(pending.pop()) & library.keys()) - used:
-            used.add(name)
+        for name in (_names_in(pending.pop()) & library.keys()) - used.keys():
+            used[name] = library[name]
             pending += library[name].values()
-    definitions = sorted(item for name in used for item in library[name].items())
-    return "".join(text for _, text in definitions) + "\n" * bool(definitions) + body
+    return used
 
 
 @functools.cache
@@ -61,10 +71,22 @@ def _names_in(source: str) -> set[str]:
 
 
 @functools.cache
-def _library() -> dict[str, dict[int, str]]:
-    """Each name's overloads, by their position in the library."""
+def _library() -> _Library:
     templates = (_environment().get_template(f"library/{name}.glsl") for name in _LIBRARY_FILES)
-    overloads: dict[str, dict[int, str]] = defaultdict(dict)
+    overloads: _Library = defaultdict(dict)
     for match in _DEFINITION.finditer("".join(template.render() for template in templates)):
         overloads[match["name"]][match.start()] = match[0]
     return dict(overloads)
+
+
+@functools.cache
+def _narrow_library() -> _Library:
+    """Without the overloads that take or give a wide type. That leaves some names with none."""
+
+    def is_narrow(text: str) -> bool:
+        return _WIDE_TYPES.isdisjoint(_names_in(_COMMENT.sub("", text).partition("{")[0]))
+
+    return {
+        name: {place: text for place, text in overloads.items() if is_narrow(text)}
+        for name, overloads in _library().items()
+    }
