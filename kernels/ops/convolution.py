@@ -16,11 +16,14 @@ from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.reduce import in_parts
 from tflite_gl.kernels.products import Geometry, geometry_of, start_product
 from tflite_gl.kernels.target import MAX_STEPS, Target
+from tflite_gl.kernels.tuning import TUNING_CHOICES
 
 # A sum shorter than this is not worth the second dispatch that splitting it needs.
 _LEAST_STEPS_OF_PART = 32
 # llvmpipe takes as long to compile another tile as to waste this in a few hundred runs.
 _WORK_WORTH_A_PROGRAM = 2**23
+# From here on, a tile of twice the rows pays for its longer compilation.
+_ROWS_OF_LARGE, _WEIGHTS_OF_LARGE = 128, 2**17
 _STAGED_DEPTH = 32
 _FEWEST_STAGED_STEPS = 4
 _SMALLEST_STAGING_GROUP = 32
@@ -83,6 +86,9 @@ def _choose_tile(product: Product, geometry: Geometry, target: Target) -> _Tile:
     columns = tuning.tile_slices
     if geometry.window and pixels > target.family.window_pixels:
         pixels, columns = pixels // 2, max(columns, 2)
+    is_large = geometry.pixels >= _ROWS_OF_LARGE and product.weights.size > _WEIGHTS_OF_LARGE
+    if target.family.is_software and is_large and not geometry.window:
+        pixels = min(2 * pixels, max(TUNING_CHOICES["tile_rows"]))
     work_of_slice = 4 * geometry.groups * geometry.pixels * geometry.taps * product.source.channels
     bearable = _WORK_WORTH_A_PROGRAM if target.family.is_software else 0
     while 3 * (idle := -slices % columns) >= slices and idle * work_of_slice > bearable:
