@@ -52,7 +52,7 @@ def measure(model: Path, absent: dict[str, str]) -> dict[str, tuple[float, float
             try:
                 started[name] = process, process.submit(start, name, model).result(), []
             except (RuntimeError, ValueError, ImportError, BrokenExecutor) as error:
-                absent[name] = str(error).splitlines()[0]
+                absent[name] = str(error).partition("\n")[0] or f"it refuses {model.stem}"
         for _ in range(ROUNDS):
             for process, _, times in started.values():
                 times += process.submit(one_round).result()

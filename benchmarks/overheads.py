@@ -72,7 +72,7 @@ def seconds_in_python(model: Path, inputs: list[np.ndarray]) -> tuple[float, int
 
     with mock.patch.object(Recorder, "dispatch", without_driver):
         runner, delegate = load(model, inputs)
-    (samples,) = time_in_turns({0: runner.interpreter.invoke}, 1, lambda _: None).values()
+    (samples,) = time_in_turns({0: runner}, 1, lambda _: None).values()
     return statistics.median(samples.seconds), len(dispatches_of(delegate))
 
 
