@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from tflite_gl.compiler import passes
 from tflite_gl.compiler.boundary import Boundary
+from tflite_gl.compiler.collector import collector_paused
 from tflite_gl.compiler.placement import place_tensors
 from tflite_gl.compiler.precision import choose_halves, find_exact_tensors
 from tflite_gl.compiler.selection import Selection, select_kernel
@@ -38,6 +39,7 @@ class Schedule:
     """For each owner of a texture that is neither a constant, a variable nor the caller's."""
 
 
+@collector_paused()
 def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
     graph.outputs = boundary.results
     passes.optimize(graph)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from tflite_gl.abi.model import NodeInfo, TensorInfo
 from tflite_gl.compiler.boundary import Boundary, Transfer
+from tflite_gl.compiler.collector import collector_paused
 from tflite_gl.compiler.pictures import PictureSpec, read_picture, write_picture
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.node import Scope
@@ -48,6 +49,7 @@ class PartitionSpec:
     not_read_back: Collection[int] = ()
 
 
+@collector_paused()
 def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary]:
     ends = Ends(target)
 

@@ -9,6 +9,7 @@ from graphlib import TopologicalSorter
 from tflite_gl.abi.model import NodeInfo, SubgraphInfo
 from tflite_gl.abi.options import CompositeOptions
 from tflite_gl.compiler.claims import Rules, find_refusals, is_bound_to_gpu
+from tflite_gl.compiler.collector import collector_paused
 from tflite_gl.dispatcher.handles import Handles
 
 Refusals = dict[NodeInfo, str]
@@ -22,6 +23,7 @@ class Verdict:
     """Whether every caller has it in its own plan, so that it never runs by itself."""
 
 
+@collector_paused()
 def judge_model(
     model: Sequence[SubgraphInfo], handles: Sequence[Handles], rules: Rules
 ) -> list[Verdict]:
