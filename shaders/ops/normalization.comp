@@ -8,7 +8,7 @@
 void compute(ivec3 at) {
     int member = {{ "at.x" if team > 1 else 0 }}, row = {{ "at.y" if team > 1 else "at.x" }};
 {% for each in statistics %}
-{% set known %}{% for earlier in statistics[:loop.index0] %}, {{ earlier.name }}{% endfor %}{% endset %}
+{% set known = "" if loop.first else ", " ~ statistics[:loop.index0] | join(", ", "name") %}
 {% set total, identity = each.name ~ "_total", "splat(" ~ each.name | upper ~ "_IDENTITY)" %}
 
 {% if each.combine %}
