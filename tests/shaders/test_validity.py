@@ -8,7 +8,8 @@ from support.attention import attention, causal
 from support.cases import CASES
 from support.data import small_network, tensor, values, wide_network
 from support.families import FAMILIES, forced_family
-from support.models import const, single
+from support.group_norms import as_in_torch
+from support.models import Graph, const, single
 from support.processes import ROOT, execute
 from support.running import litert, plans
 from tflite_gl import GLDelegate
@@ -37,8 +38,10 @@ def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch
     shaders |= shaders_of(single("SOFTMAX", tensor((1, 4000)), beta=1.0))
     shaders |= shaders_of(single("NEG", tensor((4200, 4096))), limits="minimum")
     shaders |= shaders_of(single("GATHER", const(values((80, 64))), tensor((3,), "int32", 0, 79)))
+    as_in_torch(group_norm := Graph(), tensor((2, 5, 3, 30)), (2, 5, 3, 30), 3)
     for family in FAMILIES:
         with forced_family(family):
+            shaders |= shaders_of(group_norm)
             shaders |= shaders_of(attention(mask=causal(5, 70), is_transposed=family == "AMD"))
             for dtype, precision in (("float32", "fp32"), ("float32", "fast"), ("int8", "fp32")):
                 shaders |= shaders_of(small_network(dtype=dtype), precision=precision)
