@@ -71,10 +71,13 @@ class Parameters:
         if isinstance(value, Divisor) and self._one_kind_of_divisor:
             value = Divisor(value.value)
         form, words = _encode(value)
-        words = tuple((int(word) + 2**31) % 2**32 - 2**31 for word in words)
         start = len(self._words)
         if constant is None:
             constant = self._all_constant or start + len(words) > _MOST_UNIFORM_WORDS
+        if constant and isinstance(value, Divisor):
+            # The compiler finds the multiplication itself. Ours, in constants, can crash LLVM 15.
+            form, words = "KnownDivisor({})", (value.value,)
+        words = tuple((int(word) + 2**31) % 2**32 - 2**31 for word in words)
         if constant:
             texts = [str(word) if word >= 0 else f"int({word % 2**32}u)" for word in words]
         else:

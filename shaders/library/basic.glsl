@@ -2,9 +2,10 @@
    Narrower integers and bool (0 or 1) compute as ivec4, and float16 as vec4. #}
 struct long4 { uvec4 low; ivec4 high; };
 struct complex4 { vec4 real; vec4 imaginary; };
-// Division as a multiplication. kernels/codegen/parameters.py says which of the two serves.
+// Division as a multiplication. kernels/codegen/parameters.py says which of these serves.
 struct Divisor { int value; uint multiplier; int shift; };
 struct SmallDivisor { int value; float inverse; };
+struct KnownDivisor { int value; };
 
 int quotient(int number, Divisor divisor) {
     uint high, low;
@@ -12,8 +13,9 @@ int quotient(int number, Divisor divisor) {
     return int((high + uint(number)) >> divisor.shift);
 }
 int quotient(int number, SmallDivisor divisor) { return int((float(number) + 0.5) * divisor.inverse); }
+int quotient(int number, KnownDivisor divisor) { return int(uint(number) / uint(divisor.value)); }
 // Takes the fastest-changing coordinate off a flat index.
-{% for D in ("Divisor", "SmallDivisor") %}
+{% for D in ("Divisor", "SmallDivisor", "KnownDivisor") %}
 int peel(inout int index, {{ D }} size) {
     int rest = quotient(index, size);
     int coordinate = index - rest * size.value;

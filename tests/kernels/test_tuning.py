@@ -8,7 +8,7 @@ import pytest
 from support.data import small_network, tensor, weights_for, wide_network
 from support.families import FAMILIES, forced_family
 from support.gl import device
-from support.models import single
+from support.models import SAME, single
 from support.running import check, dispatches, kernels
 from tflite_gl.kernels.tuning import TUNING_CHOICES
 
@@ -24,6 +24,13 @@ CHANGES = [
 def test_a_network_is_right_under_any_tuning(name, choice):
     with forced_family("unknown", **{name: choice}):
         check(small_network())
+
+
+def test_constant_sizes_do_not_crash_llvm_on_a_division_by_28():
+    x = tensor((1, 56, 56, 144))
+    options = {"padding": SAME, "strideW": 2, "strideH": 2, "depthMultiplier": 1}
+    with forced_family("software", sizes="constants"):
+        check(single("DEPTHWISE_CONV_2D", x, *weights_for(x, (1, 3, 3, 144), axis=3), **options))
 
 
 @pytest.mark.parametrize(("least", "is_used"), [(64, True), (65536, False)])
