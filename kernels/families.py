@@ -23,6 +23,8 @@ class Family:
     """Half-precision products leave registers for a larger tile."""
     window_pixels: int = 8
     """The most in a tile under a window, where each needs six more registers for its position."""
+    integer_sums_crowd: bool = False
+    """Whether its tile leaves no registers for the floats that are added to sums of integers."""
     hides_resets: bool = False
     """Whether its drivers may lose a job and report nothing."""
 
@@ -90,6 +92,7 @@ FAMILIES = (
         dispatch_work=2**27,
         fast_tile_slices=2,
         window_pixels=2,
+        integer_sums_crowd=True,
         hides_resets=True,
     ),
     Family(

@@ -14,7 +14,7 @@ from tflite_gl.kernels.logical.tensor import (
 )
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.reduce import in_parts
-from tflite_gl.kernels.products import Geometry, geometry_of, start_product
+from tflite_gl.kernels.products import Geometry, geometry_of, is_exact_in_floats, start_product
 from tflite_gl.kernels.target import MAX_STEPS, Target
 from tflite_gl.kernels.tuning import TUNING_CHOICES
 
@@ -86,10 +86,14 @@ def _choose_tile(product: Product, geometry: Geometry, target: Target) -> _Tile:
     columns = tuning.tile_slices
     if geometry.window and pixels > target.family.window_pixels:
         pixels, columns = pixels // 2, max(columns, 2)
+    terms = geometry.taps * product.source.channels
+    is_crowded = target.family.integer_sums_crowd and not is_exact_in_floats(product, terms)
+    if is_crowded and pixels * columns > 2:
+        pixels, columns = min(pixels, 2), 1 if geometry.window else 2
     is_large = geometry.pixels >= _ROWS_OF_LARGE and product.weights.size > _WEIGHTS_OF_LARGE
     if target.family.is_software and is_large and not geometry.window:
         pixels = min(2 * pixels, max(TUNING_CHOICES["tile_rows"]))
-    work_of_slice = 4 * geometry.groups * geometry.pixels * geometry.taps * product.source.channels
+    work_of_slice = 4 * geometry.groups * geometry.pixels * terms
     bearable = _WORK_WORTH_A_PROGRAM if target.family.is_software else 0
     while 3 * (idle := -slices % columns) >= slices and idle * work_of_slice > bearable:
         columns //= 2

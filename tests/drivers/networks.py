@@ -49,6 +49,16 @@ def mobilenet(dtype):
     return graph
 
 
+def long_integer_sums():
+    """Too many products for floats to sum exactly, in layers that are too large to be split."""
+    graph = Graph(outputs=[])
+    for dtype, zero in (("int8", -128), ("uint8", 0), ("int16", 0)):
+        for side, depth, filters, size in ((7, 960, 320, 1), (19, 512, 512, 1), (32, 64, 16, 3)):
+            x = tensor((1, side, side, depth), dtype, zero=zero)
+            graph.outputs.append(convolution(graph, x, depth, filters, size=size))
+    return graph
+
+
 def face_detector():
     """BlazeFace: a 5×5 stem, a block whose shortcut is pooled and padded, and joined heads."""
     graph = Graph()
@@ -155,6 +165,7 @@ def group_norm():
 NETWORKS = {
     "mobilenet": lambda: mobilenet("float32"),
     "mobilenet_int8": lambda: mobilenet("int8"),
+    "long_integer_sums": long_integer_sums,
     "face_detector": face_detector,
     "deeplab": deeplab,
     "resnet_block": resnet_block,
