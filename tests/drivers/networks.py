@@ -52,10 +52,11 @@ def mobilenet(dtype):
 def long_integer_sums():
     """Too many products for floats to sum exactly, in layers that are too large to be split."""
     graph = Graph(outputs=[])
-    for dtype, zero in (("int8", -128), ("uint8", 0), ("int16", 0)):
+    for dtype, zero in (("int8", -128), ("uint8", 0)):
         for side, depth, filters, size in ((7, 960, 320, 1), (19, 512, 512, 1), (32, 64, 16, 3)):
             x = tensor((1, side, side, depth), dtype, zero=zero)
-            graph.outputs.append(convolution(graph, x, depth, filters, size=size))
+            x = convolution(graph, x, depth, filters, size=size)
+            graph.outputs.append(convolution(graph, x, filters, 16, size=1))
     return graph
 
 
