@@ -4,6 +4,7 @@ import threading
 import weakref
 
 from tflite_gl.abi.family import read_model
+from tflite_gl.abi.mapping import find_mapped_file
 from tflite_gl.abi.members import points_to_context
 from tflite_gl.abi.subgraph import Subgraph
 from tflite_gl.compiler.claims import Rules
@@ -21,12 +22,13 @@ class Session:
     def __init__(self, engine: Engine, first: Subgraph) -> None:
         """Judges the whole model, before its first subgraph is delegated."""
         self.engine = engine
-        self.weights, self.variables = WeightStore(engine), VariableStore(engine)
         self.records: list[SubgraphRecord] = []
         self.tensors: list[SubgraphTensors] = []
         """Of each subgraph."""
         with first.family() as family:
             model = read_model(family)
+        self.weights = WeightStore(engine, find_mapped_file(model))
+        self.variables = VariableStore(engine)
         rules = Rules(engine.target.limits.tensor_texels, engine.is_excluded, engine.options.strict)
         handles = find_handles(model, rules)
         judged = zip(model, handles, judge_model(model, handles, rules), strict=True)

@@ -1,15 +1,18 @@
 """Weights stay packed on the GPU, are read once, and are shared."""
 
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from support.data import tensor, values
+from support.data import convolution, tensor, values, with_cpu_node
 from support.families import forced_family
 from support.gl import spy
 from support.models import SAME, Graph, build, const, result, single
-from support.running import assert_close, litert, plans, reference, run
+from support.processes import saved
+from support.running import Interpreter, assert_close, litert, plans, reference, run
 from support.weights import FORMATS, stored_weights
 from tflite_gl import GLDelegate
 from tflite_gl.internal import aiming_at, target_of
@@ -128,3 +131,30 @@ def _only_scales(decoded):
     values = decoded.stored.values()
     assert values.size <= 512
     return np.float32(values)
+
+
+def _resident_bytes_of(path):
+    smaps = Path("/proc/self/smaps").read_text()
+    mappings = re.findall(rf"{re.escape(path)}\n(?:.*\n)*?Rss: +(\d+)", smaps)
+    assert mappings
+    return 1024 * sum(map(int, mappings))
+
+
+def test_the_file_leaves_memory_once_the_gpu_has_its_weights(tmp_path):
+    graph, floats = dense("int8", 1, (4096, 4096))
+    path = saved(graph, str(tmp_path / "model.tflite"))
+    interpreter = Interpreter(path, experimental_delegates=[GLDelegate(strict=True)])
+    assert_close(run(interpreter, graph.feeds), [graph.feeds[0] @ floats.T])
+    assert _resident_bytes_of(path) < floats.size / 4
+
+
+@pytest.mark.parametrize("source", ["model_path", "model_content"])
+def test_nodes_on_the_cpu_keep_their_weights(source, tmp_path):
+    graph = with_cpu_node()
+    convolution(graph, graph.ops[-1].outputs[0], 4, 512, size=1)
+    graph.op("FULLY_CONNECTED", graph.ops[-1].outputs[0], const(values((64, 512))), None)
+    path = saved(graph, str(tmp_path / "model.tflite"))
+    model = {source: path if source == "model_path" else graph.build()}
+    delegate = GLDelegate(exclude=["FULLY_CONNECTED"])
+    interpreter = Interpreter(**model, experimental_delegates=[delegate])
+    assert_close(run(interpreter, graph.feeds), run(reference(graph), graph.feeds))
