@@ -20,8 +20,10 @@ class UnrolledAttentionKernel(Kernel[Attention]):
 
     def lower(self, operation: Attention, destination: Destination) -> list[Dispatch]:
         depths = operation.keys.depth + operation.values.depth
-        most = destination.target.tuning.attention_queries
-        queries = min(most, _MOST_UNROLLED // depths, operation.rows)
+        tuning = destination.target.tuning
+        # A decoder's few queries fill idle lanes instead, and their shader compiles sooner.
+        spare = max(destination.result.rows // tuning.busy_invocations, 1)
+        queries = min(tuning.attention_queries, _MOST_UNROLLED // depths, operation.rows, spare)
         launch, variant = start_attention(self.name, operation, destination, queries)
         grid = (ceil_div(operation.rows, queries), 1, operation.starts.rows)
         return launch.over(grid, work=queries * depths * operation.key_count, **variant)
