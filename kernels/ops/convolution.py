@@ -16,14 +16,14 @@ from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.reduce import in_parts
 from tflite_gl.kernels.products import Geometry, geometry_of, is_exact_in_floats, start_product
 from tflite_gl.kernels.target import MAX_STEPS, Target
-from tflite_gl.kernels.tuning import TUNING_CHOICES
 
 # A sum shorter than this is not worth the second dispatch that splitting it needs.
 _LEAST_STEPS_OF_PART = 32
 # llvmpipe takes as long to compile another tile as to waste this in a few hundred runs.
 _WORK_WORTH_A_PROGRAM = 2**23
-# From here on, a tile of twice the rows pays for its longer compilation.
+# From here on, a taller tile pays for its longer compilation. Past 14 rows, llvmpipe slows again.
 _ROWS_OF_LARGE, _WEIGHTS_OF_LARGE = 128, 2**17
+_TALL_TILE_ROWS = 13
 _STAGED_DEPTH = 32
 _FEWEST_STAGED_STEPS = 4
 _SMALLEST_STAGING_GROUP = 32
@@ -92,7 +92,7 @@ def _choose_tile(product: Product, geometry: Geometry, target: Target) -> _Tile:
         pixels, columns = min(pixels, 2), 1 if geometry.window else 2
     is_large = geometry.pixels >= _ROWS_OF_LARGE and product.weights.size > _WEIGHTS_OF_LARGE
     if target.family.is_software and is_large and not geometry.window:
-        pixels = min(2 * pixels, max(TUNING_CHOICES["tile_rows"]))
+        pixels = max(pixels, min(2 * pixels, _TALL_TILE_ROWS))
     work_of_slice = 4 * geometry.groups * geometry.pixels * terms
     bearable = _WORK_WORTH_A_PROGRAM if target.family.is_software else 0
     while 3 * (idle := -slices % columns) >= slices and idle * work_of_slice > bearable:
