@@ -31,7 +31,7 @@ class Program(GLObject):
         gl.ShaderSource(self._shader, 1, ctypes.byref(ctypes.c_char_p(source.encode())), None)
         gl.CompileShader(self._shader)
         gl.AttachShader(self.name, self._shader)
-        gl.DeleteShader(self._shader)  # it now lives as long as the program
+        gl.DeleteShader(self._shader)  # it now lives as long as it is attached
         gl.ProgramParameteri(self.name, enums.PROGRAM_BINARY_RETRIEVABLE_HINT, 1)
         gl.LinkProgram(self.name)
 
@@ -39,6 +39,7 @@ class Program(GLObject):
         """A failure raises with the driver's message, and logs the numbered source."""
         gl, source, self._source = self._gl, self._source, ""
         if self._is_linked():
+            gl.DetachShader(self.name, self._shader)  # frees the compiler's own form of it
             return
         if gl.query(gl.GetShaderiv, self._shader, enums.COMPILE_STATUS):
             raise self._failure("link", gl.GetProgramInfoLog, self.name, source)
