@@ -5,7 +5,7 @@ from tflite_gl.kernels.logical.attention import Attention
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.attention import start_attention
 from tflite_gl.kernels.ops.kernel import Kernel
-from tflite_gl.kernels.target import Target
+from tflite_gl.kernels.target import MAX_STEPS, Target
 
 # The depths of keys and values, times the queries of a tile. More would take too long to compile.
 _MOST_UNROLLED = 512
@@ -26,4 +26,7 @@ class UnrolledAttentionKernel(Kernel[Attention]):
         queries = min(tuning.attention_queries, _MOST_UNROLLED // depths, operation.rows, spare)
         launch, variant = start_attention(self.name, operation, destination, queries)
         grid = (ceil_div(operation.rows, queries), 1, operation.starts.rows)
-        return launch.over(grid, work=queries * depths * operation.key_count, **variant)
+        # A key at a time is a quarter of the code, but each turn rewrites every query's sums.
+        by_key = queries == 1 and operation.key_count <= 4 * MAX_STEPS
+        work = queries * depths * operation.key_count
+        return launch.over(grid, work=work, by_key=by_key, **variant)

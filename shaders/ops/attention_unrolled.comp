@@ -32,12 +32,24 @@ void compute(ivec3 at) {
     vec4 peaks = vec4(LOWEST), totals = vec4(0);
     for (int block = first_block; block < end_block; ++block) {
         mat4 fetched;
+{% if by_key and not transposed[0] %}
+        vec4 scores0 = vec4(0);
+        for (int key = block * 4; key < block * 4 + 4; ++key) {
+            keys_place place = keys_row(start.x + min(key, KEY_COUNT - 1) * KEYS_STEP);
+            vec4 products = vec4(0);
+{% for s in range(key_slices) %}
+            products += query0_{{ s }} * keys_at(place, start.y + {{ s }});
+{% endfor %}
+            scores0 = vec4(scores0.yzw, dot(products, vec4(1)));
+        }
+{% else %}
 {% for s in range(key_slices) %}
         fetched = keys_in(start.xy, block, {{ s }});
 {% for q in range(queries) %}
         {{ "vec4 scores%d =" % q if s == 0 else "scores%d +=" % q }} query{{ q }}_{{ s }} * fetched;
 {% endfor %}
 {% endfor %}
+{% endif %}
         vec4 new_peaks = peaks;
 {% for q in range(queries) %}
         scores{{ q }} = scores_of(rows[{{ q }}], block, scores{{ q }});
@@ -51,12 +63,23 @@ void compute(ivec3 at) {
         scores{{ q }} = weights_of(scores{{ q }}, peaks[{{ q }}]);
         totals[{{ q }}] += dot(scores{{ q }}, vec4(1));
 {% endfor %}
+{% if by_key and not transposed[1] %}
+        for (int key = block * 4; key < block * 4 + 4; ++key) {
+            values_place place = values_row(start.z + min(key, KEY_COUNT - 1) * VALUES_STEP);
+{% for s in range(value_slices) %}
+            sum0_{{ s }} = sum0_{{ s }} * decays.x + values_at(place, start.w + {{ s }}) * scores0.x;
+{% endfor %}
+            scores0 = scores0.yzwx;
+            decays.x = 1.0;
+        }
+{% else %}
 {% for s in range(value_slices) %}
         fetched = values_in(start.zw, block, {{ s }});
 {% for q in range(queries) %}
         sum{{ q }}_{{ s }} = sum{{ q }}_{{ s }} * decays[{{ q }}] + fetched * scores{{ q }};
 {% endfor %}
 {% endfor %}
+{% endif %}
     }
 
 {% for q in range(queries) %}

@@ -7,6 +7,8 @@ from support.attention import attention, causal
 from support.data import values
 from support.families import forced_family
 from support.running import check, delegated, kernels, plan_of, reference, run
+from tflite_gl.kernels.logical.attention import MOST_KEYS
+from tflite_gl.kernels.target import MAX_STEPS
 
 
 def with_closed_row(mask):
@@ -17,10 +19,13 @@ def with_closed_row(mask):
 KINDS = {
     "plain": {},
     "one token": {"tokens": 1, "groups": 3, "mask": causal(1, 70)},
+    "one token, transposed": {"tokens": 1, "is_transposed": True, "mask": causal(1, 70)},
+    "many tokens": {"tokens": 19, "mask": causal(19, 70)},
     "grouped, capped and causal": {"groups": 2, "cap": 2.0, "mask": causal(5, 70)},
     "sliding window": {"keys": 601, "depth": 12, "mask": causal(5, 601, -1e9, window=270)},
     "transposed cache": {"is_transposed": True, "groups": 2, "mask": causal(5, 70) == 0},
     "a row with no key": {"mask": with_closed_row(causal(5, 70, -1e9))},
+    "a tile with such a row": {"tokens": 19, "mask": with_closed_row(causal(19, 70, -1e9))},
 }
 
 
@@ -30,6 +35,17 @@ def test_attention_is_one_dispatch(kind, family):
     with forced_family(family):
         (name,) = kernels(attention(**KINDS[kind]))
     assert name.startswith("attention")
+
+
+@pytest.mark.parametrize("keys", [4 * MAX_STEPS, MOST_KEYS])
+def test_one_token_sees_all_of_a_long_context(keys):
+    """llvmpipe silently ends loops that turn too often. The reference's own sums drift here."""
+    graph = attention(tokens=1, keys=keys, depth=64, mask=values((1, keys)))
+    q, k, v, mask = (np.float64(graph.feeds[index]) for index in (0, 1, 3, 2))
+    weights = np.exp(np.einsum("bthd,bkhd->bthk", 0.6 * q, 0.6 * k) + mask)
+    mixed = np.einsum("bthk,bkhd->bthd", weights / weights.sum(axis=-1, keepdims=True), v)
+    check(graph, expected=[np.float32(mixed)])
+    assert [each.shader.kernel for each in plan_of(graph).dispatches] == ["attention_unrolled"]
 
 
 def test_scores_are_never_stored():
