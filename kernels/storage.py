@@ -14,6 +14,8 @@ class Medium(Enum):
     TEXTURE = auto()
     TABLE = auto()
     """A texture with a line for each row. It wastes no texel, and needs no wrapping."""
+    TRANSPOSED_TABLE = auto()
+    """A line for each slice, so that a walk down the rows reads straight through memory."""
     BUFFER = auto()
     UNIFORM_BLOCK = auto()
     PICTURE = auto()
@@ -43,7 +45,7 @@ class Storage:
 
     def is_unbroken(self, tensor: Tensor) -> bool:
         """Whether the tensor's texels follow each other, so that one index can name them."""
-        is_linear = self.band_bits is None and self.medium not in (Medium.TABLE, Medium.PICTURE)
+        is_linear = self.band_bits is None and (self.medium is Medium.TEXTURE or self.is_buffer)
         return is_linear and (self.row_slices == tensor.slices or tensor.rows == 1)
 
     def reshaped(self, tensor: Tensor) -> "Storage":
@@ -71,6 +73,15 @@ def in_table(tensor: Tensor, limits: Limits) -> Storage:
     linear, extent = in_texture(tensor, limits), Extent(tensor.slices, tensor.rows)
     fits = max(extent) <= limits.texture_size
     return replace(linear, medium=Medium.TABLE, extent=extent) if fits else linear
+
+
+def in_transposed_table(tensor: Tensor, limits: Limits) -> Storage:
+    """Like `in_table`, for a constant whose slices have no spare lanes."""
+    table = in_table(tensor, limits)
+    if table.medium is not Medium.TABLE:
+        return table
+    extent = Extent(tensor.rows, tensor.slices)
+    return replace(table, medium=Medium.TRANSPOSED_TABLE, extent=extent)
 
 
 def in_buffer(tensor: Tensor, medium: Medium, texels: int) -> Storage:

@@ -27,7 +27,7 @@ from tflite_gl.kernels.logical.tensor import (
     ceil_div,
 )
 from tflite_gl.kernels.logical.views import permuted
-from tflite_gl.kernels.storage import Medium, Storage, in_buffer, in_table
+from tflite_gl.kernels.storage import Medium, Storage, in_buffer, in_table, in_transposed_table
 from tflite_gl.kernels.target import Limits, Target
 
 _WORD_BITS = 32
@@ -206,4 +206,5 @@ def _storage_of(packed: Tensor, target: Target) -> Storage:
         return in_buffer(packed, Medium.UNIFORM_BLOCK, block_texels)
     if _goes_in_buffer(packed.texels, target):
         return in_buffer(packed, Medium.BUFFER, texels)
-    return in_table(packed, limits)
+    # A GPU caches textures in tiles, where a processor fetches ahead along a line.
+    return (in_transposed_table if target.family.is_software else in_table)(packed, limits)

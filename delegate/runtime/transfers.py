@@ -12,7 +12,7 @@ from tflite_gl.gl.context import Context
 from tflite_gl.gl.objects import Buffer, Command, Framebuffer, Texture, replay
 from tflite_gl.kernels.layout import Extent, linear_extent
 from tflite_gl.kernels.logical.tensor import Array, Tensor
-from tflite_gl.kernels.storage import Storage
+from tflite_gl.kernels.storage import Medium, Storage
 
 
 def _elements_in(texels: Array, tensor: Tensor) -> Array:
@@ -24,7 +24,10 @@ def _elements_in(texels: Array, tensor: Tensor) -> Array:
 def blank_texels(storage: Storage) -> tuple[Array, Array]:
     """Zero bytes for all of a storage's extent, and the view of its owner's elements in them."""
     texels = np.zeros(storage.extent.texels * storage.format.texel_bytes, np.uint8)
-    return texels, _elements_in(texels, storage.owner)
+    owner = storage.owner
+    if storage.medium is Medium.TRANSPOSED_TABLE:
+        return texels, texels.view(owner.dtype).reshape(owner.slices, owner.rows, 4).swapaxes(0, 1)
+    return texels, _elements_in(texels, owner)
 
 
 class Upload:

@@ -37,6 +37,8 @@ def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, 
         return "ivec2", f"place_in_picture(row, {width})", "place"
     if storage.medium is Medium.TABLE:
         return "int", "row", "ivec2(slice, place)"
+    if storage.medium is Medium.TRANSPOSED_TABLE:
+        return "int", "row", "ivec2(place, slice)"
     stride = parameters.add(f"{name}_stride", storage.row_slices)
     if storage.band_bits is not None:
         first = parameters.add(f"{name}_first", divmod(storage.first_slice, storage.row_slices))
