@@ -1,7 +1,7 @@
 """Measures one token of a decoder in litert-torch's form, beside XNNPACK's signature runner.
 
 Each contender has a process of its own, and they take turns. Memory is the growth of the peak
-resident size from loading on, which counts the mapped file and a software renderer's textures.
+resident size from loading on, with the mapped file's pages and a software renderer's textures.
 """
 
 import argparse
