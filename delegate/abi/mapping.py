@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tflite_gl.abi.model import SubgraphInfo
+from tflite_gl.abi.structs import C_LIBRARY
 from tflite_gl.kernels.logical.constants import Stored
 
 _MAPS = Path("/proc/self/maps")
@@ -23,7 +24,7 @@ class MappedFile(NamedTuple):
     def drop_pages(self) -> None:
         """Whoever reads one again gets it back, from the system's cache or from the file."""
         start, size = ctypes.c_void_p(self.address), ctypes.c_size_t(self.size)
-        ctypes.CDLL(None).madvise(start, size, mmap.MADV_DONTNEED)
+        C_LIBRARY.madvise(start, size, mmap.MADV_DONTNEED)
 
 
 def find_mapped_file(model: Sequence[SubgraphInfo]) -> MappedFile | None:

@@ -8,7 +8,8 @@ from ctypes import Structure, c_int, c_int64, c_size_t, c_void_p
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
-_C_LIBRARY = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+from tflite_gl.abi.structs import C_LIBRARY
+
 _SIZE_OF_BLOCK = {"win32": "_msize", "darwin": "malloc_size"}.get(
     sys.platform, "malloc_usable_size"
 )
@@ -89,9 +90,7 @@ def read_record(record: type[R], address: int) -> R:
     size = ctypes.sizeof(struct)
     if any(field[1] is _LateBytes for field in struct._fields_):
         # No version tells whether this runtime's struct has grown, but its allocator knows.
-        size = min(
-            size, ctypes.CFUNCTYPE(c_size_t, c_void_p)((_SIZE_OF_BLOCK, _C_LIBRARY))(address)
-        )
+        size = min(size, ctypes.CFUNCTYPE(c_size_t, c_void_p)((_SIZE_OF_BLOCK, C_LIBRARY))(address))
     ctypes.memmove(ctypes.byref(struct), address, size)
     return record(*(_plain(getattr(struct, name)) for name, *_ in struct._fields_))
 

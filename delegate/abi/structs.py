@@ -151,8 +151,8 @@ class Delegate(Structure):
     )
 
 
-_C_LIBRARY = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
-_malloc = CFUNCTYPE(c_void_p, c_size_t)(("malloc", _C_LIBRARY))
+C_LIBRARY = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+_malloc = CFUNCTYPE(c_void_p, c_size_t)(("malloc", C_LIBRARY))
 _WRITABLE = 0x200
 _memory_view = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_ssize_t, c_int)(
     ("PyMemoryView_FromMemory", ctypes.pythonapi)
