@@ -7,7 +7,7 @@ from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
 from tflite_gl.abi.option_structs import R
 from tflite_gl.abi.options import IndexTypeOptions
 from tflite_gl.dispatcher.handles import Handles
-from tflite_gl.errors import TooLargeError, UnsupportedError, require
+from tflite_gl.errors import DelegateError, TooLargeError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, GraphBuilder, Value
 from tflite_gl.kernels.logical.tensor import INT32, INT64, Array, DType, Tensor
 
@@ -102,7 +102,10 @@ class Node:
         return position < len(self.info.inputs) and self.info.inputs[position] != OMITTED
 
     def input_info(self, position: int) -> TensorInfo:
-        require(self.has_input(position), f"input {position} is missing")
+        require(position < len(self.info.inputs), f"input {position} is missing")
+        if not self.has_input(position):
+            # A refusal would hand the node to XNNPACK, which reads tensor -1 and may crash.
+            raise DelegateError(f"the model is malformed: {self.info} lacks its input {position}")
         return self.scope.tensor(self.info.inputs[position])
 
     def input(self, position: int) -> Value:

@@ -102,7 +102,10 @@ class VisitorError(UnsupportedError):
 
 
 def visit_node(info: NodeInfo, scope: Scope) -> None:
-    """Adds a node to the scope's graph, or raises UnsupportedError or its subclass VisitorError."""
+    """Adds a node to the scope's graph, or refuses it with UnsupportedError or VisitorError.
+
+    Any other DelegateError rejects the whole model.
+    """
     visitor = VISITORS.get(info.op)
     if visitor is None:
         raise UnsupportedError("there is no GPU kernel for this operator")

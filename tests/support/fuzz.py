@@ -97,7 +97,7 @@ def main(first, count):
         answers = [on_cpu(content, load) for load in loaders]
         if "dead" not in answers:
             survivors.append((seed, op, content, *answers, case.steps))
-    command = [sys.executable, "-m", "support.fuzz"]
+    command = [sys.executable, "-X", "faulthandler", "-m", "support.fuzz"]
     return subprocess.run(command, input=pickle.dumps(survivors), check=False).returncode
 
 

@@ -109,7 +109,6 @@ def _bad_sparsity(edit):
         (single("PAD", values((2, 3)), [[-1, 0], [0, 0]]), "padding is invalid"),
         (single("ADD", values((2, 3)), values((4,))), "do not broadcast"),
         (single("GATHER", values((2, 3)), [5]), "out of bounds"),
-        (single("ADD", values((3,)), None), "input 1 is missing"),
         (single("TANH", values((3,)), out=result("int32")), "output is int32"),
         (single("RELU", T(values((3,), "int8"), 0.0)), "lacks its quantization"),
         (single("RELU", T(values((3,), "int8"), 1.0, 300)), "zero point is outside"),
@@ -123,3 +122,20 @@ def _bad_sparsity(edit):
 )
 def test_malformed_nodes_are_not_claimed(graph, words):
     assert words in reason_for(graph)
+
+
+@pytest.mark.parametrize(
+    ("graph", "position"),
+    [
+        (single("ADD", values((3,)), None), 1),
+        (single("MUL", None, values((3,)), out=result()), 0),
+        (single("LEAKY_RELU", None, out=result(), alpha=0.3), 0),
+        (single("DEPTH_TO_SPACE", None, out=result(), blockSize=2), 0),
+        (single("FULLY_CONNECTED", values((2, 3)), None, None), 1),
+    ],
+    ids=lambda value: value if isinstance(value, int) else value.ops[0].name,
+)
+def test_a_node_that_lacks_a_required_input_never_reaches_xnnpack(graph, position):
+    words = rf"malformed: {graph.ops[0].name} \(node 0\) lacks its input {position}"
+    with pytest.raises(RuntimeError, match=words):
+        delegated(graph, GLDelegate())
