@@ -9,7 +9,7 @@ PYTEST := -m pytest -n auto --maxprocesses 4 --timeout 600 --timeout-method thre
 # The path of a version of Python, or nothing. pyenv hides all versions but the chosen one.
 python_at = $(shell PYENV_VERSION=$(1) python$(1) -c 'import sys; print(sys.executable)' 2>/dev/null)
 
-.PHONY: demo test test-litert test-runtimes test-oldest test-install test-drivers lint docs
+.PHONY: demo test test-litert test-family test-runtimes test-oldest test-install test-drivers lint docs
 .PHONY: benchmark benchmark-compilers survey driver test-tools driver-tools other-drivers clean
 
 # Add MODEL=... LABELS=... PHOTO=... to run the classifier too.
@@ -25,6 +25,10 @@ test: test-tools .venv/ready
 # In ai-edge-litert with NumPy 2.
 test-litert: test-tools .venv-litert/ready
 	.venv-litert/bin/python $(PYTEST)
+
+# With the kernels that a real GPU gets. Add TEST_FAMILY=Mali for another family's.
+test-family: export TEST_FAMILY ?= NVIDIA
+test-family: test-litert
 
 # A smaller set of models in TensorFlow, and in the oldest ai-edge-litert.
 test-runtimes: driver .venv/ready .venv-tensorflow/ready .venv-oldest-litert/ready
