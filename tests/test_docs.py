@@ -15,7 +15,7 @@ from support.models import Graph
 from support.processes import ROOT, execute, python
 from support.running import RUNTIME
 
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("[A-Z]*.md"), *ROOT.glob("docs/*.md")])
 WITH_TEXTURES = """
 from support.gl import host_context, host_texture, read_texture
 with host_context():
