@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 # Code in a loop counts this many times, when the part that does most of the work is chosen.
 _LOOP_WEIGHT = 4
-_FEWEST_PRODUCTS = 12
+_MIN_PRODUCTS = 12
 
 
 @dataclass
@@ -212,7 +212,7 @@ def inner_loop(code: list[Instruction]) -> Loop:
     loops = _loops(code)
 
     # Requantizing multiplies integers, and may do so more often than the sums multiply floats.
-    in_floats = sum(instruction.float_products for instruction in code) >= _FEWEST_PRODUCTS
+    in_floats = sum(instruction.float_products for instruction in code) >= _MIN_PRODUCTS
 
     def own_part(body):
         part = [code[i] for i in body.difference(*(loop for loop in loops if loop < body))]

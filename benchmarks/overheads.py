@@ -19,7 +19,7 @@ from contenders import sample_inputs
 from tflite_gl import GLDelegate
 from tflite_gl.cli.models import Runner
 from tflite_gl.cli.summary import summarize
-from tflite_gl.cli.timing import time_in_turns
+from tflite_gl.cli.timing import time_interleaved
 from tflite_gl.compiler import schedule
 from tflite_gl.internal import dispatches_of
 from tflite_gl.runtime.recorder import Recorder
@@ -72,7 +72,7 @@ def seconds_in_python(model: Path, inputs: list[np.ndarray]) -> tuple[float, int
 
     with mock.patch.object(Recorder, "dispatch", without_driver):
         runner, delegate = load(model, inputs)
-    (samples,) = time_in_turns({0: runner}, 1, lambda _: None).values()
+    (samples,) = time_interleaved({0: runner}, 1, lambda _: None).values()
     return statistics.median(samples.seconds), len(dispatches_of(delegate))
 
 
@@ -98,7 +98,7 @@ def tenfold_batch(model: Path, inputs: list[np.ndarray]) -> str:
         one, ten = (load(model, [values.repeat(n, axis=0) for values in inputs]) for n in (1, 10))
     except RuntimeError:
         return "the model fixes its batch"
-    samples = time_in_turns({1: one[0], 10: ten[0]}, 4, lambda _: None)
+    samples = time_interleaved({1: one[0], 10: ten[0]}, 4, lambda _: None)
     cost = statistics.median(samples[10].seconds) / statistics.median(samples[1].seconds)
     memory = activation_bytes(ten[1]) / activation_bytes(one[1])
     return f"{cost:.1f}x the time, {memory:.1f}x the memory"

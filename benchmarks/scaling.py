@@ -17,7 +17,7 @@ from pathlib import Path
 
 from tflite_gl import GLDelegate, cli
 from tflite_gl.cli.common import renderer_of
-from tflite_gl.runtimes import find_runtime
+from tflite_gl.host.runtimes import find_runtime
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from support.data import tensor, weights_for

@@ -28,7 +28,7 @@ PARITY_TESTS = [
     "tests/delegate/visitors/test_parity.py::test_parity",
     "tests/delegate/visitors/test_parity.py::test_in_half_precision",
 ]
-MOST_FAILURES_LISTED = 30
+MAX_FAILURES_LISTED = 30
 # A tuning has dozens of trials, and compiles for each, so it takes about this times its --seconds.
 TUNING_COST = 100
 OUT_OF_TIME = "ran out of time"
@@ -95,7 +95,7 @@ class Survey:
             f"Of {planned[1]} tests against TFLite's reference kernels, {passed} passed, "
             f"{len(failed)} failed and {int(planned[1]) - passed - len(failed)} did not run.\n"
         )
-        yield from (f"- `{test}`" for test in failed[:MOST_FAILURES_LISTED])
+        yield from (f"- `{test}`" for test in failed[:MAX_FAILURES_LISTED])
 
     def answers(self, end: float) -> Iterator[str]:
         yield "| Model | Nodes on the GPU | `tflite-gl verify` |\n|---|---:|---|"

@@ -10,12 +10,12 @@ from tflite_gl import options as parse
 from tflite_gl.abi.callbacks import native_delegate
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl.discovery import open_device
+from tflite_gl.host.runner import StatefulRunner
 from tflite_gl.options import USER_CACHE, Options
-from tflite_gl.report import describe
 from tflite_gl.runtime.bindings import TextureBinding
 from tflite_gl.runtime.engine import Engine
+from tflite_gl.runtime.report import describe
 from tflite_gl.runtime.session import Sessions
-from tflite_gl.stateful import StatefulRunner
 
 _warned_of_software = False
 

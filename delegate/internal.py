@@ -4,8 +4,8 @@ from pathlib import Path
 
 from tflite_gl.api import GLDelegate
 from tflite_gl.kernels.target import Target
-from tflite_gl.records import DeviceRecord, DispatchRecord, SubgraphRecord
 from tflite_gl.runtime import self_test
+from tflite_gl.runtime.records import DeviceRecord, DispatchRecord, SubgraphRecord
 
 
 def device_of(delegate: GLDelegate) -> DeviceRecord:

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from tflite_gl.cli.pictures import read_picture
-from tflite_gl.runtimes import explain_load_failure, find_runtime
+from tflite_gl.host.runtimes import explain_load_failure, find_runtime
 
 Interpreter = find_runtime().Interpreter
 

@@ -18,7 +18,7 @@ from tflite_gl import GLDelegate
 SIDE, MESH_SIDE = 128, 192
 # The cells along each side of the model's two grids, and the anchors in each cell.
 GRIDS = ((16, 2), (8, 6))
-LEAST_SCORE, MOST_OVERLAP = 0.5, 0.3
+MIN_SCORE, MAX_OVERLAP = 0.5, 0.3
 MARGIN = 1.5
 
 
@@ -49,11 +49,11 @@ def decode(offsets: np.ndarray, logits: np.ndarray, scale: float) -> list[Face]:
     boxes = np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=1) * scale
     tilts = (offsets[0, :, 6:8] - offsets[0, :, 4:6]) @ [1, 1j]
     scores = 1 / (1 + np.exp(-logits.reshape(-1).clip(-50, 50)))
-    left = list(np.argsort(-scores)[: np.count_nonzero(scores >= LEAST_SCORE)])
+    left = list(np.argsort(-scores)[: np.count_nonzero(scores >= MIN_SCORE)])
     faces = []
     while left:
         best, *rest = left
-        same = [best, *(i for i in rest if overlap(boxes[best], boxes[i]) > MOST_OVERLAP)]
+        same = [best, *(i for i in rest if overlap(boxes[best], boxes[i]) > MAX_OVERLAP)]
         box, tilt = (np.average(each[same], 0, scores[same]) for each in (boxes, tilts))
         faces.append(Face(box, np.exp(1j * np.angle(tilt)), float(scores[best])))
         left = [index for index in rest if index not in same]

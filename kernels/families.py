@@ -18,7 +18,7 @@ class Family:
     tuning: Tuning
     dispatch_work: int
     """The most multiply-adds in one dispatch. Mobile drivers reset a job after 500 ms."""
-    has_half_arithmetic: bool = True
+    has_fp16_arithmetic: bool = True
     fast_tile_slices: int | None = None
     """Half-precision products leave registers for a larger tile."""
     window_pixels: int = 8
@@ -57,7 +57,7 @@ FAMILIES = (
             winograd_channels=128,
         ),
         dispatch_work=2**31,
-        has_half_arithmetic=False,
+        has_fp16_arithmetic=False,
     ),
     Family(
         name="NVIDIA",
@@ -65,7 +65,7 @@ FAMILIES = (
         kind="desktop",
         tuning=Tuning(tile_rows=2, tile_slices=4, weight_storage="shared", busy_invocations=32768),
         dispatch_work=2**32,
-        has_half_arithmetic=False,
+        has_fp16_arithmetic=False,
     ),
     Family(
         name="AMD",
@@ -122,7 +122,7 @@ FAMILIES = (
             winograd_channels=65536,
         ),
         dispatch_work=2**26,
-        has_half_arithmetic=False,
+        has_fp16_arithmetic=False,
         hides_resets=True,
     ),
     Family(

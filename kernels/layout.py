@@ -16,7 +16,7 @@ from tflite_gl.kernels.logical.tensor import Tensor, ceil_div, is_wide
 # `wrap` and `wrap_layered` in shaders/library/basic.glsl hold the same two numbers.
 LINE_TEXELS = 2048
 LAYER_LINES = 128
-_FEWEST_PLANAR_ROWS = 16
+_MIN_PLANAR_ROWS = 16
 
 
 class Extent(NamedTuple):
@@ -41,7 +41,7 @@ def linear_extent(texels: int, texture_size: int) -> Extent:
 
 def band_bits(tensor: Tensor, texture_size: int) -> int | None:
     """The log2 of the rows in a planar band, or None where that layout does not serve."""
-    if tensor.rows < _FEWEST_PLANAR_ROWS or tensor.slices == 1 or is_wide(tensor.dtype):
+    if tensor.rows < _MIN_PLANAR_ROWS or tensor.slices == 1 or is_wide(tensor.dtype):
         return None
     # Nearly square, so that a smaller tensor fits the texture of a larger one.
     bits = min(math.isqrt(tensor.texels).bit_length(), (tensor.rows - 1).bit_length())

@@ -18,7 +18,7 @@ class Medium(Enum):
     """A line for each slice, so that a walk down the rows reads straight through memory."""
     BUFFER = auto()
     UNIFORM_BLOCK = auto()
-    PICTURE = auto()
+    BOUND_TEXTURE = auto()
     """A texture of a picture's own size: the caller's, or one to be copied into that."""
 
 
@@ -90,7 +90,7 @@ def in_buffer(tensor: Tensor, medium: Medium, texels: int) -> Storage:
     return Storage(tensor, medium, tensor.dtype, stored, Extent(texels, 1), tensor.slices)
 
 
-def in_picture(tensor: Tensor, stored: TextureFormat) -> Storage:
+def in_bound_texture(tensor: Tensor, stored: TextureFormat) -> Storage:
     """For a float32 tensor [1, height, width, 4]."""
     _, height, width, _ = tensor.shape
-    return Storage(tensor, Medium.PICTURE, tensor.dtype, stored, Extent(width, height), 1)
+    return Storage(tensor, Medium.BOUND_TEXTURE, tensor.dtype, stored, Extent(width, height), 1)

@@ -40,12 +40,12 @@ class Target:
     """For a group of like layers, the choices that differ from `tuning`."""
 
     @property
-    def stores_halves(self) -> bool:
+    def stores_fp16(self) -> bool:
         return self.precision != "fp32"
 
     @property
-    def multiplies_halves(self) -> bool:
-        return self.precision == "fast" and self.family.has_half_arithmetic
+    def computes_fp16(self) -> bool:
+        return self.precision == "fast" and self.family.has_fp16_arithmetic
 
     @property
     def group_size(self) -> int:

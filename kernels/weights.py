@@ -133,7 +133,7 @@ def read_weights(
     stored, bits, per_word, padded, abreast = weights, _WORD_BITS, 1, depth, 1
     encoding: Literal["plain", "half", "signed", "unsigned"] = "plain"
     if weights.constant is not None:
-        dtype = FLOAT16 if _may_halve(weights, target) else weights.dtype
+        dtype = FLOAT16 if _may_store_as_fp16(weights, target) else weights.dtype
         bits = weights.constant.narrow_bits or 8 * dtype.itemsize
         word = _word_for(dtype, target)
         per_word = 8 * word.itemsize // bits
@@ -156,7 +156,7 @@ def read_weights(
         launch.reads_table(block_scales=block_scales)
     if step_depth < wanted_depth and block % wanted_depth == 0:
         step_depth = wanted_depth
-    launch.numbers(
+    launch.uniforms(
         tap_rows=padded // (per_word * abreast),
         last_weights_slice=weights.slices - 1,
         last_tap_row=padded // (per_word * abreast) - 1,
@@ -187,8 +187,8 @@ def _word_for(dtype: DType, target: Target) -> DType:
     return dtype if dtype == FLOAT32 or (dtype == FLOAT16 and is_native) else INT32
 
 
-def _may_halve(weights: Tensor, target: Target) -> bool:
-    if weights.dtype != FLOAT32 or not target.stores_halves or weights.constant is None:
+def _may_store_as_fp16(weights: Tensor, target: Target) -> bool:
+    if weights.dtype != FLOAT32 or not target.stores_fp16 or weights.constant is None:
         return False
     constant, half = weights.constant, np.finfo(FLOAT16)
     return constant.is_from_model and 16 * float(half.tiny) < constant.magnitude <= float(half.max)

@@ -5,17 +5,17 @@ layout(local_size_x = {{ group_size[0] }}, local_size_y = {{ group_size[1] }}, l
 
 {% if is_software %}
 // Inside a branch, llvmpipe fetches a uniform lane by lane. So main() copies them first.
-layout(location = 0) uniform ivec4 uniforms[{{ uniform_vectors }}];
-ivec4 numbers[{{ uniform_vectors }}];
+layout(location = 0) uniform ivec4 given_uniforms[{{ uniform_vectors }}];
+ivec4 uniforms[{{ uniform_vectors }}];
 {% else %}
-layout(location = 0) uniform ivec4 numbers[{{ uniform_vectors }}];
+layout(location = 0) uniform ivec4 uniforms[{{ uniform_vectors }}];
 {% endif %}
 {% for name, value in parameters %}
 #define {{ name }} {{ value }}
 {% endfor %}
 
 {{ definitions }}
-// False past the end of the grid, where an invocation runs only to keep its team's barriers.
+// False past the end of the grid, where an invocation runs only to keep its work group's barriers.
 bool is_wanted = true;
 
 // Call epilogue_begin(slice) first; it serves every row of that slice.
@@ -37,10 +37,10 @@ void write(int row, int slice, {{ T }} result) {
 
 void main() {
 {% if is_software %}
-    numbers = uniforms;
+    uniforms = given_uniforms;
 {% endif %}
     ivec3 at = ORIGIN + ivec3(gl_GlobalInvocationID);
-{% if is_team %}
+{% if has_barriers %}
     is_wanted = all(lessThan(at, GRID));
     compute(min(at, GRID - 1));
 {% elif is_flat %}

@@ -1,5 +1,5 @@
 {# Decodes weights, as kernels/weights.py packs them. Every format goes through `field_of`. #}
-{% set precision = "mediump " if in_halves is defined and in_halves else "" %}
+{% set precision = "mediump " if in_fp16 is defined and in_fp16 else "" %}
 #define Word {{ weights.word_type }}
 
 // One step's weights for one slice of outputs.

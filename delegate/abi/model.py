@@ -44,7 +44,7 @@ class TensorInfo:
     dtype: DType | None
     """How it is held, if it can be: constants of under 8 bits as int8."""
     shape: Shape
-    free_axes: tuple[int, ...] = ()
+    dynamic_axes: tuple[int, ...] = ()
     """The axes whose size the model leaves open."""
     quantization: Quantization | None = None
     constant: Constant | None = None

@@ -13,7 +13,7 @@ from tflite_gl.abi.structs import C_LIBRARY
 _SIZE_OF_BLOCK = {"win32": "_msize", "darwin": "malloc_size"}.get(
     sys.platform, "malloc_usable_size"
 )
-_MOST_AXES = 8
+_MAX_AXES = 8
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Options:
 
 
 class _CountedInts(Structure):
-    _fields_ = (("items", c_int * _MOST_AXES), ("count", c_int))
+    _fields_ = (("items", c_int * _MAX_AXES), ("count", c_int))
 
     @property
     def value(self) -> tuple[int, ...]:
@@ -30,7 +30,7 @@ class _CountedInts(Structure):
 
 
 class _CountedLongs(Structure):
-    _fields_ = (("items", c_int64 * _MOST_AXES), ("count", c_int))
+    _fields_ = (("items", c_int64 * _MAX_AXES), ("count", c_int))
     value = _CountedInts.value
 
 
@@ -51,7 +51,7 @@ class _Bytes(Structure):
 
 
 class _LateBytes(Structure):
-    """Ends the struct in new runtimes, and is absent in old ones."""
+    """GraphIO the struct in new runtimes, and is absent in old ones."""
 
     _fields_ = (("start", c_void_p), ("size", c_int))
 
@@ -66,8 +66,8 @@ Bytes = Annotated[bytes, _Bytes]
 Floats = Annotated[tuple[float, ...], _Floats]
 CountedInts = Annotated[tuple[int, ...], _CountedInts]
 CountedLongs = Annotated[tuple[int, ...], _CountedLongs]
-LongForEachAxis = Annotated[tuple[int, ...], c_int64 * _MOST_AXES]
-TwoLongsForEachAxis = Annotated[tuple[int, ...], c_int64 * (2 * _MOST_AXES)]
+LongForEachAxis = Annotated[tuple[int, ...], c_int64 * _MAX_AXES]
+TwoLongsForEachAxis = Annotated[tuple[int, ...], c_int64 * (2 * _MAX_AXES)]
 HasLateBytes = Annotated[bool, _LateBytes]
 """Whether bytes were given. Rarely, an old runtime's block has slack that reads as True."""
 

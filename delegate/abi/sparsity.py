@@ -8,7 +8,7 @@ import numpy as np
 from tflite_gl.errors import require
 from tflite_gl.kernels.logical.tensor import Array, Shape
 
-_MOST_ELEMENTS = 2**30
+_MAX_ELEMENTS = 2**30
 
 
 class Level(NamedTuple):
@@ -33,7 +33,7 @@ def densify(
         len(set(block_map)) == len(block_map) and set(block_map) <= set(range(rank)),
         "its sparse block map names no axis",
     )
-    require(math.prod(shape) <= _MOST_ELEMENTS, "it is too large to expand")
+    require(math.prod(shape) <= _MAX_ELEMENTS, "it is too large to expand")
     sizes, strides = list(shape), [math.prod(shape[axis + 1 :]) for axis in range(rank)]
     for number, axis in enumerate(block_map):
         block = levels[order.index(rank + number)].dense_size

@@ -27,10 +27,10 @@ from tflite_gl.cli.inputs import add_input_flags
 from tflite_gl.cli.models import Model
 from tflite_gl.cli.resident import ResidentState, add_state_flags
 from tflite_gl.cli.summary import summarize
-from tflite_gl.cli.timing import Samples, time_in_turns
+from tflite_gl.cli.timing import Samples, time_interleaved
 from tflite_gl.cli.tune import tune
 from tflite_gl.internal import dispatches_of
-from tflite_gl.report import amount, counted
+from tflite_gl.runtime.report import amount, counted
 
 Run = Callable[[], object]
 
@@ -67,7 +67,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
         task = bar.add_task("Timing", total=1)
         gpu, gpu_start = _started(partial(load, delegate))
         cpu, cpu_start = _started(partial(model.runner, inputs, threads=threads))
-        samples = time_in_turns(
+        samples = time_interleaved(
             {"gpu": gpu, "cpu": cpu}, arguments.seconds, partial(bar.advance, task)
         )
     summary = summarize(delegate)

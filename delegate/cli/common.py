@@ -31,7 +31,7 @@ class Exit(IntEnum):
 
 
 class CommandError(Exception):
-    """Ends the command with one line, and no traceback."""
+    """GraphIO the command with one line, and no traceback."""
 
     def __init__(self, message: str, code: Exit = Exit.BAD_INPUT) -> None:
         super().__init__(message)

@@ -19,12 +19,12 @@ from tflite_gl.cli.common import (
 from tflite_gl.cli.models import Model
 from tflite_gl.cli.summary import summarize
 from tflite_gl.internal import device_of, dispatches_of
-from tflite_gl.report import amount, counted, kind_of_refusal, mebibytes
+from tflite_gl.runtime.report import amount, counted, kind_of_refusal, mebibytes
 
 Entry = dict[str, Any]
 T = TypeVar("T")
 # Without --all, so that the largest model fits a screen.
-_MOST_ROWS, _MOST_OPS = 6, 8
+_MAX_ROWS, _MAX_OPS = 6, 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -86,7 +86,7 @@ def _show(result: dict[str, Any], *, is_whole: bool) -> None:
         f"{counted(len(result['partitions']), 'partition')}; "
         f"{mebibytes(result['gpu_bytes'])} of GPU memory"
     )
-    most = None if is_whole else _MOST_ROWS
+    most = None if is_whole else _MAX_ROWS
     _show_invokes(result["invokes"], most)
     _show_partitions(result["partitions"], most)
     _show_refusals(result["on_cpu"], most)
@@ -111,8 +111,8 @@ def _show_invokes(invokes: list[Entry], most: int | None) -> None:
 def _show_partitions(partitions: list[Entry], most: int | None) -> None:
     def row(number: int, partition: Entry) -> list[object]:
         ops = [f"{count} {op}" for op, count in partition["ops"].items()]
-        if most and len(ops) > _MOST_OPS:
-            ops[_MOST_OPS - 1 :] = [f"{len(ops) - _MOST_OPS + 1} more kinds"]
+        if most and len(ops) > _MAX_OPS:
+            ops[_MAX_OPS - 1 :] = [f"{len(ops) - _MAX_OPS + 1} more kinds"]
         known = [number, partition["subgraph"], ", ".join(ops)]
         if partition["dispatches"] is None:
             return [*known, "at run time", "", ""]

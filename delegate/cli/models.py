@@ -16,10 +16,10 @@ import numpy as np
 from tflite_gl import GLDelegate
 from tflite_gl.cli.common import CommandError, Exit
 from tflite_gl.cli.files import read_model
+from tflite_gl.host.runtimes import clashes_with_numpy as clashes_with_numpy
+from tflite_gl.host.runtimes import explain_load_failure, find_runtime
+from tflite_gl.host.runtimes import installed_runtimes as installed_runtimes
 from tflite_gl.kernels.logical.tensor import Array
-from tflite_gl.runtimes import clashes_with_numpy as clashes_with_numpy
-from tflite_gl.runtimes import explain_load_failure, find_runtime
-from tflite_gl.runtimes import installed_runtimes as installed_runtimes
 
 Interpreter = Any
 Detail = dict[str, Any]

@@ -6,7 +6,7 @@ from typing import Any
 from tflite_gl import GLDelegate
 from tflite_gl.cli.common import renderer_of
 from tflite_gl.internal import subgraphs_of
-from tflite_gl.records import PartitionRecord, PlanRecord, SubgraphRecord
+from tflite_gl.runtime.records import PartitionRecord, PlanRecord, SubgraphRecord
 
 
 def summarize(delegate: GLDelegate) -> dict[str, Any]:

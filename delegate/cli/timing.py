@@ -17,7 +17,7 @@ class Samples:
     """Of all of the process's threads, over all the runs."""
 
 
-def time_in_turns(
+def time_interleaved(
     runs: Mapping[K, Callable[[], object]], seconds: float, tick: Callable[[float], None]
 ) -> dict[K, Samples]:
     """Gives each contender so many seconds, in alternating rounds. `tick` gets each share done."""

@@ -21,7 +21,7 @@ from tflite_gl.cli.common import (
 )
 from tflite_gl.cli.inputs import add_input_flags, load_inputs
 from tflite_gl.cli.models import Model, Runner
-from tflite_gl.cli.timing import time_in_turns
+from tflite_gl.cli.timing import time_interleaved
 from tflite_gl.compiler.selection import Selection
 from tflite_gl.kernels.logical.tensor import Array
 from tflite_gl.kernels.target import Target
@@ -30,12 +30,12 @@ from tflite_gl.kernels.tuning import TUNING_CHOICES
 # A smaller gain than this may be noise.
 _WORTHWHILE = 0.97
 _TRIAL_SHARE = 0.1
-_FEWEST_RUNS = 3
+_MIN_RUNS = 3
 # These shape the tensors that lie between layers, and so hold for the whole model.
 _SHARED_CHOICES = ("layout", "tensor_access", "sizes")
 _LAYER_CHOICES = ("kernel", *(name for name in TUNING_CHOICES if name not in _SHARED_CHOICES))
 # Groups of layers that take less of the time than this are not worth their programs.
-_LEAST_SHARE = 0.02
+_MIN_SHARE = 0.02
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -97,7 +97,7 @@ class _Tuner:
     def race(self, targets: Sequence[Target], seconds: float) -> list[float]:
         """The milliseconds of a whole run on each."""
         runners = {number: self._start(target)[1] for number, target in enumerate(targets)}
-        samples = time_in_turns(runners, seconds, lambda _: None)
+        samples = time_interleaved(runners, seconds, lambda _: None)
         return [1e3 * statistics.median(samples[number].seconds) for number in runners]
 
     def for_model(self, best: Target, name: str) -> Target:
@@ -111,7 +111,7 @@ class _Tuner:
         seconds, selections = self._profile(best)
         takers: dict[Any, list[str]] = defaultdict(list)
         for group, selection in selections.items():
-            if seconds[group] >= _LEAST_SHARE * sum(seconds.values()):
+            if seconds[group] >= _MIN_SHARE * sum(seconds.values()):
                 for value in _alternatives(selection, name):
                     takers[value].append(group)
         winners = {}
@@ -127,7 +127,7 @@ class _Tuner:
         delegate, runner = self._start(target, profile=True)
         records, runs = internal.dispatches_of(delegate), list[list[float]]()
         deadline = time.perf_counter() + self._trial_seconds
-        while len(runs) < _FEWEST_RUNS or time.perf_counter() < deadline:
+        while len(runs) < _MIN_RUNS or time.perf_counter() < deadline:
             runner()
             runs.append([record.seconds or 0 for record in records])
         seconds: dict[str, float] = defaultdict(float)

@@ -15,7 +15,7 @@ from tflite_gl.cli.inputs import add_input_flags, load_inputs, noise_for
 from tflite_gl.cli.models import Model
 
 _VERDICTS = MISMATCH, CANNOT_TELL, MATCH = "mismatch", "cannot tell", "match"
-_MOST_ROWS = 12
+_MAX_ROWS = 12
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -121,7 +121,7 @@ def _show(result: dict[str, Any], *, has_files: bool) -> None:
 def _show_figures(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> None:
     """Of very many rows, only those that come nearest to failing."""
     rows = list(named)
-    worst = sorted(rows, key=lambda row: _alarm(row[1]))[:_MOST_ROWS]
+    worst = sorted(rows, key=lambda row: _alarm(row[1]))[:_MAX_ROWS]
     cells = [
         (
             name,
@@ -129,11 +129,11 @@ def _show_figures(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> 
             f"{each['allowed']:.3g}",
             "" if each["verdict"] == MATCH else each["verdict"],
         )
-        for name, each in (worst if len(rows) > _MOST_ROWS else rows)
+        for name, each in (worst if len(rows) > _MAX_ROWS else rows)
     ]
     if cells:
         print_table((heading, ">Largest error", ">Allowed", ""), cells)
-    if len(rows) > _MOST_ROWS:
+    if len(rows) > _MAX_ROWS:
         say(f"These are the worst of {len(rows)}; `--json` lists them all.")
 
 

@@ -16,7 +16,7 @@ class Transfer:
 
 
 @dataclass(frozen=True)
-class Picture:
+class BoundTexture:
     """The tensor [1, height, width, 4] that stands for one of the caller's textures."""
 
     tensor: Tensor
@@ -31,8 +31,8 @@ class Boundary:
     """Flags that come back with the downloads, each with the error that it means."""
     stamp: tuple[Tensor, Tensor] | None = None
     """A run's number goes up in the first, and the last dispatch negates it into the second."""
-    pictures_in: dict[int, Picture] = field(default_factory=dict)
-    pictures_out: dict[int, Picture] = field(default_factory=dict)
+    textures_in: dict[int, BoundTexture] = field(default_factory=dict)
+    textures_out: dict[int, BoundTexture] = field(default_factory=dict)
     variables_read: list[Tensor] = field(default_factory=list)
     assignments: dict[Tensor, Tensor] = field(default_factory=dict)
     """Each variable that a run changes, with its new value."""
@@ -55,7 +55,7 @@ class Boundary:
     @property
     def results(self) -> list[Tensor]:
         """All that the graph has to compute."""
-        pictures = (picture.tensor for picture in self.pictures_out.values())
+        pictures = (picture.tensor for picture in self.textures_out.values())
         return [*self.received, *pictures, *self.assignments.values()]
 
     @property

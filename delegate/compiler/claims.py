@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, TensorInfo
-from tflite_gl.compiler.open_sizes import Failure, Failures, ShapeOf, judge_open_sizes
+from tflite_gl.compiler.dynamic_dims import Failure, Failures, ShapeOf, judge_dynamic_dims
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.node import Allowance, Scope
 from tflite_gl.errors import UnsupportedError, require
@@ -32,7 +32,7 @@ def find_refusals(subgraph: SubgraphInfo, handles: Handles, rules: Rules) -> dic
         return dict.fromkeys(nodes, subgraph.defect)
     trial = functools.partial(_try_all, subgraph, handles, rules)
     failures, constants = trial(lambda info: info.shape)
-    refusals = judge_open_sizes(subgraph, failures, lambda shape_of: trial(shape_of)[0])
+    refusals = judge_dynamic_dims(subgraph, failures, lambda shape_of: trial(shape_of)[0])
     _leave_cpu_weights(nodes, refusals, constants)
     return {node: refusals[node] for node in nodes if node in refusals}
 

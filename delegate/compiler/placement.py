@@ -13,15 +13,15 @@ from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import Read, tensors_in
 from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Update
 from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.storage import Medium, Storage, in_picture, in_texture
+from tflite_gl.kernels.storage import Medium, Storage, in_bound_texture, in_texture
 from tflite_gl.kernels.target import Target
 
 
 def place_tensors(
-    graph: Graph, boundary: Boundary, target: Target, halves: Collection[Tensor]
+    graph: Graph, boundary: Boundary, target: Target, fp16_tensors: Collection[Tensor]
 ) -> dict[Tensor, Storage]:
     """Each output starts a linear texture, which is how it can be read back."""
-    placer = _Placer(graph, boundary, target, halves)
+    placer = _Placer(graph, boundary, target, fp16_tensors)
     # Outer concatenations first, since the inner ones lie within them.
     for statement in reversed(graph.statements):
         if isinstance(statement.operation, Concatenation):
@@ -34,9 +34,9 @@ class _Placer:
     """Lays everything out as linear at first, and notes the textures that must stay so."""
 
     def __init__(
-        self, graph: Graph, boundary: Boundary, target: Target, halves: Collection[Tensor]
+        self, graph: Graph, boundary: Boundary, target: Target, fp16_tensors: Collection[Tensor]
     ) -> None:
-        self._target, self._halves = target, halves
+        self._target, self._fp16_tensors = target, fp16_tensors
         self._variables, self._assignments = boundary.variables, boundary.assignments
         # A run that fails a check must leave the other variables as they were.
         self._overwritable = boundary.expendable if boundary.checks else self._variables
@@ -44,8 +44,8 @@ class _Placer:
         self._storages = {
             t: in_texture(t, target.limits) for t in (*boundary.sent, *self._variables)
         }
-        for picture in (*boundary.pictures_in.values(), *boundary.pictures_out.values()):
-            self._storages[picture.tensor] = in_picture(picture.tensor, picture.format)
+        for picture in (*boundary.textures_in.values(), *boundary.textures_out.values()):
+            self._storages[picture.tensor] = in_bound_texture(picture.tensor, picture.format)
         self._linear = set(self._storages)
         self._moments = {statement: moment for moment, statement in enumerate(graph.statements)}
         self._last_reads = defaultdict[Tensor, int](int)
@@ -62,7 +62,7 @@ class _Placer:
         copies = self._copies[statement] = []
         for piece, region in zip(concatenation.pieces, regions, strict=True):
             is_free = piece in self._producers and piece not in self._storages
-            is_alike = (piece in self._halves) == (whole in self._halves)
+            is_alike = (piece in self._fp16_tensors) == (whole in self._fp16_tensors)
             if is_free and is_alike and piece not in self._outputs:
                 self._producers[piece].absorbed.append(statement)
             else:
@@ -100,7 +100,7 @@ class _Placer:
 
     def _storage_of(self, tensor: Tensor) -> Storage:
         if tensor not in self._storages:
-            half = tensor in self._halves
+            half = tensor in self._fp16_tensors
             self._storages[tensor] = in_texture(tensor, self._target.limits, half=half)
         return self._storages[tensor]
 
@@ -113,7 +113,7 @@ class _Placer:
         storage = region.storage(output, read.tensor, source) if region else None
         if region is None or storage is None or source.medium is not Medium.TEXTURE:
             return False
-        is_alike = (output in self._halves) == (source.dtype != read.dtype)
+        is_alike = (output in self._fp16_tensors) == (source.dtype != read.dtype)
         starts_texture = storage.is_unbroken(output) and storage.first_slice == 0
         can_be_output = starts_texture and storage.owner not in self._assignments
         if not is_alike or (output in self._outputs and not can_be_output):
@@ -132,7 +132,7 @@ class _Placer:
 
     def _can_overwrite(self, statement: Statement, update: Update) -> bool:
         target, output = update.target, statement.output
-        if target.constant or target in self._halves or output in self._storages:
+        if target.constant or target in self._fp16_tensors or output in self._storages:
             return False
         storage = self._storage_of(target)
         owner = storage.owner

@@ -16,8 +16,8 @@ from tflite_gl.kernels.logical.operations import (
     Concatenation,
     Depthwise,
     Elementwise,
+    Gemm,
     Pool,
-    Product,
     Resize,
 )
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
@@ -28,20 +28,20 @@ _USUAL_ACTIVATION = 256
 _TO_INTEGER = (Function.TO_INT, Function.TO_UINT, Function.TO_LONG)
 
 
-def choose_halves(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
-    delicate, halves = exact | _delicate_tensors(graph), set[Tensor]()
+def choose_fp16_tensors(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
+    delicate, fp16_tensors = exact | _delicate_tensors(graph), set[Tensor]()
     sizes: dict[Tensor, float] = {}
     for statement in graph.statements:
         output, read = statement.output, statement.copied
         sizes[output] = _usual_size(statement, sizes)
         # Halving a single row saves nothing, and as a gate its error would reach every pixel.
         may_round = output in graph.declared and output not in delicate and output.rows > 1
-        loses_nothing = read is not None and read.tensor in halves and not read.padded
+        loses_nothing = read is not None and read.tensor in fp16_tensors and not read.padded
         if output.dtype == FLOAT32 and (
             loses_nothing or (may_round and sizes[output] <= _LARGEST_HALF)
         ):
-            halves.add(output)
-    return halves - set(graph.outputs)
+            fp16_tensors.add(output)
+    return fp16_tensors - set(graph.outputs)
 
 
 def find_exact_tensors(graph: Graph) -> set[Tensor]:
@@ -64,7 +64,7 @@ def _usual_size(statement: Statement, sizes: dict[Tensor, float]) -> float:
         return sizes.get(tensor, math.inf)
 
     operation, result = statement.operation, math.inf
-    if isinstance(operation, Product | Depthwise):
+    if isinstance(operation, Gemm | Depthwise):
         result = _USUAL_ACTIVATION
     elif isinstance(operation, Elementwise):
         result = magnitude(operation.expression, size_of)
@@ -90,6 +90,6 @@ def _delicate_tensors(graph: Graph) -> set[Tensor]:
             or isinstance(operation, Normalization | Attention)
             or statement.output in delicate
         ):
-            summed = operation.inputs if isinstance(operation, Product | Depthwise) else ()
+            summed = operation.inputs if isinstance(operation, Gemm | Depthwise) else ()
             delicate.update(tensor for tensor in statement.inputs if tensor not in summed)
     return delicate

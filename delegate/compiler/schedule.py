@@ -7,7 +7,7 @@ from tflite_gl.compiler import passes
 from tflite_gl.compiler.boundary import Boundary
 from tflite_gl.compiler.collector import collector_paused
 from tflite_gl.compiler.placement import place_tensors
-from tflite_gl.compiler.precision import choose_halves, find_exact_tensors
+from tflite_gl.compiler.precision import choose_fp16_tensors, find_exact_tensors
 from tflite_gl.compiler.selection import Selection, select_kernel
 from tflite_gl.compiler.texture_reuse import Slot, assign_slots
 from tflite_gl.errors import DelegateError
@@ -43,9 +43,9 @@ class Schedule:
 def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
     graph.outputs = boundary.results
     passes.optimize(graph)
-    exact = find_exact_tensors(graph) if target.stores_halves else set()
-    halves = choose_halves(graph, exact) if target.stores_halves else set()
-    storages = place_tensors(graph, boundary, target, halves)
+    exact = find_exact_tensors(graph) if target.stores_fp16 else set()
+    fp16_tensors = choose_fp16_tensors(graph, exact) if target.stores_fp16 else set()
+    storages = place_tensors(graph, boundary, target, fp16_tensors)
     changes = [
         Statement.of(
             Elementwise(Read(value), variable.shape), variable, Origin(0, "ASSIGN_VARIABLE")
@@ -87,7 +87,7 @@ def _lifetimes(
     ]
     uses += [(len(dispatches), storages[t]) for t in boundary.results if t.constant is None]
     sent = set(boundary.sent)
-    foreign = boundary.variables | {picture.tensor for picture in boundary.pictures_in.values()}
+    foreign = boundary.variables | {picture.tensor for picture in boundary.textures_in.values()}
     firsts: dict[Tensor, tuple[int, Storage]] = {}
     lasts: dict[Tensor, int] = {}
     for moment, storage in uses:

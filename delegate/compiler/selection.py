@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from tflite_gl.kernels.logical.operations import Convolution, Depthwise, Operation, Product
+from tflite_gl.kernels.logical.operations import Convolution, Depthwise, Gemm, Operation
 from tflite_gl.kernels.ops import KERNELS
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import Target
@@ -37,7 +37,7 @@ def select_kernel(operation: Operation, target: Target) -> Selection:
 def _layer_group(operation: Operation) -> str:
     """Names the layers that are alike enough for one tuning to suit them."""
     kind = type(operation).__name__
-    if not isinstance(operation, Product | Depthwise):
+    if not isinstance(operation, Gemm | Depthwise):
         return kind
     if isinstance(operation, Convolution | Depthwise):
         kind += " " + "x".join(map(str, operation.window.size))

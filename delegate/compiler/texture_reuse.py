@@ -12,7 +12,7 @@ from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.storage import Medium, Storage
 
 # A small tensor that lives long must not keep a large texture from the tensors that need it.
-_MOST_SLACK = 16
+_MAX_SLACK = 16
 
 
 @dataclass(eq=False)
@@ -32,9 +32,9 @@ def assign_slots(lifetimes: Mapping[Storage, range]) -> dict[Tensor, Slot]:
         while taken and taken[0][0] <= lifetime.start:
             _, _, slot, pool = heapq.heappop(taken)
             bisect.insort(pool, slot, key=_texels)
-        is_picture = storage.medium is Medium.PICTURE
+        is_bound = storage.medium is Medium.BOUND_TEXTURE
         pool = free[
-            storage.format, bool(storage.extent.layers), storage.band_bits is None, is_picture
+            storage.format, bool(storage.extent.layers), storage.band_bits is None, is_bound
         ]
         slot = slots[storage.owner] = _take(pool, storage.extent) or Slot(
             storage.format, storage.extent
@@ -54,7 +54,7 @@ def _take(pool: list[Slot], extent: Extent) -> Slot | None:
 
     larger = bisect.bisect_left(pool, extent.texels, key=_texels)
     near = (place for place in (larger, larger - 1) if 0 <= place < len(pool))
-    fitting = (place for place in near if _texels(pool[place]) <= _MOST_SLACK * extent.texels)
+    fitting = (place for place in near if _texels(pool[place]) <= _MAX_SLACK * extent.texels)
     best = min(fitting, key=growth, default=None)
     if best is None or growth(best) >= extent.texels:
         return None

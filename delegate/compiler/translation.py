@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tflite_gl.abi.model import NodeInfo, TensorInfo
 from tflite_gl.compiler.boundary import Boundary, Transfer
 from tflite_gl.compiler.collector import collector_paused
-from tflite_gl.compiler.pictures import PictureSpec, read_picture, write_picture
+from tflite_gl.compiler.texture_io import TextureSpec, read_texture, write_texture
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.node import Scope
 from tflite_gl.errors import DelegateError, UnsupportedError
@@ -18,7 +18,7 @@ from tflite_gl.numerics.casts import to_bits
 from tflite_gl.visitors import visit_node
 
 # Up to here, the CPU pads rows to whole texels in less time than it takes to issue a dispatch.
-_MOST_PADDED_TEXELS = 4096
+_MAX_PADDED_TEXELS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class PartitionSpec:
     outputs: Collection[int]
     tensor: Callable[[int], TensorInfo]
     handles: Handles
-    pictures: Mapping[int, PictureSpec]
+    pictures: Mapping[int, TextureSpec]
     read_by_nodes: Collection[int]
     """An output among these is read back even if it also goes to a picture."""
     state: KeptState = NO_STATE
@@ -51,17 +51,17 @@ class PartitionSpec:
 
 @collector_paused()
 def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary]:
-    ends = Ends(target)
+    io = GraphIO(target)
 
     def feed(info: TensorInfo) -> Value:
         assert info.dtype is not None
         picture = partition.pictures.get(info.index)
         if picture and picture.is_input:
-            ends.boundary.pictures_in[info.index], value = read_picture(ends.builder, info, picture)
+            io.boundary.textures_in[info.index], value = read_texture(io.builder, info, picture)
             return value
-        return ends.upload(info.index, info.shape, info.dtype)
+        return io.upload(info.index, info.shape, info.dtype)
 
-    scope = Scope(ends.builder, partition.tensor, feed, partition.handles)
+    scope = Scope(io.builder, partition.tensor, feed, partition.handles)
     _read_state(partition, scope)
     for node in partition.nodes:
         try:
@@ -69,11 +69,11 @@ def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary
         except UnsupportedError as reason:
             raise DelegateError(f"{node} cannot run with the present shapes: {reason}") from None
     _assign_state(partition, scope)
-    ends.boundary.expendable = set(partition.state.outputs)
-    _give_outputs(partition, scope, ends)
-    ends.boundary.variables_read = scope.read_first
-    ends.boundary.assignments = {variable: new.tensor for variable, new in scope.assigned.items()}
-    return ends.finish()
+    io.boundary.expendable = set(partition.state.outputs)
+    _give_outputs(partition, scope, io)
+    io.boundary.variables_read = scope.read_first
+    io.boundary.assignments = {variable: new.tensor for variable, new in scope.assigned.items()}
+    return io.finish()
 
 
 def _read_state(partition: PartitionSpec, scope: Scope) -> None:
@@ -94,8 +94,8 @@ def _assign_state(partition: PartitionSpec, scope: Scope) -> None:
                 )
 
 
-def _give_outputs(partition: PartitionSpec, scope: Scope, ends: "Ends") -> None:
-    boundary, ends.builder.source = ends.boundary, "read-back"
+def _give_outputs(partition: PartitionSpec, scope: Scope, io: "GraphIO") -> None:
+    boundary, io.builder.source = io.boundary, "read-back"
     own = {index for node in partition.nodes for index in node.outputs}
     given = [index for index in partition.outputs if index in scope.values]  # a handle has no value
     boundary.shapes = {index: scope.values[index].shape for index in given}
@@ -103,16 +103,16 @@ def _give_outputs(partition: PartitionSpec, scope: Scope, ends: "Ends") -> None:
     for index in dict.fromkeys([*wanted, *(i for i in scope.updated if i not in own)]):
         value, picture = scope.values[index], partition.pictures.get(index)
         if picture and not picture.is_input:
-            boundary.pictures_out[index] = write_picture(value, picture)
+            boundary.textures_out[index] = write_texture(value, picture)
             if index not in partition.read_by_nodes:
                 continue
         if (data := value.data) is None:
-            ends.download(index, value)
+            io.download(index, value)
         else:
             boundary.folded[index] = data
 
 
-class Ends:
+class GraphIO:
     """A new graph, and the ways into and out of it."""
 
     def __init__(self, target: Target) -> None:
@@ -142,7 +142,7 @@ class Ends:
     def _crosses_as_it_is(self, tensor: Tensor) -> bool:
         """Otherwise it crosses flat, and a shader spreads its rows over texels."""
         is_worth_padding = self._target.family.is_software and tensor.channels >= 3
-        return tensor.channels % 4 == 0 or tensor.texels <= _MOST_PADDED_TEXELS or is_worth_padding
+        return tensor.channels % 4 == 0 or tensor.texels <= _MAX_PADDED_TEXELS or is_worth_padding
 
     def _readable(self, value: Value) -> Tensor:
         """At least 32 bits wide, which is all that glReadPixels is sure to give."""

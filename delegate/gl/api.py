@@ -75,7 +75,7 @@ _ERRORS = {
     enums.INVALID_OPERATION: "the driver reported GL_INVALID_OPERATION",
     enums.INVALID_FRAMEBUFFER_OPERATION: "the driver reported GL_INVALID_FRAMEBUFFER_OPERATION",
 }
-_MOST_ERROR_FLAGS = 8
+_MAX_ERROR_FLAGS = 8
 
 
 class GL:
@@ -118,7 +118,7 @@ class GL:
     def take_error(self) -> int:
         """Clears the error flags, and returns the first that was set."""
         first = code = int(self.GetError())
-        for _ in range(_MOST_ERROR_FLAGS):
+        for _ in range(_MAX_ERROR_FLAGS):
             if not code:
                 break
             self.lost |= code == enums.CONTEXT_LOST

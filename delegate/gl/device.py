@@ -9,7 +9,7 @@ from tflite_gl.gl.context import Context
 from tflite_gl.kernels.families import family_of
 from tflite_gl.kernels.target import Limits
 
-_MOST_IMAGES, _MOST_SAMPLERS, _MOST_BLOCK_BYTES, _MOST_TEXELS = 8, 16, 65536, 2**26
+_MAX_IMAGES, _MAX_SAMPLERS, _MAX_BLOCK_BYTES, _MAX_TEXELS = 8, 16, 65536, 2**26
 
 
 class Device:
@@ -59,10 +59,10 @@ class Device:
             groups=least_of_axes(enums.MAX_COMPUTE_WORK_GROUP_COUNT, 3),
             shared_bytes=gl.integer(enums.MAX_COMPUTE_SHARED_MEMORY_SIZE),
             texture_size=gl.integer(enums.MAX_TEXTURE_SIZE),
-            images=min(_MOST_IMAGES, *map(gl.integer, images)),
-            samplers=min(_MOST_SAMPLERS, gl.integer(enums.MAX_COMPUTE_TEXTURE_IMAGE_UNITS)),
-            uniform_block_bytes=min(_MOST_BLOCK_BYTES, gl.integer(enums.MAX_UNIFORM_BLOCK_SIZE)),
-            tensor_texels=_MOST_TEXELS,
+            images=min(_MAX_IMAGES, *map(gl.integer, images)),
+            samplers=min(_MAX_SAMPLERS, gl.integer(enums.MAX_COMPUTE_TEXTURE_IMAGE_UNITS)),
+            uniform_block_bytes=min(_MAX_BLOCK_BYTES, gl.integer(enums.MAX_UNIFORM_BLOCK_SIZE)),
+            tensor_texels=_MAX_TEXELS,
             reads_floats=self.desktop or b"GL_EXT_color_buffer_float" in extensions,
         )
 

@@ -17,7 +17,7 @@ _OPENGL_ES_API, _OPENGL_ES3_BIT = 0x30A0, 0x40
 _RENDERABLE_TYPE, _SURFACE_TYPE, _NONE = 0x3040, 0x3033, 0x3038
 _MAJOR_VERSION, _MINOR_VERSION = 0x3098, 0x30FB
 _RESET_NOTIFICATION_STRATEGY, _LOSE_CONTEXT_ON_RESET = 0x3138, 0x31BF
-_MOST_DEVICES = 64
+_MAX_DEVICES = 64
 _ERRORS = dict(
     enumerate(
         "NOT_INITIALIZED BAD_ACCESS BAD_ALLOC BAD_ATTRIBUTE BAD_CONFIG BAD_CONTEXT "
@@ -49,7 +49,7 @@ def fallback_factories() -> dict[str, Factory]:
 
 
 def _devices(egl: EGL) -> list[int]:
-    handles, count = (ctypes.c_void_p * _MOST_DEVICES)(), ctypes.c_int()
+    handles, count = (ctypes.c_void_p * _MAX_DEVICES)(), ctypes.c_int()
     if egl.address_of("eglQueryDevicesEXT"):
         egl.call("QueryDevicesEXT", len(handles), handles, ctypes.byref(count))
     return [handle for handle in handles[: count.value] if handle]

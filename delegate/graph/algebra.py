@@ -14,7 +14,7 @@ from tflite_gl.kernels.logical.operations import (
     Combine,
     Convolution,
     Depthwise,
-    MatrixProduct,
+    MatMul,
     Reduce,
     identity,
 )
@@ -70,7 +70,7 @@ def matmul(x: Value, weights: Value, zero_point: int = 0) -> Value:
 def _multiply(x: Value, weights: Value, zero_point: int) -> Value:
     batch, _, outputs = weights.shape
     parts = separate(weights, batch)
-    product = MatrixProduct(
+    product = MatMul(
         source=x.tensor,
         weights=parts.stored,
         zero_point=zero_point,

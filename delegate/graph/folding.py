@@ -14,7 +14,7 @@ from tflite_gl.kernels.logical.tensor import FLOAT16, FLOAT32, INT8, INT16, Arra
 
 _SMALL = 2**16
 # Constants may grow this much by folding. Beyond it, as for a FILL, a shader is the cheaper way.
-_MOST_GROWTH = 16
+_MAX_GROWTH = 16
 # A recipe keeps no values, so it computes a shared ingredient again for each use.
 _DEEPEST_RECIPE = 8
 
@@ -46,7 +46,7 @@ def fold(operation: Operation, size: int) -> Constant | None:
     inputs = operation.inputs
     if any(tensor.constant is None for tensor in inputs) or not operation.can_fold:
         return None
-    if size > max(_MOST_GROWTH * sum(tensor.size for tensor in inputs), _SMALL):
+    if size > max(_MAX_GROWTH * sum(tensor.size for tensor in inputs), _SMALL):
         return None
     recipe = _as_recipe(operation.expression) if isinstance(operation, Elementwise) else None
     result = recipe or _Computed(operation)

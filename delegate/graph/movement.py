@@ -18,7 +18,7 @@ from tflite_gl.kernels.logical.views import bordered, permuted, strided, strides
 # A larger table of floats is kept as a product's weights are: packed, and shared with a tied layer.
 _LARGEST_PLAIN_TABLE = 2**12
 # Each slice of a concatenation goes through its pieces.
-_MOST_PIECES_REMEMBERED = 8
+_MAX_PIECES_REMEMBERED = 8
 
 
 def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
@@ -109,7 +109,7 @@ def concatenate(pieces: Sequence[Value], axis: int) -> Value:
         return pieces[0]
     builder, joined = pieces[0].builder, Concatenation(tuple(p.tensor for p in pieces), axis)
     whole = builder.add(joined)
-    if len(pieces) <= _MOST_PIECES_REMEMBERED and not whole.is_constant:
+    if len(pieces) <= _MAX_PIECES_REMEMBERED and not whole.is_constant:
         builder.concatenations[whole.tensor] = joined
     return whole
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tflite_gl.host.runtimes import explain_load_failure
 from tflite_gl.injection.machine import stamp
-from tflite_gl.runtimes import explain_load_failure
 
 Native = Any
 """The C++ object behind an `Interpreter`."""

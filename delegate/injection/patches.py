@@ -7,11 +7,11 @@ import functools
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, overload
 
+from tflite_gl.host.runtimes import RUNTIME_MODULES
 from tflite_gl.injection.activity import ACTIVITY, COMPILED_MODEL, NO_INTERPRETER, warn
 from tflite_gl.injection.imports import patch_modules
 from tflite_gl.injection.policy import Policy, StandIn
 from tflite_gl.options import checked, flag
-from tflite_gl.runtimes import RUNTIME_MODULES
 
 if TYPE_CHECKING:
     from tflite_gl.api import GLDelegate
@@ -65,10 +65,10 @@ def pass_on_to_spawned_children(policy: Policy) -> None:
     """A child of `multiprocessing` unpickles its parent's configuration, and so installs this."""
     import multiprocessing
 
-    multiprocessing.current_process()._config["tflite_gl"] = _Heirloom(policy)  # type: ignore[attr-defined]
+    multiprocessing.current_process()._config["tflite_gl"] = _PickledPolicy(policy)  # type: ignore[attr-defined]
 
 
-class _Heirloom:
+class _PickledPolicy:
     def __init__(self, policy: Policy) -> None:
         self._settings = policy.options, policy.fallback, policy.only_if_faster
 
@@ -77,9 +77,9 @@ class _Heirloom:
         return _inherit, self._settings
 
 
-def _inherit(*settings: Any) -> _Heirloom:
+def _inherit(*settings: Any) -> _PickledPolicy:
     install(policy := Policy(*settings))
-    return _Heirloom(policy)
+    return _PickledPolicy(policy)
 
 
 def _warn_if_unused() -> None:

@@ -50,7 +50,7 @@ class Policy:
         self, interpreter: Any, kind: type, original: Callable[..., None], arguments: dict[str, Any]
     ) -> None:
         from tflite_gl.injection.blueprint import Blueprint
-        from tflite_gl.injection.race import Referee
+        from tflite_gl.injection.chooser import BackendChooser
         from tflite_gl.injection.switch import Handle, Switch
 
         given = list(arguments.get("experimental_delegates") or ())
@@ -74,8 +74,8 @@ class Policy:
         races = self.only_if_faster and not blueprint.has_other_delegates
         if races or (delegate and self.fallback):
             blueprint.hold_on_to(interpreter)
-            referee = Referee(blueprint, options) if races else None
-            switch = Switch(interpreter, blueprint, partial(self._open, options), referee)
+            chooser = BackendChooser(blueprint, options) if races else None
+            switch = Switch(interpreter, blueprint, partial(self._open, options), chooser)
             interpreter._interpreter = Handle(switch)
 
     def _options_of(self, delegate: object) -> Options | None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from tflite_gl.injection.activity import ACTIVITY
 from tflite_gl.injection.blueprint import Blueprint, Native
-from tflite_gl.injection.race import Referee
+from tflite_gl.injection.chooser import BackendChooser
 
 # Ops that have state or call other subgraphs, and custom ops, whose names have small letters.
 _MAY_HOLD_STATE = re.compile(
@@ -42,13 +42,13 @@ class Switch:
         interpreter: Any,
         blueprint: Blueprint,
         open_delegate: Callable[[], object],
-        referee: Referee | None,
+        chooser: BackendChooser | None,
     ) -> None:
-        """With a referee, the interpreter starts on the CPU. Without one it starts on the GPU."""
-        self.native, self._on_gpu = interpreter._interpreter, referee is None
+        """With a chooser, the interpreter starts on the CPU. Without one it starts on the GPU."""
+        self.native, self._on_gpu = interpreter._interpreter, chooser is None
         self._spare: Native | None = None
         self._delegates = interpreter._delegates
-        self._blueprint, self._open_delegate, self._referee = blueprint, open_delegate, referee
+        self._blueprint, self._open_delegate, self._chooser = blueprint, open_delegate, chooser
         self._shapes: dict[tuple[int, int], Any] = {}
         self._written: set[tuple[int, int]] = set()
         self._allocated: set[int] = set()
@@ -72,9 +72,9 @@ class Switch:
         self._written.add((subgraph, index))
 
     def Invoke(self, subgraph: int = 0) -> None:  # noqa: N802
-        if self._referee and not self._is_settled and subgraph in self._allocated:
+        if self._chooser and not self._is_settled and subgraph in self._allocated:
             self._is_settled = True
-            self._choose(self._referee, subgraph)
+            self._choose(self._chooser, subgraph)
         self._attempt(lambda native: native.Invoke(subgraph))
         self._invoked.add(subgraph)
 
@@ -97,7 +97,7 @@ class Switch:
         names = set(map(self.native.NodeName, range(self.native.NumNodes())))
         return not any(map(_MAY_HOLD_STATE.search, names - _STATELESS_CUSTOM_OPS))
 
-    def _choose(self, referee: Referee, subgraph: int) -> None:
+    def _choose(self, chooser: BackendChooser, subgraph: int) -> None:
         def scratch(delegate: object | None) -> Callable[[], object]:
             native = self._brought_up(self._blueprint.build(delegate))
             return lambda: native.Invoke(subgraph)
@@ -106,13 +106,13 @@ class Switch:
             return
         shapes = [self.native.TensorSize(i, subgraph).tolist() for i in self._inputs(subgraph)]
         try:
-            if referee.prefers_gpu(subgraph, shapes, scratch) not in (None, self._on_gpu):
+            if chooser.prefers_gpu(subgraph, shapes, scratch) not in (None, self._on_gpu):
                 self._move(lambda _: None)
         except (RuntimeError, ValueError) as error:
             if "KeyboardInterrupt" in str(error):
                 raise KeyboardInterrupt from None
             # It stays where it works, and no more time is spent on it.
-            self._referee = None
+            self._chooser = None
             if not self._on_gpu:
                 is_of_the_driver = isinstance(error, ValueError)
                 ACTIVITY.fell_back(error, None if is_of_the_driver else self._blueprint.name)

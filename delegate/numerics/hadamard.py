@@ -10,7 +10,7 @@ from tflite_gl.graph.movement import swap_last
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import FLOAT32, ceil_div
 
-_MOST_BITS_AT_ONCE = 5
+_MAX_BITS_AT_ONCE = 5
 
 
 def hadamard(x: Value, size: int) -> Value:
@@ -20,7 +20,7 @@ def hadamard(x: Value, size: int) -> Value:
     of the position in the run, which then become the highest.
     """
     shape, runs, bits = x.shape, x.size // size, size.bit_length() - 1
-    rounds = ceil_div(bits, _MOST_BITS_AT_ONCE)
+    rounds = ceil_div(bits, _MAX_BITS_AT_ONCE)
     for turn in range(rounds):
         count = (bits + turn) // rounds
         signs = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]])] * count)

@@ -3,7 +3,7 @@
 import warnings
 from typing import NamedTuple
 
-from tflite_gl.compiler.pictures import PictureSpec, arrangements
+from tflite_gl.compiler.texture_io import TextureSpec, arrangements
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl import enums
 from tflite_gl.gl.device import Device
@@ -14,7 +14,7 @@ from tflite_gl.kernels.logical.tensor import Shape
 class TextureBinding(NamedTuple):
     tensor_name: str
     texture: int
-    spec: PictureSpec
+    spec: TextureSpec
 
 
 class TextureBindings:
@@ -26,7 +26,7 @@ class TextureBindings:
 
     def describe(
         self, texture: int, shape: Shape, scale: float, offset: float, *, is_input: bool
-    ) -> PictureSpec:
+    ) -> TextureSpec:
         """Looks at a texture, and raises unless it can stand for a tensor of this shape."""
         stored, size = self._inspect(texture, is_input=is_input)
         if len(arrangements(shape, size)) > 1:
@@ -35,7 +35,7 @@ class TextureBindings:
                 RuntimeWarning,
                 stacklevel=4,
             )
-        return PictureSpec(is_input, stored, size, scale, offset)
+        return TextureSpec(is_input, stored, size, scale, offset)
 
     def look_again(self, index: int) -> None:
         """A caller who resizes a tensor may have resized its texture too."""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from tflite_gl.abi.model import NodeInfo
-from tflite_gl.cache import Cache
 from tflite_gl.gl.device import Device
 from tflite_gl.gl.objects import Texture
 from tflite_gl.kernels.formats import TextureFormat
@@ -11,6 +10,7 @@ from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.target import Limits, Target
 from tflite_gl.options import Options
 from tflite_gl.runtime.bindings import TextureBindings
+from tflite_gl.runtime.cache import Cache
 
 
 @dataclass(eq=False)

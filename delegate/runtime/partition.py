@@ -11,9 +11,9 @@ from tflite_gl.compiler.translation import PartitionSpec, translate
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.errors import DelegateError
 from tflite_gl.kernels.logical.tensor import Array, Shape
-from tflite_gl.records import PartitionRecord
 from tflite_gl.runtime.bindings import TextureBinding
 from tflite_gl.runtime.plan import Plan
+from tflite_gl.runtime.records import PartitionRecord
 from tflite_gl.runtime.tensors import Folded, SubgraphTensors
 
 if TYPE_CHECKING:

@@ -14,10 +14,10 @@ from tflite_gl.gl.objects import Buffer, Command, Framebuffer, Texture, replay
 from tflite_gl.kernels.codegen.accessors import Access
 from tflite_gl.kernels.logical.tensor import INT32, Array, Tensor
 from tflite_gl.kernels.storage import Storage
-from tflite_gl.records import DispatchRecord, PlanRecord
 from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.programs import programs_for
 from tflite_gl.runtime.recorder import Bindable, CallersTexture, Recorder
+from tflite_gl.runtime.records import DispatchRecord, PlanRecord
 from tflite_gl.runtime.stores import VariableStore, WeightStore
 from tflite_gl.runtime.transfers import ReadBack, Upload, narrow_into
 
@@ -36,7 +36,7 @@ class _Objects:
             s: engine.texture(s.format, s.extent) for s in slots
         }
         self.constants: set[Texture | Buffer] = set()
-        self.pictures = {p.tensor: CallersTexture() for p in schedule.boundary.pictures_in.values()}
+        self.pictures = {p.tensor: CallersTexture() for p in schedule.boundary.textures_in.values()}
 
     def behind(self, storage: Storage) -> Bindable:
         owner = storage.owner
@@ -70,10 +70,10 @@ class Plan:
         self._computing = self._record(schedule.dispatches, objects)
         self._assigning = self._record(schedule.assignments, objects)
         self._framebuffers: list[Framebuffer] = []
-        self._callers = {i: objects.pictures[p.tensor] for i, p in boundary.pictures_in.items()}
+        self._callers = {i: objects.pictures[p.tensor] for i, p in boundary.textures_in.items()}
         self._copying = [
             command
-            for index, picture in boundary.pictures_out.items()
+            for index, picture in boundary.textures_out.items()
             for command in self._record_copy(index, picture.tensor, objects)
         ]
         uploads = {

@@ -4,10 +4,10 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from tflite_gl.cache import Cache
 from tflite_gl.gl.device import Device
 from tflite_gl.gl.program import Program
 from tflite_gl.kernels.codegen.shader import Shader
+from tflite_gl.runtime.cache import Cache
 
 _KEPT_PROGRAMS = 256
 _RECENT = weakref.WeakKeyDictionary[Device, OrderedDict[Shader, Program]]()

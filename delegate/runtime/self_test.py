@@ -3,7 +3,7 @@
 import numpy as np
 
 from tflite_gl.compiler.schedule import make_schedule
-from tflite_gl.compiler.translation import Ends
+from tflite_gl.compiler.translation import GraphIO
 from tflite_gl.graph.algebra import matmul, reduce
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32
 from tflite_gl.runtime.engine import Engine
@@ -16,10 +16,10 @@ def computes_rightly(engine: Engine) -> bool:
     generator = np.random.default_rng(0)
     # Small whole numbers, so that every precision gives the exact answer.
     x, weights = (generator.integers(-4, 5, n).astype(FLOAT32) for n in ((600, 7), (7, 9)))
-    ends, answer = Ends(engine.target), np.zeros(9, INT32)
-    product = matmul(ends.upload(0, x.shape, FLOAT32), ends.builder.constant(weights))
-    ends.download(1, reduce(product.astype(INT32), "add", [0]))
-    schedule = make_schedule(*ends.finish(), engine.target)
+    io, answer = GraphIO(engine.target), np.zeros(9, INT32)
+    product = matmul(io.upload(0, x.shape, FLOAT32), io.builder.constant(weights))
+    io.download(1, reduce(product.astype(INT32), "add", [0]))
+    schedule = make_schedule(*io.finish(), engine.target)
 
     def job() -> None:
         Plan(schedule, engine, WeightStore(engine), VariableStore(engine)).run([x], [answer], {})

@@ -11,8 +11,8 @@ from tflite_gl.compiler.claims import Rules
 from tflite_gl.compiler.variables import find_handles
 from tflite_gl.compiler.verdicts import judge_model
 from tflite_gl.errors import DelegateError
-from tflite_gl.records import SubgraphRecord
 from tflite_gl.runtime.engine import Engine
+from tflite_gl.runtime.records import SubgraphRecord
 from tflite_gl.runtime.stores import VariableStore, WeightStore
 from tflite_gl.runtime.subgraph import DelegatedSubgraph
 from tflite_gl.runtime.tensors import SubgraphTensors

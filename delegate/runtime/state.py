@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tflite_gl.compiler.schedule import make_schedule
-from tflite_gl.compiler.translation import Ends
+from tflite_gl.compiler.translation import GraphIO
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import Array, Tensor
-from tflite_gl.records import SubgraphRecord
 from tflite_gl.runtime.plan import Plan
+from tflite_gl.runtime.records import SubgraphRecord
 from tflite_gl.runtime.tensors import SubgraphTensors
 
 if TYPE_CHECKING:
@@ -37,33 +37,35 @@ def can_keep(
 
 def fill(session: "Session", values: Mapping[Tensor, int]) -> None:
     """Sets every element of each variable to one number."""
-    ends, filled = Ends(session.engine.target), dict[object, Tensor]()
+    io, filled = GraphIO(session.engine.target), dict[object, Tensor]()
     for variable, value in values.items():
         kind = variable.shape, variable.dtype, value
         if kind not in filled:
-            number = ends.builder.constant(value, variable.dtype)
+            number = io.builder.constant(value, variable.dtype)
             filled[kind] = number.broadcast_to(variable.shape).tensor
-        ends.boundary.assignments[variable] = filled[kind]
-    _run(session, ends, [], [])
+        io.boundary.assignments[variable] = filled[kind]
+    _run(session, io, [], [])
 
 
 def write(session: "Session", variable: Tensor, array: Array) -> None:
-    ends = Ends(session.engine.target)
-    ends.boundary.assignments[variable] = ends.upload(0, variable.shape, variable.dtype).tensor
-    _run(session, ends, [array.reshape(-1)], [])
+    io = GraphIO(session.engine.target)
+    io.boundary.assignments[variable] = io.upload(0, variable.shape, variable.dtype).tensor
+    _run(session, io, [array.reshape(-1)], [])
 
 
 def read(session: "Session", variable: Tensor) -> Array:
-    ends, array = Ends(session.engine.target), np.empty(variable.shape, variable.dtype)
-    ends.boundary.variables_read.append(variable)
-    ends.download(0, Value(ends.builder, variable).broadcast_to(variable.shape))
-    _run(session, ends, [], [array.reshape(-1)])
+    io, array = GraphIO(session.engine.target), np.empty(variable.shape, variable.dtype)
+    io.boundary.variables_read.append(variable)
+    io.download(0, Value(io.builder, variable).broadcast_to(variable.shape))
+    _run(session, io, [], [array.reshape(-1)])
     return array
 
 
-def _run(session: "Session", ends: Ends, inputs: Sequence[Array], outputs: Sequence[Array]) -> None:
+def _run(
+    session: "Session", io: GraphIO, inputs: Sequence[Array], outputs: Sequence[Array]
+) -> None:
     engine = session.engine
-    schedule = make_schedule(*ends.finish(), engine.target)
+    schedule = make_schedule(*io.finish(), engine.target)
     engine.device.context.run(
         lambda: Plan(schedule, engine, session.weights, session.variables).run(inputs, outputs, {})
     )

@@ -10,8 +10,8 @@ from tflite_gl.compiler.verdicts import Verdict
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.table import HOST_OPS
 from tflite_gl.errors import DelegateError
-from tflite_gl.records import PartitionRecord, SubgraphRecord
 from tflite_gl.runtime.partition import Partition
+from tflite_gl.runtime.records import PartitionRecord, SubgraphRecord
 from tflite_gl.runtime.tensors import SubgraphTensors
 
 if TYPE_CHECKING:

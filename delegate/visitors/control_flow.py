@@ -11,7 +11,7 @@ from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import BOOL
 
 # However short a body is, each call counts as this many nodes against the allowance.
-_LEAST_COST_OF_CALL = 32
+_MIN_COST_OF_CALL = 32
 Arguments = Mapping[int, Value]
 """Values by their position among a body's inputs or outputs."""
 
@@ -64,7 +64,7 @@ class _Body:
 
     def _scope(self, arguments: Arguments) -> Scope:
         outer = self._caller.scope
-        outer.allowance.spend(max(len(self.info.nodes), _LEAST_COST_OF_CALL))
+        outer.allowance.spend(max(len(self.info.nodes), _MIN_COST_OF_CALL))
         scope = Scope(
             outer.builder,
             self._tensors.__getitem__,
@@ -136,12 +136,12 @@ def visit_while_operator(node: Node) -> list[Value]:
     given = node.info.inputs
     condition, body = _Body(node, 0, given, 1), _Body(node, 1, given, len(given))
     carried: Arguments = dict(enumerate(node.inputs))
-    for _ in range(_count_turns(condition, body, carried)):
+    for _ in range(_count_iterations(condition, body, carried)):
         carried = body.call(carried)
     return list(carried.values())
 
 
-def _count_turns(condition: _Body, body: _Body, carried: Arguments) -> int:
+def _count_iterations(condition: _Body, body: _Body, carried: Arguments) -> int:
     """Runs only what steers the loop, so that one that cannot be unrolled is refused at once."""
     steering = condition.needs([0])[1]
     while more := body.needs(steering)[1] - steering:

@@ -97,7 +97,9 @@ def visit_broadcast_in_dim_operator(node: Node) -> Value:
     sizes = [size for size in x.shape if size != 1]
     places = [[axis for axis, n in enumerate(shape) if n == size] for size in sizes]
     choices = list(itertools.islice(itertools.product(*places), 2))
-    unique = len(choices) == 1 and len(set(choices[0])) == len(sizes) and not node.output.free_axes
+    unique = (
+        len(choices) == 1 and len(set(choices[0])) == len(sizes) and not node.output.dynamic_axes
+    )
     require(unique, "its shapes do not tell which axes are broadcast")
     stride_of = dict(zip(choices[0], strides_of(sizes), strict=True))
     return x.view(strided(shape, [stride_of.get(axis, 0) for axis in range(len(shape))]), shape)

@@ -19,8 +19,8 @@ from tflite_gl.numerics.complex_numbers import imaginary_part, magnitude, real_p
 from tflite_gl.numerics.floats import divide, larger
 from tflite_gl.numerics.fourier import real_transform_2d
 
-_LONGEST_WINDOW, _MOST_BANDS = 2**20, 2**10
-_LEAST_BAND = 1e-12
+_LONGEST_WINDOW, _MAX_BANDS = 2**20, 2**10
+_MIN_BAND = 1e-12
 
 
 @visits("RFFT2D", FLOAT, inputs=2, limits="constant lengths, which are powers of two as on the CPU")
@@ -86,7 +86,7 @@ def visit_mfcc_operator(node: Node) -> Value:
     bands, coefficients = options.filterbank_channel_count, options.dct_coefficient_count
     require(powers.rank == 3 and powers.shape[2] > 1, "it needs a 3-D spectrogram")
     require((rate.size, rate.dtype) == (1, INT32), "its sample rate is not one int32")
-    require(0 <= low < high and 0 < coefficients <= bands <= _MOST_BANDS, "its bands are invalid")
+    require(0 <= low < high and 0 < coefficients <= bands <= _MAX_BANDS, "its bands are invalid")
     bins, rate = np.arange(powers.shape[2]), rate.reshape().astype(FLOAT32)
     step = divide(rate, 2 * bins[-1])
     fail_if(step * len(bins) <= high, "the bands reach past the spectrogram")
@@ -97,7 +97,7 @@ def visit_mfcc_operator(node: Node) -> Value:
     places = mels * ((bands + 1) / math.log((high + 700) / (low + 700))) - 1
     distances = (places.reshape(len(bins), 1) - np.arange(bands)).apply(Function.ABS)
     sizes = is_used.choose(powers.apply(Function.SQUARE_ROOT), 0)
-    sums = matmul(sizes, larger(1 - distances, 0)).clip(_LEAST_BAND, np.inf)
+    sums = matmul(sizes, larger(1 - distances, 0)).clip(_MIN_BAND, np.inf)
     angles = np.outer(np.arange(bands) + 0.5, np.arange(coefficients)) * (np.pi / bands)
     cosines = node.builder.constant(np.cos(angles) * math.sqrt(2 / bands), FLOAT32)
     return matmul(sums.apply(Function.LOGARITHM_EXACTLY), cosines)

@@ -30,11 +30,11 @@ class Binding(NamedTuple):
 
 def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, str, str]:
     """The type of a row's place, the place of `row`, and the position of `slice` from `place`."""
-    if storage.medium is Medium.PICTURE:
+    if storage.medium is Medium.BOUND_TEXTURE:
         width = parameters.add(
             f"{name}_width", Divisor(storage.extent.width, storage.extent.texels)
         )
-        return "ivec2", f"place_in_picture(row, {width})", "place"
+        return "ivec2", f"place_in_image(row, {width})", "place"
     if storage.medium is Medium.TABLE:
         return "int", "row", "ivec2(slice, place)"
     if storage.medium is Medium.TRANSPOSED_TABLE:

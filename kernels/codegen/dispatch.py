@@ -20,7 +20,7 @@ from tflite_gl.kernels.storage import Storage, in_table
 from tflite_gl.kernels.target import Target
 
 _ORIGIN = struct.Struct("=3i")
-_MOST_UNROLLED_CALLS = 12
+_MAX_UNROLLED_CALLS = 12
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class Launch:
         if result.channels != output.channels:
             storage = storage.reshaped(result)
         self.interface.write("output", output, storage)
-        self.numbers(slices=result.slices, channels=result.channels)
+        self.uniforms(slices=result.slices, channels=result.channels)
 
     def reads(self, **tensors: Tensor) -> "Launch":
         for name, tensor in tensors.items():
@@ -89,7 +89,7 @@ class Launch:
             self.interface.write(name, tensor, self.interface.storage_of(tensor))
         return self
 
-    def numbers(self, **parameters: Parameter) -> "Launch":
+    def uniforms(self, **parameters: Parameter) -> "Launch":
         """Uniforms, unless the tuning makes every size a constant."""
         for name, value in parameters.items():
             self.interface.parameters.add(name, value)
@@ -111,31 +111,31 @@ class Launch:
         grid: Grid,
         *,
         work: int = 16,
-        team_group: Grid | None = None,
+        work_group: Grid | None = None,
         shared_bytes: int = 0,
         wide: bool = False,
         **variant: Hashable,
     ) -> list[Dispatch]:
         """Runs `compute` at each point of a grid, in as many dispatches as the device calls for.
 
-        `work` is one invocation's. `team_group` is for invocations that meet at barriers, and
+        `work` is one invocation's. `work_group` is for invocations that meet at barriers, and
         `wide` for those that gain from having the same y. `variant` fills the template.
         """
         target, result = self.target, self._destination.result
         self.function("epilogue", self._destination.epilogue, result, Result(result.dtype))
         # llvmpipe pays for idle lanes in full, and a line of invocations leaves the fewest.
-        is_flat = target.family.is_software and team_group is None
+        is_flat = target.family.is_software and work_group is None
         if is_flat:
-            self.numbers(grid_x=Divisor(grid[0]), grid_y=Divisor(grid[1]))
+            self.uniforms(grid_x=Divisor(grid[0]), grid_y=Divisor(grid[1]))
             grid, group = (math.prod(grid), 1, 1), (target.group_size, 1, 1)
         else:
-            group = team_group or grids.fitting_group(grid, target.group_size, wide=wide)
-        self.numbers(grid=grid)
+            group = work_group or grids.fitting_group(grid, target.group_size, wide=wide)
+        self.uniforms(grid=grid)
         uniforms, output = self.interface.parameters.packed(), self._destination.output
         variant |= {
             "group_size": group,
             "is_flat": is_flat,
-            "is_team": team_group is not None,
+            "has_barriers": work_group is not None,
             "is_software": target.family.is_software,
             "rolls_epilogue": target.family.is_software or _is_long(self._destination.epilogue),
             "uniform_vectors": len(uniforms) // 16,
@@ -167,4 +167,4 @@ class Launch:
 
 def _is_long(epilogue: Expression) -> bool:
     """Whether a copy for each result of a tile would crowd the registers and the code cache."""
-    return sum(isinstance(term, Call) for term in terms(epilogue)) > _MOST_UNROLLED_CALLS
+    return sum(isinstance(term, Call) for term in terms(epilogue)) > _MAX_UNROLLED_CALLS

@@ -53,7 +53,9 @@ class Interface:
             return _BUFFER_ACCESS[storage.medium]
         taken = sum(binding.access in _IMAGES for binding in self.bindings) + _SPARE_RESOURCES
         # A caller's texture may lack the immutable storage that an image needs.
-        can_be_image = storage.medium is not Medium.PICTURE and taken < self._target.limits.images
+        can_be_image = (
+            storage.medium is not Medium.BOUND_TEXTURE and taken < self._target.limits.images
+        )
         wanted = self._target.tuning.tensor_access == "image"
         return Access.IMAGE if wanted and can_be_image else Access.SAMPLER
 

@@ -12,7 +12,7 @@ import numpy as np
 from tflite_gl.kernels.logical.tensor import Array
 
 # OpenGL ES 3.1 guarantees 512 components. Any more numbers than this become constants.
-_MOST_UNIFORM_WORDS = 448
+_MAX_UNIFORM_WORDS = 448
 # Below this, the product with a float reciprocal is near enough, however a GPU rounds it.
 _SMALL_DIVIDEND = 2**21
 
@@ -64,7 +64,7 @@ class Parameters:
         self._all_constant, self._one_kind_of_divisor = all_constant, one_kind_of_divisor
         self._words: list[int] = []
         self.definitions: list[tuple[str, str]] = []
-        """Each name, with its GLSL in terms of the array `numbers`."""
+        """Each name, with its GLSL in terms of the array `uniforms`."""
 
     def add(self, name: str, value: Parameter, *, constant: bool | None = None) -> str:
         """Returns the name in the shader."""
@@ -73,7 +73,7 @@ class Parameters:
         form, words = _encode(value)
         start = len(self._words)
         if constant is None:
-            constant = self._all_constant or start + len(words) > _MOST_UNIFORM_WORDS
+            constant = self._all_constant or start + len(words) > _MAX_UNIFORM_WORDS
         if constant and isinstance(value, Divisor):
             # The compiler finds the multiplication itself. Ours, in constants, can crash LLVM 15.
             form, words = "KnownDivisor({})", (value.value,)
@@ -82,7 +82,7 @@ class Parameters:
             texts = [str(word) if word >= 0 else f"int({word % 2**32}u)" for word in words]
         else:
             places = range(start, start + len(words))
-            texts = [f"numbers[{place // 4}].{'xyzw'[place % 4]}" for place in places]
+            texts = [f"uniforms[{place // 4}].{'xyzw'[place % 4]}" for place in places]
             self._words += words
         self.definitions.append((name.upper(), form.format(*texts)))
         return name.upper()

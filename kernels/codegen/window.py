@@ -9,7 +9,7 @@ from tflite_gl.kernels.logical.tensor import (
 from tflite_gl.kernels.logical.window import Window
 
 
-def window_numbers(window: Window, source: Tensor) -> dict[str, Parameter]:
+def window_uniforms(window: Window, source: Tensor) -> dict[str, Parameter]:
     pixels = source.shape[0] * math.prod(window.output_size)
     return {
         "source_size": source.shape[1 : len(window.size) + 1],

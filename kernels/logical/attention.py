@@ -7,11 +7,11 @@ from tflite_gl.kernels.logical.expression import Expression
 from tflite_gl.kernels.logical.operations import Operation
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
 
-# Within these, a team's queries and totals fit the least shared memory, and its loops any driver.
-MOST_DEPTH, MOST_KEYS = 256, 2**15
+# Within these, a work group's queries and totals fit any shared memory, and its loops any driver.
+MAX_DEPTH, MAX_KEYS = 256, 2**15
 
 
-class Memory(NamedTuple):
+class KVLayout(NamedTuple):
     """Keys or values [heads, keys, depth], read where they lie in another tensor."""
 
     tensor: Tensor
@@ -35,8 +35,8 @@ class Attention(Operation):
     """Over [heads, rows, keys], from the product as its `Result`: a scale, a cap and a mask."""
     mask: Expression | None
     """What `scores` adds. Keys for which that is hugely negative may be skipped."""
-    keys: Memory
-    values: Memory
+    keys: KVLayout
+    values: KVLayout
     starts: Tensor
     """int32 [heads, 4]: the row and slice at which a head's keys start, then its values."""
     rows: int

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tflite_gl.kernels.logical.functions import FOLDS, LOOP_TURNS, Function
+from tflite_gl.kernels.logical.functions import FOLDS, TRIP_COUNTS, Function
 from tflite_gl.kernels.logical.tensor import INT64, Array, DType, Tensor
 from tflite_gl.kernels.logical.views import View
 
@@ -95,11 +95,11 @@ def tensors_in(root: Expression) -> list[Tensor]:
     return list(dict.fromkeys(t.tensor for t in terms(root) if isinstance(t, Read | Lookup)))
 
 
-def loop_turns(root: Expression) -> int:
+def trip_count(root: Expression) -> int:
     """The most turns that the loops inside its functions may take, in all."""
     calls = (term for term in terms(root) if isinstance(term, Call))
     looping = (c for c in calls if c.function is not Function.DIVIDE or c.dtype == INT64)
-    return sum(LOOP_TURNS.get(call.function, 0) for call in looping)
+    return sum(TRIP_COUNTS.get(call.function, 0) for call in looping)
 
 
 def rewrite_terms(root: Expression, rewrite: Callable[[Expression], Expression]) -> Expression:

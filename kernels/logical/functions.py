@@ -160,7 +160,7 @@ FOLDS: dict[Function, Callable[..., Array]] = {
 }
 
 
-LOOP_TURNS: dict[Function, int] = {
+TRIP_COUNTS: dict[Function, int] = {
     Function.DIVIDE: 64,
     Function.REMAINDER: 64,
 }

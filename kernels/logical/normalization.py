@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from tflite_gl.kernels.logical.expression import Expression, Result, loop_turns
+from tflite_gl.kernels.logical.expression import Expression, Result, trip_count
 from tflite_gl.kernels.logical.operations import Combine, Operation
 from tflite_gl.kernels.logical.tensor import Shape, Tensor, ceil_div
 
@@ -43,7 +43,7 @@ class Normalization(Operation):
     def steps_in_slice(self) -> int:
         """The turns of all loops, for each slice that an invocation goes over."""
         along = [*(each.terms for each in self.statistics if each.terms), self.expression]
-        return sum(1 + loop_turns(part) for part in along)
+        return sum(1 + trip_count(part) for part in along)
 
     @property
     def steps_in_row(self) -> int:
@@ -67,6 +67,6 @@ class GroupNormalization(Normalization):
         """The fewest slices that hold whole groups. Those are one, two or four."""
         return math.lcm(self.group_channels, 4) // 4
 
-    def steps_of_member(self, team: int) -> int:
-        """The turns of all loops, where a team shares the pixels of one bundle."""
-        return self.bundle_slices * ceil_div(self.shape[1], team) * self.steps_in_slice
+    def steps_per_thread(self, threads: int) -> int:
+        """The turns of all loops, where a work group shares the pixels of one bundle."""
+        return self.bundle_slices * ceil_div(self.shape[1], threads) * self.steps_in_slice

@@ -141,7 +141,7 @@ class Concatenation(Operation):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Product(Operation):
+class Gemm(Operation):
     """Sums of source times weights, whose last two axes are [depth, outputs].
 
     With a float source, the weights may be of a smaller type, and count as their plain numbers.
@@ -159,7 +159,7 @@ class Product(Operation):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Convolution(Product):
+class Convolution(Gemm):
     """Source [batch, *space, groups, depth] by weights [groups, taps, depth, outputs].
 
     With one group, the source has no axis for it. The result is shaped like the source.
@@ -174,7 +174,7 @@ class Convolution(Product):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MatrixProduct(Product):
+class MatMul(Gemm):
     """Source [batch, rows, depth] by weights [batch, depth, outputs]."""
 
     def result(self) -> Tensor:

@@ -12,9 +12,9 @@ from tflite_gl.kernels.ops.elementwise import ElementwiseKernel
 from tflite_gl.kernels.ops.embedding import EmbeddingKernel
 from tflite_gl.kernels.ops.fourier import FourierKernel
 from tflite_gl.kernels.ops.gather import GatherKernel
+from tflite_gl.kernels.ops.gemv import GemvKernel
 from tflite_gl.kernels.ops.group_normalization import GroupNormalizationKernel
 from tflite_gl.kernels.ops.kernel import Kernel
-from tflite_gl.kernels.ops.matrix_vector import MatrixVectorKernel
 from tflite_gl.kernels.ops.merge import MergeKernel
 from tflite_gl.kernels.ops.normalization import NormalizationKernel
 from tflite_gl.kernels.ops.pool import PoolKernel
@@ -28,7 +28,7 @@ KERNELS: tuple[Kernel[Any], ...] = (
     CopyKernel(),
     ElementwiseKernel(),
     WinogradKernel(),
-    MatrixVectorKernel(),
+    GemvKernel(),
     ConvolutionKernel(),
     RollingDepthwiseKernel(),
     DepthwiseKernel(),

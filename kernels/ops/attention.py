@@ -11,7 +11,7 @@ from tflite_gl.kernels.logical.expression import Result
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor, ceil_div
 from tflite_gl.kernels.ops.kernel import Kernel
 
-_SMALLEST_TEAM, _LARGEST_TEAM = 16, 64
+_MIN_THREADS, _MAX_THREADS = 16, 64
 _TEXEL_BYTES = 16
 _JOINED_TOTALS = 2
 
@@ -23,7 +23,7 @@ def start_attention(
     keys, values, all_rows = operation.keys, operation.values, destination.result.rows
     launch = Launch(kernel, destination)
     launch.reads(keys=keys.tensor, values=values.tensor, starts=operation.starts)
-    launch.numbers(
+    launch.uniforms(
         rows=operation.rows,
         key_count=operation.key_count,
         blocks=ceil_div(operation.key_count, 4),
@@ -50,7 +50,7 @@ def start_attention(
 
 
 class AttentionKernel(Kernel[Attention]):
-    """A team shares a few queries. It needs few registers, whatever the depth."""
+    """A work group shares a few queries. It needs few registers, whatever the depth."""
 
     name = "attention"
     computes = Attention
@@ -61,14 +61,14 @@ class AttentionKernel(Kernel[Attention]):
         queries = min(target.tuning.attention_queries, operation.rows)
         launch, variant = start_attention(self.name, operation, destination, queries)
         width = 1 << (values.depth // 4 - 1).bit_length()
-        team = max(min(target.group_size, _LARGEST_TEAM), _SMALLEST_TEAM, width)
-        shared_texels = queries * (keys.depth // 4 + team) + _JOINED_TOTALS * team
+        threads = max(min(target.group_size, _MAX_THREADS), _MIN_THREADS, width)
+        shared_texels = queries * (keys.depth // 4 + threads) + _JOINED_TOTALS * threads
         return launch.over(
-            (team, ceil_div(operation.rows, queries), operation.starts.rows),
-            work=2 * queries * (keys.depth + values.depth) * ceil_div(operation.key_count, team),
-            team_group=(team, 1, 1),
+            (threads, ceil_div(operation.rows, queries), operation.starts.rows),
+            work=2 * queries * (keys.depth + values.depth) * ceil_div(operation.key_count, threads),
+            work_group=(threads, 1, 1),
             shared_bytes=shared_texels * _TEXEL_BYTES,
-            team=team,
+            threads=threads,
             width=width,
             **variant,
         )

@@ -8,7 +8,7 @@ from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import MAX_STEPS, Target
 
 # The depths of keys and values, times the queries of a tile. More would take too long to compile.
-_MOST_UNROLLED = 512
+_MAX_UNROLLED = 512
 
 
 class UnrolledAttentionKernel(Kernel[Attention]):
@@ -23,7 +23,7 @@ class UnrolledAttentionKernel(Kernel[Attention]):
         tuning = destination.target.tuning
         # A decoder's few queries fill idle lanes instead, and their shader compiles sooner.
         spare = max(destination.result.rows // tuning.busy_invocations, 1)
-        queries = min(tuning.attention_queries, _MOST_UNROLLED // depths, operation.rows, spare)
+        queries = min(tuning.attention_queries, _MAX_UNROLLED // depths, operation.rows, spare)
         launch, variant = start_attention(self.name, operation, destination, queries)
         grid = (ceil_div(operation.rows, queries), 1, operation.starts.rows)
         # A key at a time is a quarter of the code, but each turn rewrites every query's sums.

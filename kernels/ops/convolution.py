@@ -5,27 +5,27 @@ from typing import NamedTuple
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
 from tflite_gl.kernels.codegen.parameters import Divisor
-from tflite_gl.kernels.codegen.window import window_numbers
+from tflite_gl.kernels.codegen.window import window_uniforms
+from tflite_gl.kernels.gemm import Geometry, geometry_of, is_exact_in_floats, start_gemm
 from tflite_gl.kernels.logical.operations import (
-    Product,
+    Gemm,
 )
 from tflite_gl.kernels.logical.tensor import (
     ceil_div,
 )
 from tflite_gl.kernels.ops.kernel import Kernel
-from tflite_gl.kernels.ops.reduce import in_parts
-from tflite_gl.kernels.products import Geometry, geometry_of, is_exact_in_floats, start_product
+from tflite_gl.kernels.ops.reduce import split_reduction
 from tflite_gl.kernels.target import MAX_STEPS, Target
 
 # A sum shorter than this is not worth the second dispatch that splitting it needs.
-_LEAST_STEPS_OF_PART = 32
+_MIN_STEPS_OF_PART = 32
 # llvmpipe takes as long to compile another tile as to waste this in a few hundred runs.
 _WORK_WORTH_A_PROGRAM = 2**23
 # From here on, a taller tile pays for its longer compilation. Past 14 rows, llvmpipe slows again.
 _ROWS_OF_LARGE, _WEIGHTS_OF_LARGE = 128, 2**17
 _TALL_TILE_ROWS = 13
 _STAGED_DEPTH = 32
-_FEWEST_STAGED_STEPS = 4
+_MIN_STAGED_STEPS = 4
 _SMALLEST_STAGING_GROUP = 32
 
 
@@ -34,40 +34,40 @@ class _Tile(NamedTuple):
     slices: int
 
 
-class ConvolutionKernel(Kernel[Product]):
+class ConvolutionKernel(Kernel[Gemm]):
     name = "convolution"
-    computes = Product
+    computes = Gemm
     tunables = ("tile_rows", "tile_slices", "group_size", "weight_storage", "busy_invocations")
 
-    def lower(self, operation: Product, destination: Destination) -> list[Dispatch]:
+    def lower(self, operation: Gemm, destination: Destination) -> list[Dispatch]:
         target, geometry = destination.target, geometry_of(operation)
         tile = _choose_tile(operation, geometry, target)
         across = ceil_div(geometry.pixels, tile.pixels)
         down = ceil_div(operation.weights.slices, tile.slices)
         tap_parts, step_parts = _parts(operation, geometry, geometry.groups * across * down, target)
-        partial, joining = in_parts(destination, "add", tap_parts * step_parts)
-        launch, steps, variant = start_product(self.name, operation, partial)
+        partial, joining = split_reduction(destination, "add", tap_parts * step_parts)
+        launch, steps, variant = start_gemm(self.name, operation, partial)
         deep = geometry.groups * tap_parts * step_parts
         taps_per_part, steps_per_part = (
             ceil_div(geometry.taps, tap_parts),
             ceil_div(steps, step_parts),
         )
-        launch.numbers(
+        launch.uniforms(
             taps=geometry.taps, taps_per_part=taps_per_part, steps_per_part=steps_per_part
         )
         if geometry.window:
-            launch.numbers(**window_numbers(geometry.window, operation.source))
+            launch.uniforms(**window_uniforms(geometry.window, operation.source))
         if is_deep := deep > 1 or launch.interface.shares_programs:
-            launch.numbers(
+            launch.uniforms(
                 by_groups=Divisor(geometry.groups, deep), step_parts=Divisor(step_parts, deep)
             )
-        team = _staging_group(across, target) if steps >= _FEWEST_STAGED_STEPS else None
+        threads = _staging_group(across, target) if steps >= _MIN_STAGED_STEPS else None
         weights = variant["weights"]
-        staged_steps = _STAGED_DEPTH // weights.step_depth if team else 0
+        staged_steps = _STAGED_DEPTH // weights.step_depth if threads else 0
         products = launch.over(
             (across, down, deep),
             work=4 * weights.step_depth * math.prod(tile) * taps_per_part * steps_per_part,
-            team_group=(team, 1, 1) if team else None,
+            work_group=(threads, 1, 1) if threads else None,
             shared_bytes=16 * (weights.step_depth + 1) * staged_steps * tile.slices,
             wide=True,
             tile=tile,
@@ -79,7 +79,7 @@ class ConvolutionKernel(Kernel[Product]):
         return products + joining
 
 
-def _choose_tile(product: Product, geometry: Geometry, target: Target) -> _Tile:
+def _choose_tile(product: Gemm, geometry: Geometry, target: Target) -> _Tile:
     """The tuned tile, or a smaller one where that would leave most of it or of the device idle."""
     tuning, slices = target.tuning, product.weights.slices
     pixels = tuning.tile_rows if geometry.pixels * 2 > tuning.tile_rows else 1
@@ -108,14 +108,14 @@ def _choose_tile(product: Product, geometry: Geometry, target: Target) -> _Tile:
     return _Tile(pixels, columns)
 
 
-def _parts(product: Product, geometry: Geometry, tiles: int, target: Target) -> tuple[int, int]:
+def _parts(product: Gemm, geometry: Geometry, tiles: int, target: Target) -> tuple[int, int]:
     """Into how many parts the taps, and each tap's steps, are split.
 
     That keeps loops short, and lets few pixels with many channels fill a large GPU.
     """
     steps = product.source.slices
     spare = max(target.tuning.busy_invocations // (8 * tiles), 1)
-    longest = min(max(ceil_div(steps * geometry.taps, spare), _LEAST_STEPS_OF_PART), MAX_STEPS)
+    longest = min(max(ceil_div(steps * geometry.taps, spare), _MIN_STEPS_OF_PART), MAX_STEPS)
     step_parts = ceil_div(steps, longest)
     taps_per_part = longest // ceil_div(steps, step_parts)
     return ceil_div(geometry.taps, taps_per_part), step_parts

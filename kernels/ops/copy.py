@@ -31,7 +31,7 @@ class CopyKernel(Kernel[Elementwise]):
         view = (read.views[0] if read.views else strided([result.size], [1])).simplified()
         axes = [Axis(1, 0, 0, 1)] * (_AXES - len(view.axes)) + list(view.axes)
         launch = Launch(self.name, destination).reads(source=read.tensor)
-        launch.numbers(
+        launch.uniforms(
             offset=view.offset,
             fill=np.asarray(0 if read.fill is None else read.fill, read.dtype),
             source_channels=Divisor(read.tensor.channels, read.tensor.size),

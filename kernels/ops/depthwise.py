@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
+from tflite_gl.kernels.gemm import is_exact_in_floats
 from tflite_gl.kernels.logical.operations import (
     Depthwise,
 )
@@ -13,8 +14,7 @@ from tflite_gl.kernels.logical.tensor import (
 )
 from tflite_gl.kernels.logical.window import Window
 from tflite_gl.kernels.ops.kernel import Kernel
-from tflite_gl.kernels.ops.reduce import in_parts
-from tflite_gl.kernels.products import is_exact_in_floats
+from tflite_gl.kernels.ops.reduce import split_reduction
 from tflite_gl.kernels.target import MAX_STEPS
 
 _WIDEST_UNROLLED_FILTER = 7
@@ -49,7 +49,7 @@ def start_depthwise(
     across = Strips.along(window, 1, columns)
     strips = source.shape[0] * lines * math.prod(across)
     launch = Launch(kernel, destination).reads(source=source).reads_table(weights=operation.weights)
-    launch.numbers(
+    launch.uniforms(
         column_sets=Divisor(across.sets, strips),
         column_phases=Divisor(across.phases, strips),
         source_size=source.shape[1:3],
@@ -81,9 +81,9 @@ class DepthwiseKernel(Kernel[Depthwise]):
         run = window.size[1] if window.size[1] <= _WIDEST_UNROLLED_FILTER else 1
         height, steps = window.output_size[0], window.taps // run
         parts = ceil_div(steps, MAX_STEPS)
-        partial, joining = in_parts(destination, "add", parts)
+        partial, joining = split_reduction(destination, "add", parts)
         launch, strips, variant = start_depthwise(self.name, operation, partial, run, height)
-        launch.numbers(
+        launch.uniforms(
             pixels=result.rows,
             steps=steps,
             steps_per_part=ceil_div(steps, parts),

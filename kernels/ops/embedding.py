@@ -13,5 +13,5 @@ class EmbeddingKernel(Kernel[Embedding]):
     def lower(self, operation: Embedding, destination: Destination) -> list[Dispatch]:
         launch, result = Launch(self.name, destination), destination.result
         weights = read_weights(launch, operation.weights, operation.block_scales)
-        launch.reads(indices=operation.indices).numbers(last_row=operation.weights.channels - 1)
+        launch.reads(indices=operation.indices).uniforms(last_row=operation.weights.channels - 1)
         return launch.over((result.rows, result.slices, 1), work=64, weights=weights, W="vec4")

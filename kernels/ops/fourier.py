@@ -28,10 +28,10 @@ class FourierKernel(Kernel[Fourier]):
             into = destination if is_last else destination.scratch(source.shape, COMPLEX64)
             launch = Launch(self.name, into).reads(source=source)
             if radix == 4:
-                launch.reads(twiddles=twiddles).numbers(twiddle_step=length // (4 * span))
+                launch.reads(twiddles=twiddles).uniforms(twiddle_step=length // (4 * span))
             # Neighbouring invocations take neighbouring texels, on any device.
             count = length // radix * source.slices
-            launch.numbers(length=length, span=span, row_slices=Divisor(source.slices, count))
+            launch.uniforms(length=length, span=span, row_slices=Divisor(source.slices, count))
             dispatches += launch.over((count, 1, batch), work=64 * radix, radix=radix)
             source, span = into.output, span * radix
         return dispatches

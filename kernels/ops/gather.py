@@ -12,4 +12,4 @@ class GatherKernel(Kernel[Gather]):
     def lower(self, operation: Gather, destination: Destination) -> list[Dispatch]:
         table, result = operation.table, destination.result
         launch = Launch(self.name, destination).reads(table=table, indices=operation.indices)
-        return launch.numbers(last_row=table.rows - 1).over((result.rows, result.slices, 1))
+        return launch.uniforms(last_row=table.rows - 1).over((result.rows, result.slices, 1))

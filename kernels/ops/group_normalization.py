@@ -3,7 +3,7 @@
 import math
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
-from tflite_gl.kernels.codegen.teams import SHARED_BYTES_OF_MEMBER
+from tflite_gl.kernels.codegen.reduction import SHARED_BYTES_PER_THREAD
 from tflite_gl.kernels.logical.normalization import GroupNormalization
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.kernel import Kernel
@@ -18,16 +18,18 @@ class GroupNormalizationKernel(Kernel[GroupNormalization]):
     def lower(self, operation: GroupNormalization, destination: Destination) -> list[Dispatch]:
         (images, pixels, _), bundle = operation.shape, operation.bundle_slices
         launch, statistics = start_normalization(self.name, operation, destination)
-        launch.numbers(pixels=pixels, group_channels=operation.group_channels, bundle_slices=bundle)
-        # There are few bundles, so each gets the largest team that its pixels can occupy.
-        team = min(2 ** (pixels - 1).bit_length(), Limits().group_size)
-        group = (team, max(destination.target.group_size // team, 1), 1)
+        launch.uniforms(
+            pixels=pixels, group_channels=operation.group_channels, bundle_slices=bundle
+        )
+        # There are few bundles, so each gets the most threads that its pixels can occupy.
+        threads = min(2 ** (pixels - 1).bit_length(), Limits().group_size)
+        group = (threads, max(destination.target.group_size // threads, 1), 1)
         return launch.over(
-            (team, ceil_div(destination.result.slices, bundle), images),
-            work=work_of_slice(operation) * bundle * ceil_div(pixels, team),
-            team_group=group,
-            shared_bytes=operation.totals * math.prod(group) * SHARED_BYTES_OF_MEMBER,
+            (threads, ceil_div(destination.result.slices, bundle), images),
+            work=work_of_slice(operation) * bundle * ceil_div(pixels, threads),
+            work_group=group,
+            shared_bytes=operation.totals * math.prod(group) * SHARED_BYTES_PER_THREAD,
             statistics=statistics,
-            team=team,
+            threads=threads,
             bundle_groups=4 * bundle // operation.group_channels,
         )

@@ -14,7 +14,7 @@ class MergeKernel(Kernel[Merge]):
         (_, runs, length, _), result = operation.keys.shape, destination.result
         _, pairs, merged_length, _ = result.shape
         launch = Launch(self.name, destination).reads(keys=operation.keys)
-        launch.numbers(
+        launch.uniforms(
             merged_length=Divisor(merged_length, result.rows),
             pairs=Divisor(pairs, result.rows),
             runs=runs,

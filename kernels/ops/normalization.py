@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
-from tflite_gl.kernels.codegen.teams import SHARED_BYTES_OF_MEMBER, team_size
+from tflite_gl.kernels.codegen.reduction import SHARED_BYTES_PER_THREAD, threads_per_result
 from tflite_gl.kernels.codegen.types import glsl_type
 from tflite_gl.kernels.logical.expression import Result, terms
 from tflite_gl.kernels.logical.normalization import GroupNormalization, Normalization
@@ -37,7 +37,7 @@ def start_normalization(
         given = known.copy()
         if combine and summed:
             launch.function(f"{name.name}_term", summed, result, *known)
-            launch.numbers(**{f"{name.name}_identity": identity(combine, summed.dtype)})
+            launch.uniforms(**{f"{name.name}_identity": identity(combine, summed.dtype)})
             given.append(Result(summed.dtype))
         launch.function(f"{name.name}_finish", finish, per_row, *given)
         known.append(name)
@@ -60,14 +60,14 @@ class NormalizationKernel(Kernel[Normalization]):
     def lower(self, operation: Normalization, destination: Destination) -> list[Dispatch]:
         result, target = destination.result, destination.target
         launch, statistics = start_normalization(self.name, operation, destination)
-        shortest_team = 2 ** (ceil_div(operation.steps_in_row, MAX_STEPS) - 1).bit_length()
-        team = max(team_size(target, result.slices, result.rows), shortest_team)
-        group = (team, max(target.group_size // team, 1), 1)
+        min_threads = 2 ** (ceil_div(operation.steps_in_row, MAX_STEPS) - 1).bit_length()
+        threads = max(threads_per_result(target, result.slices, result.rows), min_threads)
+        group = (threads, max(target.group_size // threads, 1), 1)
         return launch.over(
-            (result.rows, 1, 1) if team == 1 else (team, result.rows, 1),
-            work=work_of_slice(operation) * ceil_div(result.slices, team),
-            team_group=None if team == 1 else group,
-            shared_bytes=operation.totals * math.prod(group) * SHARED_BYTES_OF_MEMBER,
+            (result.rows, 1, 1) if threads == 1 else (threads, result.rows, 1),
+            work=work_of_slice(operation) * ceil_div(result.slices, threads),
+            work_group=None if threads == 1 else group,
+            shared_bytes=operation.totals * math.prod(group) * SHARED_BYTES_PER_THREAD,
             statistics=statistics,
-            team=team,
+            threads=threads,
         )

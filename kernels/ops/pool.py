@@ -1,11 +1,11 @@
 """Pooling over two or three axes."""
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
-from tflite_gl.kernels.codegen.window import window_numbers
+from tflite_gl.kernels.codegen.window import window_uniforms
 from tflite_gl.kernels.logical.operations import Pool, identity
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.kernel import Kernel
-from tflite_gl.kernels.ops.reduce import in_parts
+from tflite_gl.kernels.ops.reduce import split_reduction
 from tflite_gl.kernels.target import MAX_STEPS
 
 
@@ -16,10 +16,10 @@ class PoolKernel(Kernel[Pool]):
     def lower(self, operation: Pool, destination: Destination) -> list[Dispatch]:
         window, result = operation.window, destination.result
         parts = ceil_div(window.taps, MAX_STEPS)
-        partial, joining = in_parts(destination, operation.combine, parts)
+        partial, joining = split_reduction(destination, operation.combine, parts)
         launch = Launch(self.name, partial).reads(source=operation.source)
-        launch.numbers(
-            **window_numbers(window, operation.source),
+        launch.uniforms(
+            **window_uniforms(window, operation.source),
             pixels=result.rows,
             taps=window.taps,
             taps_per_part=ceil_div(window.taps, parts),

@@ -4,8 +4,8 @@ import math
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
-from tflite_gl.kernels.codegen.teams import SHARED_BYTES_OF_MEMBER, team_size
-from tflite_gl.kernels.logical.expression import Read, loop_turns, terms
+from tflite_gl.kernels.codegen.reduction import SHARED_BYTES_PER_THREAD, threads_per_result
+from tflite_gl.kernels.logical.expression import Read, terms, trip_count
 from tflite_gl.kernels.logical.operations import (
     Combine,
     Reduce,
@@ -19,10 +19,10 @@ from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import MAX_STEPS
 
 # A loop of a few hundred terms also keeps a float sum's rounding errors small.
-_MOST_STEPS_OF_MEMBER = 256
+_MAX_STEPS_PER_THREAD = 256
 
 
-def in_parts(
+def split_reduction(
     destination: Destination, combine: Combine, parts: int
 ) -> tuple[Destination, list[Dispatch]]:
     """For a kernel that runs parts of its loop side by side.
@@ -46,13 +46,13 @@ class ReduceKernel(Kernel[Reduce]):
         source, result = Tensor(shape, expression.dtype), destination.result
         over_channels = axis == len(shape) - 1
         steps = source.slices if over_channels else shape[axis]
-        team = team_size(destination.target, steps, result.rows * result.slices)
-        most_steps = min(_MOST_STEPS_OF_MEMBER, 4 * MAX_STEPS // (1 + loop_turns(expression)))
-        parts = ceil_div(steps, team * most_steps)
+        threads = threads_per_result(destination.target, steps, result.rows * result.slices)
+        most_steps = min(_MAX_STEPS_PER_THREAD, 4 * MAX_STEPS // (1 + trip_count(expression)))
+        parts = ceil_div(steps, threads * most_steps)
         rows = parts * result.rows
-        partial, joining = in_parts(destination, operation.combine, parts)
+        partial, joining = split_reduction(destination, operation.combine, parts)
         launch = Launch(self.name, partial).function("term", expression, source)
-        launch.numbers(
+        launch.uniforms(
             steps=steps,
             steps_per_part=ceil_div(steps, parts),
             outer_rows=Divisor(math.prod(shape[:axis]), rows),
@@ -61,12 +61,12 @@ class ReduceKernel(Kernel[Reduce]):
             identity=identity(operation.combine, source.dtype),
         )
         reducing = launch.over(
-            (rows, result.slices, 1) if team == 1 else (team, result.slices, rows),
-            work=32 * len(terms(expression)) * ceil_div(steps, parts * team),
-            team_group=None if team == 1 else (team, 1, 1),
-            shared_bytes=team * SHARED_BYTES_OF_MEMBER,
+            (rows, result.slices, 1) if threads == 1 else (threads, result.slices, rows),
+            work=32 * len(terms(expression)) * ceil_div(steps, parts * threads),
+            work_group=None if threads == 1 else (threads, 1, 1),
+            shared_bytes=threads * SHARED_BYTES_PER_THREAD,
             combine=operation.combine,
             over_channels=over_channels,
-            team=team,
+            threads=threads,
         )
         return reducing + joining

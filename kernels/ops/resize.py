@@ -18,7 +18,7 @@ class ResizeKernel(Kernel[Resize]):
         source, lines, columns = operation.source, operation.lines, operation.columns
         runs, pixels = ceil_div(source.slices, _SLICES_PER_RUN), destination.result.rows
         launch = Launch(self.name, destination).reads(source=source, lines=lines, columns=columns)
-        launch.numbers(
+        launch.uniforms(
             output_height=Divisor(lines.rows, pixels),
             output_width=Divisor(columns.rows, pixels),
             slices_per_run=ceil_div(source.slices, runs),

@@ -20,9 +20,9 @@ class UpdateKernel(Kernel[Update]):
             launch.reads(before=destination.output)
         launch.function("box", operation.box, box)
         launch.function("starts", operation.starts, Tensor((rank,), INT32))
-        launch.numbers(box_channels=box.channels, last_box_slice=box.slices - 1)
+        launch.uniforms(box_channels=box.channels, last_box_slice=box.slices - 1)
         for axis, stride in enumerate(strides_of(target.shape[:-1])):
-            launch.numbers(**{f"box_size{axis}": Divisor(box.shape[axis], box.rows)})
-            launch.numbers(**{f"row_stride{axis}": stride})
+            launch.uniforms(**{f"box_size{axis}": Divisor(box.shape[axis], box.rows)})
+            launch.uniforms(**{f"row_stride{axis}": stride})
         slices = ceil_div(box.channels + 3 * cuts_rows, 4)
         return launch.over((box.rows, slices, 1), work=128, rank=rank, cuts_rows=cuts_rows)

@@ -8,11 +8,11 @@ import numpy as np
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
-from tflite_gl.kernels.codegen.window import window_numbers
+from tflite_gl.kernels.codegen.window import window_uniforms
 from tflite_gl.kernels.logical.constants import Constant
 from tflite_gl.kernels.logical.operations import (
     Convolution,
-    MatrixProduct,
+    MatMul,
 )
 from tflite_gl.kernels.logical.tensor import (
     FLOAT32,
@@ -27,9 +27,9 @@ from tflite_gl.kernels.target import Target
 
 _FILTER_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], FLOAT32)
 # With fewer, tiles of the matrix product stand idle, and the larger weights dominate.
-_FEWEST_PATCHES = 32
+_MIN_PATCHES = 32
 # Its terms and products are four times as large as the data, and should not rule the memory.
-_MOST_SCRATCH_TEXELS = 2**21
+_MAX_SCRATCH_TEXELS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,14 +70,14 @@ class WinogradKernel(Kernel[Convolution]):
             len(source.shape) == 4
             and weights.constant is not None
             and weights.dtype == FLOAT32
-            and not target.stores_halves
-            and max(scratch, 2 * weights.texels) <= _MOST_SCRATCH_TEXELS
+            and not target.stores_fp16
+            and max(scratch, 2 * weights.texels) <= _MAX_SCRATCH_TEXELS
         )
 
     def pays(self, operation: Convolution, target: Target) -> bool:
         channels = min(operation.source.channels, operation.weights.channels)
         is_wide = channels >= target.tuning.winograd_channels
-        return is_wide and _patches(operation)[1] >= _FEWEST_PATCHES
+        return is_wide and _patches(operation)[1] >= _MIN_PATCHES
 
     def lower(self, operation: Convolution, destination: Destination) -> list[Dispatch]:
         source, weights = operation.source, operation.weights
@@ -86,11 +86,11 @@ class WinogradKernel(Kernel[Convolution]):
         terms = destination.scratch((16, patches, source.channels), FLOAT32)
         products = destination.scratch((16, patches, weights.channels), FLOAT32)
         filters = Tensor((16, *weights.shape[2:]), FLOAT32, _TransformedFilter(weights.constant))
-        product = MatrixProduct(source=terms.output, weights=filters)
+        product = MatMul(source=terms.output, weights=filters)
         before = Launch("winograd_in", terms).reads(source=source)
-        before.numbers(patches=patches, **window_numbers(window, source))
+        before.uniforms(patches=patches, **window_uniforms(window, source))
         after = Launch("winograd_out", destination).reads(products=products.output)
-        after.numbers(
+        after.uniforms(
             patches=patches,
             patch_lines=Divisor(window.output_size[0], patches),
             patch_columns=Divisor(window.output_size[1], patches),

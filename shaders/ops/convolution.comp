@@ -1,6 +1,6 @@
 {% extends "kernel.comp" %}
 {% block compute %}
-{% include "product.glsl" %}
+{% include "gemm.glsl" %}
 {% if spatial_rank %}
 
 {% include "window.glsl" %}

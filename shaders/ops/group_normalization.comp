@@ -1,8 +1,8 @@
 {% extends "kernel.comp" %}
-{% import "team.glsl" as teams %}
+{% import "reduction.glsl" as reduction %}
 {% block compute %}
 {% for each in statistics if each.combine %}
-{{ teams.joiner("join_" ~ each.name, "vec4", "add", group_size) }}
+{{ reduction.across_threads("join_" ~ each.name, "vec4", "add", group_size) }}
 {% endfor %}
 // For each lane of a bundle's slice, which of the bundle's groups it belongs to.
 ivec4 groups_of(int slice) {
@@ -31,7 +31,7 @@ vec4 by_group(vec4 lanes, ivec4 groups) {
 {% endfor %}
 {% endmacro %}
 {% macro given(known, suffix="_lanes") %}{% for each in known %}, {{ each.name }}{{ suffix }}{% endfor %}{% endmacro %}
-// A team of {{ team }} shares one image's pixels, for a bundle: the fewest slices that hold whole groups.
+// A group of {{ threads }} threads shares one image's pixels, for a bundle: the fewest slices that hold whole groups.
 // A statistic has a lane for each of those groups. Any others repeat them, and so cost nothing.
 void compute(ivec3 at) {
     int first_slice = at.y * BUNDLE_SLICES, last_slice = min(first_slice + BUNDLE_SLICES, SLICES);
@@ -43,7 +43,7 @@ void compute(ivec3 at) {
     vec4 {{ each.name }} = vec4(0);
 {{ over_slices(known) }}        {{ each.name }}_term_begin(slice);
         vec4 sums = vec4(0);
-        for (int row = first_row; row < last_row; row += {{ team }}) sums += {{ each.name }}_term(row, slice{{ given(known) }});
+        for (int row = first_row; row < last_row; row += {{ threads }}) sums += {{ each.name }}_term(row, slice{{ given(known) }});
         {{ each.name }} += by_group(sums, groups);
     }
     {{ each.name }} = join_{{ each.name }}({{ each.name }}).{{ "xyzw"[:bundle_groups] * (4 // bundle_groups) }};
@@ -54,7 +54,7 @@ void compute(ivec3 at) {
 
 {{ over_slices(statistics) }}        normalized_begin(slice);
         epilogue_begin(slice);
-        for (int row = first_row; row < last_row; row += {{ team }}) {
+        for (int row = first_row; row < last_row; row += {{ threads }}) {
             write_row(row, slice, normalized(row, slice{{ given(statistics) }}));
         }
     }

@@ -9,8 +9,8 @@ from support.families import FAMILIES
 from support.processes import python
 from support.running import RUNTIME, delegated, run
 from tflite_gl import GLDelegate
-from tflite_gl.cache import Cache
 from tflite_gl.kernels.target import Limits, Target
+from tflite_gl.runtime.cache import Cache
 
 
 def test_little_is_exported():

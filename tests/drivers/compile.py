@@ -13,7 +13,7 @@ from drivers.nouveau import CodeCatcher
 from drivers.spy import RENDERER, VENDOR, Spy
 
 _LOCAL_SIZE = r"(?<=local_size_[xyz] = )\d+"
-_COMPUTE_SHADER, _MOST_INVOCATIONS = 0x91B9, 0x90EB
+_COMPUTE_SHADER, _MAX_INVOCATIONS = 0x91B9, 0x90EB
 
 
 def run_models(spy, models, options):
@@ -49,7 +49,7 @@ def compile_sources(spy, sources):
     """A work group that is too large for this driver becomes 8×4×2."""
     for source in sources:
         sides = map(int, re.findall(_LOCAL_SIZE, source))
-        if math.prod(sides) > spy.query("GetIntegerv", _MOST_INVOCATIONS):
+        if math.prod(sides) > spy.query("GetIntegerv", _MAX_INVOCATIONS):
             smaller = iter("842")
             source = re.sub(_LOCAL_SIZE, lambda _, smaller=smaller: next(smaller), source)
         program = spy.call("CreateProgram", result=c_uint)

@@ -51,14 +51,14 @@ def test_a_matrix_times_a_vector_is_one_dispatch(family):
     x = tensor((1, 1280))
     with forced_family(family):
         found = kernels(single("FULLY_CONNECTED", x, *weights_for(x, (400, 1280))))
-    assert found == ["matrix_vector"]
+    assert found == ["gemv"]
 
 
 def test_a_long_axis_is_reduced_by_a_whole_work_group():
     with forced_family("NVIDIA"):
         (dispatch,) = dispatches(single("SUM", tensor((1, 5000)), [1]))
     variant = dict(dispatch.shader.variant)
-    assert variant["team"] == variant["group_size"][0] > 1
+    assert variant["threads"] == variant["group_size"][0] > 1
 
 
 def write_tuning(folder, content):

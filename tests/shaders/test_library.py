@@ -5,7 +5,7 @@ import re
 import pytest
 
 from tflite_gl import shaders
-from tflite_gl.kernels.logical.functions import LOOP_TURNS, Function
+from tflite_gl.kernels.logical.functions import TRIP_COUNTS, Function
 
 BUILT_INTO_GLSL = {"abs", "sign", "floor", "ceil"}
 
@@ -29,4 +29,4 @@ def test_every_function_exists(function):
 
 
 def test_the_functions_that_loop_are_those_whose_turns_are_counted():
-    assert {function for function in Function if loops(function.value)} == set(LOOP_TURNS)
+    assert {function for function in Function if loops(function.value)} == set(TRIP_COUNTS)

@@ -6,7 +6,7 @@ from tflite_gl.compiler.passes.dead_code import remove_dead_statements
 from tflite_gl.compiler.passes.elementwise_fusion import fuse_elementwise
 from tflite_gl.compiler.passes.epilogue_fusion import fuse_epilogues
 from tflite_gl.compiler.passes.group_fusion import fuse_groups
-from tflite_gl.compiler.passes.loops import batch_products, flatten_lists
+from tflite_gl.compiler.passes.loops import batch_matmuls, flatten_lists
 from tflite_gl.compiler.passes.padding import fold_padding
 from tflite_gl.compiler.passes.row_fusion import fuse_rows
 from tflite_gl.compiler.passes.simplification import simplify_epilogues
@@ -16,7 +16,7 @@ PASSES = (
     fold_padding,
     remove_dead_statements,
     flatten_lists,
-    batch_products,
+    batch_matmuls,
     remove_dead_statements,
     # Before any other fusion, so that each bias and activation stays with its own convolution.
     fuse_epilogues,

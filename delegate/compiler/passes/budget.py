@@ -1,15 +1,15 @@
 """How large a fused expression may grow."""
 
 from tflite_gl.graph.statements import Statement
-from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, loop_turns, terms
+from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, terms, trip_count
 from tflite_gl.kernels.target import Limits
 
 # A reduction has two expressions, and OpenGL ES guarantees 16 samplers.
-_MOST_TENSORS = 7
+_MAX_TENSORS = 7
 # These two keep compile times short.
-_MOST_FETCHES, _MOST_TERMS = 12, 96
+_MAX_FETCHES, _MAX_TERMS = 12, 96
 # A kernel may evaluate it hundreds of times, and a shader's loops have a limit in all.
-_MOST_LOOP_TURNS = 128
+_MAX_TRIP_COUNT = 128
 
 
 def is_affordable(expression: Expression) -> bool:
@@ -21,10 +21,10 @@ def is_affordable(expression: Expression) -> bool:
     ]
     tensors = {term.tensor for term in fetches}
     return (
-        len(tensors) <= _MOST_TENSORS
-        and len(fetches) <= _MOST_FETCHES
-        and len(parts) <= _MOST_TERMS
-        and loop_turns(expression) <= _MOST_LOOP_TURNS
+        len(tensors) <= _MAX_TENSORS
+        and len(fetches) <= _MAX_FETCHES
+        and len(parts) <= _MAX_TERMS
+        and trip_count(expression) <= _MAX_TRIP_COUNT
     )
 
 

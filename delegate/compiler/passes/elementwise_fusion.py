@@ -12,18 +12,18 @@ from tflite_gl.kernels.logical.expression import (
     Expression,
     Lookup,
     Read,
-    loop_turns,
     replace_reads,
     terms,
+    trip_count,
 )
 from tflite_gl.kernels.logical.normalization import Normalization
 from tflite_gl.kernels.logical.operations import Elementwise, Operation
 from tflite_gl.kernels.logical.tensor import Tensor, same_texels
 
-_MOST_VIEWS = 4
+_MAX_VIEWS = 4
 _CHEAP_TERMS = 3
 # A piece of a concatenation is computed at every index, and then dropped at most of them.
-_MOST_TERMS_OF_PIECE = 16
+_MAX_TERMS_OF_PIECE = 16
 
 
 def fuse_elementwise(graph: Graph) -> None:
@@ -98,7 +98,7 @@ def _substituted(root: Expression, tensor: Tensor, definition: Expression) -> Ex
     result = replace_reads(
         root, lambda r: inlined[r.views, r.fill_bits] if r.tensor is tensor else r
     )
-    too_deep = any(isinstance(t, Read) and len(t.views) > _MOST_VIEWS for t in terms(result))
+    too_deep = any(isinstance(t, Read) and len(t.views) > _MAX_VIEWS for t in terms(result))
     return result if is_affordable(result) and not too_deep else None
 
 
@@ -110,7 +110,7 @@ def _can_read(use: Read, definition: Expression) -> bool:
         return len(fills) <= 1 and (free or not _is_broadcast(use) or definition.is_scalar)
     if _is_broadcast(use):
         return False  # it would repeat the work
-    is_light = len(terms(definition)) <= _MOST_TERMS_OF_PIECE and not loop_turns(definition)
+    is_light = len(terms(definition)) <= _MAX_TERMS_OF_PIECE and not trip_count(definition)
     # A border that someone looks at would get the function of its fill.
     return not use.padded or (use.fill is None and is_light)
 

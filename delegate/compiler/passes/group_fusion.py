@@ -27,7 +27,7 @@ from tflite_gl.kernels.logical.tensor import FLOAT32, Shape, Tensor
 from tflite_gl.kernels.logical.views import View, permuted, strided, strides_of
 from tflite_gl.kernels.target import MAX_STEPS, Limits
 
-_MOST_SUMS, _MOST_MEMBERS, _LONGEST_CHAIN = 4, 16, 4
+_MAX_SUMS, _MAX_MEMBERS, _LONGEST_CHAIN = 4, 16, 4
 _Producers = dict[Tensor, Statement]
 
 
@@ -75,10 +75,10 @@ def _sums_behind(
 def _fits(operation: GroupNormalization, statement: Statement) -> bool:
     whole = Statement.of(operation, statement.output, statement.origin)
     return (
-        0 < operation.totals <= _MOST_SUMS
+        0 < operation.totals <= _MAX_SUMS
         and all(map(is_affordable, operation.expressions))
         and fits_one_shader(whole)
-        and operation.steps_of_member(Limits().group_size) <= MAX_STEPS
+        and operation.steps_per_thread(Limits().group_size) <= MAX_STEPS
     )
 
 
@@ -118,7 +118,7 @@ class _Groups:
         return GroupNormalization(statistics, expression, self._shape, self._group_channels)
 
     def _element(self, read: Read) -> Expression:
-        if read.padded or read.tensor not in self._producers or len(self.members) > _MOST_MEMBERS:
+        if read.padded or read.tensor not in self._producers or len(self.members) > _MAX_MEMBERS:
             return read
         return self._inlined(read.tensor, read.views) or read
 

@@ -10,14 +10,14 @@ from tflite_gl.kernels.logical.expression import Read
 from tflite_gl.kernels.logical.operations import (
     Concatenation,
     Elementwise,
-    MatrixProduct,
+    MatMul,
     Operation,
 )
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.logical.views import strided
 
 # One texture of the least size that OpenGL ES 3.1 guarantees.
-_MOST_BATCHED_TEXELS = 2048**2
+_MAX_BATCHED_TEXELS = 2048**2
 _Producers = Mapping[Tensor, Statement]
 
 
@@ -60,13 +60,13 @@ def _before_reshapes(whole: Concatenation, producers: _Producers) -> Concatenati
     return Concatenation(sources, 0) if is_stack and are_alike and keeps_rows else None
 
 
-def batch_products(graph: Graph) -> None:
+def batch_matmuls(graph: Graph) -> None:
     """Where each turn multiplies its part of a sequence by the same weights, one product does."""
     producers = graph.producers()
     groups = defaultdict[tuple[Tensor, Hashable], dict[Statement, int]](dict)
     for statement in graph.statements:
         product = statement.operation
-        if isinstance(product, MatrixProduct) and product.weights.constant:
+        if isinstance(product, MatMul) and product.weights.constant:
             sequence, offset = _part_of(product.source, producers)
             if sequence.size > product.source.size:
                 groups[sequence, _all_but_source(product)][statement] = offset
@@ -80,14 +80,14 @@ def _batched(sequence: Tensor, offsets: Mapping[Statement, int]) -> list[Stateme
     """The statements of one product for all turns, of which each turn is made to read its rows."""
     first = next(iter(offsets))
     product = first.operation
-    assert isinstance(product, MatrixProduct)
+    assert isinstance(product, MatMul)
     part, depth = product.source, product.source.channels
     rows = Tensor((1, sequence.size // depth, depth), sequence.dtype)
     whole = replace(product, source=rows)
     sums = whole.result()
     is_tiled = sorted(offsets.values()) == list(range(0, sequence.size, part.size))
     is_tiled = is_tiled and sequence.size % part.size == 0 and part.shape[0] == 1
-    if not is_tiled or max(rows.texels, sums.texels) > _MOST_BATCHED_TEXELS:
+    if not is_tiled or max(rows.texels, sums.texels) > _MAX_BATCHED_TEXELS:
         return []
     for statement, offset in offsets.items():
         own = strided([statement.output.size], [1], offset // depth * sums.channels)
@@ -99,7 +99,7 @@ def _batched(sequence: Tensor, offsets: Mapping[Statement, int]) -> list[Stateme
     return [Statement.of(operation, made, first.origin) for made, operation in operations.items()]
 
 
-def _all_but_source(product: MatrixProduct) -> Hashable:
+def _all_but_source(product: MatMul) -> Hashable:
     constants = (
         t and (t.shape, t.constant and t.constant.key)
         for t in (product.weights, product.block_scales)

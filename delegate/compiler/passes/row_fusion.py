@@ -19,9 +19,9 @@ from tflite_gl.kernels.logical.views import strided
 from tflite_gl.kernels.target import MAX_STEPS, Limits
 
 # Each total takes shared memory, of which there is enough for four.
-_MOST_REDUCTIONS = 4
+_MAX_REDUCTIONS = 4
 # With the maps between them, such as a variance's root.
-_MOST_STATISTICS, _LONGEST_CHAIN = 12, 4
+_MAX_STATISTICS, _LONGEST_CHAIN = 12, 4
 _LEAST = Limits()
 
 
@@ -59,7 +59,7 @@ def _is_whole(normalization: Normalization, statistics: set[Tensor]) -> bool:
     inputs = normalization.inputs
     fetched = [tensor for tensor in inputs if tensor.constant is None or tensor.size > 1]
     return (
-        0 < normalization.totals <= _MOST_REDUCTIONS
+        0 < normalization.totals <= _MAX_REDUCTIONS
         and statistics.isdisjoint(inputs)
         and len(fetched) < _LEAST.samplers
         and normalization.steps_in_row <= _LEAST.group_size * MAX_STEPS
@@ -89,7 +89,7 @@ class _Rows:
         tensor = read.tensor
         if tensor in self.names:
             return self.names[tensor]
-        if len(self.names) == _MOST_STATISTICS or not self._is_statistic(tensor):
+        if len(self.names) == _MAX_STATISTICS or not self._is_statistic(tensor):
             return read
         statement = self._producers[tensor]
         name = self.names[tensor] = Result(tensor.dtype, f"statistic{len(self.names)}")

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from support.running import RUNTIME
-from tflite_gl import runtimes
 from tflite_gl.cli import main
+from tflite_gl.host import runtimes
 
 
 @pytest.fixture(autouse=True)

@@ -14,8 +14,9 @@ from support.data import small_network, tensor, weights_for, with_cpu_node
 from support.models import Graph, assemble, pack, result, single
 from support.processes import execute, saved
 from support.running import dispatches
-from tflite_gl import __version__, runtimes
+from tflite_gl import __version__
 from tflite_gl.cli import diagnosis, main, tune
+from tflite_gl.host import runtimes
 
 
 def test_version():

@@ -7,7 +7,7 @@ from support.attention import attention, causal
 from support.data import values
 from support.families import forced_family
 from support.running import check, delegated, kernels, plan_of, reference, run
-from tflite_gl.kernels.logical.attention import MOST_KEYS
+from tflite_gl.kernels.logical.attention import MAX_KEYS
 from tflite_gl.kernels.target import MAX_STEPS
 
 
@@ -37,7 +37,7 @@ def test_attention_is_one_dispatch(kind, family):
     assert name.startswith("attention")
 
 
-@pytest.mark.parametrize("keys", [4 * MAX_STEPS, MOST_KEYS])
+@pytest.mark.parametrize("keys", [4 * MAX_STEPS, MAX_KEYS])
 def test_one_token_sees_all_of_a_long_context(keys):
     """llvmpipe silently ends loops that turn too often. The reference's own sums drift here."""
     graph = attention(tokens=1, keys=keys, depth=64, mask=values((1, keys)))

@@ -13,7 +13,7 @@ CHANNELS = (4, 8, 8, 12, 16, 1, 3, 6)
 SIZES = (1, 1, 2, 3, 4, 5)
 # The tests exclude this op, so its nodes run on the CPU.
 CPU_OP = "MIRROR_PAD"
-_MOST_ELEMENTS = 6000
+_MAX_ELEMENTS = 6000
 
 
 class Draft(random.Random):
@@ -38,7 +38,7 @@ class Draft(random.Random):
         return T(self.data(shape), like.scale, like.zero, constant=True)
 
     def recent(self):
-        small = [t for t in self.known if math.prod(t.shape) <= _MOST_ELEMENTS]
+        small = [t for t in self.known if math.prod(t.shape) <= _MAX_ELEMENTS]
         return self.choice(small[-1:] if self.chance(0.6) else small[-5:])
 
     def quantization(self, like):

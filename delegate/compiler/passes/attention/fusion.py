@@ -4,22 +4,22 @@ from dataclasses import replace
 
 import numpy as np
 
-from tflite_gl.compiler.passes.attention.memory import find_memory
+from tflite_gl.compiler.passes.attention.kv_layout import find_kv_layout
 from tflite_gl.compiler.passes.attention.softmax import mask_in, softmax_of
 from tflite_gl.compiler.passes.budget import fits_one_shader
 from tflite_gl.graph.statements import Graph, Statement
-from tflite_gl.kernels.logical.attention import MOST_DEPTH, MOST_KEYS, Attention
+from tflite_gl.kernels.logical.attention import MAX_DEPTH, MAX_KEYS, Attention
 from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.expression import (
     Call,
     Expression,
     Read,
     Result,
-    loop_turns,
     rewrite_terms,
+    trip_count,
 )
 from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.operations import Elementwise, MatrixProduct, Operation
+from tflite_gl.kernels.logical.operations import Elementwise, MatMul, Operation
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Array, Tensor
 from tflite_gl.kernels.logical.views import permuted
 
@@ -38,21 +38,21 @@ class _Finder:
         self._outputs = set(graph.outputs)
 
     def ending_in(self, last: Statement) -> Attention | None:
-        if not (mixing := _float_product(last.operation)):
+        if not (mixing := _float_matmul(last.operation)):
             return None
         weighing = self._private_producer(mixing.source)
         softmax = softmax_of(weighing) if weighing else None
         first = self._private_producer(softmax.scores) if softmax else None
-        scoring = _float_product(first.operation) if first else None
-        if not (weighing and softmax and first and scoring) or loop_turns(first.epilogue):
+        scoring = _float_matmul(first.operation) if first else None
+        if not (weighing and softmax and first and scoring) or trip_count(first.epilogue):
             return None
         (_, rows, count), depth = mixing.source.shape, scoring.source.channels
         depths = depth, mixing.weights.channels
         is_whole = scoring.result().shape == mixing.source.shape and softmax.length == count
-        if not is_whole or count > MOST_KEYS or any(n % 4 or n > MOST_DEPTH for n in depths):
+        if not is_whole or count > MAX_KEYS or any(n % 4 or n > MAX_DEPTH for n in depths):
             return None
-        keys, key_starts, factor = find_memory(scoring.weights, self._producers, are_keys=True)
-        values, value_starts, _ = find_memory(mixing.weights, self._producers, are_keys=False)
+        keys, key_starts, factor = find_kv_layout(scoring.weights, self._producers, are_keys=True)
+        values, value_starts, _ = find_kv_layout(mixing.weights, self._producers, are_keys=False)
         starts = np.concatenate([key_starts, value_starts], axis=1)
         sharing = _heads_sharing(starts)
         attention = Attention(
@@ -94,8 +94,8 @@ class _Finder:
         return self._producers.get(tensor) if is_private else None
 
 
-def _float_product(operation: Operation) -> MatrixProduct | None:
-    if not isinstance(operation, MatrixProduct) or operation.block_scales:
+def _float_matmul(operation: Operation) -> MatMul | None:
+    if not isinstance(operation, MatMul) or operation.block_scales:
         return None
     return operation if operation.source.dtype == operation.weights.dtype == FLOAT32 else None
 

@@ -1,20 +1,20 @@
-{# Defines a function that joins the totals of a team, which lies along one axis of the work
+{# Defines a function that joins the totals of the threads that lie along one axis of the work
    group, in a tree. All members must call it, and all get the result. #}
-{% macro joiner(name, T, combine, group_size, axis=0) %}
+{% macro across_threads(name, T, combine, group_size, axis=0) %}
 {% set spacing = group_size[0] if axis else 1 %}
 shared {{ T }} {{ name }}_totals[{{ group_size[0] * group_size[1] }}];
 
 {{ T }} {{ name }}({{ T }} total) {
-    int own = int(gl_LocalInvocationIndex), member = int(gl_LocalInvocationID[{{ axis }}]);
+    int own = int(gl_LocalInvocationIndex), thread = int(gl_LocalInvocationID[{{ axis }}]);
     {{ name }}_totals[own] = total;
     for (int span = {{ group_size[axis] // 2 }}; span > 0; span >>= 1) {
         memoryBarrierShared();
         barrier();
-        if (member < span) {{ name }}_totals[own] = {{ combine }}({{ name }}_totals[own], {{ name }}_totals[own + span * {{ spacing }}]);
+        if (thread < span) {{ name }}_totals[own] = {{ combine }}({{ name }}_totals[own], {{ name }}_totals[own + span * {{ spacing }}]);
     }
     memoryBarrierShared();
     barrier();
-    return {{ name }}_totals[own - member * {{ spacing }}];
+    return {{ name }}_totals[own - thread * {{ spacing }}];
 }
 {% endmacro %}
 

@@ -5,12 +5,12 @@ from collections import Counter, defaultdict
 from typing import TypeVar
 
 from tflite_gl.abi.model import NodeInfo
-from tflite_gl.records import PartitionRecord, SubgraphRecord
 from tflite_gl.runtime.engine import Engine
+from tflite_gl.runtime.records import PartitionRecord, SubgraphRecord
 from tflite_gl.text import printable
 
 # Beyond these numbers, the rest is summed up.
-_MOST_SUBGRAPHS, _MOST_PARTITIONS, _MOST_REFUSALS = 4, 3, 6
+_MAX_SUBGRAPHS, _MAX_PARTITIONS, _MAX_REFUSALS = 4, 3, 6
 T = TypeVar("T")
 
 
@@ -45,7 +45,7 @@ def op_counts(partition: PartitionRecord) -> str:
 
 def _interpreter_lines(prefix: str, subgraphs: list[SubgraphRecord]) -> list[str]:
     running = [(index, each) for index, each in enumerate(subgraphs) if not each.is_inlined]
-    shown, rest = _shortened(running, _MOST_SUBGRAPHS)
+    shown, rest = _shortened(running, _MAX_SUBGRAPHS)
     lines = [line for index, each in shown for line in _subgraph_lines(f"{prefix} {index}", each)]
     if rest:
         others = [subgraph for _, subgraph in rest]
@@ -62,7 +62,7 @@ def _subgraph_lines(title: str, subgraph: SubgraphRecord) -> list[str]:
         waits = counted(sum(plan.waits for plan in plans), "wait")
         lines.append(f"  Each invoke: {waits}, {amount(up)} to the GPU and {amount(down)} back")
     is_timed = any(d.seconds is not None for plan in plans for d in plan.dispatches)
-    most = len(subgraph.partitions) if is_timed else _MOST_PARTITIONS
+    most = len(subgraph.partitions) if is_timed else _MAX_PARTITIONS
     shown, rest = _shortened(subgraph.partitions, most)
     for number, partition in enumerate(shown):
         lines += _partition_lines(number, partition)
@@ -100,9 +100,9 @@ def _refusal_lines(refusals: list[tuple[NodeInfo, str]]) -> list[str]:
     """One for each node, or where there are many, for each kind of reason."""
     kinds = defaultdict[object, list[tuple[NodeInfo, str]]](list)
     for node, reason in refusals:
-        is_own = len(refusals) <= _MOST_REFUSALS
+        is_own = len(refusals) <= _MAX_REFUSALS
         kinds[node if is_own else kind_of_refusal(node.op, reason)].append((node, reason))
-    shown, rest = _shortened(list(kinds.values()), _MOST_REFUSALS)
+    shown, rest = _shortened(list(kinds.values()), _MAX_REFUSALS)
     lines = [
         f"  On the CPU: {node}{f' and {len(alike)} like it' if alike else ''}: {reason}"
         for (node, reason), *alike in shown

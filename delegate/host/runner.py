@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tflite_gl.compiler.translation import NO_STATE, KeptState
+from tflite_gl.host.signatures import Port, Signature, read_signatures
 from tflite_gl.kernels.logical.tensor import Array, Tensor
 from tflite_gl.runtime import state as on_gpu
 from tflite_gl.runtime.session import Session
-from tflite_gl.signatures import Port, Signature, read_signatures
 
 _NAMES_IN_ERROR = 8
 

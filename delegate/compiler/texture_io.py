@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite_gl.abi.model import TensorInfo
-from tflite_gl.compiler.boundary import Picture
+from tflite_gl.compiler.boundary import BoundTexture
 from tflite_gl.errors import DelegateError
 from tflite_gl.graph.movement import cut_axis, pad_axis, transpose
 from tflite_gl.graph.value import GraphBuilder, Value
@@ -17,7 +17,7 @@ from tflite_gl.kernels.logical.tensor import FLOAT32, Shape, Tensor
 from tflite_gl.numerics.casts import cast
 
 
-class PictureSpec(NamedTuple):
+class TextureSpec(NamedTuple):
     """All of a bound texture that a plan depends on. Its name may change from run to run."""
 
     is_input: bool
@@ -49,9 +49,9 @@ def arrangements(shape: Shape, size: tuple[int, int]) -> list[Arrangement]:
     return found
 
 
-def read_picture(
-    builder: GraphBuilder, info: TensorInfo, spec: PictureSpec
-) -> tuple[Picture, Value]:
+def read_texture(
+    builder: GraphBuilder, info: TensorInfo, spec: TextureSpec
+) -> tuple[BoundTexture, Value]:
     """What stands for the texture, and the input that is read from it."""
     assert info.dtype is not None
     channels, channels_first = arrangements(info.shape, spec.size)[0]
@@ -61,10 +61,10 @@ def read_picture(
         values = values.apply(Function.ROUND_HALF_EVEN)
     if channels_first:
         values = transpose(values, (0, 3, 1, 2))
-    return Picture(texels, spec.format), cast(values, info.dtype).reshape(*info.shape)
+    return BoundTexture(texels, spec.format), cast(values, info.dtype).reshape(*info.shape)
 
 
-def write_picture(value: Value, spec: PictureSpec) -> Picture:
+def write_texture(value: Value, spec: TextureSpec) -> BoundTexture:
     """What to copy into the texture. As in OpenGL, a missing colour is 0 and alpha is 1."""
     channels, channels_first = arrangements(value.shape, spec.size)[0]
     if value.is_constant:
@@ -73,4 +73,4 @@ def write_picture(value: Value, spec: PictureSpec) -> Picture:
         value = transpose(value.reshape(1, channels, *spec.size), (0, 2, 3, 1))
     texels = value.reshape(1, *spec.size, channels).astype(FLOAT32) * spec.scale + spec.offset
     missing = np.array([0, 0, 0, channels < 4], FLOAT32)
-    return Picture((pad_axis(texels, 3, 0, 4 - channels) + missing).tensor, spec.format)
+    return BoundTexture((pad_axis(texels, 3, 0, 4 - channels) + missing).tensor, spec.format)

@@ -1,6 +1,6 @@
 {# One step of a product: some slices of a source row, times their weights, onto a sum. #}
 {% include "weights.glsl" %}
-{% set precision = "mediump " if in_halves else "" %}
+{% set precision = "mediump " if in_fp16 else "" %}
 
 struct Inputs { {{ precision }}{{ W }} slices[{{ weights.step_slices }}]; };
 
@@ -23,7 +23,7 @@ Inputs inputs_at(source_place place, int step, bool inside) {
 
 {% macro term(depth) %}w.at_depth[{{ depth }}] * x.slices[{{ depth // 4 }}][{{ depth % 4 }}]{% endmacro %}
 {{ Sum }} accumulate({{ Sum }} sum, Weights w, Inputs x) {
-{% if Sum == W and not in_halves and not weights.has_block_scales %}
+{% if Sum == W and not in_fp16 and not weights.has_block_scales %}
 {% for depth in range(weights.step_depth) %}
     sum += {{ term(depth) }};
 {% endfor %}

@@ -29,22 +29,26 @@ Failures = Mapping[NodeInfo, Failure]
 ShapeOf = Callable[[TensorInfo], Shape]
 
 
-def judge_open_sizes(
+def judge_dynamic_dims(
     subgraph: SubgraphInfo, as_stored: Failures, try_with: Callable[[ShapeOf], Failures]
 ) -> dict[NodeInfo, str]:
     """Of the nodes that fail with the stored shapes, those that no resize helps, and why."""
-    open_axes = {index: t.free_axes for index, t in subgraph.tensors.items() if t.free_axes}
-    is_declared = bool(open_axes)
+    dynamic_axes = {
+        index: t.dynamic_axes for index, t in subgraph.tensors.items() if t.dynamic_axes
+    }
+    is_declared = bool(dynamic_axes)
     if not is_declared and any(failure.kind is MisfitError for failure in as_stored.values()):
         # Old converters mark no axis as open, but this model cannot run as it is.
-        open_axes = {index: _inner_axes(subgraph.tensors[index].shape) for index in subgraph.inputs}
-    resizable = _downstream_of(open_axes, subgraph)
+        dynamic_axes = {
+            index: _inner_axes(subgraph.tensors[index].shape) for index in subgraph.inputs
+        }
+    resizable = _downstream_of(dynamic_axes, subgraph)
     histories = {node: [failure] for node, failure in as_stored.items()}
     in_doubt = resizable & histories.keys()
     for size in (_SIDE, _LENGTH):
         if not in_doubt:
             break
-        failures = try_with(functools.partial(_opened, open_axes, size))
+        failures = try_with(functools.partial(_opened, dynamic_axes, size))
         for node in in_doubt - failures.keys():
             del histories[node]
         for node in in_doubt & failures.keys():
@@ -79,9 +83,9 @@ def _inner_axes(shape: Shape) -> tuple[int, ...]:
 
 
 def _downstream_of(
-    open_axes: Mapping[int, tuple[int, ...]], subgraph: SubgraphInfo
+    dynamic_axes: Mapping[int, tuple[int, ...]], subgraph: SubgraphInfo
 ) -> set[NodeInfo]:
-    tensors, nodes = set(open_axes), set()
+    tensors, nodes = set(dynamic_axes), set()
     for node in subgraph.nodes:
         if tensors.intersection(node.inputs):
             tensors.update(node.outputs)
@@ -89,8 +93,8 @@ def _downstream_of(
     return nodes
 
 
-def _opened(open_axes: Mapping[int, tuple[int, ...]], size: int, tensor: TensorInfo) -> Shape:
-    axes = {axis for axis in open_axes.get(tensor.index, ()) if tensor.shape[axis] == 1}
+def _opened(dynamic_axes: Mapping[int, tuple[int, ...]], size: int, tensor: TensorInfo) -> Shape:
+    axes = {axis for axis in dynamic_axes.get(tensor.index, ()) if tensor.shape[axis] == 1}
     if size == _LENGTH and len(axes) > 1:
         axes.discard(0)  # a batch of such a size would be too large
     return tuple(size if axis in axes else stored for axis, stored in enumerate(tensor.shape))

@@ -20,10 +20,10 @@ _ROUNDS, _ROUND_SECONDS = 3, 0.05
 # After a round this long and this one-sided, more would only hold the program up.
 _LONG_SECONDS, _ONE_SIDED = 0.25, 3
 # A program whose shapes never repeat must not be timed at every call.
-_MOST_RACES = 4
+_MAX_RACES = 4
 
 
-class Referee:
+class BackendChooser:
     """For one interpreter."""
 
     def __init__(self, blueprint: Blueprint, options: Mapping[str, Any]) -> None:
@@ -54,7 +54,7 @@ class Referee:
     def _race(
         self, shapes: list[list[int]], copy: Callable[[object | None], Run]
     ) -> choices.Choice | None:
-        if self._races == _MOST_RACES:
+        if self._races == _MAX_RACES:
             return None
         self._races += 1
         try:

@@ -2,32 +2,32 @@
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
 from tflite_gl.kernels.codegen.parameters import Divisor
-from tflite_gl.kernels.codegen.teams import SHARED_BYTES_OF_MEMBER, team_size
-from tflite_gl.kernels.logical.operations import Product
+from tflite_gl.kernels.codegen.reduction import SHARED_BYTES_PER_THREAD, threads_per_result
+from tflite_gl.kernels.gemm import geometry_of, start_gemm
+from tflite_gl.kernels.logical.operations import Gemm
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.kernel import Kernel
-from tflite_gl.kernels.products import geometry_of, start_product
 from tflite_gl.kernels.target import MAX_STEPS, Target
 
-_MOST_ROWS = 3
+_MAX_ROWS = 3
 # So many neighbouring outputs make a whole cache line of weights.
 _SLICES_IN_GROUP = 4
 _LARGEST_GROUP = 128
 _STEP_DEPTH_OF_BLOCKS, _STEP_DEPTH_OF_NARROW_WEIGHTS = 32, 8
 
 
-class MatrixVectorKernel(Kernel[Product]):
-    name = "matrix_vector"
-    computes = Product
+class GemvKernel(Kernel[Gemm]):
+    name = "gemv"
+    computes = Gemm
     tunables = ("group_size", "weight_storage", "busy_invocations")
 
-    def applies(self, operation: Product, target: Target) -> bool:
+    def applies(self, operation: Gemm, target: Target) -> bool:
         return geometry_of(operation).window is None and operation.source.slices <= MAX_STEPS
 
-    def pays(self, operation: Product, target: Target) -> bool:
-        return geometry_of(operation).pixels <= _MOST_ROWS
+    def pays(self, operation: Gemm, target: Target) -> bool:
+        return geometry_of(operation).pixels <= _MAX_ROWS
 
-    def lower(self, operation: Product, destination: Destination) -> list[Dispatch]:
+    def lower(self, operation: Gemm, destination: Destination) -> list[Dispatch]:
         target, geometry, slices = (
             destination.target,
             geometry_of(operation),
@@ -35,24 +35,26 @@ class MatrixVectorKernel(Kernel[Product]):
         )
         rows, is_software = geometry.groups * geometry.pixels, target.family.is_software
         depth = _step_depth(operation, target)
-        launch, steps, variant = start_product(self.name, operation, destination, depth)
-        launch.numbers(by_pixels=Divisor(geometry.pixels, rows))
-        largest_team = min(2 * target.group_size, _LARGEST_GROUP) // _SLICES_IN_GROUP
-        team = 1 if is_software else min(team_size(target, steps, rows * slices), largest_team)
+        launch, steps, variant = start_gemm(self.name, operation, destination, depth)
+        launch.uniforms(by_pixels=Divisor(geometry.pixels, rows))
+        max_threads = min(2 * target.group_size, _LARGEST_GROUP) // _SLICES_IN_GROUP
+        threads = (
+            1 if is_software else min(threads_per_result(target, steps, rows * slices), max_threads)
+        )
         tile = 2 if is_software else 1
         return launch.over(
-            (ceil_div(slices, tile), team, rows),
-            work=4 * variant["weights"].step_depth * tile * ceil_div(steps, team),
-            team_group=(_SLICES_IN_GROUP, team, 1) if team > 1 else None,
-            shared_bytes=_SLICES_IN_GROUP * team * SHARED_BYTES_OF_MEMBER,
+            (ceil_div(slices, tile), threads, rows),
+            work=4 * variant["weights"].step_depth * tile * ceil_div(steps, threads),
+            work_group=(_SLICES_IN_GROUP, threads, 1) if threads > 1 else None,
+            shared_bytes=_SLICES_IN_GROUP * threads * SHARED_BYTES_PER_THREAD,
             wide=True,
             tile_slices=tile,
-            team=team,
+            threads=threads,
             **variant,
         )
 
 
-def _step_depth(product: Product, target: Target) -> int:
+def _step_depth(product: Gemm, target: Target) -> int:
     """llvmpipe gains by fetching a block's scale once. A GPU has registers for one word of int4."""
     if target.family.is_software:
         return _STEP_DEPTH_OF_BLOCKS if product.block_scales else 4

@@ -10,7 +10,7 @@ from tflite_gl.kernels.logical.constants import largest_of
 from tflite_gl.kernels.logical.operations import (
     Convolution,
     Depthwise,
-    Product,
+    Gemm,
 )
 from tflite_gl.kernels.logical.tensor import (
     FLOAT16,
@@ -38,7 +38,7 @@ class Geometry(NamedTuple):
         return self.window.taps if self.window else 1
 
 
-def geometry_of(product: Product) -> Geometry:
+def geometry_of(product: Gemm) -> Geometry:
     source, groups = product.source, product.weights.shape[0]
     if not isinstance(product, Convolution):
         return Geometry(source.shape[1], groups, 1, source.shape[1], None)
@@ -48,7 +48,7 @@ def geometry_of(product: Product) -> Geometry:
     return Geometry(pixels, groups, groups, 1, None if is_pointwise else window)
 
 
-def is_exact_in_floats(operation: Product | Depthwise, count: int) -> bool:
+def is_exact_in_floats(operation: Gemm | Depthwise, count: int) -> bool:
     """Whether floats lose nothing on a sum of so many of its products.
 
     GPUs multiply floats two to four times as fast as integers.
@@ -62,22 +62,22 @@ def is_exact_in_floats(operation: Product | Depthwise, count: int) -> bool:
     return farthest * largest * count <= _EXACT_IN_FLOATS
 
 
-def start_product(
-    kernel: str, product: Product, destination: Destination, wanted_depth: int = 4
+def start_gemm(
+    kernel: str, product: Gemm, destination: Destination, wanted_depth: int = 4
 ) -> tuple[Launch, int, dict[str, Any]]:
-    """A launch with all that shaders/product.glsl needs, the steps of a tap, and its variant."""
+    """A launch with all that shaders/gemm.glsl needs, the steps of a tap, and its variant."""
     source, geometry, target = product.source, geometry_of(product), destination.target
     launch = Launch(kernel, destination).reads(source=source)
     weights = read_weights(launch, product.weights, product.block_scales, wanted_depth)
     steps = ceil_div(source.slices, weights.step_slices)
-    launch.numbers(
+    launch.uniforms(
         pixels=geometry.pixels,
         steps=steps,
         last_source_slice=source.slices - 1,
         zero_point=product.zero_point,
     )
     is_single = geometry.groups == 1 and not launch.interface.shares_programs
-    (launch.constants if is_single else launch.numbers)(
+    (launch.constants if is_single else launch.uniforms)(
         groups=geometry.groups,
         pixel_stride=geometry.pixel_stride,
         group_stride=geometry.group_stride * (geometry.groups > 1),
@@ -90,7 +90,7 @@ def start_product(
         "weights": weights,
         "W": "vec4" if is_exact_in_floats(product, weights.step_depth) else "ivec4",
         "Sum": "vec4" if sums_floats and is_exact_in_floats(product, whole) else "ivec4",
-        "in_halves": is_half and target.multiplies_halves,
+        "in_fp16": is_half and target.computes_fp16,
         "has_zero_point": source.dtype.kind != "f",
         "source_is_ragged": source.slices % weights.step_slices != 0,
     }

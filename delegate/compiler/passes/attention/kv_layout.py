@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tflite_gl.graph.statements import Statement
-from tflite_gl.kernels.logical.attention import Memory
+from tflite_gl.kernels.logical.attention import KVLayout
 from tflite_gl.kernels.logical.bounds import scalar_of, unclipped
 from tflite_gl.kernels.logical.expression import Call, Read
 from tflite_gl.kernels.logical.functions import Function
@@ -14,15 +14,15 @@ from tflite_gl.kernels.logical.tensor import Array, Shape, Tensor
 from tflite_gl.kernels.logical.views import View, strided, strides_of
 
 
-def find_memory(
+def find_kv_layout(
     weights: Tensor, producers: Mapping[Tensor, Statement], *, are_keys: bool
-) -> tuple[Memory, Array, float]:
+) -> tuple[KVLayout, Array, float]:
     """Follows a product's weights back through copies, as far as strides can describe them.
 
     Gives where they lie, each head's start, and the factor that keys were scaled by on the way.
     """
     tensor, view, factor = weights, strided([weights.size], [1]).simplified(), 1.0
-    best = _strided_memory(tensor, view, weights.shape, are_keys=are_keys), factor
+    best = _strided_layout(tensor, view, weights.shape, are_keys=are_keys), factor
     while tensor in producers:
         read, scale = _scaled_read(producers[tensor].operation)
         if read is None or (scale != 1 and not are_keys):
@@ -33,7 +33,7 @@ def find_memory(
         if joined is None:
             break
         tensor, view, factor = read.tensor, joined, factor * scale
-        if found := _strided_memory(tensor, view, weights.shape, are_keys=are_keys):
+        if found := _strided_layout(tensor, view, weights.shape, are_keys=are_keys):
             best = found, factor
     assert best[0] is not None
     return *best[0], best[1]
@@ -49,9 +49,9 @@ def _scaled_read(operation: Operation) -> tuple[Read | None, float]:
     return (term if isinstance(term, Read) and 2**-20 < abs(scale) < 2**20 else None), scale
 
 
-def _strided_memory(
+def _strided_layout(
     tensor: Tensor, view: View, shape: Shape, *, are_keys: bool
-) -> tuple[Memory, Array] | None:
+) -> tuple[KVLayout, Array] | None:
     """For a view that shows keys [heads, depth, keys], or values [heads, keys, depth]."""
     lines = [
         strided([n], [stride]).then(view)
@@ -77,5 +77,5 @@ def _strided_memory(
         or not (ends_well & (channels % 4 == 0)).all()
     ):
         return None
-    memory = Memory(tensor, depth, across // tensor.channels, is_transposed)
+    memory = KVLayout(tensor, depth, across // tensor.channels, is_transposed)
     return memory, np.stack([rows, channels // 4], axis=1)
