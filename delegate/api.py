@@ -15,7 +15,7 @@ from tflite_gl.options import USER_CACHE, Options
 from tflite_gl.runtime.bindings import TextureBinding
 from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.report import describe
-from tflite_gl.runtime.session import Sessions
+from tflite_gl.runtime.session import Session, Sessions
 
 _warned_of_software = False
 
@@ -86,10 +86,7 @@ class GLDelegate:
         `state` maps each input that is state to the output that is its next value. By default,
         inputs and outputs of the same name pair up. It starts at zero, and all signatures share it.
         """
-        session = self._sessions.of(interpreter._native_handle())
-        if session is None:
-            raise ValueError("the interpreter was not made with this delegate")
-        return StatefulRunner(interpreter, session, state)
+        return StatefulRunner(interpreter, self._session_of(interpreter), state)
 
     def bind_input(
         self,
@@ -98,12 +95,14 @@ class GLDelegate:
         *,
         scale: float = 1.0,
         offset: float = 0.0,
+        interpreter: Any = None,
     ) -> None:
         """Reads an input as `texel * scale + offset` from one of the caller's 2-D textures.
 
         `detail` is an entry of `get_input_details()`. A `texture` of None ends the binding.
+        `interpreter` says whose tensor it is, where several have one like it.
         """
-        self._bind(detail, texture, scale, offset, is_input=True)
+        self._bind(detail, texture, scale, offset, interpreter, is_input=True)
 
     def bind_output(
         self,
@@ -112,12 +111,13 @@ class GLDelegate:
         *,
         scale: float = 1.0,
         offset: float = 0.0,
+        interpreter: Any = None,
     ) -> None:
         """Writes an output as `value * scale + offset` to one of the caller's 2-D textures.
 
         `detail` is an entry of `get_output_details()`. A `texture` of None ends the binding.
         """
-        self._bind(detail, texture, scale, offset, is_input=False)
+        self._bind(detail, texture, scale, offset, interpreter, is_input=False)
 
     def _bind(
         self,
@@ -125,18 +125,23 @@ class GLDelegate:
         texture: int | None,
         scale: float,
         offset: float,
+        interpreter: Any,
         *,
         is_input: bool,
     ) -> None:
         if self._engine.device.context.kind != "current":
             raise ValueError("binding a texture needs GLDelegate(context='current')")
-        bindings, index, name = self._engine.bindings, int(detail["index"]), detail["name"]
-        if texture is None:
-            bindings.by_index.pop(index, None)
-            return
-        texture, shape = operator.index(texture), tuple(int(size) for size in detail["shape"])
+        index, name = int(detail["index"]), detail["name"]
         try:
-            takes_effect = self._sessions.can_bind(index, name, is_input=is_input)
+            session = (
+                self._session_of(interpreter) if interpreter else self._sessions.owner_of(detail)
+            )
+            bindings = session.workspace.bindings
+            if texture is None:
+                bindings.by_index.pop(index, None)
+                return
+            texture, shape = operator.index(texture), tuple(int(size) for size in detail["shape"])
+            takes_effect = session.can_bind(index, name, is_input=is_input)
             spec = bindings.describe(texture, shape, float(scale), float(offset), is_input=is_input)
         except DelegateError as error:
             raise ValueError(f"cannot bind tensor {name!r}: {error}") from None
@@ -144,6 +149,14 @@ class GLDelegate:
             message = f"the binding of {name!r} has no effect yet: no node on the GPU uses it"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
         bindings.by_index[index] = TextureBinding(name, texture, spec)
+
+    def _session_of(self, interpreter: Any) -> Session:
+        session = self._sessions.of(interpreter._native_handle())
+        if session is None:
+            raise ValueError(
+                "the interpreter was not made with this delegate, or has fallen back to the CPU"
+            )
+        return session
 
     def _get_native_delegate_pointer(self) -> int:
         """What `Interpreter` asks of every delegate."""

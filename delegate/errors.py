@@ -7,6 +7,10 @@ class GLUnavailableError(ValueError):
     __module__ = "tflite_gl"
 
 
+class ForkedError(GLUnavailableError):
+    """The process was forked after its parent had opened the driver."""
+
+
 class DelegateError(RuntimeError):
     """A failure whose message is complete for a user, who meets it as a RuntimeError."""
 

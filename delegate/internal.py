@@ -21,11 +21,19 @@ def device_of(delegate: GLDelegate) -> DeviceRecord:
 
 
 def target_of(delegate: GLDelegate) -> Target:
-    return delegate._engine.target
+    """That of its latest interpreter's model."""
+    records = delegate._sessions.records()
+    return records[-1].target if records else delegate._engine.target
+
+
+def needs_the_gpu(delegate: GLDelegate, interpreter: int) -> bool:
+    """Whether the C++ interpreter at an address has state or a binding that a CPU one would lack."""
+    session = delegate._sessions.of(interpreter)
+    return session is not None and session.needs_the_gpu
 
 
 def subgraphs_of(delegate: GLDelegate) -> list[SubgraphRecord]:
-    return [subgraph for interpreter in delegate._sessions.records() for subgraph in interpreter]
+    return [subgraph for each in delegate._sessions.records() for subgraph in each.subgraphs]
 
 
 def dispatches_of(delegate: GLDelegate) -> list[DispatchRecord]:
@@ -46,7 +54,7 @@ def claiming_up_to(delegate: GLDelegate, last_node: int) -> GLDelegate:
 
 def aiming_at(delegate: GLDelegate, target: Target) -> GLDelegate:
     """Has a delegate that is not yet in use choose its kernels for another target."""
-    delegate._engine.target = target
+    delegate._engine.target, delegate._engine.model_targets = target, {}
     return delegate
 
 
@@ -55,9 +63,8 @@ def cache_folder_of(delegate: GLDelegate) -> Path | None:
 
 
 def store_tuning(delegate: GLDelegate, target: Target) -> Path | None:
-    """Keeps a target's tuning for later delegates on this device. Gives the file, if it could."""
-    engine = delegate._engine
-    return engine.cache.store_tuning(engine.device.renderer, target)
+    """Keeps a tuning for its latest interpreter's model. Gives the file, if it could."""
+    return delegate._engine.tuning_file.store(delegate._sessions.records()[-1].model_key, target)
 
 
 def computes_rightly(delegate: GLDelegate) -> bool:

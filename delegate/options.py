@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -70,13 +71,14 @@ def op_names(value: object) -> frozenset[str]:
         raise ValueError(f"exclude={value!r} is not valid; give op names, such as 'SOFTMAX'")
     known = {name.upper(): name for name in (*BUILTIN_NAMES, *VISITORS, *HOST_OPS)}
     found = set()
-    for name in names:
-        if str(name).upper() not in known:
-            near = difflib.get_close_matches(str(name).upper(), known, n=1)
+    for given in names:
+        name, node = re.split(r"(?=:\d+$)|$", str(given), maxsplit=1)
+        if name.upper() not in known:
+            near = difflib.get_close_matches(name.upper(), known, n=1)
             hint = f"did you mean {known[near[0]]!r}? " if near else ""
             choices = ", ".join(sorted(VISITORS))
             raise ValueError(f"exclude names {name!r}, which is no op; {hint}choose from {choices}")
-        found.add(known[str(name).upper()])
+        found.add(known[name.upper()] + node)
     return frozenset(found)
 
 

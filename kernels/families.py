@@ -26,7 +26,11 @@ class Family:
     integer_sums_crowd: bool = False
     """Whether its tile leaves no registers for the floats that are added to sums of integers."""
     hides_resets: bool = False
-    """Whether its drivers may lose a job and report nothing."""
+    """Whether its drivers may kill a dispatch and report nothing."""
+    flushes_each_dispatch: bool = False
+    """Qualcomm's older drivers can hang on a long queue of dispatches."""
+    needs_a_first_clear: bool = False
+    """On Arm's older drivers, glFinish waits only once a framebuffer has been cleared."""
 
     @property
     def is_software(self) -> bool:
@@ -93,6 +97,7 @@ FAMILIES = (
         fast_tile_slices=2,
         window_pixels=2,
         integer_sums_crowd=True,
+        needs_a_first_clear=True,
         hides_resets=True,
     ),
     Family(
@@ -107,6 +112,7 @@ FAMILIES = (
             winograd_channels=128,
         ),
         dispatch_work=2**27,
+        flushes_each_dispatch=True,
     ),
     Family(
         name="Raspberry Pi",

@@ -1,6 +1,8 @@
 {# What the attention kernels share. A block is four keys. A vec4 named in the plural holds one
    number for each query of a tile. #}
-const float LOWEST = -3.402823e38;
+
+// Exactly finfo.min, the usual mask: a row of it must not lie below the running maximum's start.
+#define LOWEST uintBitsToFloat(0xFF7FFFFFu)
 
 {% for name, is_transposed in (("keys", transposed[0]), ("values", transposed[1])) %}
 // One slice of a block's {{ name }}, with a column for each key. Past the last key, it repeats that.

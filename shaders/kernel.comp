@@ -14,6 +14,10 @@ layout(location = 0) uniform ivec4 uniforms[{{ uniform_vectors }}];
 #define {{ name }} {{ value }}
 {% endfor %}
 
+{% if counter_unit %}
+// The driver may kill a dispatch and report nothing, so each counts itself as it ends.
+layout(std430, binding = {{ counter_unit }}) buffer counter_block { uint finished_dispatches; };
+{% endif %}
 {{ definitions }}
 // False past the end of the grid, where an invocation runs only to keep its work group's barriers.
 bool is_wanted = true;
@@ -51,5 +55,8 @@ void main() {
     compute(at);
 {% else %}
     if (all(lessThan(at, GRID))) compute(at);
+{% endif %}
+{% if counter_unit %}
+    if (gl_WorkGroupID + 1u == gl_NumWorkGroups && gl_LocalInvocationIndex == 0u) atomicAdd(finished_dispatches, 1u);
 {% endif %}
 }

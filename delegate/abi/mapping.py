@@ -1,11 +1,13 @@
-"""The runtime's mapping of a model's file, whose pages are dead weight once the GPU has them."""
+"""The runtime's mapping of a model's file, from which weights are read for each new plan."""
 
+import contextlib
 import ctypes
 import mmap
-from collections.abc import Sequence
+import os
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
+from tflite_gl.abi.held_file import HeldFile
 from tflite_gl.abi.model import SubgraphInfo
 from tflite_gl.abi.structs import C_LIBRARY
 from tflite_gl.kernels.logical.constants import Stored
@@ -15,29 +17,49 @@ _MAPS = Path("/proc/self/maps")
 _REREADABLE = b"r--s"
 
 
-class MappedFile(NamedTuple):
-    """Valid for as long as its interpreter lives."""
+class ModelMapping:
+    """It does nothing for a model that was given as bytes, or where mappings are not listed."""
 
-    address: int
-    size: int
+    def __init__(self, model: Sequence[SubgraphInfo] = ()) -> None:
+        self._file: HeldFile | None = None
+        self._droppable = range(0)
+        self._is_in_use = False
+        if found := _mapping_of(model):
+            addresses, permissions, path = found
+            self._droppable = addresses if permissions == _REREADABLE else range(0)
+            with contextlib.suppress(OSError):  # a deleted file, which nothing can write to
+                self._file = HeldFile(path)
+
+    @contextlib.contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Only for a callback of the interpreter, during which its mapping is sure to exist."""
+        self._require_unchanged()
+        self._is_in_use = True
+        try:
+            yield
+        finally:
+            self._is_in_use = False
+        self._require_unchanged()
 
     def drop_pages(self) -> None:
         """Whoever reads one again gets it back, from the system's cache or from the file."""
-        start, size = ctypes.c_void_p(self.address), ctypes.c_size_t(self.size)
-        C_LIBRARY.madvise(start, size, mmap.MADV_DONTNEED)
+        if self._is_in_use and self._droppable:
+            start, size = self._droppable.start, len(self._droppable)
+            C_LIBRARY.madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
+
+    def _require_unchanged(self) -> None:
+        if self._file:
+            self._file.require_unchanged()
 
 
-def find_mapped_file(model: Sequence[SubgraphInfo]) -> MappedFile | None:
-    """None for a model that was given as bytes, and where the system does not list mappings."""
+def _mapping_of(model: Sequence[SubgraphInfo]) -> tuple[range, bytes, Path] | None:
     constants = (tensor.constant for subgraph in model for tensor in subgraph.tensors.values())
     stored = next((c for c in constants if isinstance(c, Stored) and c.in_model and c.size), None)
     if stored is None or not _MAPS.exists():
         return None
-    address = stored.elements.ctypes.data
     for line in _MAPS.read_bytes().split(b"\n")[:-1]:
-        span, permissions, *_ = line.split()
-        if permissions == _REREADABLE:
-            start, end = (int(number, 16) for number in span.split(b"-"))
-            if start <= address < end:
-                return MappedFile(start, end - start)
+        span, permissions, *_, path = line.split(maxsplit=5)
+        addresses = range(*(int(number, 16) for number in span.split(b"-")))
+        if stored.elements.ctypes.data in addresses and path.startswith(b"/"):
+            return addresses, permissions, Path(os.fsdecode(path.replace(rb"\012", b"\n")))
     return None

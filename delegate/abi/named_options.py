@@ -6,10 +6,11 @@ from typing import Any, TypeVar
 
 from tflite_gl.errors import UnsupportedError
 
+# As in C++, a number converts to whichever type is asked for.
 _READERS: dict[object, Callable[[Any], Any]] = {
-    bool: lambda entry: entry.AsBool,
-    int: lambda entry: entry.AsInt,
-    float: lambda entry: entry.AsFloat,
+    bool: lambda entry: bool(float(entry.Value)),
+    int: lambda entry: entry.AsInt if entry.IsInt else int(float(entry.Value)),
+    float: lambda entry: float(entry.Value),
     str: lambda entry: entry.AsString,
     tuple[int, ...]: lambda entry: tuple(map(int, entry.Value)),
 }

@@ -51,7 +51,7 @@ class _Bytes(Structure):
 
 
 class _LateBytes(Structure):
-    """GraphIO the struct in new runtimes, and is absent in old ones."""
+    """Ends the struct in new runtimes, and is absent in old ones."""
 
     _fields_ = (("start", c_void_p), ("size", c_int))
 

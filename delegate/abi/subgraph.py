@@ -33,8 +33,7 @@ class Subgraph:
     def tensor(self, index: int) -> TensorInfo:
         return read_tensor(self._context, index)
 
-    def signature(self, index: int) -> tuple[str, Shape]:
-        """A tensor's present type and shape."""
+    def type_and_shape(self, index: int) -> tuple[str, Shape]:
         tensor = self._context.tensors[index]
         return type_name(tensor), structs.read_ints(tensor.dims)
 
@@ -108,7 +107,7 @@ class Subgraph:
         return (inputs, outputs) if computed.intersection(outputs) == self.outputs() else ((), ())
 
     @contextlib.contextmanager
-    def family(self) -> Iterator[list["Subgraph"]]:
+    def all_subgraphs(self) -> Iterator[list["Subgraph"]]:
         """Every subgraph of the interpreter, this one too."""
         context, members, address = self._context, list[Subgraph](), c_void_p()
         # Only a failure tells how many there are, and its message would surface in later errors.
@@ -131,7 +130,7 @@ class Subgraph:
         than DEQUANTIZE reads. uint16 has the same size, and no kernel takes it as quantized.
         """
         half, short = map(structs.TYPE_NAMES.index, ("float16", "uint16"))
-        with self.family() as members:
+        with self.all_subgraphs() as members:
             for context in (member._context for member in members):
                 for tensor in context.tensors[: context.tensors_size]:
                     tensor.type = short if tensor.type == half else tensor.type

@@ -113,7 +113,7 @@ def _read_blockwise(
 ) -> Quantization:
     block = blockwise.blocksize
     require(len(shape) == 2 and block > 0 and shape[1] % block == 0, "its blocks do not tile it")
-    require(blockwise.zero_point < 0, "its blocks have zero points")
+    require(not _has_zero_points(context, blockwise, shape), "its blocks have zero points")
     require(0 <= blockwise.scale < context.tensors_size, "its blocks have no scales")
     holder = context.tensors[blockwise.scale]
     is_constant = holder.allocation_type == structs.READ_ONLY_ALLOCATION
@@ -121,3 +121,17 @@ def _read_blockwise(
     scales = _read_constant(holder, (shape[0], shape[1] // block), _DTYPES["float16"])
     require(scales.size, "its blocks have no scales")
     return Quantization(scales.values().reshape(shape[0], -1), np.zeros((), np.int32), block)
+
+
+def _has_zero_points(
+    context: structs.Context, blockwise: structs.BlockwiseQuantization, shape: Shape
+) -> bool:
+    """The CPU ignores this field, and some quantizers leave a 0 in it, which names any tensor."""
+    if not 0 <= blockwise.zero_point < context.tensors_size:
+        return False
+    holder = context.tensors[blockwise.zero_point]
+    is_constant = holder.allocation_type == structs.READ_ONLY_ALLOCATION and holder.data
+    is_per_block = structs.read_ints(holder.dims) == (shape[0], shape[1] // blockwise.blocksize)
+    if not (is_constant and is_per_block and "int" in type_name(holder)):
+        return False
+    return any(structs.memory(holder.data, holder.bytes))

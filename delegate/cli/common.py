@@ -26,12 +26,13 @@ class Exit(IntEnum):
     FAILED = 1
     BAD_INPUT = 2
     UNAVAILABLE = 3
+    CANNOT_TELL = 4
     INTERRUPTED = 130
     CLOSED_PIPE = 141
 
 
 class CommandError(Exception):
-    """GraphIO the command with one line, and no traceback."""
+    """Ends the command with one line, and no traceback."""
 
     def __init__(self, message: str, code: Exit = Exit.BAD_INPUT) -> None:
         super().__init__(message)

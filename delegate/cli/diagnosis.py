@@ -35,6 +35,13 @@ def driver_problems(kinds: Sequence[str], root: Path = Path("/")) -> Iterator[Pr
     """`kinds` are those of the devices that opened."""
     if set(kinds) - {"software"}:
         return
+    if (root / "dev/dxg").exists():
+        yield _problem(
+            "This is WSL2, and Mesa's Direct3D 12 driver did not open.",
+            f"Update the GPU's driver in Windows, and here: apt-get install {MESA_PACKAGES}. "
+            "Leave GALLIUM_DRIVER unset, or set it to d3d12.",
+        )
+        return
     if sys.platform == "darwin":
         yield _problem("macOS has no compute shaders in OpenGL.", "Use the CPU, or Core ML.")
         return
@@ -49,6 +56,17 @@ def driver_problems(kinds: Sequence[str], root: Path = Path("/")) -> Iterator[Pr
     else:
         yield _problem("No driver offers OpenGL ES 3.1 or OpenGL 4.3.", install)
     yield from _device_problems(root)
+
+
+def adapter_advice(renderer: str) -> Iterator[str]:
+    """Where the system, and not the delegate, chooses between a laptop's two GPUs."""
+    if "D3D12" in renderer:
+        yield "For another GPU, set MESA_D3D12_DEFAULT_ADAPTER_NAME to a part of its name."
+    elif sys.platform == "win32":
+        yield (
+            "Windows chooses the GPU. For the discrete one, open Settings > System > Display > "
+            f"Graphics, add {os.path.realpath(sys._base_executable)}, and choose High performance."  # type: ignore[attr-defined]
+        )
 
 
 def _device_problems(root: Path) -> Iterator[Problem]:

@@ -34,6 +34,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
             for d in devices
         ],
         "failures": failures,
+        "advice": [line for d in devices[:1] for line in diagnosis.adapter_advice(d.renderer)],
         "limits": None,
         "self_test": "not run",
         "problems": [
@@ -78,6 +79,8 @@ def _show(result: dict[str, Any]) -> None:
         print_table((">Device", "Renderer", "Driver", "Kind", "Context"), rows)
     for failure in result["failures"]:
         say(f"Did not open: {failure}")
+    for line in result["advice"]:
+        say(line)
     if result["limits"]:
         limits = ((name.replace("_", " "), value) for name, value in result["limits"].items())
         print_table(("Limit in force", ">Value"), limits)

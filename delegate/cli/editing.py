@@ -126,7 +126,7 @@ class Editor:
             shape = [-1 if other == axis else 1 for other in range(len(tensor.shape))]
             return quantization.scale.reshape(shape), quantization.zeroPoint.reshape(shape)
         blocks = quantization.details
-        if not getattr(blocks, "blockSize", 0) or blocks.zeroPoints >= 0:
+        if not getattr(blocks, "blockSize", 0):
             return None
         scales, types = graph.tensors[blocks.scales], self._schema.TensorType
         dtype = {types.FLOAT16: np.float16, types.FLOAT32: np.float32}.get(scales.type)

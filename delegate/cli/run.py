@@ -50,6 +50,8 @@ def prepare(arguments: argparse.Namespace) -> Callable[[], None]:
         if importlib.util.find_spec(name.partition(".")[0] or "?") is None:
             raise CommandError(f"{name}: No such module")
         start = partial(runpy.run_module, name, run_name="__main__", alter_sys=True)
+    elif _is_a_model(Path(name)):
+        raise CommandError(f"{name}: `run` takes a Python program; for a model, try `bench`")
     elif Path(name).exists():
         sys.path.insert(0, str(Path(name).resolve().parent))
         start = partial(runpy.run_path, name, run_name="__main__")
@@ -70,6 +72,14 @@ def prepare(arguments: argparse.Namespace) -> Callable[[], None]:
             raise
 
     return program
+
+
+def _is_a_model(path: Path) -> bool:
+    if not os.path.isfile(path):  # noqa: PTH113 - unlike Path, it never raises
+        return False
+    with path.open("rb") as file:
+        head = file.read(8)
+    return head[4:] == b"TFL3" or head == b"LITERTLM" or path.suffix == ".task"
 
 
 class _Ending:

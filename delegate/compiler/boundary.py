@@ -29,8 +29,6 @@ class Boundary:
     downloads: list[Transfer] = field(default_factory=list)
     checks: dict[Tensor, str] = field(default_factory=dict)
     """Flags that come back with the downloads, each with the error that it means."""
-    stamp: tuple[Tensor, Tensor] | None = None
-    """A run's number goes up in the first, and the last dispatch negates it into the second."""
     textures_in: dict[int, BoundTexture] = field(default_factory=dict)
     textures_out: dict[int, BoundTexture] = field(default_factory=dict)
     variables_read: list[Tensor] = field(default_factory=list)
@@ -45,12 +43,12 @@ class Boundary:
 
     @property
     def sent(self) -> list[Tensor]:
-        return [*(upload.tensor for upload in self.uploads), *(self.stamp or ())[:1]]
+        return [upload.tensor for upload in self.uploads]
 
     @property
     def received(self) -> list[Tensor]:
         downloads = (download.tensor for download in self.downloads)
-        return [*downloads, *self.checks, *(self.stamp or ())[1:]]
+        return [*downloads, *self.checks]
 
     @property
     def results(self) -> list[Tensor]:

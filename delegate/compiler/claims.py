@@ -6,15 +6,14 @@ from dataclasses import dataclass
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, TensorInfo
 from tflite_gl.compiler.dynamic_dims import Failure, Failures, ShapeOf, judge_dynamic_dims
+from tflite_gl.compiler.unstored_shapes import UnstoredShapes
 from tflite_gl.dispatcher.handles import Handles
-from tflite_gl.dispatcher.node import Allowance, Scope
+from tflite_gl.dispatcher.node import Scope
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import GraphBuilder, Value
-from tflite_gl.visitors import HOST_OPS, VISITORS, decodes_weights, visit_node, weights_of
+from tflite_gl.visitors import HOST_OPS, VISITORS, decodes_weights, weights_of
 
 VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
-# The nodes that one call may unroll to. Preparing allows more, since a resize can add turns.
-_UNROLLED_NODES = 2**18
 
 
 @dataclass(frozen=True)
@@ -48,15 +47,15 @@ def _try_all(
         return builder.placeholder(shape_of(info), info.dtype)
 
     scope = Scope(builder, subgraph.tensors.__getitem__, feed, handles)
-    failures = {}
+    failures, unstored = {}, UnstoredShapes()
     for node in subgraph.nodes:
         try:
             _screen(node, rules)
             if node.op in HOST_OPS:
                 _screen_bodies(node, subgraph, rules)
-            scope.allowance = Allowance(_UNROLLED_NODES)
-            visit_node(node, scope)
+            unstored.visit(node, scope)
         except UnsupportedError as error:
+            unstored.leave_on_cpu(node, scope)
             if not is_bound_to_gpu(node, handles):
                 failures[node] = Failure(type(error), str(error))
     return failures, {index for index, value in scope.values.items() if value.is_constant}

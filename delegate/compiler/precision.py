@@ -1,7 +1,7 @@
-"""Chooses the tensors that precision="fp16" stores in half floats.
+"""Chooses the tensors that precision="fp16" stores as fp16.
 
-They are the model's own, come from products, and lead on to products by gentle functions alone.
-So masks, squares and sums stay whole, and nothing that was rounded to zero is divided by.
+They are the model's own tensors that come from a conv or matmul, and feed the next one through
+bounded elementwise ops. Masks, squares, sums and divisors stay fp32.
 """
 
 import math
@@ -25,7 +25,14 @@ from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
 _LARGEST_HALF = 65504
 # What a layer's activations are taken to stay below. Their square does not fit a half.
 _USUAL_ACTIVATION = 256
-_TO_INTEGER = (Function.TO_INT, Function.TO_UINT, Function.TO_LONG)
+# These depend on an argument's fraction or its phase, which fp16 loses as the argument grows.
+_NEEDS_EVERY_BIT = frozenset(
+    (
+        *(Function.TO_INT, Function.TO_UINT, Function.TO_LONG),
+        *(Function.FLOOR, Function.CEIL, Function.ROUND_HALF_EVEN, Function.ROUND_HALF_AWAY),
+        *(Function.SINE, Function.COSINE, Function.REMAINDER),
+    )
+)
 
 
 def choose_fp16_tensors(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
@@ -34,7 +41,7 @@ def choose_fp16_tensors(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
     for statement in graph.statements:
         output, read = statement.output, statement.copied
         sizes[output] = _usual_size(statement, sizes)
-        # Halving a single row saves nothing, and as a gate its error would reach every pixel.
+        # A single row saves nothing as fp16, and as a gate its error would reach every pixel.
         may_round = output in graph.declared and output not in delicate and output.rows > 1
         loses_nothing = read is not None and read.tensor in fp16_tensors and not read.padded
         if output.dtype == FLOAT32 and (
@@ -45,11 +52,11 @@ def choose_fp16_tensors(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
 
 
 def find_exact_tensors(graph: Graph) -> set[Tensor]:
-    """Those that lead to a float becoming an integer, where any rounding could flip a step."""
+    """Those that lead to a rounding or an angle. They and their weights stay fp32."""
     exact: set[Tensor] = set()
     for statement in reversed(graph.statements):
-        conversions = (call for call in _calls_in(statement) if call.function in _TO_INTEGER)
-        if statement.output in exact or any(c.arguments[0].dtype.kind == "f" for c in conversions):
+        calls = (call for call in _calls_in(statement) if call.function in _NEEDS_EVERY_BIT)
+        if statement.output in exact or any(c.arguments[0].dtype.kind == "f" for c in calls):
             exact.update([statement.output, *statement.inputs])
     return exact
 

@@ -18,7 +18,7 @@ from tflite_gl.kernels.logical.expression import Read
 from tflite_gl.kernels.logical.operations import Elementwise
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.storage import Storage
-from tflite_gl.kernels.target import Limits, Target
+from tflite_gl.kernels.target import Target
 
 
 class Scheduled(NamedTuple):
@@ -71,7 +71,7 @@ def _lower(
             selection.target, storages, operation.result(), statement.epilogue, statement.output
         )
         for dispatch in selection.kernel.lower(operation, destination):
-            _check_limits(dispatch, target.limits, nodes)
+            _check_limits(dispatch, target, nodes)
             scheduled.append(Scheduled(dispatch, selection, nodes))
     return scheduled
 
@@ -97,9 +97,10 @@ def _lifetimes(
     return {storage: range(first, lasts[owner] + 1) for owner, (first, storage) in firsts.items()}
 
 
-def _check_limits(dispatch: Dispatch, limits: Limits, nodes: tuple[str, ...]) -> None:
+def _check_limits(dispatch: Dispatch, target: Target, nodes: tuple[str, ...]) -> None:
     """Drivers need not complain of a dispatch beyond their limits: some just compute nonsense."""
-    accesses = [binding.access for binding in dispatch.bindings]
+    accesses, limits = [binding.access for binding in dispatch.bindings], target.limits
+    accesses += [Access.BUFFER] * target.family.hides_resets
     resources = (Access.IMAGE, Access.WRITTEN_IMAGE, Access.BUFFER)
     texels = max(binding.storage.owner.texels for binding in dispatch.bindings)
     needs = {

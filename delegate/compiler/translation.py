@@ -12,7 +12,7 @@ from tflite_gl.dispatcher.node import Scope
 from tflite_gl.errors import DelegateError, UnsupportedError
 from tflite_gl.graph.statements import Graph
 from tflite_gl.graph.value import GraphBuilder, Value
-from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, DType, Shape, Tensor, accumulator
+from tflite_gl.kernels.logical.tensor import FLOAT32, DType, Shape, Tensor, accumulator
 from tflite_gl.kernels.target import Target
 from tflite_gl.numerics.casts import to_bits
 from tflite_gl.visitors import visit_node
@@ -50,7 +50,7 @@ class PartitionSpec:
 
 
 @collector_paused()
-def translate(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary]:
+def build_graph(partition: PartitionSpec, target: Target) -> tuple[Graph, Boundary]:
     io = GraphIO(target)
 
     def feed(info: TensorInfo) -> Value:
@@ -131,13 +131,8 @@ class GraphIO:
         self.boundary.downloads.append(Transfer(index, value.dtype, self._readable(value)))
 
     def finish(self) -> tuple[Graph, Boundary]:
-        builder, boundary = self.builder, self.boundary
-        boundary.checks = {self._readable(flag): message for flag, message in builder.checks}
-        if self._target.family.hides_resets and boundary.received:
-            builder.source = "the run's stamp"
-            stamp = builder.placeholder((1,), INT32)
-            boundary.stamp = stamp.tensor, (-stamp).tensor
-        return builder.graph, boundary
+        self.boundary.checks = {self._readable(flag): text for flag, text in self.builder.checks}
+        return self.builder.graph, self.boundary
 
     def _crosses_as_it_is(self, tensor: Tensor) -> bool:
         """Otherwise it crosses flat, and a shader spreads its rows over texels."""

@@ -1,18 +1,24 @@
 """Decides what runs where in a whole model, where a subgraph's fate depends on its callers'."""
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
-from tflite_gl.abi.model import NodeInfo, SubgraphInfo
+from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo
 from tflite_gl.abi.options import CompositeOptions
 from tflite_gl.compiler.claims import Rules, find_refusals, is_bound_to_gpu
 from tflite_gl.compiler.collector import collector_paused
 from tflite_gl.dispatcher.handles import Handles
+from tflite_gl.visitors import weights_of
 
 Refusals = dict[NodeInfo, str]
+
+# A CPU does about this many multiply-adds in the time of one round trip to the GPU.
+_WORK_WORTH_A_WAIT = 2**22
+_WORK_OF_ELEMENT, _USUAL_DYNAMIC_SIZE = 8, 32
 
 
 @dataclass(frozen=True)
@@ -50,7 +56,7 @@ def judge_model(
             continue
         refusals = refusals_of(subgraph)
         reasons = (
-            left_whole.get(caller) or _reason_to_leave_bodies(node, refusals_of, rules)
+            left_whole.get(caller) or _reason_to_leave(subgraph, node, refusals_of, rules)
             for caller, node in on_host
         )
         if reason := next(filter(None, reasons), ""):
@@ -61,16 +67,39 @@ def judge_model(
     return [verdicts[subgraph] for subgraph in model]
 
 
-def _reason_to_leave_bodies(
-    call: NodeInfo, refusals_of: Callable[[SubgraphInfo], Refusals], rules: Rules
+def _reason_to_leave(
+    body: SubgraphInfo,
+    call: NodeInfo,
+    refusals_of: Callable[[SubgraphInfo], Refusals],
+    rules: Rules,
 ) -> str:
-    """Why nothing is claimed of what a node on the host calls, if so."""
+    """Why nothing is claimed of a subgraph that a node on the host calls, if so."""
     if isinstance(call.options, CompositeOptions):
         # XNNPACK comes after us, and has its own kernels for some of these. It skips their bodies.
         is_known = (call.options.name or b"").startswith(b"odml.")
         return "its composite stays on the host, where XNNPACK may run it" if is_known else ""
     # Strict mode would rather wait than compute on the CPU.
     if call.op == "WHILE" and not rules.strict:
-        for cutter in (node for body in call.bodies for node in refusals_of(body)):
-            return f"its loop stays on the host, and would wait for {cutter} in every turn"
+        for cutter in (node for each in call.bodies for node in refusals_of(each)):
+            return f"its loop stays on the host, and would wait for {cutter} in every iteration"
+        if _work_of(body) < _WORK_WORTH_A_WAIT:
+            return "its loop stays on the host, and an iteration is too small to pay for a wait"
     return ""
+
+
+def _work_of(subgraph: SubgraphInfo) -> int:
+    """Roughly its multiply-adds, from the stored shapes."""
+
+    def size(index: int) -> int:
+        tensor = subgraph.tensors[index]
+        return math.prod(tensor.shape) * _USUAL_DYNAMIC_SIZE ** len(tensor.dynamic_axes)
+
+    total = 0
+    for node in subgraph.nodes:
+        total += sum(map(_work_of, node.bodies[-1:]))
+        if node.outputs and OMITTED not in node.outputs:
+            weights = [node.inputs[at] for at in weights_of(node.op) if at < len(node.inputs)]
+            channels = max(subgraph.tensors[node.outputs[0]].shape[-1:], default=1) or 1
+            depth = sum(size(index) for index in weights if index != OMITTED) // channels
+            total += size(node.outputs[0]) * max(depth, _WORK_OF_ELEMENT)
+    return total

@@ -1,7 +1,7 @@
 """What a visitor sees: its node, in the scope of the graph that is being built."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
 from tflite_gl.abi.option_structs import R
@@ -9,20 +9,27 @@ from tflite_gl.abi.options import IndexTypeOptions
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.errors import DelegateError, TooLargeError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, GraphBuilder, Value
-from tflite_gl.kernels.logical.tensor import INT32, INT64, Array, DType, Tensor
+from tflite_gl.kernels.logical.tensor import FLOAT16, FLOAT32, INT32, INT64, Array, DType, Tensor
 
 _INDEX_TYPES: dict[int, DType] = {2: INT32, 4: INT64}  # by TfLiteType
 
 
+MAX_INLINED_NODES = 2**19
+"""For one WHILE, IF or composite, with all that it calls."""
+
+
 @dataclass
 class Allowance:
-    """How many more nodes of called subgraphs may be built. It ends an endless loop."""
+    """How many more nodes of called subgraphs may be built."""
 
-    nodes: int = 2**24
+    nodes: int = MAX_INLINED_NODES
+
+    def require(self, nodes: int) -> None:
+        require(nodes <= self.nodes, f"it unrolls to over {MAX_INLINED_NODES:,} nodes, the limit")
 
     def spend(self, nodes: int) -> None:
+        self.require(nodes)
         self.nodes -= nodes
-        require(self.nodes >= 0, "it has too many turns or calls to unroll")
 
 
 @dataclass
@@ -166,6 +173,35 @@ class Node:
             require(info.constant is None, "its output is a constant")
         for info, value in zip(declared, results, strict=True):
             self.scope.define(info, value)
+
+
+class Float16Node(Node):
+    """Shows a node's float16 tensors as float32 to a visitor that knows only those."""
+
+    def __init__(self, info: NodeInfo, scope: Scope) -> None:
+        super().__init__(info, scope)
+        self._declared = self.outputs
+        self.outputs = [
+            replace(each, type_name="float32", dtype=FLOAT32) if each.dtype == FLOAT16 else each
+            for each in self._declared
+        ]
+
+    def input(self, position: int) -> Value:
+        value = super().input(position)
+        return value.astype(FLOAT32) if value.dtype == FLOAT16 else value
+
+    def update(self, position: int, value: Value) -> None:
+        raise UnsupportedError("its state is float16")
+
+    def finish(self, results: Sequence[Value]) -> None:
+        self.outputs = self._declared
+        require(len(results) == len(self.outputs), f"it has {len(self.outputs)} outputs")
+        super().finish(
+            [
+                value.astype(FLOAT16) if (info.dtype, value.dtype) == (FLOAT16, FLOAT32) else value
+                for info, value in zip(self.outputs, results, strict=True)
+            ]
+        )
 
 
 def resolve_axis(axis: int, rank: int) -> int:

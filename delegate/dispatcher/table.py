@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from tflite_gl.abi.model import OMITTED, NodeInfo
-from tflite_gl.dispatcher.node import Node, Scope
+from tflite_gl.abi.builtins import BUILTIN_NAMES
+from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
+from tflite_gl.dispatcher.node import Allowance, Float16Node, Node, Scope
 from tflite_gl.errors import DelegateError, TooLargeError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, Value
 
@@ -53,6 +54,7 @@ def visits(
     typed_input: int | None = 0,
     weights: Sequence[int] = (),
     decodes: bool = False,
+    custom: bool = False,
     max_version: int = 1,
     limits: str = "",
 ) -> Callable[[V], V]:
@@ -60,12 +62,20 @@ def visits(
 
     `types` are those of the input at `typed_input`, or with None those of the first output.
     `inputs` is their number, or the least and the most. `weights` are the positions of those that
-    the op takes as weights. An op `decodes` if it unpacks stored weights for other nodes.
+    the op takes as weights. An op `decodes` if it unpacks stored weights for other nodes. Ops that
+    are not builtins must say `custom`, so that a misspelt name is an error.
     """
     least, most = (inputs, inputs) if isinstance(inputs, int) else inputs
 
+    if unknown := set(types.split()) - set(ANY_TYPE.split()):
+        raise ValueError(f"these are no types: {sorted(unknown)}")
+
     def register(visit: V) -> V:
         for op in ops.split():
+            if (op in BUILTIN_NAMES) == custom:
+                raise ValueError(f"{op} is {'a' if custom else 'no'} builtin op")
+            if op in VISITORS:
+                raise ValueError(f"{op} has a visitor already")
             VISITORS[op] = Visitor(
                 visit,
                 types=tuple(types.split()),
@@ -101,6 +111,14 @@ class VisitorError(UnsupportedError):
         )
 
 
+def _typed_tensor(node: Node, visitor: Visitor) -> TensorInfo:
+    return node.output if visitor.typed_input is None else node.input_info(visitor.typed_input)
+
+
+def _computes_in_float16(node: Node, visitor: Visitor) -> bool:
+    return any(t.type_name == "float16" for t in (_typed_tensor(node, visitor), *node.outputs))
+
+
 def visit_node(info: NodeInfo, scope: Scope) -> None:
     """Adds a node to the scope's graph, or refuses it with UnsupportedError or VisitorError.
 
@@ -111,15 +129,19 @@ def visit_node(info: NodeInfo, scope: Scope) -> None:
         raise UnsupportedError("there is no GPU kernel for this operator")
     require(info.version <= visitor.max_version, f"version {info.version} is not supported")
     require(len(info.inputs) in visitor.inputs, f"it has {len(info.inputs)} inputs")
-    node = Node(info, scope)
+    node, types = Node(info, scope), visitor.types
+    if FLOAT in types and "float16" not in types and _computes_in_float16(node, visitor):
+        node, types = Float16Node(info, scope), (*types, "float16")
     if visitor.types and COMPLEX not in visitor.types:
         given = (scope.tensor(index) for index in info.inputs if index != OMITTED)
         require(all(t.type_name != COMPLEX for t in given), f"type {COMPLEX} is not supported")
     if visitor.types:
-        typed = node.output if visitor.typed_input is None else node.input_info(visitor.typed_input)
+        typed = _typed_tensor(node, visitor)
         name = typed.type_name if typed.dtype is None else typed.dtype.name
-        require(name in visitor.types, f"type {name} is not supported")
+        require(name in types, f"type {name} is not supported")
     scope.builder.source = str(scope.caller or info)
+    if scope.caller is None:
+        scope.allowance = Allowance()
     try:
         results = visitor.visit(node)
     except CapacityError as error:

@@ -6,7 +6,10 @@ from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
 from tflite_gl.gl.api import Function
 from tflite_gl.gl.context import Context
+from tflite_gl.gl.objects import Framebuffer, Texture
 from tflite_gl.kernels.families import family_of
+from tflite_gl.kernels.formats import texture_format
+from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.target import Limits
 
 _MAX_IMAGES, _MAX_SAMPLERS, _MAX_BLOCK_BYTES, _MAX_TEXELS = 8, 16, 65536, 2**26
@@ -18,8 +21,6 @@ class Device:
     def __init__(self, context: Context) -> None:
         self.context, self.gl = context, context.gl
         context.run(self._describe)
-        self.has_stamped = False
-        """Whether a run's stamp has ever come back right. A stand-in driver computes nothing."""
 
     def _describe(self) -> None:
         gl = self.gl
@@ -39,6 +40,16 @@ class Device:
         self.has_program_binaries = gl.integer(enums.NUM_PROGRAM_BINARY_FORMATS) > 0
         gl.reset_status = self._reset_status_function(number, extensions)
         gl.check("reading its limits")
+        if self.family.needs_a_first_clear and self.context.kind != "current":
+            self._clear_a_framebuffer()
+
+    def _clear_a_framebuffer(self) -> None:
+        gl = self.gl
+        texture = Texture(self.context, texture_format("uint8", normalized=True), Extent(4, 4))
+        self._cleared = texture, Framebuffer(self.context, texture)
+        gl.BindFramebuffer(enums.DRAW_FRAMEBUFFER, self._cleared[1].name)
+        gl.Clear(enums.COLOR_BUFFER_BIT)
+        gl.check("clearing a framebuffer")
 
     def _read_limits(self, extensions: set[bytes]) -> Limits:
         gl = self.gl

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator
 from functools import cache, partial
 
-from tflite_gl.errors import GLError, GLUnavailableError
+from tflite_gl.errors import ForkedError, GLError, GLUnavailableError
 from tflite_gl.gl.context import FORK_MESSAGE, Factory
 from tflite_gl.gl.device import Device
 from tflite_gl.gl.symbols import shield_later_imports
@@ -54,38 +54,39 @@ def usable_devices(context: str, failures: list[str]) -> Iterator[Device]:
         return
     _refuse_after_fork()
     shield_later_imports()
+    # Mesa gives llvmpipe in place of a GPU that it cannot drive, which another source may reach.
+    software: list[Device] = []
     for kind, list_factories in _SOURCES:
         if context not in ("auto", kind):
+            continue
+        if software and kind == "glfw" and not _has_a_display():
             continue
         try:
             factories = list_factories()
         except Exception as error:  # glfw raises many kinds for a missing library
             failures.append(f"{kind}: its library did not load ({error})")
             continue
-        opened = (_open(name, factory, failures) for name, factory in factories.items())
-        found = False
-        for device in _software_last(filter(None, opened)):
-            found = True
-            yield device
-        if found:
-            return
-
-
-def _software_last(devices: Iterator[Device]) -> Iterator[Device]:
-    """Mesa gives llvmpipe in place of a GPU for which it has no driver."""
-    software = []
-    for device in devices:
-        if device.kind == "software":
-            software.append(device)
-        else:
-            yield device
+        has_gpu, has_software = False, bool(software)
+        for name, factory in factories.items():
+            if device := _open(name, factory, failures):
+                if device.kind != "software":
+                    has_gpu = True
+                    yield device
+                elif not has_software:
+                    software.append(device)
+        if has_gpu:
+            break
     yield from software
+
+
+def _has_a_display() -> bool:
+    return sys.platform != "linux" or bool(os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY"))
 
 
 def _refuse_after_fork() -> None:
     global _driver_process
     if _driver_process not in (None, os.getpid()):
-        raise GLUnavailableError(FORK_MESSAGE)
+        raise ForkedError(FORK_MESSAGE)
     _driver_process = os.getpid()
 
 
@@ -104,6 +105,18 @@ def _open(name: str, factory: Factory, failures: list[str]) -> Device | None:
 
 
 # These import late, so that `import tflite_gl` loads no driver.
+def _wsl_adapter() -> _Factories:
+    from tflite_gl.gl import egl
+
+    return egl.wsl_factories()
+
+
+def _gbm_displays() -> _Factories:
+    from tflite_gl.gl import egl
+
+    return egl.gbm_factories()
+
+
 def _egl_devices() -> _Factories:
     from tflite_gl.gl import egl
 
@@ -124,4 +137,7 @@ def _hidden_window() -> _Factories:
     return {"a hidden glfw window": partial(window.open_context, host_uses_glfw=host_uses_glfw)}
 
 
-_SOURCES = (("egl", _egl_devices), ("egl", _egl_displays), ("glfw", _hidden_window))
+_SOURCES = (
+    *(("egl", source) for source in (_wsl_adapter, _egl_devices, _gbm_displays, _egl_displays)),
+    ("glfw", _hidden_window),
+)

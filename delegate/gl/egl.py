@@ -1,17 +1,20 @@
 """Headless contexts through EGL."""
 
 import ctypes
+import os
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tflite_gl.errors import GLError
 from tflite_gl.gl.api import GL
 from tflite_gl.gl.context import Factory, OwnContext
-from tflite_gl.gl.native import EGL
+from tflite_gl.gl.native import EGL, load_gbm
 from tflite_gl.gl.ranking import Candidate, best_first
 
-_PLATFORM_DEVICE, _PLATFORM_SURFACELESS = 0x313F, 0x31DD
+DEVICE_FOLDER = Path("/dev")
+_PLATFORM_DEVICE, _PLATFORM_GBM, _PLATFORM_SURFACELESS = 0x313F, 0x31D7, 0x31DD
 _EXTENSIONS, _DRM_DEVICE_FILE, _DRM_RENDER_NODE_FILE = 0x3055, 0x3233, 0x3377
 _OPENGL_ES_API, _OPENGL_ES3_BIT = 0x30A0, 0x40
 _RENDERABLE_TYPE, _SURFACE_TYPE, _NONE = 0x3040, 0x3033, 0x3038
@@ -46,6 +49,39 @@ def fallback_factories() -> dict[str, Factory]:
         "EGL without a surface": _factory(egl, _PLATFORM_SURFACELESS, None),
         "the default EGL display": _factory(egl, None, None),
     }
+
+
+def gbm_factories() -> dict[str, Factory]:
+    """For drivers that have no surfaceless platform either, such as Arm's libmali."""
+    nodes = [*sorted(DEVICE_FOLDER.glob("dri/renderD*")), *sorted(DEVICE_FOLDER.glob("dri/card*"))]
+    return {f"GBM on {node}": partial(OwnContext, "egl", partial(_on_gbm, node)) for node in nodes}
+
+
+def wsl_factories() -> dict[str, Factory]:
+    """On WSL2, Mesa uses the GPU only if it is told to. A user's own choice of driver stands."""
+    is_chosen = any(map(os.getenv, ("GALLIUM_DRIVER", "LIBGL_ALWAYS_SOFTWARE")))
+    if is_chosen or not (DEVICE_FOLDER / "dxg").exists():
+        return {}
+    return {"Direct3D 12 on WSL2": partial(OwnContext, "egl", _on_direct3d)}
+
+
+def _on_gbm(node: Path) -> tuple[GL, Callable[[], bool]]:
+    gbm = load_gbm()
+    # Like the display, the device and its file stay open.
+    descriptor = os.open(node, os.O_RDWR | os.O_CLOEXEC)
+    if not (device := gbm.gbm_create_device(descriptor)):
+        os.close(descriptor)
+        raise GLError("gbm_create_device failed")
+    return _make_current(EGL(), _PLATFORM_GBM, device)
+
+
+def _on_direct3d() -> tuple[GL, Callable[[], bool]]:
+    """Mesa reads the variable as a display starts. The program's own displays must not see it."""
+    os.environ["GALLIUM_DRIVER"] = "d3d12"
+    try:
+        return _make_current(EGL(), _PLATFORM_SURFACELESS, None)
+    finally:
+        del os.environ["GALLIUM_DRIVER"]
 
 
 def _devices(egl: EGL) -> list[int]:

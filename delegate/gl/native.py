@@ -119,6 +119,12 @@ class _PyOpenGL:
         return function or getattr(self._platform.GL, name, None)
 
 
+def load_gbm() -> ctypes.CDLL:
+    library = ctypes.CDLL("libgbm.so.1")
+    library.gbm_create_device.restype = ctypes.c_void_p
+    return library
+
+
 def host_interface() -> Interface | _PyOpenGL:
     """The way to the host program's current context."""
     return _current_interface() or _PyOpenGL()

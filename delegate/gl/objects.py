@@ -1,11 +1,13 @@
 """Textures, buffers and framebuffers. Each is deleted when its Python object goes."""
 
+import contextlib
 import ctypes
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
 from tflite_gl.gl.api import Function
 from tflite_gl.gl.context import Context
@@ -85,6 +87,22 @@ class Buffer(_Generated):
         else:
             gl.BufferData(target, size, data.ctypes.data, enums.STATIC_DRAW)
         gl.check(f"making a buffer of {size / 2**20:.1f} MiB")
+
+    @contextlib.contextmanager
+    def mapped(self, action: str) -> Iterator[memoryview]:
+        """Waits for the GPU, and gives the buffer's bytes in memory that is the driver's."""
+        gl = self._gl
+        gl.BindBuffer(self.target, self.name)
+        address = gl.MapBufferRange(self.target, 0, self.bytes, enums.MAP_READ_BIT)
+        try:
+            gl.check(action)
+            if not address:
+                raise GLError("the driver could not map the results")
+            yield memoryview((ctypes.c_char * self.bytes).from_address(address))
+        finally:
+            intact = address and gl.UnmapBuffer(self.target)
+        if not intact:
+            raise GLError("the driver lost the results while they were read")
 
 
 class Framebuffer(_Generated):

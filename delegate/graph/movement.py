@@ -1,8 +1,6 @@
 """Rearranging values. Most of it is a strided view, which fusion later folds into its readers."""
 
-import functools
 import math
-import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -182,7 +180,3 @@ def take_axis(x: Value, axis: int, index: Value) -> Value:
         starts = np.arange(outer, dtype=INT32).reshape(-1, *[1] * index.rank) * x.shape[axis]
         index = index + starts
     return take(x, axis + 1, index).reshape(*shape)
-
-
-def total_of(values: Sequence[Value]) -> Value:
-    return functools.reduce(operator.add, values)

@@ -39,7 +39,7 @@ class StatefulRunner:
 
     def __init__(self, interpreter: Any, session: Session, state: Mapping[str, str] | None) -> None:
         self._interpreter, self._session = interpreter, session
-        self._signatures = read_signatures(interpreter)
+        self._workspace, self._signatures = session.workspace, read_signatures(interpreter)
         signatures = list(self._signatures.values())
         names = _same_names(signatures) if state is None else dict(state)
         self._pairs = {name: _pair(name, output, signatures) for name, output in names.items()}
@@ -51,7 +51,8 @@ class StatefulRunner:
         self._kept = {signature.subgraph: self._kept_in(signature) for signature in signatures}
         self._on_host: dict[str, Array] = {}
         self._spoiled: set[str] = set()
-        weakref.finalize(self, session.variables.discard, list(self._variables.values()))
+        session.has_runner = True
+        weakref.finalize(self, self._workspace.variables.discard, list(self._variables.values()))
         self.reset()
 
     def run(self, signature: str | None = None, /, **inputs: ArrayLike) -> dict[str, Array]:
@@ -84,7 +85,7 @@ class StatefulRunner:
         """Sets all state to zero."""
         zeros = {variable: self._pairs[name].zero for name, variable in self._variables.items()}
         if zeros:
-            on_gpu.fill(self._session, zeros)
+            on_gpu.fill(self._workspace, zeros)
         self._on_host = {
             name: np.full(pair.port.shape, pair.zero, pair.port.dtype)
             for name, pair in self._pairs.items()
@@ -97,7 +98,7 @@ class StatefulRunner:
         _require_among(name, self._pairs, "state")
         self._require_sound([name])
         if name in self._variables:
-            return on_gpu.read(self._session, self._variables[name])
+            return on_gpu.read(self._workspace, self._variables[name])
         return self._on_host[name].copy()
 
     def write(self, name: str, array: ArrayLike) -> None:
@@ -105,7 +106,7 @@ class StatefulRunner:
         _require_among(name, self._pairs, "state")
         values = self._pairs[name].port.checked(name, array, may_resize=False)
         if name in self._variables:
-            on_gpu.write(self._session, self._variables[name], values)
+            on_gpu.write(self._workspace, self._variables[name], values)
         else:
             self._on_host[name] = values.copy()
         self._spoiled.discard(name)
@@ -115,7 +116,7 @@ class StatefulRunner:
         old = [port.index for key, port in signature.inputs.items() if key == name]
         new = [port.index for key, port in signature.outputs.items() if key == pair.output]
         texels = Tensor(pair.port.shape, pair.port.dtype).texels
-        fits = 0 < texels <= self._session.engine.target.limits.tensor_texels
+        fits = 0 < texels <= self._workspace.target.limits.tensor_texels
         return fits and on_gpu.can_keep(*subgraph, old, new)
 
     def _kept_in(self, signature: Signature) -> KeptState:

@@ -2,12 +2,12 @@
 
 import functools
 import hashlib
-import mmap
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tflite_gl.abi.held_file import HeldFile
 from tflite_gl.host.runtimes import explain_load_failure
 from tflite_gl.injection.machine import stamp
 
@@ -49,18 +49,19 @@ class Blueprint:
     def hold_on_to(self, interpreter: Any) -> None:
         """The program may change its folder, or delete the file, before a second one is made."""
         self._registerers = getattr(interpreter, "_custom_op_registerers", [])
-        self._content: Any = self._arguments.get("model_content")
-        self._stamp = None
-        if not self._content:
-            path = Path(self._arguments["model_path"]).absolute()
-            self._arguments["model_path"], self._stamp = str(path), stamp(path)
-            with path.open("rb") as file:
-                self._content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._file = None
+        if not self._arguments.get("model_content"):
+            self._file = HeldFile(Path(self._arguments["model_path"]).absolute())
+            self._arguments["model_path"] = str(self._file.path)
 
     def build(self, ours: object | None) -> Native:
-        if self._stamp and self._stamp != stamp(self._stamp[0]):
-            self._content, self._stamp = bytes(self._content), None
-            self._arguments |= {"model_path": None, "model_content": self._content}
+        """Of the same model, or else it raises."""
+        if self._file:
+            content = None if self._file.is_at_its_path else self._file.read(0, self._file.size)
+            self._file.require_unchanged()
+            if content:
+                self._arguments |= {"model_path": None, "model_content": content}
+                self._file = None
         twin: Any = object.__new__(self._kind)
         twin._custom_op_registerers = self._registerers
         self.initialize(twin, ours)
@@ -69,9 +70,12 @@ class Blueprint:
     @functools.cached_property
     def facts(self) -> list[object]:
         """All that the speed depends on. The graph is at one end of a file, and weights between."""
-        digest = hashlib.sha256(self._content[:_SAMPLED_BYTES])
-        digest.update(self._content[-_SAMPLED_BYTES:])
+        content = self._arguments.get("model_content") or b""
+        size, digest = self._file.size if self._file else len(content), hashlib.sha256()
+        for start in (0, max(size - _SAMPLED_BYTES, 0)):
+            part = self._file and self._file.read(start, _SAMPLED_BYTES)
+            digest.update(part or content[start : start + _SAMPLED_BYTES])
         left_out = ("model_path", "model_content", "experimental_delegates")
         settings = {name: value for name, value in self._arguments.items() if name not in left_out}
         runtime = stamp(sys.modules[self._kind.__module__].__file__ or "")
-        return [len(self._content), digest.hexdigest(), settings, runtime]
+        return [size, digest.hexdigest(), settings, runtime]

@@ -47,7 +47,7 @@ def load(cache: Path | None, key: str, model: str, shapes: list[list[int]]) -> C
         times = float(stored["cpu_ms"]), float(stored["gpu_ms"])
         if stored["version"] == _FORMAT and all(0 < time < 1e9 for time in times):
             return Choice(model, shapes, str(stored["device"]), *times, remembered=True)
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
         pass
     return None
 

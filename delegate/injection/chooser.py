@@ -11,7 +11,7 @@ import tflite_gl
 from tflite_gl.injection import choices
 from tflite_gl.injection.activity import ACTIVITY
 from tflite_gl.injection.blueprint import Blueprint
-from tflite_gl.injection.machine import machine_facts, stamp
+from tflite_gl.injection.machine import code_fingerprint, machine_facts, stamp
 from tflite_gl.options import USER_CACHE, folder
 
 Run = Callable[[], object]
@@ -33,7 +33,7 @@ class BackendChooser:
         # Profiling is left out of the race, so that asking for a profile does not alter the choice.
         self._raced = {name: value for name, value in options.items() if name != "profile"}
         facts = blueprint.facts, machine_facts(), self._raced, list(map(stamp, tuning))
-        self._key = choices.key_of(tflite_gl.__version__, *facts)
+        self._key = choices.key_of(code_fingerprint(), *facts)
 
     def prefers_gpu(
         self, subgraph: int, shapes: list[list[int]], copy: Callable[[object | None], Run]

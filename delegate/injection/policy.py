@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import tflite_gl
+from tflite_gl.errors import ForkedError
 from tflite_gl.injection.activity import ACTIVITY
 
 if TYPE_CHECKING:
@@ -103,9 +104,7 @@ class Policy:
         try:
             return self._open(options)
         except ValueError as error:
-            from tflite_gl.gl.context import FORK_MESSAGE
-
-            if not (self.fallback or (FORK_MESSAGE in str(error) and not self.is_strict)):
+            if not (self.fallback or (isinstance(error, ForkedError) and not self.is_strict)):
                 raise
             self._unavailable.append(options)
             ACTIVITY.fell_back(error)

@@ -41,7 +41,7 @@ class Switch:
         self,
         interpreter: Any,
         blueprint: Blueprint,
-        open_delegate: Callable[[], object],
+        open_delegate: Callable[[], Any],
         chooser: BackendChooser | None,
     ) -> None:
         """With a chooser, the interpreter starts on the CPU. Without one it starts on the GPU."""
@@ -89,7 +89,14 @@ class Switch:
     def _may_move(self) -> bool:
         """State does not move, so a model that may have some stays where it first ran."""
         is_free = not self._invoked or (self._invoked == {0} and self._is_stateless)
-        return is_free and not self._is_pinned
+        return is_free and not self._is_pinned and not self._needs_the_gpu()
+
+    def _needs_the_gpu(self) -> bool:
+        if not self._on_gpu:
+            return False
+        from tflite_gl.internal import needs_the_gpu
+
+        return needs_the_gpu(self._open_delegate(), self.native.interpreter())
 
     @functools.cached_property
     def _is_stateless(self) -> bool:

@@ -178,7 +178,9 @@ class IntegerCell(Cell):
             state, int(min(float(np.float32(self.options.cell_clip) / self._state_scale), 32767))
         )
         state = state.astype(INT16)
-        shown = self._gate(OUTPUT, sums, state.astype(INT32)) * q.translate(state, self._state_tanh)
+        shown = self._gate(OUTPUT, sums, state.astype(INT32)) * q.apply_table(
+            state, self._state_tanh
+        )
         return self._project(shown), state
 
     def _gate(self, gate: int, sums: dict[int, Value], state: Value) -> Value:
@@ -189,7 +191,7 @@ class IntegerCell(Cell):
             x = _in_16_bits(x + seen)
         if self.normalizes:
             x = self._normalize(x, self.vector(_NORM_WEIGHTS + gate), self.vector(_BIASES + gate))
-        return q.translate(x.astype(INT16), self._tanh if gate == CANDIDATE else self._logistic)
+        return q.apply_table(x.astype(INT16), self._tanh if gate == CANDIDATE else self._logistic)
 
     def _normalize(self, x: Value, weights: Value, bias: Value) -> Value:
         scale = q.affine(weights).scale

@@ -50,13 +50,19 @@ def quantization_of(tensor: Value | TensorInfo) -> Quantization:
 
 
 def affine(tensor: Value | TensorInfo) -> Affine:
+    """For arithmetic, which TFLite defines on int16 only without a zero point."""
+    found = stored_affine(tensor)
+    require(tensor.dtype != INT16 or found.zero_point == 0, "an int16 zero point is not zero")
+    return found
+
+
+def stored_affine(tensor: Value | TensorInfo) -> Affine:
     quantization = quantization_of(tensor)
     require(quantization.per_tensor, "an activation is quantized per channel")
     scale, zero_point = np.float32(quantization.scales), int(quantization.zero_points)
     limits = np.iinfo(dtype_of(tensor))
     require(scale > 0, "a quantization scale is zero")
     require(limits.min <= zero_point <= limits.max, "a zero point is outside its type's range")
-    require(tensor.dtype != INT16 or zero_point == 0, "an int16 zero point is not zero")
     return Affine(scale, zero_point)
 
 
@@ -67,11 +73,11 @@ def dtype_of(tensor: Value | TensorInfo) -> DType:
 
 def zero_of(tensor: Value | TensorInfo) -> int:
     """The stored value that stands for zero."""
-    return affine(tensor).zero_point if is_quantized(tensor) and tensor.quantization else 0
+    return stored_affine(tensor).zero_point if is_quantized(tensor) and tensor.quantization else 0
 
 
 def require_same_quantization(*tensors: Value | TensorInfo) -> None:
-    given = {affine(t) if is_quantized(t) and t.quantization else None for t in tensors}
+    given = {stored_affine(t) if is_quantized(t) and t.quantization else None for t in tensors}
     require(len(given) == 1, "its tensors are quantized differently")
 
 
@@ -178,7 +184,7 @@ def every_value(x: Value) -> Value:
     return Value(x.builder, values.tensor, x.quantization)
 
 
-def translate(x: Value, table: Value) -> Value:
+def apply_table(x: Value, table: Value) -> Value:
     """Sends each value through a table with an entry for `every_value`."""
     return look_up(table, x.astype(INT32) - np.iinfo(x.dtype).min)
 
@@ -196,7 +202,7 @@ def tabulate(x: Value, output: TensorInfo, function: Callable[[Array], Array]) -
             steps = function(reals).astype(np.float32) * (np.float32(1) / output_scale)
             stored = round_half_away(np.clip(steps, -(2**20), 2**20)) + output_zero
             table = np.clip(stored, limits.min, limits.max)
-    return translate(x, x.builder.constant(table, x.dtype))
+    return apply_table(x, x.builder.constant(table, x.dtype))
 
 
 def interpolated_table(

@@ -38,7 +38,8 @@ def time_first(x: Value, time_major: bool) -> Value:
     """A sequence as [time, batch, depth]."""
     require(x.rank == 3, "it needs a 3-D input")
     sequence = x if time_major else transpose(x, (1, 0, 2))
-    require(0 < sequence.shape[0] <= LONGEST_SEQUENCE, f"it has {sequence.shape[0]} steps")
+    steps = sequence.shape[0]
+    require(0 < steps <= LONGEST_SEQUENCE, f"it has {steps} steps; the limit is {LONGEST_SEQUENCE}")
     return sequence
 
 

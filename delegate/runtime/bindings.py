@@ -18,7 +18,7 @@ class TextureBinding(NamedTuple):
 
 
 class TextureBindings:
-    """A delegate's bindings. Each holds for every tensor with that index and name."""
+    """Those of one interpreter."""
 
     def __init__(self, device: Device) -> None:
         self._device = device

@@ -9,17 +9,19 @@ from tflite_gl.kernels.formats import TextureFormat
 from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.target import Limits, Target
 from tflite_gl.options import Options
-from tflite_gl.runtime.bindings import TextureBindings
 from tflite_gl.runtime.cache import Cache
+from tflite_gl.runtime.tunings import TuningFile
 
 
 @dataclass(eq=False)
 class Engine:
     device: Device
     options: Options
-    target: Target
     cache: Cache
-    bindings: TextureBindings
+    tuning_file: TuningFile
+    target: Target
+    model_targets: dict[str, Target]
+    """Those of the models that were tuned, by `model_key`."""
     last_node: int | None = None
     """Later nodes stay on the CPU. `verify` finds the first wrong node this way."""
 
@@ -28,12 +30,12 @@ class Engine:
         cache, family = Cache(options.cache_dir), device.family
         limits = Limits() if options.limits == "minimum" else device.limits
         target = Target(limits, family, family.default_tuning(options.precision), options.precision)
-        tuned = cache.load_tuning(device.renderer, target)
-        return cls(device, options, tuned, cache, TextureBindings(device))
+        tuning_file = TuningFile(cache, device.renderer)
+        return cls(device, options, cache, tuning_file, *tuning_file.load(target))
 
     def is_excluded(self, node: NodeInfo) -> bool:
         is_late = self.last_node is not None and node.index > self.last_node
-        return is_late or node.op in self.options.exclude
+        return is_late or not self.options.exclude.isdisjoint((node.op, f"{node.op}:{node.index}"))
 
     def texture(self, stored: TextureFormat, extent: Extent) -> Texture:
         """A new texture of at least an extent."""

@@ -2,12 +2,12 @@
 
 from collections import OrderedDict
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tflite_gl.abi.model import OMITTED, TensorInfo
 from tflite_gl.compiler.boundary import Transfer
 from tflite_gl.compiler.schedule import make_schedule
-from tflite_gl.compiler.translation import PartitionSpec, translate
+from tflite_gl.compiler.translation import PartitionSpec, build_graph
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.errors import DelegateError
 from tflite_gl.kernels.logical.tensor import Array, Shape
@@ -15,9 +15,7 @@ from tflite_gl.runtime.bindings import TextureBinding
 from tflite_gl.runtime.plan import Plan
 from tflite_gl.runtime.records import PartitionRecord
 from tflite_gl.runtime.tensors import Folded, SubgraphTensors
-
-if TYPE_CHECKING:
-    from tflite_gl.runtime.session import Session
+from tflite_gl.runtime.workspace import Workspace
 
 _KEPT_PLANS, _KEPT_BYTES = 16, 256 * 2**20
 
@@ -36,11 +34,11 @@ class Partition:
         outputs: tuple[int, ...],
         tensors: SubgraphTensors,
         handles: Handles,
-        session: "Session",
+        workspace: Workspace,
     ) -> None:
         self._record, self._outputs, self._handles = record, outputs, handles
         self._tensors, self._subgraph = tensors, tensors.subgraph
-        self._session, self._engine = session, session.engine
+        self._workspace, self._context = workspace, workspace.engine.device.context
         self._own = {index for node in record.nodes for index in node.outputs}
         read = {index for node in record.nodes for index in node.inputs} - self._own - {OMITTED}
         self._inputs = sorted(index for index in read if not tensors.info.tensors[index].constant)
@@ -52,7 +50,7 @@ class Partition:
 
     def _prepare(self, *, while_running: bool) -> _Prepared:
         for index in self._bindings():
-            self._engine.bindings.look_again(index)
+            self._workspace.bindings.look_again(index)
         present = self._select(self._bindings())
         for index, shape in present.shapes.items():
             self._subgraph.resize(index, shape, while_running=while_running)
@@ -73,7 +71,7 @@ class Partition:
         inputs = [self._elements(upload) for upload in plan.uploads]
         outputs = [self._elements(download) for download in plan.downloads]
         textures = {index: binding.texture for index, binding in bindings.items()}
-        self._engine.device.context.run(lambda: plan.run(inputs, outputs, textures))
+        self._context.run(lambda: plan.run(inputs, outputs, textures))
 
     def _elements(self, transfer: Transfer) -> Array:
         return self._subgraph.elements(transfer.index, transfer.dtype, transfer.tensor.size)
@@ -81,7 +79,7 @@ class Partition:
     def _bindings(self) -> dict[int, TextureBinding]:
         """The caller's textures that this partition reads or writes."""
         tensors, ours = self._tensors, {}
-        for index, binding in self._engine.bindings.by_index.copy().items():
+        for index, binding in self._workspace.bindings.by_index.copy().items():
             if not tensors.has(index, binding.tensor_name):
                 continue
             if index in (tensors.read_by_cpu if binding.spec.is_input else tensors.written_by_cpu):
@@ -93,7 +91,7 @@ class Partition:
 
     def _key(self, bindings: dict[int, TextureBinding]) -> Hashable:
         """All that a plan depends on."""
-        folded, signature = self._tensors.folded, self._subgraph.signature
+        folded, signature = self._tensors.folded, self._subgraph.type_and_shape
         inputs = (folded[i].origin if i in folded else signature(i) for i in self._inputs)
         pictures = ((index, binding.spec) for index, binding in bindings.items())
         return (*inputs, *pictures, self._tensors.state)
@@ -103,7 +101,9 @@ class Partition:
         key = self._key(bindings)
         self._present = self._record.plan = None
         if key not in self._recent:
-            self._recent[key] = self._build(key, bindings)
+            with self._workspace.mapping.in_use():
+                built = self._build(key, bindings)
+            self._recent[key] = built
         self._recent.move_to_end(key)
         while len(self._recent) > 1 and self._keeps_too_much():
             self._recent.popitem(last=False)
@@ -117,7 +117,7 @@ class Partition:
         return len(self._recent) > _KEPT_PLANS or size > _KEPT_BYTES
 
     def _build(self, key: Hashable, bindings: dict[int, TextureBinding]) -> _Prepared:
-        engine, session = self._engine, self._session
+        workspace = self._workspace
         spec = PartitionSpec(
             nodes=self._record.nodes,
             outputs=self._outputs,
@@ -128,12 +128,12 @@ class Partition:
             state=self._tensors.state,
             not_read_back=self._tensors.unwanted(self._record.nodes),
         )
-        graph, boundary = translate(spec, engine.target)
-        schedule = make_schedule(graph, boundary, engine.target)
-        plan = engine.device.context.run(
-            lambda: Plan(schedule, engine, session.weights, session.variables)
-        )
-        return _Prepared(key, plan, boundary.shapes, boundary.folded)
+        graph, boundary = build_graph(spec, workspace.target)
+        schedule = make_schedule(graph, boundary, workspace.target)
+        plan = self._context.run(lambda: Plan(schedule, workspace))
+        # Copies, since these may be views of the model's file.
+        folded = {index: values.copy() for index, values in boundary.folded.items()}
+        return _Prepared(key, plan, boundary.shapes, folded)
 
     def _tensor(self, index: int) -> TensorInfo:
         tensors = self._tensors

@@ -1,36 +1,31 @@
 """A partition for one set of shapes: its programs, its textures and the GL commands of a run."""
 
-import logging
 import time
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from tflite_gl.compiler.schedule import Schedule, Scheduled
 from tflite_gl.compiler.texture_reuse import Slot
-from tflite_gl.errors import DelegateError, GLError
+from tflite_gl.errors import DelegateError
 from tflite_gl.gl.context import Units
 from tflite_gl.gl.objects import Buffer, Command, Framebuffer, Texture, replay
 from tflite_gl.kernels.codegen.accessors import Access
-from tflite_gl.kernels.logical.tensor import INT32, Array, Tensor
+from tflite_gl.kernels.codegen.dispatch import COUNTER_UNIT
+from tflite_gl.kernels.logical.tensor import Array, Tensor
 from tflite_gl.kernels.storage import Storage
-from tflite_gl.runtime.engine import Engine
+from tflite_gl.runtime.lost_jobs import DispatchCounter
 from tflite_gl.runtime.programs import programs_for
 from tflite_gl.runtime.recorder import Bindable, CallersTexture, Recorder
 from tflite_gl.runtime.records import DispatchRecord, PlanRecord
-from tflite_gl.runtime.stores import VariableStore, WeightStore
 from tflite_gl.runtime.transfers import ReadBack, Upload, narrow_into
-
-_LOG = logging.getLogger("tflite_gl")
+from tflite_gl.runtime.workspace import Workspace
 
 
 class _Objects:
     """Finds or makes the GL object behind each storage of a schedule."""
 
-    def __init__(
-        self, schedule: Schedule, engine: Engine, weights: WeightStore, variables: VariableStore
-    ) -> None:
-        self._schedule, self._weights, self._variables = schedule, weights, variables
+    def __init__(self, schedule: Schedule, workspace: Workspace) -> None:
+        self._schedule, engine = schedule, workspace.engine
+        self._weights, self._variables = workspace.weights, workspace.variables
         slots = dict.fromkeys(schedule.slots.values())
         self.activations: dict[Slot, Texture] = {
             s: engine.texture(s.format, s.extent) for s in slots
@@ -56,17 +51,19 @@ class _Objects:
 class Plan:
     """Made and run inside jobs of the device's context. A run builds nothing."""
 
-    def __init__(
-        self, schedule: Schedule, engine: Engine, weights: WeightStore, variables: VariableStore
-    ) -> None:
-        self._engine, self._variables = engine, variables
+    def __init__(self, schedule: Schedule, workspace: Workspace) -> None:
+        self._engine = engine = workspace.engine
+        self._variables, self._family = workspace.variables, workspace.target.family
         self._context, self._gl = engine.device.context, engine.device.gl
         self._gl.take_error()  # left by a job that failed halfway
         boundary, scheduled = schedule.boundary, [*schedule.dispatches, *schedule.assignments]
         shaders = (each.dispatch.shader for each in scheduled)
         self._programs = programs_for(shaders, engine.device, engine.cache)
-        objects = _Objects(schedule, engine, weights, variables)
-        self._units = _units_of(scheduled)
+        objects = _Objects(schedule, workspace)
+        self._units, self._counter = _units_of(scheduled), None
+        if self._family.hides_resets and scheduled:
+            self._units = self._units._replace(storage_buffers=COUNTER_UNIT + 1)
+            self._counter = DispatchCounter(self._context)
         self._computing = self._record(schedule.dispatches, objects)
         self._assigning = self._record(schedule.assignments, objects)
         self._framebuffers: list[Framebuffer] = []
@@ -84,8 +81,6 @@ class Plan:
         self.uploads = [upload for upload in boundary.uploads if upload.tensor in uploads]
         self.downloads, self._errors = boundary.downloads, list(boundary.checks.values())
         self._uploads = [uploads[upload.tensor] for upload in self.uploads]
-        self._stamp = uploads[boundary.stamp[0]] if boundary.stamp else None
-        self._runs = 0
         sources = [(tensor, objects.texture_of(tensor)) for tensor in boundary.received]
         self._read_back = ReadBack(self._context, sources) if sources else None
         self._reads, self._assigns = set(boundary.variables_read), set(boundary.assignments)
@@ -97,14 +92,14 @@ class Plan:
             dispatches=[DispatchRecord(s.dispatch.shader, s.nodes, s.selection) for s in scheduled],
             activation_bytes=sum(texture.bytes for texture in objects.activations.values()),
             weights={id(stored): stored.bytes for stored in objects.constants},
-            waits=int(bool(sources)),
+            waits=int(bool(sources or self._counter)),
             bytes_up=sum(upload.bytes for upload in uploads.values()),
             bytes_down=self._read_back.bytes if self._read_back else 0,
         )
 
     def _record(self, scheduled: list[Scheduled], objects: _Objects) -> list[list[Command]]:
         """The commands of each dispatch. The last one's end with a barrier for whatever follows."""
-        recorder = Recorder(self._gl, self._engine.target.family.dispatch_work)
+        recorder = Recorder(self._gl, self._family)
         recorded = [
             recorder.dispatch(
                 dispatch,
@@ -144,17 +139,18 @@ class Plan:
         self._context.borrow(self._units)
         for upload, elements in zip(self._uploads, inputs, strict=True):
             upload.send(elements)
-        if self._stamp:
-            self._runs = self._runs % 2**30 + 1
-            self._stamp.send(np.array(self._runs, INT32))
+        if self._counter:
+            self._counter.start()
         self._replay(self._computing, 0)
         if self._read_back:
             with self._read_back.received() as received:
+                self._require_finished(len(self._computing))
                 self._deliver(received, outputs)
         if self._copying or self._assigning or not self._read_back:
             replay(self._copying)
             self._replay(self._assigning, len(self._computing))
             self._gl.check("running the model")
+            self._require_finished(len(self._computing) + len(self._assigning))
         self._variables.assigned |= self._assigns
 
     def _replay(self, dispatches: list[list[Command]], first_record: int) -> None:
@@ -172,22 +168,15 @@ class Plan:
             record.seconds = time.perf_counter() - start
 
     def _deliver(self, received: list[Array], outputs: Sequence[Array]) -> None:
-        if self._stamp:
-            self._check_stamp(received.pop().item())
         for flag, message in zip(received[len(outputs) :], self._errors, strict=True):
             if flag.item():
                 raise DelegateError(message)
         for output, words in zip(outputs, received, strict=False):
             narrow_into(output, words)
 
-    def _check_stamp(self, stamp: int) -> None:
-        device = self._engine.device
-        if stamp == -self._runs:
-            device.has_stamped = True
-        elif device.has_stamped:
-            raise GLError("the GPU did not finish the run: its driver has probably reset it")
-        elif self._runs == 1:
-            _LOG.warning("%s has computed nothing so far. Its results are void.", device.renderer)
+    def _require_finished(self, dispatches: int) -> None:
+        if self._counter:
+            self._counter.require(dispatches)
 
 
 def _units_of(scheduled: list[Scheduled]) -> Units:

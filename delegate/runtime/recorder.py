@@ -10,6 +10,7 @@ from tflite_gl.gl.objects import Buffer, Command, Texture
 from tflite_gl.gl.program import Program
 from tflite_gl.kernels.codegen.accessors import Access, Binding
 from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.families import Family
 
 _SHADER_ACCESS = enums.TEXTURE_FETCH_BARRIER_BIT | enums.SHADER_IMAGE_ACCESS_BARRIER_BIT
 # After a run come read-backs, then the uploads and shaders of any plan.
@@ -18,6 +19,7 @@ _ANY_ACCESS = (
     | enums.FRAMEBUFFER_BARRIER_BIT
     | enums.PIXEL_BUFFER_BARRIER_BIT
     | enums.TEXTURE_UPDATE_BARRIER_BIT
+    | enums.BUFFER_UPDATE_BARRIER_BIT
 )
 _IMAGE_ACCESS = {Access.IMAGE: enums.READ_ONLY, Access.WRITTEN_IMAGE: enums.WRITE_ONLY}
 _VECTOR_BYTES = 16
@@ -38,8 +40,9 @@ Bindable = Texture | Buffer | CallersTexture
 class Recorder:
     """It assumes nothing of the context's state at the start, since plans share the context."""
 
-    def __init__(self, gl: GL, flush_work: int) -> None:
-        self._gl, self._flush_work = gl, flush_work
+    def __init__(self, gl: GL, family: Family) -> None:
+        self._gl = gl
+        self._flush_work = 0 if family.flushes_each_dispatch else family.dispatch_work
         self._commands: list[Command] = []
         self._state: dict[Hashable, tuple[Any, ...]] = {}
         # Since the last barrier, and since the last flush.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from tflite_gl.abi.model import NodeInfo
 from tflite_gl.compiler.selection import Selection
 from tflite_gl.kernels.codegen.shader import Shader
-from tflite_gl.kernels.target import Limits
+from tflite_gl.kernels.target import Limits, Target
 
 
 @dataclass(frozen=True)
@@ -62,3 +62,10 @@ class SubgraphRecord:
     @property
     def delegated(self) -> int:
         return sum(len(partition.nodes) for partition in self.partitions)
+
+
+@dataclass(frozen=True)
+class SessionRecord:
+    subgraphs: list[SubgraphRecord]
+    model_key: str
+    target: Target

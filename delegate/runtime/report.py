@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from typing import TypeVar
 
 from tflite_gl.abi.model import NodeInfo
+from tflite_gl.kernels.target import Target
 from tflite_gl.runtime.engine import Engine
-from tflite_gl.runtime.records import PartitionRecord, SubgraphRecord
+from tflite_gl.runtime.records import PartitionRecord, SessionRecord, SubgraphRecord
 from tflite_gl.text import printable
 
 # Beyond these numbers, the rest is summed up.
@@ -14,7 +15,7 @@ _MAX_SUBGRAPHS, _MAX_PARTITIONS, _MAX_REFUSALS = 4, 3, 6
 T = TypeVar("T")
 
 
-def describe(engine: Engine, interpreters: list[list[SubgraphRecord]]) -> str:
+def describe(engine: Engine, interpreters: list[SessionRecord]) -> str:
     device, options = engine.device, engine.options
     lines = [
         f"Device: {device.renderer}, {device.version}",
@@ -23,10 +24,17 @@ def describe(engine: Engine, interpreters: list[list[SubgraphRecord]]) -> str:
     ]
     if not interpreters:
         lines.append("No interpreter has used this delegate yet.")
-    for number, subgraphs in enumerate(interpreters):
+    if any(is_tuned(each.target) for each in interpreters):
+        lines.append(f"Tuning: from {engine.tuning_file.path}; delete that for the defaults")
+    for number, interpreter in enumerate(interpreters):
         prefix = f"Interpreter {number}, subgraph" if len(interpreters) > 1 else "Subgraph"
-        lines += _interpreter_lines(prefix, subgraphs)
+        lines += _interpreter_lines(prefix, interpreter.subgraphs)
     return "\n".join(map(printable, lines))
+
+
+def is_tuned(target: Target) -> bool:
+    defaults = target.family.default_tuning(target.precision)
+    return bool(target.layer_tunings) or target.tuning != defaults
 
 
 def counted(count: int, noun: str) -> str:

@@ -8,7 +8,7 @@ from tflite_gl.graph.algebra import matmul, reduce
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32
 from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.plan import Plan
-from tflite_gl.runtime.stores import VariableStore, WeightStore
+from tflite_gl.runtime.workspace import Workspace
 
 
 def computes_rightly(engine: Engine) -> bool:
@@ -22,7 +22,7 @@ def computes_rightly(engine: Engine) -> bool:
     schedule = make_schedule(*io.finish(), engine.target)
 
     def job() -> None:
-        Plan(schedule, engine, WeightStore(engine), VariableStore(engine)).run([x], [answer], {})
+        Plan(schedule, Workspace(engine)).run([x], [answer], {})
 
     engine.device.context.run(job)
     return np.array_equal(answer, (x @ weights).sum(axis=0))

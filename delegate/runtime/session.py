@@ -1,44 +1,61 @@
 """A session is a delegate's work on one interpreter. Its subgraphs keep it alive."""
 
+import gc
 import threading
 import weakref
+from collections.abc import Mapping
+from typing import Any
 
-from tflite_gl.abi.family import read_model
-from tflite_gl.abi.mapping import find_mapped_file
+import numpy as np
+
 from tflite_gl.abi.members import points_to_context
+from tflite_gl.abi.reading import read_model
 from tflite_gl.abi.subgraph import Subgraph
 from tflite_gl.compiler.claims import Rules
 from tflite_gl.compiler.variables import find_handles
 from tflite_gl.compiler.verdicts import judge_model
 from tflite_gl.errors import DelegateError
 from tflite_gl.runtime.engine import Engine
-from tflite_gl.runtime.records import SubgraphRecord
-from tflite_gl.runtime.stores import VariableStore, WeightStore
+from tflite_gl.runtime.records import SessionRecord, SubgraphRecord
 from tflite_gl.runtime.subgraph import DelegatedSubgraph
 from tflite_gl.runtime.tensors import SubgraphTensors
+from tflite_gl.runtime.workspace import Workspace
 
 
 class Session:
     def __init__(self, engine: Engine, first: Subgraph) -> None:
         """Judges the whole model, before its first subgraph is delegated."""
-        self.engine = engine
         self.records: list[SubgraphRecord] = []
         self.tensors: list[SubgraphTensors] = []
         """Of each subgraph."""
-        with first.family() as family:
-            model = read_model(family)
-        self.weights = WeightStore(engine, find_mapped_file(model))
-        self.variables = VariableStore(engine)
+        self.has_runner = False
+        with first.all_subgraphs() as subgraphs:
+            model = read_model(subgraphs)
+        self.workspace = Workspace(engine, model)
+        self.record = SessionRecord(self.records, self.workspace.model_key, self.workspace.target)
         rules = Rules(engine.target.limits.tensor_texels, engine.is_excluded, engine.options.strict)
         handles = find_handles(model, rules)
         judged = zip(model, handles, judge_model(model, handles, rules), strict=True)
-        self._judged = dict(zip((member.address for member in family), judged, strict=True))
+        self._judged = dict(zip((member.address for member in subgraphs), judged, strict=True))
+
+    @property
+    def needs_the_gpu(self) -> bool:
+        """Whether moving its interpreter to the CPU would lose state or a binding."""
+        return self.has_runner or bool(self.workspace.bindings.by_index)
 
     def open_subgraph(self, subgraph: Subgraph) -> DelegatedSubgraph:
-        delegated = DelegatedSubgraph(subgraph, *self._judged[subgraph.address], self)
+        judged = self._judged[subgraph.address]
+        delegated = DelegatedSubgraph(subgraph, *judged, self.workspace, owner=self)
         self.records.append(delegated.record)
         self.tensors.append(delegated.tensors)
         return delegated
+
+    def can_bind(self, index: int, name: str, *, is_input: bool) -> bool:
+        """Whether a node on the GPU would use a tensor's texture. It raises if none ever could."""
+        having = [tensors for tensors in self.tensors if tensors.has(index, name)]
+        if not having:
+            raise DelegateError("the interpreter does not have it")
+        return any(tensors.can_bind(index, is_input=is_input) for tensors in having)
 
     def subgraph(self, number: int) -> tuple[SubgraphTensors, SubgraphRecord]:
         pairs = zip(self.tensors, self.records, strict=True)
@@ -51,7 +68,7 @@ class Sessions:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._lock = engine, threading.Lock()
         self._live = weakref.WeakValueDictionary[int, Session]()
-        self._past: list[list[SubgraphRecord]] = []
+        self._past: list[SessionRecord] = []
         self.keeps_records = False
         """Whether records outlast their interpreters. Otherwise only the latest one's do."""
 
@@ -62,7 +79,7 @@ class Sessions:
             session = Session(self._engine, subgraph)
             with self._lock:
                 self._live[key] = session
-                self._past = [*self._past, session.records][0 if self.keeps_records else -1 :]
+                self._past = [*self._past, session.record][0 if self.keeps_records else -1 :]
         return session.open_subgraph(subgraph)
 
     def live(self) -> list[Session]:
@@ -76,15 +93,29 @@ class Sessions:
             (s for s, first in firsts if points_to_context(interpreter, first.address)), None
         )
 
-    def can_bind(self, index: int, name: str, *, is_input: bool) -> bool:
-        """Whether a node on the GPU would use a tensor's texture. It raises if none ever could."""
-        subgraphs = [tensors for session in self.live() for tensors in session.tensors]
-        having = [tensors for tensors in subgraphs if tensors.has(index, name)]
-        if subgraphs and not having:
+    def owner_of(self, detail: Mapping[str, Any]) -> Session:
+        """The one session that has the tensor which an entry of the details describes."""
+        if len(self._having(detail)) > 1:
+            gc.collect()  # one may be of an interpreter that the program has dropped
+        found = self._having(detail)
+        if not found:
             raise DelegateError("no interpreter of this delegate has it")
-        return any(tensors.can_bind(index, is_input=is_input) for tensors in having)
+        if len(found) > 1:
+            raise DelegateError("several interpreters have such a tensor: pass interpreter=")
+        return found[0]
 
-    def records(self) -> list[list[SubgraphRecord]]:
+    def _having(self, detail: Mapping[str, Any]) -> list[Session]:
+        index, shape = int(detail["index"]), tuple(detail["shape"])
+        named = [
+            (session, tensors.subgraph.type_and_shape(index))
+            for session in self.live()
+            for tensors in session.tensors
+            if tensors.has(index, detail["name"])
+        ]
+        alike = [each for each in named if each[1] == (np.dtype(detail["dtype"]).name, shape)]
+        return list(dict.fromkeys(session for session, _ in alike or named))
+
+    def records(self) -> list[SessionRecord]:
         """Of each live interpreter, or else of the last one, which may have failed to load."""
-        live = [session.records for session in self.live()]
+        live = [session.record for session in self.live()]
         return live if live and not self.keeps_records else self._past

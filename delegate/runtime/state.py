@@ -1,7 +1,6 @@
 """Inputs and outputs that a stateful runner keeps in variables, and its ways to reach those."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +11,7 @@ from tflite_gl.kernels.logical.tensor import Array, Tensor
 from tflite_gl.runtime.plan import Plan
 from tflite_gl.runtime.records import SubgraphRecord
 from tflite_gl.runtime.tensors import SubgraphTensors
-
-if TYPE_CHECKING:
-    from tflite_gl.runtime.session import Session
+from tflite_gl.runtime.workspace import Workspace
 
 
 def can_keep(
@@ -35,37 +32,34 @@ def can_keep(
     return not unwritten
 
 
-def fill(session: "Session", values: Mapping[Tensor, int]) -> None:
+def fill(workspace: Workspace, values: Mapping[Tensor, int]) -> None:
     """Sets every element of each variable to one number."""
-    io, filled = GraphIO(session.engine.target), dict[object, Tensor]()
+    io, filled = GraphIO(workspace.target), dict[object, Tensor]()
     for variable, value in values.items():
         kind = variable.shape, variable.dtype, value
         if kind not in filled:
             number = io.builder.constant(value, variable.dtype)
             filled[kind] = number.broadcast_to(variable.shape).tensor
         io.boundary.assignments[variable] = filled[kind]
-    _run(session, io, [], [])
+    _run(workspace, io, [], [])
 
 
-def write(session: "Session", variable: Tensor, array: Array) -> None:
-    io = GraphIO(session.engine.target)
+def write(workspace: Workspace, variable: Tensor, array: Array) -> None:
+    io = GraphIO(workspace.target)
     io.boundary.assignments[variable] = io.upload(0, variable.shape, variable.dtype).tensor
-    _run(session, io, [array.reshape(-1)], [])
+    _run(workspace, io, [array.reshape(-1)], [])
 
 
-def read(session: "Session", variable: Tensor) -> Array:
-    io, array = GraphIO(session.engine.target), np.empty(variable.shape, variable.dtype)
+def read(workspace: Workspace, variable: Tensor) -> Array:
+    io, array = GraphIO(workspace.target), np.empty(variable.shape, variable.dtype)
     io.boundary.variables_read.append(variable)
     io.download(0, Value(io.builder, variable).broadcast_to(variable.shape))
-    _run(session, io, [], [array.reshape(-1)])
+    _run(workspace, io, [], [array.reshape(-1)])
     return array
 
 
 def _run(
-    session: "Session", io: GraphIO, inputs: Sequence[Array], outputs: Sequence[Array]
+    workspace: Workspace, io: GraphIO, inputs: Sequence[Array], outputs: Sequence[Array]
 ) -> None:
-    engine = session.engine
-    schedule = make_schedule(*io.finish(), engine.target)
-    engine.device.context.run(
-        lambda: Plan(schedule, engine, session.weights, session.variables).run(inputs, outputs, {})
-    )
+    schedule = make_schedule(*io.finish(), workspace.target)
+    workspace.engine.device.context.run(lambda: Plan(schedule, workspace).run(inputs, outputs, {}))

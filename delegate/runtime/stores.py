@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Hashable
 
-from tflite_gl.abi.mapping import MappedFile
+from tflite_gl.abi.mapping import ModelMapping
 from tflite_gl.gl import enums
 from tflite_gl.gl.objects import Buffer, Texture
 from tflite_gl.kernels.logical.tensor import Tensor
@@ -20,8 +20,8 @@ _BUFFER_TARGETS = {
 class WeightStore:
     """Evaluates and uploads each constant once, for as long as any plan holds it."""
 
-    def __init__(self, engine: Engine, file: MappedFile | None = None) -> None:
-        self._engine, self._file = engine, file
+    def __init__(self, engine: Engine, mapping: ModelMapping) -> None:
+        self._engine, self._mapping = engine, mapping
         self._objects = weakref.WeakValueDictionary[Hashable, Texture | Buffer]()
 
     def get(self, storage: Storage) -> Texture | Buffer:
@@ -36,8 +36,7 @@ class WeightStore:
         texels, elements = blank_texels(storage)
         assert storage.owner.constant is not None
         storage.owner.constant.copy_to(elements)
-        if self._file:
-            self._file.drop_pages()
+        self._mapping.drop_pages()
         if storage.medium in _BUFFER_TARGETS:
             return Buffer(
                 self._engine.device.context, _BUFFER_TARGETS[storage.medium], texels.size, texels

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from tflite_gl.abi.model import SubgraphInfo
 from tflite_gl.abi.subgraph import Subgraph
@@ -13,9 +12,7 @@ from tflite_gl.errors import DelegateError
 from tflite_gl.runtime.partition import Partition
 from tflite_gl.runtime.records import PartitionRecord, SubgraphRecord
 from tflite_gl.runtime.tensors import SubgraphTensors
-
-if TYPE_CHECKING:
-    from tflite_gl.runtime.session import Session
+from tflite_gl.runtime.workspace import Workspace
 
 _REASONS_IN_ERROR = 5
 
@@ -43,9 +40,11 @@ class DelegatedSubgraph:
         info: SubgraphInfo,
         handles: Handles,
         verdict: Verdict,
-        session: "Session",
+        workspace: Workspace,
+        owner: object,
     ) -> None:
-        self._handles, self._session = handles, session
+        """It keeps `owner` alive."""
+        self._handles, self._workspace, self._owner = handles, workspace, owner
         nodes = [node for node in info.nodes if node.op != "DELEGATE"]
         refusals = {node: verdict.refusals[node] for node in nodes if node in verdict.refusals}
         self.record = SubgraphRecord(refusals, is_inlined=verdict.is_inlined)
@@ -55,7 +54,7 @@ class DelegatedSubgraph:
     def claim(self) -> tuple[int, ...]:
         refusals = self.record.on_cpu.items()
         blocking = [f"{node}: {why}" for node, why in refusals if node.op not in HOST_OPS]
-        if blocking and self._session.engine.options.strict:
+        if blocking and self._workspace.engine.options.strict:
             shown, rest = blocking[:_REASONS_IN_ERROR], len(blocking) - _REASONS_IN_ERROR
             more = f" (and {rest} more)" if rest > 0 else ""
             raise DelegateError(
@@ -67,7 +66,7 @@ class DelegatedSubgraph:
     def partition(self, nodes: tuple[int, ...], outputs: tuple[int, ...]) -> Partition | Dormant:
         record = PartitionRecord([self._claimed[index] for index in nodes])
         make = functools.partial(
-            Partition, record, outputs, self.tensors, self._handles, self._session
+            Partition, record, outputs, self.tensors, self._handles, self._workspace
         )
         if self.record.is_inlined:
             return Dormant(make)

@@ -1,12 +1,10 @@
 """Moving tensors between the interpreter's memory and linear textures."""
 
 import contextlib
-import ctypes
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
 from tflite_gl.gl.context import Context
 from tflite_gl.gl.objects import Buffer, Command, Framebuffer, Texture, replay
@@ -61,7 +59,6 @@ class ReadBack:
                 self._commands += [self._framebuffers[-1].bind_command(), (gl.ReadPixels, pixels)]
                 self.bytes += box.width * box.height * stored.texel_bytes
         self._buffer = Buffer(context, enums.PIXEL_PACK_BUFFER, self.bytes)
-        self._memory = ctypes.c_char * self.bytes
 
     @contextlib.contextmanager
     def received(self) -> Iterator[list[Array]]:
@@ -69,17 +66,9 @@ class ReadBack:
         gl, target = self._gl, enums.PIXEL_PACK_BUFFER
         gl.BindBuffer(target, self._buffer.name)
         replay(self._commands)
-        address = gl.MapBufferRange(target, 0, self.bytes, enums.MAP_READ_BIT)
-        try:
-            gl.check("running the model")
-            if not address:
-                raise GLError("the driver could not map the results")
-            mapped = np.frombuffer(memoryview(self._memory.from_address(address)), np.uint8)
+        with self._buffer.mapped("running the model") as memory:
+            mapped = np.frombuffer(memory, np.uint8)
             yield [_elements_in(mapped[start:], tensor) for start, tensor in self._starts]
-        finally:
-            intact = address and gl.UnmapBuffer(target)
-        if not intact:
-            raise GLError("the driver lost the results while they were read")
 
 
 def _box_of(tensor: Tensor, texture: Texture) -> Extent:

@@ -98,7 +98,7 @@ def visit_sigmoid_operator(node: Node) -> Value:
     if x.dtype == INT16:
         require(abs(math.log2(q.affine(node.output).scale) + 15) < 1e-3, "its scale is not 2^-15")
         table = _sigmoid_table(float(q.affine(x).scale), is_tanh=is_tanh)
-        return q.translate(x, node.builder.constant(table, INT16))
+        return q.apply_table(x, node.builder.constant(table, INT16))
     return q.tabulate(
         x, node.output, (lambda v: np.tanh(v.astype(float))) if is_tanh else _logistic
     )
@@ -136,7 +136,7 @@ def visit_hard_swish_operator(node: Node) -> Value:
     x = node.input(0)
     if x.dtype == FLOAT32:
         return x.apply(Function.HARD_SWISH)
-    return q.translate(x, _hard_swish_in_16_bits(q.every_value(x), node.output))
+    return q.apply_table(x, _hard_swish_in_16_bits(q.every_value(x), node.output))
 
 
 def _hard_swish_in_16_bits(x: Value, output: TensorInfo) -> Value:

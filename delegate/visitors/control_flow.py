@@ -3,15 +3,23 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
 from tflite_gl.dispatcher.node import Node, Scope
 from tflite_gl.dispatcher.table import MANY, visit_node, visits
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.tensor import BOOL
+from tflite_gl.kernels.logical.tensor import BOOL, INT32, INT64
 
 # However short a body is, each call counts as this many nodes against the allowance.
-_MIN_COST_OF_CALL = 32
+_MIN_COST_OF_CALL = 16
+MAX_TRIP_COUNT = 10_000
+# A loop that is steered by these alone can be counted on all of its counters' values at once.
+_ELEMENTWISE_OPS = frozenset(
+    "ADD SUB MUL CAST MINIMUM MAXIMUM EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL "
+    "LOGICAL_AND LOGICAL_OR LOGICAL_NOT".split()
+)
 Arguments = Mapping[int, Value]
 """Values by their position among a body's inputs or outputs."""
 
@@ -29,7 +37,7 @@ class _Body:
         for inner, outer in zip(info.inputs, given, strict=True):
             if OMITTED not in (inner, outer):
                 self._tensors[inner] = _as_passed(info.tensors[inner], caller.scope.tensor(outer))
-        # Made once, so that every turn of a loop has the same weights.
+        # Made once, so that every iteration of a loop has the same weights.
         self._constants: dict[int, Value] = {}
 
     def call(self, arguments: Arguments, wanted: Collection[int] | None = None) -> Arguments:
@@ -61,6 +69,16 @@ class _Body:
                 nodes.append(node)
         tensors.discard(OMITTED)
         return nodes[::-1], {at for at, index in enumerate(self.info.inputs) if index in tensors}
+
+    def is_elementwise_in(self, inputs: Collection[int], wanted: Collection[int]) -> bool:
+        """Whether only elementwise ops lie between some of its inputs and some of its outputs."""
+        reached = {self.info.inputs[position] for position in inputs}
+        for node in self.needs(wanted)[0]:
+            if reached.intersection(node.inputs):
+                if node.op not in _ELEMENTWISE_OPS:
+                    return False
+                reached.update(node.outputs)
+        return True
 
     def _scope(self, arguments: Arguments) -> Scope:
         outer = self._caller.scope
@@ -129,24 +147,58 @@ def visit_if_operator(node: Node) -> list[Value]:
     "WHILE",
     "",
     inputs=(1, MANY),
-    limits="the number of turns follows from constants and shapes; a few thousand turns",
+    limits=f"the trip count follows from constants and shapes, and is at most {MAX_TRIP_COUNT:,}",
 )
 def visit_while_operator(node: Node) -> list[Value]:
     _require_bodies(node, 2)
     given = node.info.inputs
     condition, body = _Body(node, 0, given, 1), _Body(node, 1, given, len(given))
     carried: Arguments = dict(enumerate(node.inputs))
-    for _ in range(_count_iterations(condition, body, carried)):
+    allowance = node.scope.allowance
+    for remaining in reversed(range(_trip_count(condition, body, carried))):
+        before = allowance.nodes
         carried = body.call(carried)
+        allowance.require(remaining * (before - allowance.nodes))
     return list(carried.values())
 
 
-def _count_iterations(condition: _Body, body: _Body, carried: Arguments) -> int:
+def _trip_count(condition: _Body, body: _Body, carried: Arguments) -> int:
     """Runs only what steers the loop, so that one that cannot be unrolled is refused at once."""
     steering = condition.needs([0])[1]
     while more := body.needs(steering)[1] - steering:
         steering |= more
-    carried, turns = {position: carried[position] for position in steering}, 0
-    while _truth(condition.call(carried)[0], "its number of turns depends on the data"):
-        carried, turns = body.call(carried, steering), turns + 1
-    return turns
+    carried, count = {position: carried[position] for position in steering}, 0
+    while _truth(condition.call(carried)[0], "its trip count depends on the data"):
+        following = body.call(carried, steering)
+        whole = None if count else _counted_at_once(condition, body, carried, following)
+        carried, count = following, whole or count + 1
+        require(count <= MAX_TRIP_COUNT, f"its trip count is over {MAX_TRIP_COUNT:,}, the limit")
+        if whole:
+            break
+    return count
+
+
+def _counted_at_once(
+    condition: _Body, body: _Body, first: Arguments, second: Arguments
+) -> int | None:
+    """The trip count, or one over the limit, of a loop whose counters go in even steps."""
+    counters = [at for at in first if second[at].tensor is not first[at].tensor]
+    ends = [(first[at], second[at]) for at in counters]
+    if not all(end.is_constant and end.size == 1 for pair in ends for end in pair):
+        return None
+    if not (condition.is_elementwise_in(counters, [0]) and body.is_elementwise_in(counters, first)):
+        return None
+    iterations, ranges = np.arange(MAX_TRIP_COUNT + 2), {}
+    for at, (start, following) in zip(counters, ends, strict=True):
+        if start.dtype not in (INT32, INT64):
+            return None
+        ranges[at] = (following - start).reshape() * iterations + start.reshape()
+    given = {**first, **ranges}
+    for at, value in body.call(given, counters).items():
+        stepped, guessed = value.data, ranges[at].data
+        if stepped is None or guessed is None or not np.array_equal(stepped.flat[:-1], guessed[1:]):
+            return None
+    goes_on = condition.call(given)[0].data
+    if goes_on is None:
+        return None
+    return MAX_TRIP_COUNT + 1 if goes_on.all() else int(goes_on.argmin())

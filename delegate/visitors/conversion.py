@@ -48,8 +48,9 @@ def visit_quantize_operator(node: Node) -> Value:
     if x.dtype.kind == "f":
         require(dtype != INT32, "its output is int32")
         return q.quantize(x.astype(FLOAT32), node.output)
-    factor = q.scale_ratio(node.output, x)
-    return q.saturate(q.rescale(q.centred(x), factor), node.output)
+    old, new, limits = q.stored_affine(x), q.stored_affine(node.output), np.iinfo(dtype)
+    steps = q.rescale(x.astype(INT32) - old.zero_point, float(old.scale) / float(new.scale))
+    return (steps + new.zero_point).clip(limits.min, limits.max).astype(dtype)
 
 
 @visits(

@@ -8,7 +8,7 @@ from tflite_gl.abi.options import (
 )
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, QUANTIZED, visits
-from tflite_gl.errors import require
+from tflite_gl.errors import require, require_fit
 from tflite_gl.graph.algebra import convolve, convolve_depthwise
 from tflite_gl.graph.movement import repeat, transpose
 from tflite_gl.graph.value import Value
@@ -96,6 +96,7 @@ def visit_transpose_conv_operator(node: Node) -> Value:
     require(fits, "its output shape does not fit its input")
     stride = options.stride_height, options.stride_width
     forward = sliding_window(options.padding, shape[1:3], weights.shape[1:3], stride)
+    require_fit(forward.output_size == x.shape[1:3], "its output shape does not fit its input")
 
     def contract(x: Value, weights: Value, zero_point: int) -> Value:
         return convolve_transposed(x, weights, forward, shape[1:3], zero_point)

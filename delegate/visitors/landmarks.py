@@ -61,7 +61,7 @@ def _transformed(matrix: Value, points: Value) -> Value:
     return a * coordinate(points, 0, 2) + b * coordinate(points, 1, 2) + shift
 
 
-@visits("Landmarks2TransformMatrix", FLOAT, max_version=2, limits=_SECOND_VERSION)
+@visits("Landmarks2TransformMatrix", FLOAT, max_version=2, limits=_SECOND_VERSION, custom=True)
 def visit_landmarks_to_transform_matrix_operator(node: Node) -> Value:
     """The crop is turned as the line between two landmarks is, and encloses a subset of them."""
     (landmarks,), options = node.operands(), read_named(_CropOptions, node.info.custom_options)
@@ -92,7 +92,9 @@ def visit_landmarks_to_transform_matrix_operator(node: Node) -> Value:
     return pad_axis(rows, 1, 0, 2) + np.diag([0, 0, 1, 1])
 
 
-@visits("TransformTensorBilinear", FLOAT, inputs=2, max_version=2, limits=_SECOND_VERSION)
+@visits(
+    "TransformTensorBilinear", FLOAT, inputs=2, max_version=2, limits=_SECOND_VERSION, custom=True
+)
 def visit_transform_tensor_bilinear_operator(node: Node) -> Value:
     """Cuts the crop out. A pixel whose centre is outside those of the picture is zero."""
     picture, matrix = node.operands()
@@ -108,7 +110,7 @@ def visit_transform_tensor_bilinear_operator(node: Node) -> Value:
     return is_inside.choose(sample_bilinearly(picture, points), 0)
 
 
-@visits("TransformLandmarks", FLOAT, inputs=2, max_version=2, limits=_SECOND_VERSION)
+@visits("TransformLandmarks", FLOAT, inputs=2, max_version=2, limits=_SECOND_VERSION, custom=True)
 def visit_transform_landmarks_operator(node: Node) -> Value:
     """Takes landmarks of the crop back to the picture. Their depth stays as it is."""
     landmarks, matrix = node.operands()

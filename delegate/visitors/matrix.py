@@ -71,7 +71,7 @@ class _HadamardOptions:
     hadamard_size: int
 
 
-@visits("aeq.hadamard_rotation", FLOAT)
+@visits("aeq.hadamard_rotation", FLOAT, custom=True)
 def visit_hadamard_rotation_operator(node: Node) -> Value:
     """Like TFLite's kernel, it makes no use of the option `random_binary_vector`."""
     x, size = node.input(0), read_named(_HadamardOptions, node.info.custom_options).hadamard_size

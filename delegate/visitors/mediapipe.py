@@ -26,7 +26,7 @@ def _options(node: Node, count: int) -> tuple[int, ...]:
     return struct.unpack_from(f"<{count}i", node.info.custom_options)
 
 
-@visits("Convolution2DTransposeBias", FLOAT, inputs=3, weights=[1])
+@visits("Convolution2DTransposeBias", FLOAT, inputs=3, weights=[1], custom=True)
 def visit_convolution_2d_transpose_bias_operator(node: Node) -> Value:
     x, weights, bias = node.operands()
     require(
@@ -48,7 +48,12 @@ def visit_convolution_2d_transpose_bias_operator(node: Node) -> Value:
     return convolve_transposed(x, weights, forward, tuple(sizes)) + bias
 
 
-@visits("MaxPoolingWithArgmax2D", FLOAT, limits=f"windows of at most {_LARGEST_WINDOW} values")
+@visits(
+    "MaxPoolingWithArgmax2D",
+    FLOAT,
+    limits=f"windows of at most {_LARGEST_WINDOW} values",
+    custom=True,
+)
 def visit_max_pooling_with_argmax_operator(node: Node) -> list[Value]:
     """The second output is the winner's place in its window, plus 0.1."""
     x = node.input(0)
@@ -66,7 +71,13 @@ def visit_max_pooling_with_argmax_operator(node: Node) -> list[Value]:
     return [q.activate(peak, activation), place]
 
 
-@visits("MaxUnpooling2D", FLOAT, inputs=2, limits="float indices; the stride is the window's size")
+@visits(
+    "MaxUnpooling2D",
+    FLOAT,
+    inputs=2,
+    limits="float indices; the stride is the window's size",
+    custom=True,
+)
 def visit_max_unpooling_operator(node: Node) -> Value:
     x, places = node.operands()
     _, stride_x, stride_y, width, height = _options(node, 5)
@@ -80,7 +91,7 @@ def visit_max_unpooling_operator(node: Node) -> Value:
     return winners.equal(own).choose(values, 0)
 
 
-@visits("Resampler", FLOAT, inputs=2)
+@visits("Resampler", FLOAT, inputs=2, custom=True)
 def visit_resampler_operator(node: Node) -> Value:
     """Samples a picture bilinearly at (x, y) positions. Outside, it is zero."""
     source, warp = node.operands()

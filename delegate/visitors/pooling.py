@@ -58,7 +58,7 @@ class _Pool3DOptions:
     strides: tuple[int, ...]
 
 
-@visits("AveragePool3D MaxPool3D", f"{FLOAT} int8 int16", limits="NDHWC")
+@visits("AveragePool3D MaxPool3D", f"{FLOAT} int8 int16", limits="NDHWC", custom=True)
 def visit_pool_3d_operator(node: Node) -> Value:
     x, options = node.input(0), read_named(_Pool3DOptions, node.info.custom_options)
     size, stride = options.ksize, options.strides

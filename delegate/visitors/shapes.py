@@ -10,7 +10,7 @@ from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, visits
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value, broadcast_shape
-from tflite_gl.kernels.logical.tensor import INT32, INT64
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, INT64, Array
 from tflite_gl.kernels.logical.views import strided, strides_of
 from tflite_gl.numerics import quantization as q
 
@@ -58,11 +58,26 @@ def visit_shape_operator(node: Node) -> Value:
     return node.builder.constant(x.shape, node.index_type())
 
 
-@visits("RANGE", "int32 int64", inputs=3, max_version=2, limits="constant inputs")
+@visits("RANGE", "float32 int32 int64", inputs=3, max_version=2, limits="constant inputs")
 def visit_range_operator(node: Node) -> Value:
+    if node.input(0).dtype == FLOAT32:
+        return node.builder.constant(_float_range(node))
     start, limit, step = (node.integer(i, "range") for i in range(3))
     require(step and 0 <= (limit - start) / step <= _LONGEST_RANGE, "its range is out of bounds")
     return node.builder.constant(np.arange(start, limit, step, dtype=INT64), node.input(0).dtype)
+
+
+def _float_range(node: Node) -> Array:
+    """TFLite adds the step again and again in float32, and so its rounding errors add up."""
+    bounds = [value.reshape().data for value in node.operands()]
+    require(all(bound is not None for bound in bounds), "its range is only known at run time")
+    start, limit, step = np.array(bounds, FLOAT32)
+    with np.errstate(all="ignore"):
+        count = np.ceil((limit - start) / step)
+    require(0 <= count <= _LONGEST_RANGE, "its range is out of bounds")
+    terms = np.full(int(count), step, FLOAT32)
+    terms[:1] = start
+    return np.cumsum(terms, dtype=FLOAT32)
 
 
 @visits("BROADCAST_ARGS", "int32 int64", inputs=2, limits="constant inputs")

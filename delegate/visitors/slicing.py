@@ -11,9 +11,10 @@ from tflite_gl.abi.options import (
 )
 from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, MANY, visits
-from tflite_gl.errors import require
+from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.algebra import fail_if
 from tflite_gl.graph.movement import concatenate, cut, cut_axis, split, stack, take_axis, with_size
+from tflite_gl.graph.offsets import constant_difference
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function, round_half_away
 from tflite_gl.kernels.logical.tensor import INT32, UINT8
@@ -53,7 +54,7 @@ def visit_slice_operator(node: Node) -> Value:
     ANY_TYPE,
     inputs=4,
     max_version=8,
-    limits="constant bounds, but for axes that shrink",
+    limits="a constant size",
 )
 def visit_strided_slice_operator(node: Node) -> Value:
     x, options, steps = (
@@ -84,21 +85,46 @@ def visit_strided_slice_operator(node: Node) -> Value:
                 start = (start < 0).choose(start + x.shape[axis], start).apply(Function.MAXIMUM, 0)
                 x, ranges[axis] = _cut_from(x, axis, start, 1), range(1)
             else:
-                ranges[axis] = _strided_range(node, entry, step, x.shape[axis])
+                x, ranges[axis] = _cut_to_bounds(node, entry, step, x, axis)
                 shape.append(len(ranges[axis]))
             axis += 1
     return cut(x, ranges).reshape(*shape, *x.shape[axis:])
 
 
+def _cut_to_bounds(node: Node, entry: int, step: int, x: Value, axis: int) -> tuple[Value, range]:
+    """The input, cut already if the start is only known at run time, and the range to keep."""
+    options, size = node.options(StridedSliceOptions), x.shape[axis]
+    start, end = _element(node.input(1), entry), _element(node.input(2), entry)
+    if start.is_constant or (options.begin_mask | options.end_mask) >> entry & 1:
+        return x, _strided_range(node, entry, step, size)
+    if options.offset:
+        length: int | None = _bound(end, "end")
+    else:
+        length = constant_difference(node.input(2), node.input(1), entry)
+    # At an edge the CPU gives a shorter window, which a model that declares one size never meets.
+    if length is None or not 0 < length <= size or step <= 0 or node.output.dynamic_axes:
+        raise UnsupportedError("its size is only known at run time")
+    from_the_end = start < (0 if options.offset else -length)
+    window = _cut_from(x, axis, from_the_end.choose(start + size, start), length)
+    return window, range(0, length, step)
+
+
+def _bound(value: Value, what: str) -> int:
+    if (data := value.data) is None:
+        raise UnsupportedError(f"its {what} is only known at run time")
+    return int(data.item())
+
+
 def _strided_range(node: Node, entry: int, step: int, size: int) -> range:
     options = node.options(StridedSliceOptions)
     require(step, "a stride is zero")
-    start = None if options.begin_mask >> entry & 1 else node.integers(1, "start")[entry]
-    stop = None if options.end_mask >> entry & 1 else node.integers(2, "end")[entry]
+    begin, end = _element(node.input(1), entry), _element(node.input(2), entry)
+    start = None if options.begin_mask >> entry & 1 else _bound(begin, "start")
+    stop = None if options.end_mask >> entry & 1 else _bound(end, "end")
     if not options.offset:
         return range(size)[start:stop:step]
     first = slice(start, None, step).indices(size)[0]
-    positions = range(first, first + node.integers(2, "end")[entry], step)
+    positions = range(first, first + _bound(end, "end"), step)
     require(positions == range(size)[first : stop and first + stop : step], "its offset is unclear")
     return positions
 
@@ -166,4 +192,4 @@ def _requantized(x: Value, output: TensorInfo) -> Value:
     factor = scale * (np.float32(1) / output_scale)
     steps = np.arange(256, dtype=np.float32) * factor + np.float32(-zero_point) * factor
     table = np.clip(round_half_away(steps) + output_zero, 0, 255)
-    return q.translate(x, x.builder.constant(table, UINT8))
+    return q.apply_table(x, x.builder.constant(table, UINT8))

@@ -53,7 +53,7 @@ class _SpectrogramOptions:
     magnitude_squared: bool
 
 
-@visits("AudioSpectrogram", FLOAT)
+@visits("AudioSpectrogram", FLOAT, custom=True)
 def visit_audio_spectrogram_operator(node: Node) -> Value:
     """From [samples, channels] to [channels, frames, frequencies], through Hann's window."""
     x, options = node.input(0), read_named(_SpectrogramOptions, node.info.custom_options)
@@ -78,7 +78,7 @@ class _MfccOptions:
     dct_coefficient_count: int
 
 
-@visits("Mfcc", FLOAT, inputs=2)
+@visits("Mfcc", FLOAT, inputs=2, custom=True)
 def visit_mfcc_operator(node: Node) -> Value:
     """The cosine transform of the logarithms of triangular bands, evenly spaced in mels."""
     (powers, rate), options = node.inputs, read_named(_MfccOptions, node.info.custom_options)

@@ -82,7 +82,7 @@ def visit_sqrt_operator(node: Node) -> Value:
     fail_if(q.centred(x) < 0, "the square root of a negative value")
     roots = q.dequantize(q.every_value(x)).clip(0, np.inf).apply(Function.SQUARE_ROOT)
     steps = divide(roots, q.affine(node.output).scale).clip(0, 2**20).astype(INT32)
-    return q.translate(x, q.saturate(steps, node.output))
+    return q.apply_table(x, q.saturate(steps, node.output))
 
 
 @visits("RSQRT", f"{FLOAT} int8 int16", max_version=3)
@@ -99,4 +99,4 @@ def visit_rsqrt_operator(node: Node) -> Value:
     multiplier, shift = fixed_point.inverse_root(steps)
     roots = node.builder.constant(1, INT32).apply(Function.RESCALE, multiplier, shift + 20)
     scaled = q.rescale(roots, 2**-20 / float(np.sqrt(q.affine(x).scale) * scale))
-    return q.translate(x, q.saturate(steps.equal(0).choose(255, scaled), node.output))
+    return q.apply_table(x, q.saturate(steps.equal(0).choose(255, scaled), node.output))

@@ -54,7 +54,7 @@ def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, 
     return "int", place, f"{wrap}((place + slice){' * 2' * is_wide(storage.dtype)})"
 
 
-def _declaration(name: str, binding: Binding) -> str:
+def declaration(name: str, binding: Binding) -> str:
     storage, access, unit = binding
     prefix, qualifier = storage.format.glsl_prefix, storage.format.image_qualifier
     texels, shape = f"{name}_texels", "2DArray" if storage.extent.layers else "2D"
@@ -83,18 +83,18 @@ def _position_type(storage: Storage) -> str:
     return "ivec3" if storage.extent.layers else "ivec2"
 
 
-def reader(name: str, dtype: DType, binding: Binding, parameters: Parameters) -> str:
+def reader(name: str, texels: str, dtype: DType, binding: Binding, parameters: Parameters) -> str:
+    """`texels` is the name under which the binding was declared."""
     storage, kind = binding.storage, glsl_type(dtype)
     place_type, place, position = _placing(name, storage, parameters)
     fetch = {
-        Access.SAMPLER: f"texelFetch({name}_texels, {{}}, 0)",
-        Access.IMAGE: f"imageLoad({name}_texels, {{}})",
-    }.get(binding.access, f"{name}_texels[{{}}]").format
+        Access.SAMPLER: f"texelFetch({texels}_texels, {{}}, 0)",
+        Access.IMAGE: f"imageLoad({texels}_texels, {{}})",
+    }.get(binding.access, f"{texels}_texels[{{}}]").format
     value = f"{kind}({fetch('at')})"
     if is_wide(dtype):
         value = f"{kind}_from_texels({fetch('at')}, {fetch(_next_texel(storage))})"
-    return f"""{_declaration(name, binding)}
-#define {name}_place {place_type}
+    return f"""#define {name}_place {place_type}
 {place_type} {name}_row(int row) {{ return {place}; }}
 {kind} {name}_at({place_type} place, int slice) {{
     {_position_type(storage)} at = {position};
@@ -114,7 +114,7 @@ def writer(name: str, dtype: DType, binding: Binding, parameters: Parameters) ->
     else:
         texels = {"at": f"{storage.format.glsl_prefix}vec4(value)"}
     stores = "".join(f"    imageStore({name}_texels, {at}, {v});\n" for at, v in texels.items())
-    return f"""{_declaration(name, binding)}
+    return f"""{declaration(name, binding)}
 void store_{name}(int row, int slice, {glsl_type(dtype)} value) {{
     {place_type} place = {place};
     {_position_type(storage)} at = {position};

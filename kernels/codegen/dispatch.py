@@ -21,6 +21,8 @@ from tflite_gl.kernels.target import Target
 
 _ORIGIN = struct.Struct("=3i")
 _MAX_UNROLLED_CALLS = 12
+COUNTER_UNIT = 3
+"""The storage buffer in which dispatches count themselves, on a family that hides resets."""
 
 
 @dataclass(frozen=True)
@@ -83,12 +85,6 @@ class Launch:
             self.interface.read(name, tensor, table)
         return self
 
-    def also_writes(self, **tensors: Tensor) -> "Launch":
-        """Further outputs, which the shader stores as they are, spare lanes and all."""
-        for name, tensor in tensors.items():
-            self.interface.write(name, tensor, self.interface.storage_of(tensor))
-        return self
-
     def uniforms(self, **parameters: Parameter) -> "Launch":
         """Uniforms, unless the tuning makes every size a constant."""
         for name, value in parameters.items():
@@ -135,6 +131,7 @@ class Launch:
         variant |= {
             "group_size": group,
             "is_flat": is_flat,
+            "counter_unit": COUNTER_UNIT if target.family.hides_resets else None,
             "has_barriers": work_group is not None,
             "is_software": target.family.is_software,
             "rolls_epilogue": target.family.is_software or _is_long(self._destination.epilogue),

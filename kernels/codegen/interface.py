@@ -11,8 +11,8 @@ from tflite_gl.kernels.target import Target
 
 _BUFFER_ACCESS = {Medium.BUFFER: Access.BUFFER, Medium.UNIFORM_BLOCK: Access.UNIFORM_BLOCK}
 _IMAGES = (Access.IMAGE, Access.WRITTEN_IMAGE)
-# Images and buffers share a limit. Inputs leave room for a buffer that comes after them.
-_SPARE_RESOURCES = 1
+# Images and buffers share a limit. Inputs leave room for the weights and for the output's texture.
+_SPARE_RESOURCES = 2
 
 
 class Interface:
@@ -20,6 +20,8 @@ class Interface:
         self._target, self._storages = target, storages
         self._names: dict[Tensor, str] = {}
         self.bindings: list[Binding] = []
+        """The first is the output's."""
+        self._output_image: Binding | None = None
         self.definitions: list[str] = []
         self.shares_programs = target.family.is_software
         """Whether a shader should be a little slower, to save compiling another."""
@@ -34,8 +36,17 @@ class Interface:
 
     def read(self, name: str, tensor: Tensor, storage: Storage | None = None) -> None:
         storage = storage or self.storage_of(tensor)
-        binding = self._bind(storage, self._access_to(storage))
-        self.definitions.append(accessors.reader(name, tensor.dtype, binding, self.parameters))
+        if storage.owner is not self.bindings[0].storage.owner:
+            binding, texels = self._bind(storage, self._access_to(storage)), name
+            self.definitions.append(accessors.declaration(name, binding))
+        else:
+            # Sampling a texture that the dispatch writes is undefined on D3D12. An image is not.
+            if self._output_image is None:
+                self._output_image = self._bind(storage, Access.IMAGE)
+                self.definitions.append(accessors.declaration("written", self._output_image))
+            binding, texels = self._output_image._replace(storage=storage), "written"
+        reader = accessors.reader(name, texels, tensor.dtype, binding, self.parameters)
+        self.definitions.append(reader)
         self._names[tensor] = name
 
     def write(self, name: str, tensor: Tensor, storage: Storage) -> None:
@@ -51,7 +62,8 @@ class Interface:
     def _access_to(self, storage: Storage) -> Access:
         if storage.medium in _BUFFER_ACCESS:
             return _BUFFER_ACCESS[storage.medium]
-        taken = sum(binding.access in _IMAGES for binding in self.bindings) + _SPARE_RESOURCES
+        taken = sum(binding.access in _IMAGES for binding in self.bindings)
+        taken += _SPARE_RESOURCES + self._target.family.hides_resets
         # A caller's texture may lack the immutable storage that an image needs.
         can_be_image = (
             storage.medium is not Medium.BOUND_TEXTURE and taken < self._target.limits.images

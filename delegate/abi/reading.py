@@ -9,9 +9,9 @@ from tflite_gl.abi.subgraph import Subgraph
 _DEEPEST_CALL = 32
 
 
-def read_model(family: Sequence[Subgraph]) -> list[SubgraphInfo]:
+def read_model(subgraphs: Sequence[Subgraph]) -> list[SubgraphInfo]:
     """Call before any of them is delegated, which hides its nodes."""
-    nodes = [member.nodes() for member in family]
+    nodes = [member.nodes() for member in subgraphs]
     callees = [{number for node in own for number in _called_by(node)} for own in nodes]
     read: dict[int, SubgraphInfo] = {}
 
@@ -22,16 +22,16 @@ def read_model(family: Sequence[Subgraph]) -> list[SubgraphInfo]:
         return replace(node, bodies=tuple(read[number] for number in numbers))
 
     def describe(number: int, own: list[NodeInfo]) -> SubgraphInfo:
-        return _describe(family[number], number, own)
+        return _describe(subgraphs[number], number, own)
 
     for _ in range(_DEEPEST_CALL):
-        ready = [n for n in range(len(family)) if n not in read and callees[n] <= read.keys()]
+        ready = [n for n in range(len(subgraphs)) if n not in read and callees[n] <= read.keys()]
         read |= {n: describe(n, list(map(linked, nodes[n]))) for n in ready}
     # The rest nest too deeply, or call themselves or what does not exist. Such calls get no bodies.
     read |= {
-        n: describe(n, list(map(linked, nodes[n]))) for n in range(len(family)) if n not in read
+        n: describe(n, list(map(linked, nodes[n]))) for n in range(len(subgraphs)) if n not in read
     }
-    return [read[number] for number in range(len(family))]
+    return [read[number] for number in range(len(subgraphs))]
 
 
 def _called_by(node: NodeInfo) -> list[int]:

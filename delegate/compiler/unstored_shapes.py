@@ -1,0 +1,75 @@
+"""Judges the nodes after a CPU node whose output has no stored shape.
+
+The runtime shows such a tensor as a scalar until it is prepared, which is after nodes are claimed.
+"""
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tflite_gl.abi.model import OMITTED, NodeInfo
+from tflite_gl.dispatcher.node import Scope
+from tflite_gl.errors import UnsupportedError
+from tflite_gl.kernels.logical.tensor import Shape
+from tflite_gl.visitors import HOST_OPS, visit_node
+
+# It has many divisors, and is wider than a window.
+_SIDE = 48
+_MAX_RANK = 5
+
+
+class UnstoredShapes:
+    def __init__(self) -> None:
+        self._unknown: set[int] = set()
+
+    def leave_on_cpu(self, node: NodeInfo, scope: Scope) -> None:
+        self._unknown.update(index for index in node.outputs if not scope.tensor(index).shape)
+
+    def visit(self, node: NodeInfo, scope: Scope) -> None:
+        """Refuses a node only if it also fails with every likely shape of its unknown inputs."""
+        unknown = [index for index in node.inputs if index in self._unknown]
+        try:
+            visit_node(node, scope)
+        except UnsupportedError:
+            if node.op in HOST_OPS or not unknown or not _builds_with_a_guess(node, scope, unknown):
+                raise
+        if unknown:
+            self._unknown.update(i for i in node.outputs if not _is_constant(scope, i))
+
+
+def _is_constant(scope: Scope, index: int) -> bool:
+    return index in scope.values and scope.values[index].is_constant
+
+
+def _builds_with_a_guess(node: NodeInfo, scope: Scope, unknown: list[int]) -> bool:
+    # An integer tensor may be a shape or a list of axes, whose own shape is no guess's to give.
+    guessed = [
+        index for index in unknown if scope.tensor(index).type_name not in ("int32", "int64")
+    ]
+    for shape in _likely_shapes(node, scope, unknown) if guessed else ():
+        trial = replace(scope, values=dict(scope.values))
+        with contextlib.suppress(UnsupportedError):
+            for index in guessed:
+                dtype = scope.value(index).dtype
+                trial.define(scope.tensor(index), scope.builder.placeholder(shape, dtype))
+            visit_node(node, trial)
+            scope.values |= {index: trial.values[index] for index in node.outputs}
+            return True
+    return False
+
+
+def _likely_shapes(node: NodeInfo, scope: Scope, unknown: list[int]) -> Iterator[Shape]:
+    """Those of the node's other tensors, and images with as many channels as one of their axes."""
+    others = [index for index in (*node.inputs, *node.outputs) if index not in (*unknown, OMITTED)]
+    shapes = [(scope.values.get(index, None), scope.tensor(index)) for index in others]
+    known = [stored.shape if value is None else value.shape for value, stored in shapes]
+    yield from dict.fromkeys(filter(None, known))
+    depths = dict.fromkeys([*(size for shape in known for size in reversed(shape)), _SIDE])
+    for rank, depth in itertools.product(range(1, _MAX_RANK + 1), depths):
+        yield (1, *[_SIDE] * (rank - 2), depth)[-rank:]
+    for value, _ in shapes:
+        # The target of a reshape.
+        if value is not None and value.rank == 1 and value.dtype.kind == "i" and value.size <= 8:
+            if (sizes := value.data) is not None and sizes.min(initial=0) >= -1:
+                yield tuple(abs(size) for size in sizes.tolist())
