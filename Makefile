@@ -32,7 +32,7 @@ test-family: test-litert
 
 # A smaller set of models in TensorFlow, and in the oldest ai-edge-litert.
 test-runtimes: driver .venv/ready .venv-tensorflow/ready .venv-oldest-litert/ready
-	PYTHONPATH=tests .venv/bin/python tests/runtimes/record.py .venv/cases.pickle
+	PYTHONPATH=tests:benchmarks .venv/bin/python tests/runtimes/record.py .venv/cases.pickle
 	.venv-tensorflow/bin/python tests/runtimes/replay.py tensorflow .venv/cases.pickle
 	.venv-oldest-litert/bin/python tests/runtimes/replay.py ai_edge_litert.interpreter .venv/cases.pickle
 
@@ -69,7 +69,7 @@ benchmark: driver .venv/ready
 # Add FLAGS="--drivers g52" for one driver.
 benchmark-compilers: other-drivers .venv-litert/ready
 	.venv-litert/bin/python -m pip install -q --no-deps mediapipe==0.10.21
-	PYTHONPATH=tests .venv-litert/bin/python benchmarks/compilers.py "$(MODEL)" $(FLAGS)
+	.venv-litert/bin/python benchmarks/compilers.py "$(MODEL)" $(FLAGS)
 
 survey: test-tools .venv/ready
 	.venv/bin/python benchmarks/survey.py $(MODELS)
@@ -91,7 +91,7 @@ driver test-tools driver-tools:
 	fi
 
 other-drivers: driver-tools .venv-litert/ready
-	PATH="$(CURDIR)/.venv-litert/bin:$$PATH" bash tests/drivers/drivers.sh setup
+	PATH="$(CURDIR)/.venv-litert/bin:$$PATH" bash benchmarks/kit/drivers/drivers.sh setup
 
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv

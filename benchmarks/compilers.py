@@ -1,7 +1,7 @@
 """What real GPUs' compilers make of our convolutions, and of Google's GL delegate's, as a table.
 
 These are figures of the machine code, and not times. No GPU is needed: the drivers run through
-tests/drivers/drivers.sh. Google's columns need `pip install --no-deps mediapipe==0.10.21`, and a
+benchmarks/kit/drivers/drivers.sh. Google's columns need `pip install --no-deps mediapipe==0.10.21`, and a
 model that its delegate takes whole. It makes its own choice of storage for each GPU, in float32.
 
 The inner loop   is the loop of a convolution's program that holds most multiply-adds, less the
@@ -35,7 +35,7 @@ from pathlib import Path
 from ai_edge_litert.interpreter import Interpreter
 
 from disassembly import READERS, Loop, inner_loop
-from drivers.compilers import COMPILERS, Compilation, Program, compile_on, run_on
+from kit.drivers.compilers import COMPILERS, Compilation, Program, compile_on, run_on
 
 _COLUMNS = ("Multiply-adds an instruction", "Multiply-adds a byte", "Occupancy", "Spills")
 # The reader's count of instructions may differ from the driver's by padding and by its idle slots.

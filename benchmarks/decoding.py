@@ -20,8 +20,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from tflite_gl import GLDelegate
-from tflite_gl.cli.common import renderer_of
-from tflite_gl.internal import subgraphs_of
+from tflite_gl.internal import device_of, subgraphs_of
 
 ROUNDS, TOKENS_IN_ROUND = 4, 8
 MIB = 2**20
@@ -74,7 +73,7 @@ class Contender:
                 text += f"; {len(plan.dispatches)} dispatches, {plan.waits} wait"
                 text += f", {plan.bytes_up:,} bytes up, {plan.bytes_down:,} down"
                 text += f", {plan.weight_bytes / MIB:.0f} MiB of weights"
-            text += f"; on {renderer_of(self.delegate)}"
+            text += f"; on {device_of(self.delegate).renderer}"
         return text
 
 

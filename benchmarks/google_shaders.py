@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from contenders import FASTEST_STORAGE, google_gl, sample_inputs
-from drivers.spy import Spy
+from kit.drivers.spy import Spy
 
 
 def main(model: Path, result: Path) -> None:

@@ -1,18 +1,14 @@
 """Measures how the cost of preparing a recurrent layer grows with its number of turns."""
 
 import statistics
-import sys
 import time
 import warnings
-from pathlib import Path
 
 from ai_edge_litert.interpreter import Interpreter
 
+from kit.loops import recurrent
 from tflite_gl import GLDelegate
 from tflite_gl.internal import device_of, dispatches_of
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from support.loops import recurrent
 
 TURNS, TRIALS = (100, 1000), 3
 

@@ -9,6 +9,7 @@ import sys
 import tempfile
 import warnings
 from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 from unittest import mock
 
@@ -17,11 +18,10 @@ from ai_edge_litert.interpreter import Interpreter
 
 from contenders import sample_inputs
 from tflite_gl import GLDelegate
-from tflite_gl.cli.models import Runner
-from tflite_gl.cli.summary import summarize
-from tflite_gl.cli.timing import time_interleaved
 from tflite_gl.compiler import schedule
-from tflite_gl.internal import dispatches_of
+from tflite_gl.host.signatures import primary_signature
+from tflite_gl.internal import dispatches_of, summarize
+from tflite_gl.measuring.timing import time_interleaved
 from tflite_gl.runtime.recorder import Recorder
 
 FIRST_RESULT = """
@@ -51,9 +51,11 @@ def cold_and_warm_start(model: Path) -> tuple[float, float]:
     return tuple(map(statistics.median, zip(*pairs, strict=True)))
 
 
-def load(model: Path, inputs: list[np.ndarray]) -> tuple[Runner, GLDelegate]:
+def load(model: Path, inputs: list[np.ndarray]) -> tuple[Callable, GLDelegate]:
     delegate = GLDelegate()
-    runner = Runner(Interpreter(str(model), experimental_delegates=[delegate]), inputs)
+    interpreter = Interpreter(str(model), experimental_delegates=[delegate])
+    signature = primary_signature(interpreter)
+    runner = signature.bound(interpreter, dict(zip(signature.inputs, inputs, strict=True)))
     runner()
     return runner, delegate
 

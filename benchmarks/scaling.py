@@ -15,13 +15,11 @@ import time
 import warnings
 from pathlib import Path
 
+from kit.data import tensor, weights_for
+from kit.models import Graph
 from tflite_gl import GLDelegate, cli
-from tflite_gl.cli.common import renderer_of
 from tflite_gl.host.runtimes import find_runtime
-
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
-from support.data import tensor, weights_for
-from support.models import Graph
+from tflite_gl.internal import device_of
 
 WIDTH = 8
 SLACK = 1.2
@@ -77,7 +75,7 @@ def main() -> int:
         parser.error("it takes at least 6 nodes and 1 trial")
     warnings.filterwarnings("ignore", "tflite-gl is running on")
     sizes, ratios = (arguments.nodes, 10 * arguments.nodes), []
-    print(f"On {renderer_of(GLDelegate())}\n")
+    print(f"On {device_of(GLDelegate()).renderer}\n")
     print("| Graph | Job | {:,} nodes | {:,} nodes | Ratio |".format(*sizes))
     print("|---|---|---:|---:|---:|")
     with tempfile.TemporaryDirectory() as folder:

@@ -175,8 +175,7 @@ def row(*cells: object) -> str:
 
 
 def built_in_models(folder: Path) -> list[Path]:
-    sys.path.append(str(ROOT / "tests"))
-    from classifiers import CLASSIFIERS
+    from kit.classifiers import CLASSIFIERS
 
     for name, make in CLASSIFIERS.items():
         (folder / f"{name}.tflite").write_bytes(make().build())

@@ -11,6 +11,14 @@ class ForkedError(GLUnavailableError):
     """The process was forked after its parent had opened the driver."""
 
 
+class BadFileError(ValueError):
+    """A model or an input cannot be used. The message names the file and the cause."""
+
+
+class MissingPackageError(ImportError):
+    """The message says what to install."""
+
+
 class DelegateError(RuntimeError):
     """A failure whose message is complete for a user, who meets it as a RuntimeError."""
 
@@ -39,3 +47,20 @@ def require(condition: object, reason: str) -> None:
 def require_fit(condition: object, reason: str) -> None:
     if not condition:
         raise MisfitError(reason)
+
+
+# Only text crosses the runtime's C interface, where each of our errors becomes a RuntimeError.
+CALLBACK_PREFIX = "tflite-gl: "
+
+
+def cause_of(error: Exception) -> str:
+    """The first line of an error that the runtime raised."""
+    return (str(error).strip().splitlines() or ["failed"])[0].removeprefix(CALLBACK_PREFIX)
+
+
+def is_from_the_delegate(error: Exception) -> bool:
+    return CALLBACK_PREFIX in str(error)
+
+
+def is_interruption(error: Exception) -> bool:
+    return f"{CALLBACK_PREFIX}{KeyboardInterrupt.__name__}" in str(error)

@@ -1,11 +1,13 @@
-"""What the command line may know of a delegate, beyond its public interface."""
+"""What our own tools may know of a delegate, beyond its public interface."""
 
 from pathlib import Path
+from typing import Any
 
 from tflite_gl.api import GLDelegate
 from tflite_gl.kernels.target import Target
 from tflite_gl.runtime import self_test
 from tflite_gl.runtime.records import DeviceRecord, DispatchRecord, SubgraphRecord
+from tflite_gl.runtime.summary import summary_of
 
 
 def device_of(delegate: GLDelegate) -> DeviceRecord:
@@ -27,7 +29,7 @@ def target_of(delegate: GLDelegate) -> Target:
 
 
 def needs_the_gpu(delegate: GLDelegate, interpreter: int) -> bool:
-    """Whether the C++ interpreter at an address has state or a binding that a CPU one would lack."""
+    """Whether the C++ interpreter at an address has state or a binding on the GPU."""
     session = delegate._sessions.of(interpreter)
     return session is not None and session.needs_the_gpu
 
@@ -39,6 +41,10 @@ def subgraphs_of(delegate: GLDelegate) -> list[SubgraphRecord]:
 def dispatches_of(delegate: GLDelegate) -> list[DispatchRecord]:
     plans = (p.plan for subgraph in subgraphs_of(delegate) for p in subgraph.partitions)
     return [dispatch for plan in plans if plan for dispatch in plan.dispatches]
+
+
+def summarize(delegate: GLDelegate) -> dict[str, Any]:
+    return summary_of(device_of(delegate).renderer, subgraphs_of(delegate))
 
 
 def keep_records(delegate: GLDelegate) -> None:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tflite_gl.abi.builtins import BUILTIN_NAMES
-from tflite_gl.visitors import FAMILIES, VISITORS
+from tflite_gl.visitors import VISITOR_MODULES, VISITORS
 
 PAGE = Path(__file__).with_name("operators.md")
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
@@ -39,14 +39,14 @@ def _table(title: str, heading: str, rows: list[tuple[object, ...]]) -> str:
 
 def page() -> str:
     sections = [PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK]
-    for family in FAMILIES:
+    for module in VISITOR_MODULES:
         rows = [
             (op, ", ".join(visitor.types) or "any", visitor.max_version, visitor.limits)
             for op, visitor in sorted(VISITORS.items())
-            if visitor.visit.__module__ == family.__name__
+            if visitor.visit.__module__ == module.__name__
         ]
         heading = "| Op | Types | Newest version | Limits |\n|---|---|---:|---|"
-        sections.append(_table(family.__doc__.partition(".")[0], heading, rows))
+        sections.append(_table(module.__doc__.partition(".")[0], heading, rows))
     rows = [(", ".join(ops.split()), reason) for reason, ops in ON_THE_HOST.items()]
     rows.append((", ".join(never_loaded()), "No runtime loads a model that has one"))
     sections.append(_table("The other builtins", "| Ops | Why not on the GPU |\n|---|---|", rows))

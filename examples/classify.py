@@ -1,55 +1,44 @@
 """Names what is in a photo, with any float or quantized image classifier."""
 
 import argparse
-import re
 import sys
 from pathlib import Path
 
 import numpy as np
 
-from common import infer, load, print_difference
+from common import infer, load, open_photo, print_difference, printable
+from labels import read_labels
 from tflite_gl import GLDelegate
-from tflite_gl.cli.pictures import CHANNEL_AXES, channel_axis, pixels_for
-from tflite_gl.text import printable
 
-NUMBERED = re.compile(r"(\d+)[\s:,]+(.+)")
+CHANNEL_AXES, MODES = {"first": 1, "last": 3}, {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-def read_labels(path: Path, classes: int) -> list[str]:
-    """One label on each line, in order, or each after its class's number."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
-        sys.exit(f"Cannot read the labels in {path}, which must be UTF-8 text: {error}")
-    labels = [" ".join(line.split()) for line in text.strip().splitlines()]
-    numbered = [NUMBERED.fullmatch(label) for label in labels if label]
-    if numbered and all(numbered):
-        names = {int(match[1]): match[2] for match in numbered}
-        return [names.get(index, f"class {index}") for index in range(classes)]
-    if len(labels) != classes:
-        labels = [label for label in labels if label]
-    if len(labels) != classes:
-        sys.exit(
-            f"{path} has {len(labels)} labels, and the model has {classes} classes. Give one "
-            "line for each class (many ImageNet models start with 'background')."
-        )
-    return labels
+def channel_axis(detail: dict, channels: str | None) -> int:
+    shape, asked = detail["shape_signature"].tolist(), CHANNEL_AXES.get(channels)
+    axes = [a for a in ([asked] if asked else (1, 3)) if len(shape) == 4 and shape[a] in MODES]
+    if not axes:
+        sys.exit(f"The input of shape {shape} is no image.")
+    if axes[1:]:
+        sys.exit(f"The input's shape is {shape}: say `--channels first` or `--channels last`.")
+    return axes[0]
 
 
 def as_input(detail: dict, arguments: argparse.Namespace) -> np.ndarray:
-    try:
-        pixels = pixels_for(arguments.photo, detail, arguments.channels).astype(np.float32)
-    except ValueError as error:
-        sys.exit(f"Cannot use the photo {arguments.photo}: {error}")
+    axis, shape = channel_axis(detail, arguments.channels), detail["shape"]
+    photo = open_photo(arguments.photo, MODES[shape[axis]])
+    # A dynamic side is stored as 1, and takes the photo's own size.
+    sides = zip(np.delete(shape[1:], axis - 1)[::-1], photo.size, strict=True)
+    photo = photo.resize([side if side > 1 else own for side, own in sides])
+    pixels = np.asarray(photo, np.float32).reshape(1, photo.height, photo.width, -1)
     if detail["dtype"] == np.float32:
-        axis = channel_axis(detail, arguments.channels)
-        if {len(arguments.mean), len(arguments.std)} - {1, pixels.shape[axis]}:
-            sys.exit(f"--mean and --std take one number, or one for each of {pixels.shape[axis]}.")
-        scaled = (np.moveaxis(pixels, axis, -1) - arguments.mean) / arguments.std
-        return np.moveaxis(scaled, -1, axis)
-    # A quantized input spans the pixels' range with that of its type.
-    limits = np.iinfo(detail["dtype"])
-    return (pixels * ((limits.max - limits.min) // 255) + limits.min).astype(detail["dtype"])
+        if {len(arguments.mean), len(arguments.std)} - {1, shape[axis]}:
+            sys.exit(f"--mean and --std take one number, or one for each of {shape[axis]}.")
+        values = (pixels - arguments.mean) / arguments.std
+    else:
+        # A quantized input spans the pixels' range with that of its type.
+        limits = np.iinfo(detail["dtype"])
+        values = pixels * ((limits.max - limits.min) // 255) + limits.min
+    return np.moveaxis(values, -1, axis).repeat(shape[0], axis=0).astype(detail["dtype"])
 
 
 def numbers(text: str) -> np.ndarray:

@@ -9,9 +9,8 @@ import numpy as np
 import soundfile
 
 import assets
-from common import infer, load, print_difference
+from common import infer, load, print_difference, printable
 from tflite_gl import GLDelegate
-from tflite_gl.text import printable
 
 RATE = 16_000
 LOWEST_RATE, HIGHEST_RATE = 1_000, 768_000

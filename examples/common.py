@@ -6,10 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tflite_gl.cli.pictures import read_picture
-from tflite_gl.host.runtimes import explain_load_failure, find_runtime
+from tflite_gl import read_image
 
-Interpreter = find_runtime().Interpreter
+try:
+    from ai_edge_litert.interpreter import Interpreter
+except ImportError:  # 32-bit Arm has only its forerunner
+    from tflite_runtime.interpreter import Interpreter
 
 
 def open_model(model: Path | bytes, delegates=()):
@@ -17,7 +19,7 @@ def open_model(model: Path | bytes, delegates=()):
     try:
         return Interpreter(**source, experimental_delegates=list(delegates))
     except ValueError as error:
-        sys.exit(f"Cannot load the model: {explain_load_failure(error, Interpreter.__module__)}")
+        sys.exit(f"Cannot load the model: {error}")
 
 
 def load(model: Path | bytes, delegates=()):
@@ -43,9 +45,14 @@ def print_difference(gpu: list[np.ndarray], cpu: list[np.ndarray]) -> None:
     print(f"Largest difference from the CPU: {largest:.2g}")
 
 
-def open_photo(path: Path) -> Image.Image:
+def printable(text: str) -> str:
+    """Without what a terminal would act on."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def open_photo(path: Path, mode: str = "RGB") -> Image.Image:
     try:
-        return read_picture(path, "RGB")
+        return read_image(path, mode)
     except ValueError as error:
         sys.exit(f"Cannot read the photo {path}: {error}")
 

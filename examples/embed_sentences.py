@@ -7,9 +7,8 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Padding, Truncation
 
-from common import load, open_tokenizer
+from common import load, open_tokenizer, printable
 from tflite_gl import GLDelegate
-from tflite_gl.text import printable
 
 
 def embed(interpreter, encoding) -> np.ndarray:

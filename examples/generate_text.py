@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from common import open_model, open_tokenizer
+from common import open_model, open_tokenizer, printable
 from tflite_gl import GLDelegate
-from tflite_gl.text import printable
 
 FIRST_KEYS = "kv_cache_k_0"
 

@@ -32,10 +32,21 @@ class Family:
     needs_a_first_clear: bool = False
     """On Arm's older drivers, glFinish waits only once a framebuffer has been cleared."""
 
-    @property
-    def is_software(self) -> bool:
-        """llvmpipe's workarounds all hang on this, and so cost no GPU anything."""
-        return self.kind == "software"
+    # A processor that stands in for a GPU differs in these.
+    compiles_slowly: bool = False
+    """Whether a shader should be a little slower, to save compiling another."""
+    dispatches_block: bool = False
+    """Whether a dispatch runs inside the call that issues it."""
+    has_register_pressure: bool = True
+    has_slow_barriers: bool = False
+    has_slow_buffers: bool = False
+    has_slow_uniforms: bool = False
+    """Whether a uniform is fetched lane by lane inside a branch."""
+    has_tiled_caches: bool = True
+    """Otherwise memory is prefetched along a line."""
+    pays_for_idle_lanes: bool = False
+    unpacks_fp16_slowly: bool = False
+    """Whether unpackHalf2x16 takes far longer than a fetch from an fp16 texture."""
 
     def default_tuning(self, precision: str) -> Tuning:
         if precision == "fast" and self.fast_tile_slices:
@@ -62,6 +73,15 @@ FAMILIES = (
         ),
         dispatch_work=2**31,
         has_fp16_arithmetic=False,
+        compiles_slowly=True,
+        dispatches_block=True,
+        has_register_pressure=False,
+        has_slow_barriers=True,
+        has_slow_buffers=True,
+        has_slow_uniforms=True,
+        has_tiled_caches=False,
+        pays_for_idle_lanes=True,
+        unpacks_fp16_slowly=True,
     ),
     Family(
         name="NVIDIA",

@@ -76,7 +76,7 @@ def start_gemm(
         last_source_slice=source.slices - 1,
         zero_point=product.zero_point,
     )
-    is_single = geometry.groups == 1 and not launch.interface.shares_programs
+    is_single = geometry.groups == 1 and not launch.target.family.compiles_slowly
     (launch.constants if is_single else launch.uniforms)(
         groups=geometry.groups,
         pixel_stride=geometry.pixel_stride,
@@ -85,7 +85,7 @@ def start_gemm(
     is_half = launch.interface.storage_of(source).dtype == FLOAT16 and weights.encoding == "half"
     whole = geometry.taps * source.channels
     # To save a program, llvmpipe always moves on to integers after each step.
-    sums_floats = source.dtype.kind == "f" or not launch.interface.shares_programs
+    sums_floats = source.dtype.kind == "f" or not launch.target.family.compiles_slowly
     variant = {
         "weights": weights,
         "W": "vec4" if is_exact_in_floats(product, weights.step_depth) else "ivec4",

@@ -15,7 +15,8 @@ import numpy as np
 
 from tflite_gl.kernels.codegen.dispatch import Launch
 from tflite_gl.kernels.codegen.types import glsl_type
-from tflite_gl.kernels.logical.constants import Constant, Stored
+from tflite_gl.kernels.logical.constants import Stored
+from tflite_gl.kernels.logical.recipe import Constant
 from tflite_gl.kernels.logical.tensor import (
     FLOAT16,
     FLOAT32,
@@ -150,7 +151,7 @@ def read_weights(
         if per_word > 1:
             encoding = "half" if dtype == FLOAT16 else "signed" if dtype.kind == "i" else "unsigned"
     launch.interface.read("weights", stored, storage)
-    step_depth, block = max(per_word, 4) if target.family.is_software else 4, depth
+    step_depth, block = 4 if target.family.has_register_pressure else max(per_word, 4), depth
     if block_scales is not None:
         block = depth // block_scales.rows
         launch.reads_table(block_scales=block_scales)
@@ -182,8 +183,7 @@ def _rounded_up(number: int, unit: int) -> int:
 
 
 def _word_for(dtype: DType, target: Target) -> DType:
-    # llvmpipe converts a texture's halves in one instruction, and unpacks a pair in dozens.
-    is_native = target.family.is_software and target.tuning.weight_storage == "texture"
+    is_native = target.family.unpacks_fp16_slowly and target.tuning.weight_storage == "texture"
     return dtype if dtype == FLOAT32 or (dtype == FLOAT16 and is_native) else INT32
 
 
@@ -206,5 +206,4 @@ def _storage_of(packed: Tensor, target: Target) -> Storage:
         return in_buffer(packed, Medium.UNIFORM_BLOCK, block_texels)
     if _goes_in_buffer(packed.texels, target):
         return in_buffer(packed, Medium.BUFFER, texels)
-    # A GPU caches textures in tiles, where a processor fetches ahead along a line.
-    return (in_transposed_table if target.family.is_software else in_table)(packed, limits)
+    return (in_table if target.family.has_tiled_caches else in_transposed_table)(packed, limits)

@@ -3,7 +3,7 @@
    fused epilogue. Names in capitals are the dispatch's numbers. #}
 layout(local_size_x = {{ group_size[0] }}, local_size_y = {{ group_size[1] }}, local_size_z = {{ group_size[2] }}) in;
 
-{% if is_software %}
+{% if copies_uniforms %}
 // Inside a branch, llvmpipe fetches a uniform lane by lane. So main() copies them first.
 layout(location = 0) uniform ivec4 given_uniforms[{{ uniform_vectors }}];
 ivec4 uniforms[{{ uniform_vectors }}];
@@ -40,7 +40,7 @@ void write(int row, int slice, {{ T }} result) {
 {% block compute %}{% endblock %}
 
 void main() {
-{% if is_software %}
+{% if copies_uniforms %}
     uniforms = given_uniforms;
 {% endif %}
     ivec3 at = ORIGIN + ivec3(gl_GlobalInvocationID);

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import make_operators
-from support.data import convolution, tensor, values
+from kit.data import convolution, tensor, values
+from kit.models import Graph
 from support.decoders import summing_decoder
-from support.models import Graph
 from support.processes import ROOT, execute, python
 from support.running import RUNTIME
 

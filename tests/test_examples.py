@@ -8,7 +8,7 @@ from PIL import Image
 
 import assets
 import classify
-from support.data import small_network, values
+from kit.data import small_network, values
 from support.processes import ROOT, execute
 from support.running import reference, run
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support.data import convolution, small_network, tensor, values, weights_for
+from kit.data import convolution, small_network, tensor, values, weights_for
+from kit.models import RELU6, SAME, VALID, Graph, build, const, result, single
 from support.gl import device, spy
-from support.models import RELU6, SAME, VALID, Graph, build, const, result, single
 from support.processes import python
 from support.running import assert_close, check, delegated, invoke, reference, refusal, run
 from tflite_gl import GLDelegate

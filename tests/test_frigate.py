@@ -12,8 +12,8 @@ import sys
 import numpy as np
 import pytest
 
-from support.data import tensor
-from support.models import Graph, const, result
+from kit.data import tensor
+from kit.models import Graph, const, result
 from support.processes import ROOT, TESTS, execute, saved
 
 FRIGATE = """

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from support.data import values
-from support.models import Graph, const, result
+from kit.data import values
+from kit.models import Graph, const, result
 
 
 @pytest.fixture

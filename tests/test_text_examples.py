@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
+from kit.models import Graph, T, const, result
 from support.decoders import CONTEXT, VOCABULARY, summing_decoder
-from support.models import Graph, T, const, result
 from support.processes import ROOT, execute
 
 pytestmark = pytest.mark.skipif(sys.version_info < (3, 11), reason="tokenizers needs Python 3.11")

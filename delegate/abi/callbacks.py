@@ -14,7 +14,7 @@ from typing import Any, Protocol
 from tflite_gl.abi import structs
 from tflite_gl.abi.layout_check import check_layout
 from tflite_gl.abi.subgraph import Subgraph
-from tflite_gl.errors import DelegateError
+from tflite_gl.errors import CALLBACK_PREFIX, DelegateError
 
 _LOG = logging.getLogger("tflite_gl")
 # The runtime passes a context and a node, which a kernel's own callback has no need of.
@@ -44,9 +44,11 @@ class Owner(Protocol):
 
 def _report(subgraph: Subgraph, error: BaseException) -> None:
     if isinstance(error, DelegateError):
-        subgraph.report_error(f"tflite-gl: {error}")
+        subgraph.report_error(f"{CALLBACK_PREFIX}{error}")
     else:
-        subgraph.report_error(f"tflite-gl: {type(error).__name__}: {error}".removesuffix(": "))
+        subgraph.report_error(
+            f"{CALLBACK_PREFIX}{type(error).__name__}: {error}".removesuffix(": ")
+        )
         _LOG.debug("Unexpected error in a callback", exc_info=error)
 
 

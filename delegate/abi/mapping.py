@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import mmap
 import os
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -54,12 +55,14 @@ class ModelMapping:
 
 def _mapping_of(model: Sequence[SubgraphInfo]) -> tuple[range, bytes, Path] | None:
     constants = (tensor.constant for subgraph in model for tensor in subgraph.tensors.values())
-    stored = next((c for c in constants if isinstance(c, Stored) and c.in_model and c.size), None)
-    if stored is None or not _MAPS.exists():
+    # The runtime copies a constant that is not aligned, so not every one lies in the file.
+    in_model = (c for c in constants if isinstance(c, Stored) and c.in_model and c.size)
+    stored = sorted(constant.elements.ctypes.data for constant in in_model)
+    if not stored or not _MAPS.exists():
         return None
     for line in _MAPS.read_bytes().split(b"\n")[:-1]:
         span, permissions, *_, path = line.split(maxsplit=5)
-        addresses = range(*(int(number, 16) for number in span.split(b"-")))
-        if stored.elements.ctypes.data in addresses and path.startswith(b"/"):
-            return addresses, permissions, Path(os.fsdecode(path.replace(rb"\012", b"\n")))
+        start, stop = (int(number, 16) for number in span.split(b"-"))
+        if path.startswith(b"/") and bisect_left(stored, start) < bisect_left(stored, stop):
+            return range(start, stop), permissions, Path(os.fsdecode(path.replace(rb"\012", b"\n")))
     return None

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tflite_gl.abi.option_structs import Options
-from tflite_gl.kernels.logical.constants import Constant
+from tflite_gl.abi.option_structs import BuiltinOptions
+from tflite_gl.kernels.logical.recipe import Constant
 from tflite_gl.kernels.logical.tensor import Array, DType, Shape
 
 OMITTED = -1
@@ -65,7 +65,7 @@ class NodeInfo:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
     intermediates: tuple[int, ...]
-    options: Options | None
+    options: BuiltinOptions | None
     custom_options: bytes = b""
     bodies: tuple["SubgraphInfo", ...] = field(default=(), repr=False)
     """The subgraphs that it calls, in the order in which its options name them."""

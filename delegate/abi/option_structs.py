@@ -17,7 +17,7 @@ _MAX_AXES = 8
 
 
 @dataclass(frozen=True)
-class Options:
+class BuiltinOptions:
     """A builtin's options. A subclass lists the leading fields of its C struct, in their order."""
 
 
@@ -72,7 +72,7 @@ HasLateBytes = Annotated[bool, _LateBytes]
 """Whether bytes were given. Rarely, an old runtime's block has slack that reads as True."""
 
 _PLAIN_TYPES = {int: c_int, bool: ctypes.c_bool, float: ctypes.c_float}
-R = TypeVar("R", bound=Options)
+R = TypeVar("R", bound=BuiltinOptions)
 
 
 @functools.cache

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tflite_gl.abi.option_structs import (
+    BuiltinOptions,
     Bytes,
     CountedInts,
     CountedLongs,
@@ -12,14 +13,13 @@ from tflite_gl.abi.option_structs import (
     HasLateBytes,
     Long,
     LongForEachAxis,
-    Options,
     R,
     Text,
     TwoLongsForEachAxis,
     read_record,
 )
 
-RECORDS: dict[str, type[Options]] = {}
+RECORDS: dict[str, type[BuiltinOptions]] = {}
 
 
 def _options_of(ops: str) -> Callable[[type[R]], type[R]]:
@@ -33,12 +33,12 @@ def _options_of(ops: str) -> Callable[[type[R]], type[R]]:
 def read_options(op: str, address: int | None) -> Any:
     """A copy of a builtin's options. None where it has some, but the runtime gave it none."""
     if op not in RECORDS:
-        return Options()
+        return BuiltinOptions()
     return read_record(RECORDS[op], address) if address else None
 
 
 @_options_of("CONV_2D")
-class ConvolutionOptions(Options):
+class ConvolutionOptions(BuiltinOptions):
     padding: int
     stride_width: int
     stride_height: int
@@ -48,7 +48,7 @@ class ConvolutionOptions(Options):
 
 
 @_options_of("CONV_3D CONV_3D_TRANSPOSE")
-class Convolution3DOptions(Options):
+class Convolution3DOptions(BuiltinOptions):
     padding: int
     stride_width: int
     stride_height: int
@@ -60,7 +60,7 @@ class Convolution3DOptions(Options):
 
 
 @_options_of("DEPTHWISE_CONV_2D")
-class DepthwiseOptions(Options):
+class DepthwiseOptions(BuiltinOptions):
     padding: int
     stride_width: int
     stride_height: int
@@ -71,7 +71,7 @@ class DepthwiseOptions(Options):
 
 
 @_options_of("TRANSPOSE_CONV")
-class TransposedConvolutionOptions(Options):
+class TransposedConvolutionOptions(BuiltinOptions):
     padding: int
     stride_width: int
     stride_height: int
@@ -79,7 +79,7 @@ class TransposedConvolutionOptions(Options):
 
 
 @_options_of("AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D")
-class PoolOptions(Options):
+class PoolOptions(BuiltinOptions):
     padding: int
     stride_width: int
     stride_height: int
@@ -89,7 +89,7 @@ class PoolOptions(Options):
 
 
 @_options_of("FULLY_CONNECTED")
-class FullyConnectedOptions(Options):
+class FullyConnectedOptions(BuiltinOptions):
     activation: int
     weights_format: int
     keep_num_dims: bool
@@ -99,39 +99,39 @@ class FullyConnectedOptions(Options):
 
 
 @_options_of("BATCH_MATMUL")
-class BatchMatmulOptions(Options):
+class BatchMatmulOptions(BuiltinOptions):
     adj_x: bool
     adj_y: bool
 
 
 @_options_of("ADD SUB")
-class AddOptions(Options):
+class AddOptions(BuiltinOptions):
     activation: int
     pot_scale_int16: bool
 
 
 @_options_of("MUL DIV L2_NORMALIZATION RNN")
-class ActivationOptions(Options):
+class ActivationOptions(BuiltinOptions):
     activation: int
 
 
 @_options_of("SOFTMAX")
-class SoftmaxOptions(Options):
+class SoftmaxOptions(BuiltinOptions):
     beta: float
 
 
 @_options_of("LEAKY_RELU")
-class LeakyReluOptions(Options):
+class LeakyReluOptions(BuiltinOptions):
     alpha: float
 
 
 @_options_of("GELU")
-class GeluOptions(Options):
+class GeluOptions(BuiltinOptions):
     approximate: bool
 
 
 @_options_of("LOCAL_RESPONSE_NORMALIZATION")
-class LocalResponseOptions(Options):
+class LocalResponseOptions(BuiltinOptions):
     radius: int
     bias: float
     alpha: float
@@ -139,7 +139,7 @@ class LocalResponseOptions(Options):
 
 
 @dataclass(frozen=True)
-class CellOptions(Options):
+class CellOptions(BuiltinOptions):
     activation: int
     cell_clip: float
     proj_clip: float
@@ -162,7 +162,7 @@ class BidirectionalLstmOptions(CellOptions):
 
 
 @_options_of("UNIDIRECTIONAL_SEQUENCE_RNN")
-class SequenceRnnOptions(Options):
+class SequenceRnnOptions(BuiltinOptions):
     time_major: bool
     activation: int
 
@@ -173,72 +173,72 @@ class BidirectionalRnnOptions(SequenceRnnOptions):
 
 
 @_options_of("SVDF")
-class SvdfOptions(Options):
+class SvdfOptions(BuiltinOptions):
     rank: int
     activation: int
 
 
 @_options_of("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR")
-class ResizeOptions(Options):
+class ResizeOptions(BuiltinOptions):
     align_corners: bool
     half_pixel_centers: bool
 
 
 @_options_of("CONCATENATION")
-class ConcatenationOptions(Options):
+class ConcatenationOptions(BuiltinOptions):
     axis: int
     activation: int
 
 
 @_options_of("RESHAPE")
-class ReshapeOptions(Options):
+class ReshapeOptions(BuiltinOptions):
     new_shape: CountedInts
 
 
 @_options_of("SQUEEZE")
-class SqueezeOptions(Options):
+class SqueezeOptions(BuiltinOptions):
     squeeze_dims: CountedInts
 
 
 @_options_of("SPACE_TO_DEPTH DEPTH_TO_SPACE")
-class BlockOptions(Options):
+class BlockOptions(BuiltinOptions):
     block_size: int
 
 
 @_options_of("GATHER")
-class GatherOptions(Options):
+class GatherOptions(BuiltinOptions):
     axis: int
     batch_dims: int
 
 
 @_options_of("MEAN SUM REDUCE_PROD REDUCE_MAX REDUCE_MIN REDUCE_ANY REDUCE_ALL")
-class ReducerOptions(Options):
+class ReducerOptions(BuiltinOptions):
     keep_dims: bool
 
 
 @_options_of("SPLIT SPLIT_V")
-class SplitOptions(Options):
+class SplitOptions(BuiltinOptions):
     count: int
 
 
 @_options_of("PACK UNPACK")
-class PackOptions(Options):
+class PackOptions(BuiltinOptions):
     count: int
     axis: int
 
 
 @_options_of("ONE_HOT")
-class OneHotOptions(Options):
+class OneHotOptions(BuiltinOptions):
     axis: int
 
 
 @_options_of("ARG_MAX ARG_MIN SHAPE")
-class IndexTypeOptions(Options):
+class IndexTypeOptions(BuiltinOptions):
     output_type: int
 
 
 @_options_of("STRIDED_SLICE")
-class StridedSliceOptions(Options):
+class StridedSliceOptions(BuiltinOptions):
     begin_mask: int
     end_mask: int
     ellipsis_mask: int
@@ -248,24 +248,24 @@ class StridedSliceOptions(Options):
 
 
 @_options_of("MIRROR_PAD")
-class MirrorPadOptions(Options):
+class MirrorPadOptions(BuiltinOptions):
     mode: int
 
 
 @_options_of("CUMSUM")
-class CumsumOptions(Options):
+class CumsumOptions(BuiltinOptions):
     exclusive: bool
     reverse: bool
 
 
 @_options_of("REVERSE_SEQUENCE")
-class ReverseSequenceOptions(Options):
+class ReverseSequenceOptions(BuiltinOptions):
     seq_dim: int
     batch_dim: int
 
 
 @_options_of("FAKE_QUANT")
-class FakeQuantOptions(Options):
+class FakeQuantOptions(BuiltinOptions):
     min: float
     max: float
     num_bits: int
@@ -273,24 +273,24 @@ class FakeQuantOptions(Options):
 
 
 @_options_of("BUCKETIZE")
-class BucketizeOptions(Options):
+class BucketizeOptions(BuiltinOptions):
     boundaries: Floats
 
 
 @_options_of("REDUCE_WINDOW")
-class ReduceWindowOptions(Options):
+class ReduceWindowOptions(BuiltinOptions):
     reduce_function: int
 
 
 @_options_of("STABLEHLO_PAD")
-class StablehloPadOptions(Options):
+class StablehloPadOptions(BuiltinOptions):
     edge_padding_low: LongForEachAxis
     edge_padding_high: LongForEachAxis
     interior_padding: LongForEachAxis
 
 
 @_options_of("STABLEHLO_GATHER")
-class StablehloGatherOptions(Options):
+class StablehloGatherOptions(BuiltinOptions):
     offset_dims: CountedLongs
     collapsed_slice_dims: CountedLongs
     start_index_map: CountedLongs
@@ -299,7 +299,7 @@ class StablehloGatherOptions(Options):
 
 
 @_options_of("STABLEHLO_SCATTER")
-class StablehloScatterOptions(Options):
+class StablehloScatterOptions(BuiltinOptions):
     indices_are_sorted: bool
     update_window_dims: CountedLongs
     inserted_window_dims: CountedLongs
@@ -310,7 +310,7 @@ class StablehloScatterOptions(Options):
 
 
 @_options_of("STABLEHLO_REDUCE_WINDOW")
-class StablehloReduceWindowOptions(Options):
+class StablehloReduceWindowOptions(BuiltinOptions):
     window_dimensions: LongForEachAxis
     window_strides: LongForEachAxis
     base_dilations: LongForEachAxis
@@ -320,25 +320,25 @@ class StablehloReduceWindowOptions(Options):
 
 
 @_options_of("VAR_HANDLE")
-class VarHandleOptions(Options):
+class VarHandleOptions(BuiltinOptions):
     container: Text
     shared_name: Text
 
 
 @_options_of("WHILE")
-class WhileOptions(Options):
+class WhileOptions(BuiltinOptions):
     cond_subgraph_index: int
     body_subgraph_index: int
 
 
 @_options_of("IF")
-class IfOptions(Options):
+class IfOptions(BuiltinOptions):
     then_subgraph_index: int
     else_subgraph_index: int
 
 
 @_options_of("STABLEHLO_COMPOSITE")
-class CompositeOptions(Options):
+class CompositeOptions(BuiltinOptions):
     name: Text
     subgraph_index: int
     version: int

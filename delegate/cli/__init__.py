@@ -15,9 +15,9 @@ from typing import NoReturn
 
 from tflite_gl import GLUnavailableError, __version__
 from tflite_gl.cli.common import CommandError, Exit, add_delegate_flags, print_json
-from tflite_gl.cli.files import bundled_models
-from tflite_gl.cli.journal import leave_run
-from tflite_gl.errors import DelegateError
+from tflite_gl.errors import BadFileError, DelegateError, MissingPackageError
+from tflite_gl.host.files import bundled_models
+from tflite_gl.injection.journal import leave_run
 from tflite_gl.text import printable
 
 _COMMANDS = ("doctor", "inspect", "verify", "bench", "tune", "run")
@@ -60,7 +60,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         program = arguments.module.prepare(arguments)
     except CommandError as error:
         return _fail(str(error), error.code)
-    except GLUnavailableError as error:
+    except BadFileError as error:
+        return _fail(str(error), Exit.BAD_INPUT)
+    except (GLUnavailableError, MissingPackageError) as error:
         return _fail(str(error), Exit.UNAVAILABLE)
     except KeyboardInterrupt:
         return _fail("interrupted", Exit.INTERRUPTED)
@@ -90,6 +92,8 @@ def _execute_once(execute: _Execute, arguments: argparse.Namespace) -> int:
         return int(execute(arguments))
     except CommandError as error:
         return _fail(str(error), error.code)
+    except BadFileError as error:
+        return _fail(str(error), Exit.BAD_INPUT)
     except DelegateError as error:
         return _fail(str(error), Exit.FAILED)
     except MemoryError as error:
@@ -119,7 +123,8 @@ def _execute_for_each(execute: _Execute, arguments: argparse.Namespace, members:
         results.append({"model": str(member), **result, "exit_code": codes[-1]})
     if arguments.json:
         print_json({"bundle": str(arguments.model), "models": results})
-    return max(codes)
+    # A mismatch or an error must not hide behind a model that could not be judged.
+    return max(codes, key=lambda code: 0.5 if code == Exit.CANNOT_TELL else code)
 
 
 def _fail(message: str, code: Exit) -> int:

@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from tflite_gl import GLDelegate
 from tflite_gl.cli.common import (
     CommandError,
     Exit,
+    explained,
     make_delegate,
     number,
     print_json,
@@ -23,18 +25,17 @@ from tflite_gl.cli.common import (
     say,
     seconds,
 )
-from tflite_gl.cli.inputs import add_input_flags
-from tflite_gl.cli.models import Model
-from tflite_gl.cli.resident import ResidentState, add_state_flags
-from tflite_gl.cli.summary import summarize
-from tflite_gl.cli.timing import Samples, time_interleaved
+from tflite_gl.cli.input_flags import add_input_flags
+from tflite_gl.cli.state_flags import ResidentState, add_state_flags
 from tflite_gl.cli.tune import tune
-from tflite_gl.internal import dispatches_of
+from tflite_gl.host.models import Model
+from tflite_gl.internal import dispatches_of, summarize
+from tflite_gl.measuring.timing import Samples, time_interleaved
 from tflite_gl.runtime.report import amount, counted
 
-Run = Callable[[], object]
+Inference = Callable[[], object]
 
-_PROFILED_RUNS = 5
+_PROFILED_RUNS, _SHOWN_DISPATCHES, _SHOWN_NODES = 5, 10, 4
 _CLEAR_LEAD = 1.1
 _COLUMNS = ("start_ms", "p50_ms", "p90_ms", "p99_ms", "cpu_ms", "runs")
 
@@ -57,16 +58,16 @@ def execute(arguments: argparse.Namespace) -> Exit:
     model = Model(arguments.model, arguments.signature)
     state = ResidentState(model, arguments)
     inputs = state.inputs(arguments)
-    load = partial(state.runner, inputs)
+    load = partial(state.bound, inputs)
     if arguments.tune:
         tune(model, inputs, arguments)
     start = time.perf_counter()
     delegate, threads = make_delegate(arguments), arguments.threads or os.cpu_count()
     opening = time.perf_counter() - start
-    with model.explained(), progress() as bar:
+    with explained(model.path), progress() as bar:
         task = bar.add_task("Timing", total=1)
         gpu, gpu_start = _started(partial(load, delegate))
-        cpu, cpu_start = _started(partial(model.runner, inputs, threads=threads))
+        cpu, cpu_start = _started(partial(model.bound, inputs, threads=threads))
         samples = time_interleaved(
             {"gpu": gpu, "cpu": cpu}, arguments.seconds, partial(bar.advance, task)
         )
@@ -94,7 +95,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
     return Exit.OK
 
 
-def _started(load: Callable[[], Run]) -> tuple[Run, float]:
+def _started(load: Callable[[], Inference]) -> tuple[Inference, float]:
     start = time.perf_counter()
     runner = load()
     runner()
@@ -118,10 +119,10 @@ def _verdict(gpu: dict[str, float], cpu: dict[str, float]) -> str:
 
 
 def _profile(
-    model: Model, load: Callable[[GLDelegate], Run], arguments: argparse.Namespace
+    model: Model, load: Callable[[GLDelegate], Inference], arguments: argparse.Namespace
 ) -> list[Any]:
     delegate, runs = make_delegate(arguments, profile=True), []
-    with model.explained():
+    with explained(model.path):
         runner = load(delegate)
         for _ in range(_PROFILED_RUNS):
             runner()
@@ -148,14 +149,28 @@ def _write_trace(dispatches: list[Any], path: Path) -> Path:
     return path
 
 
+def _show_profile(dispatches: list[Any]) -> None:
+    dearest = sorted(dispatches, key=lambda dispatch: -dispatch["ms"])[:_SHOWN_DISPATCHES]
+    rows = ((f"{d['ms']:.3f}", d["kernel"], _some(d["nodes"])) for d in dearest)
+    print_table((">ms", "Kernel", "Nodes of the slowest dispatches"), rows)
+    times = defaultdict[str, list[float]](list)
+    for dispatch in dispatches:
+        times[dispatch["kernel"]].append(dispatch["ms"])
+    kernels = sorted(times.items(), key=lambda item: -sum(item[1]))
+    sums = ((f"{sum(own):.3f}", kernel, len(own)) for kernel, own in kernels)
+    print_table((">ms in all", "Kernel", ">Dispatches"), sums)
+
+
+def _some(nodes: list[str]) -> str:
+    rest = len(nodes) - _SHOWN_NODES
+    return ", ".join(nodes[:_SHOWN_NODES]) + (f" and {rest} more" if rest > 0 else "")
+
+
 def _show(result: dict[str, Any]) -> None:
     signature = f", signature {result['signature']!r}," if result["signature"] else ""
     say(f"{result['model']}{signature} on {result['device']}")
     if "dispatches" in result:
-        rows = (
-            (f"{d['ms']:.3f}", d["kernel"], ", ".join(d["nodes"])) for d in result["dispatches"]
-        )
-        print_table((">ms", "Kernel", "Nodes"), rows)
+        _show_profile(result["dispatches"])
         say(f"Wrote {result['trace']}, which opens in Perfetto.")
     print_table(
         ("ms", ">Start-up", ">Median", ">90%", ">99%", ">CPU time a run", ">Runs"),

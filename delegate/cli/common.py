@@ -6,13 +6,16 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import IntEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import tflite_gl
 from tflite_gl import options as delegate_options
+from tflite_gl.errors import BadFileError, cause_of, is_interruption
 from tflite_gl.text import printable
 
 if TYPE_CHECKING:
@@ -95,10 +98,17 @@ def make_delegate(arguments: argparse.Namespace, **overrides: Any) -> tflite_gl.
         raise CommandError(str(error)) from None
 
 
-def renderer_of(delegate: tflite_gl.GLDelegate) -> str:
-    from tflite_gl.internal import device_of
-
-    return device_of(delegate).renderer
+@contextlib.contextmanager
+def explained(path: Path) -> Iterator[None]:
+    """Turns the runtime's errors into one line about a model."""
+    try:
+        yield
+    except BadFileError:
+        raise
+    except (RuntimeError, ValueError) as error:
+        if is_interruption(error):
+            raise KeyboardInterrupt from None
+        raise CommandError(f"{path}: {cause_of(error)}", Exit.FAILED) from None
 
 
 def progress() -> Progress:

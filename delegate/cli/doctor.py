@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import importlib.metadata
 import platform
 from typing import Any
 
@@ -11,9 +10,9 @@ import numpy as np
 from tflite_gl import GLDelegate, GLUnavailableError, __version__, internal
 from tflite_gl.cli import diagnosis
 from tflite_gl.cli.common import Exit, make_delegate, print_json, print_table, say
-from tflite_gl.cli.models import clashes_with_numpy, installed_runtimes
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl.discovery import usable_devices
+from tflite_gl.host.runtimes import clashes_with_numpy, installed_runtimes, package_of, version_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +27,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
         "version": __version__,
         "python": platform.python_version(),
         "numpy": np.__version__,
-        "runtimes": {name: _version_of(name) for name in (m.partition(".")[0] for m in runtimes)},
+        "runtimes": {package_of(module): version_of(module) for module in runtimes},
         "devices": [
             {"renderer": d.renderer, "driver": d.version, "kind": d.kind, "context": d.context.kind}
             for d in devices
@@ -55,11 +54,6 @@ def execute(arguments: argparse.Namespace) -> Exit:
     else:
         _show(result)
     return Exit.UNAVAILABLE if all(map(clashes_with_numpy, runtimes)) else code
-
-
-def _version_of(package: str) -> str:
-    distributions = importlib.metadata.packages_distributions().get(package)
-    return importlib.metadata.version(distributions[0]) if distributions else "unknown"
 
 
 def _self_test(delegate: GLDelegate) -> str:

@@ -1,6 +1,7 @@
 """Show what of a model runs on the GPU, what stays on the CPU and why, and the memory it takes."""
 
 import argparse
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -10,15 +11,17 @@ from tflite_gl import GLDelegate
 from tflite_gl.cli.common import (
     CommandError,
     Exit,
+    explained,
     make_delegate,
     print_json,
     print_table,
     progress,
     say,
 )
-from tflite_gl.cli.models import Model
-from tflite_gl.cli.summary import summarize
-from tflite_gl.internal import device_of, dispatches_of
+from tflite_gl.cli.input_flags import MODEL_HELP
+from tflite_gl.host.models import Model
+from tflite_gl.host.signatures import Port, Signature, read_signatures
+from tflite_gl.internal import device_of, dispatches_of, summarize
 from tflite_gl.runtime.report import amount, counted, kind_of_refusal, mebibytes
 
 Entry = dict[str, Any]
@@ -28,28 +31,66 @@ _MAX_ROWS, _MAX_OPS = 6, 8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="a .tflite file")
+    parser.add_argument("model", type=Path, help=MODEL_HELP)
+    parser.add_argument(
+        "--shape",
+        type=_shape,
+        action="append",
+        default=[],
+        metavar="[INPUT=]SIZES",
+        help="resize an input, as in 1x640x640x3; with no names, the first inputs in order",
+    )
     parser.add_argument("--shaders", type=Path, metavar="DIR", help="write the GLSL there")
     parser.add_argument("--all", action="store_true", help="list everything, however long")
 
 
+def _shape(text: str) -> tuple[str, tuple[int, ...]]:
+    name, _, sizes = text.rpartition("=")
+    if not re.fullmatch(r"\d{1,9}([x,]\d{1,9})*", sizes):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a shape such as 1x640x640x3")
+    return name, tuple(map(int, re.split("[x,]", sizes)))
+
+
+def _named_shapes(model: Model, given: list[tuple[str, Any]]) -> dict[str, tuple[int, ...]]:
+    names = list(dict.fromkeys(name for each in model.signatures for name in each.inputs))
+    unnamed = iter(names)
+    shapes = {name or next(unnamed, ""): shape for name, shape in given}
+    for name in shapes.keys() - set(names):
+        choice = ", ".join(map(repr, names[:_MAX_OPS]))
+        raise CommandError(f"--shape names no input ({name!r}); the model has {choice}")
+    return shapes
+
+
+def _ports(signature: Signature) -> Entry:
+    def entry(name: str, port: Port) -> Entry:
+        dynamic = [axis for axis, size in enumerate(port.stored_shape) if size < 0]
+        return {"name": name, "shape": port.shape, "dynamic_axes": dynamic, "type": port.dtype.name}
+
+    inputs, outputs = (
+        [entry(*item) for item in ports.items()] for ports in (signature.inputs, signature.outputs)
+    )
+    return {"name": signature.name, "inputs": inputs, "outputs": outputs}
+
+
 def execute(arguments: argparse.Namespace) -> Exit:
     model, delegate, failure = Model(arguments.model), make_delegate(arguments), None
+    shapes, signatures = _named_shapes(model, arguments.shape), model.signatures
     with progress() as bar:
         bar.add_task("Compiling", total=None)
-        with model.explained():
+        with explained(model.path):
             interpreter = model.interpreter(delegate)
         try:
-            with model.explained():
-                interpreter.allocate_tensors()
-                for key in interpreter.get_signature_list():
-                    runner = interpreter.get_signature_runner(key)
-                    runner._interpreter_wrapper.AllocateTensors(runner._subgraph_index)
-                    del runner
+            with explained(model.path):
+                for each in model.signatures:
+                    each.allocate(
+                        interpreter, {n: s for n, s in shapes.items() if n in each.inputs}
+                    )
+                signatures = read_signatures(interpreter)
         except CommandError as error:
             # The partitions still tell why, as with a custom op that nothing implements.
             failure = error
     result = {"model": str(model.path), **summarize(delegate)}
+    result["signatures"] = list(map(_ports, signatures))
     names = {signature.subgraph: signature.name for signature in model.signatures}
     for invoke in result["invokes"]:
         invoke["signature"] = names.get(invoke["subgraph"])
@@ -87,11 +128,35 @@ def _show(result: dict[str, Any], *, is_whole: bool) -> None:
         f"{mebibytes(result['gpu_bytes'])} of GPU memory"
     )
     most = None if is_whole else _MAX_ROWS
+    _show_ports(result["signatures"], most)
     _show_invokes(result["invokes"], most)
     _show_partitions(result["partitions"], most)
     _show_refusals(result["on_cpu"], most)
     if "shaders" in result:
         say(f"Wrote {counted(len(result['shaders']), 'shader')}.")
+
+
+def _show_ports(signatures: list[Entry], most: int | None) -> None:
+    """Of many, such as a KV cache's, one row stands for all of one shape and type."""
+
+    def row(_: int, alike: list[Entry]) -> list[object]:
+        port, others = alike[0], f" and {len(alike) - 1} like it" if alike[1:] else ""
+        sizes = (f"{n}{'?' * (a in port['dynamic_axes'])}" for a, n in enumerate(port["shape"]))
+        shape = f"[{', '.join(sizes)}]"
+        return [port["signature"] or "", port["side"], port["name"] + others, shape, port["type"]]
+
+    ports = [
+        port | {"signature": signature["name"], "side": side}
+        for signature in signatures
+        for side in ("input", "output")
+        for port in signature[f"{side}s"]
+    ]
+    kinds, are_many = defaultdict[object, list[Entry]](list), most and len(ports) > 2 * most
+    for place, port in enumerate(ports):
+        kind = port["signature"], port["side"], port["shape"], port["type"]
+        kinds[kind if are_many else place].append(port)
+    headings = ("Signature", "", "Name", "Shape (? is dynamic)", "Type")
+    _show_foremost(headings, [*kinds.values()], row, lambda _: 0, most and 2 * most)
 
 
 def _show_invokes(invokes: list[Entry], most: int | None) -> None:

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from tflite_gl.cli.common import CommandError, Exit, given_options
-from tflite_gl.cli.journal import Run, empty_summary
 from tflite_gl.injection.activity import ACTIVITY, COMPILED_MODEL, NO_INTERPRETER
+from tflite_gl.injection.journal import Journal, empty_summary
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def prepare(arguments: argparse.Namespace) -> Callable[[], None]:
     name = arguments.program
     options = given_options(arguments) | ({"profile": True} if arguments.profile else {})
     form = "json" if arguments.json else "text" if arguments.report or arguments.profile else None
-    run = Run(options, arguments.fallback, arguments.only_if_faster, form)
+    run = Journal(options, arguments.fallback, arguments.only_if_faster, form)
     if arguments.is_module:
         sys.path.insert(0, str(Path.cwd()))
         if importlib.util.find_spec(name.partition(".")[0] or "?") is None:
@@ -85,7 +85,7 @@ def _is_a_model(path: Path) -> bool:
 class _Ending:
     """It prints to standard error, since standard output is the program's."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Journal) -> None:
         self._run = run
         self.has_failed = self.has_crashed = False
 

@@ -3,16 +3,26 @@
 import argparse
 import math
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from tflite_gl.cli.checking import Checker, Findings
-from tflite_gl.cli.common import Exit, number, print_json, print_table, progress, say
-from tflite_gl.cli.comparison import Comparison
-from tflite_gl.cli.editing import find_schema
-from tflite_gl.cli.inputs import add_input_flags, load_inputs, noise_for
-from tflite_gl.cli.models import Model
+from tflite_gl.checking.checker import Checker, Findings
+from tflite_gl.checking.comparison import Comparison
+from tflite_gl.checking.editing import find_schema
+from tflite_gl.cli.common import (
+    Exit,
+    explained,
+    given_options,
+    make_delegate,
+    number,
+    print_json,
+    print_table,
+    progress,
+    say,
+)
+from tflite_gl.cli.input_flags import add_input_flags, load_inputs
+from tflite_gl.host.inputs import noise_for
+from tflite_gl.host.models import Model
 
 _VERDICTS = MISMATCH, CANNOT_TELL, MATCH = "mismatch", "cannot tell", "match"
 _MAX_ROWS = 12
@@ -31,9 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace) -> Exit:
     model = Model(arguments.model, arguments.signature)
     inputs = load_inputs(model, arguments)
-    with model.explained(), progress() as bar:
+    with explained(model.path), progress() as bar:
         bar.add_task("Comparing the GPU with the CPU", total=None)
-        checker = Checker(model, arguments)
+        checker = Checker(
+            model, partial(make_delegate, arguments), given_options(arguments), arguments.tolerance
+        )
         findings = [checker.check(model.signature, inputs, optional=False)]
         if arguments.signature is None:
             findings += _check_the_others(checker, model, arguments.seed)
@@ -44,7 +56,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
         "model": str(model.path),
         "device": checker.renderer,
         "nodes_on_gpu": len(checker.on_gpu),
-        "matches": verdict != MISMATCH,
+        "matches": verdict == MATCH,
         "verdict": verdict,
         "float_weights": checker.float_weights is not None,
         "outputs": [output for each in findings for output in _outputs(each)],
@@ -55,12 +67,12 @@ def execute(arguments: argparse.Namespace) -> Exit:
         print_json(result)
     else:
         _show(result, has_files=bool(arguments.input))
-    return Exit.FAILED if verdict == MISMATCH else Exit.OK
+    return {MISMATCH: Exit.FAILED, CANNOT_TELL: Exit.CANNOT_TELL, MATCH: Exit.OK}[verdict]
 
 
 def _check_the_others(checker: Checker, model: Model, seed: int) -> Iterator[Findings]:
     for signature in model.signatures[1:]:
-        if any(np.dtype(detail["dtype"]).kind in "SUO" for detail in signature.inputs):
+        if any(port.dtype.kind in "SUO" for port in signature.inputs.values()):
             # A training signature would take the noise for the name of a file to write.
             yield Findings(signature, doubt="it takes text, which noise cannot stand for")
         else:
@@ -79,8 +91,8 @@ def _verdict(comparison: Comparison) -> str:
 
 def _outputs(findings: Findings) -> Iterator[dict[str, Any]]:
     signature = findings.signature
-    for detail, comparison in zip(signature.outputs, findings.outputs, strict=False):
-        yield {"name": detail["name"], **_figures(comparison), "signature": signature.name}
+    for port, comparison in zip(signature.outputs.values(), findings.outputs, strict=False):
+        yield {"name": port.tensor_name, **_figures(comparison), "signature": signature.name}
 
 
 def _summary(findings: Findings) -> dict[str, Any]:
@@ -90,6 +102,7 @@ def _summary(findings: Findings) -> dict[str, Any]:
         "name": findings.signature.name,
         "verdict": MISMATCH if findings.fails else CANNOT_TELL if doubt else MATCH,
         "reason": doubt,
+        "compared_with": findings.compared_with,
         "last_checked": [
             {"node": node.index, "op": node.op, **_figures(comparison)}
             for node, comparison in findings.last_checked
@@ -109,6 +122,9 @@ def _show(result: dict[str, Any], *, has_files: bool) -> None:
             say(f"\n{title}{', on noise' if has_files and place else ''}")
         outputs = [o for o in result["outputs"] if o["signature"] == signature["name"]]
         _show_figures("Output", ((output["name"], output) for output in outputs))
+        if back_ends := signature["compared_with"]:
+            others = f" (also run: {', '.join(back_ends[1:])})" if back_ends[1:] else ""
+            say(f"Compared with the CPU's {back_ends[0]}{others}.")
         _show_verdict(signature, is_one=is_one)
     if not is_one:
         names = [repr(s["name"]) for s in result["signatures"] if s["verdict"] == result["verdict"]]
@@ -154,8 +170,8 @@ def _show_verdict(signature: dict[str, Any], *, is_one: bool) -> None:
     if culprit := signature["first_divergence"]:
         say(
             f"Mismatch. The first node that diverges is {culprit['op']} (node {culprit['node']}): "
-            f"with only earlier nodes on the GPU, the outputs match. `--exclude {culprit['op']}` "
-            "leaves it on the CPU."
+            "with only earlier nodes on the GPU, the outputs match. "
+            f"`--exclude {culprit['op']}:{culprit['node']}` leaves it on the CPU."
         )
     elif signature["verdict"] == MISMATCH:
         say("Mismatch, though no node on the GPU diverges: the nodes on the CPU do.")

@@ -26,7 +26,7 @@ class Block(NamedTuple):
         return replace(storage, first_slice=first, row_slices=storage.row_slices * self.row_step)
 
 
-class Run(NamedTuple):
+class SliceRun(NamedTuple):
     """Slices that follow each other, cut into rows of another length."""
 
     first_slice: int
@@ -41,7 +41,7 @@ class Run(NamedTuple):
         return replace(storage.reshaped(part), first_slice=storage.first_slice + self.first_slice)
 
 
-Region = Block | Run
+Region = Block | SliceRun
 
 
 def region_of_read(read: Read, part: Tensor) -> Region | None:
@@ -65,7 +65,9 @@ def region_of_read(read: Read, part: Tensor) -> Region | None:
         return Block(row, channel // 4, row_step)
     is_run = row_stride == part.channels
     return (
-        Run(offset // 4) if is_run and not (offset | part.channels | whole.channels) % 4 else None
+        SliceRun(offset // 4)
+        if is_run and not (offset | part.channels | whole.channels) % 4
+        else None
     )
 
 

@@ -42,7 +42,7 @@ class Schedule:
 @collector_paused()
 def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
     graph.outputs = boundary.results
-    passes.optimize(graph)
+    passes.optimize(graph, target)
     exact = find_exact_tensors(graph) if target.stores_fp16 else set()
     fp16_tensors = choose_fp16_tensors(graph, exact) if target.stores_fp16 else set()
     storages = place_tensors(graph, boundary, target, fp16_tensors)
@@ -68,7 +68,12 @@ def _lower(
         operation, nodes = statement.operation, statement.nodes()
         selection = select_kernel(operation, exact_target if statement.output in exact else target)
         destination = Destination(
-            selection.target, storages, operation.result(), statement.epilogue, statement.output
+            selection.target,
+            storages,
+            operation.result(),
+            statement.epilogue,
+            statement.output,
+            selection.kernel.extensions,
         )
         for dispatch in selection.kernel.lower(operation, destination):
             _check_limits(dispatch, target, nodes)

@@ -136,7 +136,7 @@ class GraphIO:
 
     def _crosses_as_it_is(self, tensor: Tensor) -> bool:
         """Otherwise it crosses flat, and a shader spreads its rows over texels."""
-        is_worth_padding = self._target.family.is_software and tensor.channels >= 3
+        is_worth_padding = self._target.family.has_slow_buffers and tensor.channels >= 3
         return tensor.channels % 4 == 0 or tensor.texels <= _MAX_PADDED_TEXELS or is_worth_padding
 
     def _readable(self, value: Value) -> Tensor:

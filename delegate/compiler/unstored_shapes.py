@@ -70,6 +70,6 @@ def _likely_shapes(node: NodeInfo, scope: Scope, unknown: list[int]) -> Iterator
         yield (1, *[_SIDE] * (rank - 2), depth)[-rank:]
     for value, _ in shapes:
         # The target of a reshape.
-        if value is not None and value.rank == 1 and value.dtype.kind == "i" and value.size <= 8:
-            if (sizes := value.data) is not None and sizes.min(initial=0) >= -1:
-                yield tuple(abs(size) for size in sizes.tolist())
+        is_short = value is not None and value.rank == 1 and value.size <= 8
+        if is_short and value is not None and value.dtype.kind == "i" and value.data is not None:
+            yield tuple(abs(size) for size in value.data.tolist())

@@ -92,7 +92,7 @@ def _work_of(subgraph: SubgraphInfo) -> int:
 
     def size(index: int) -> int:
         tensor = subgraph.tensors[index]
-        return math.prod(tensor.shape) * _USUAL_DYNAMIC_SIZE ** len(tensor.dynamic_axes)
+        return math.prod([*tensor.shape, *[_USUAL_DYNAMIC_SIZE] * len(tensor.dynamic_axes)])
 
     total = 0
     for node in subgraph.nodes:

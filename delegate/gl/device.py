@@ -32,10 +32,11 @@ class Device:
             raise GLError(f"{self.renderer} offers {self.version}, which has no compute shaders")
         self.family = family_of(self.vendor, self.renderer)
         self.kind = self.family.kind
-        if self.family.is_software:
+        if self.family.dispatches_block:
             gl.dispatches_wait()
         count = gl.integer(enums.NUM_EXTENSIONS)
         extensions = {gl.GetStringi(enums.EXTENSIONS, index) for index in range(count)}
+        self.extensions = frozenset(name.decode(errors="replace") for name in extensions)
         self.limits = self._read_limits(extensions)
         self.has_program_binaries = gl.integer(enums.NUM_PROGRAM_BINARY_FORMATS) > 0
         gl.reset_status = self._reset_status_function(number, extensions)

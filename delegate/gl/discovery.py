@@ -3,7 +3,7 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cache, partial
 
 from tflite_gl.errors import ForkedError, GLError, GLUnavailableError
@@ -137,7 +137,7 @@ def _hidden_window() -> _Factories:
     return {"a hidden glfw window": partial(window.open_context, host_uses_glfw=host_uses_glfw)}
 
 
-_SOURCES = (
+_SOURCES: tuple[tuple[str, Callable[[], _Factories]], ...] = (
     *(("egl", source) for source in (_wsl_adapter, _egl_devices, _gbm_displays, _egl_displays)),
     ("glfw", _hidden_window),
 )

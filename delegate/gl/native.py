@@ -16,7 +16,7 @@ from typing import Any
 _EGL_DRAW, _EGL_READ = 0x3059, 0x305A
 
 
-class Interface(ABC):
+class WindowSystem(ABC):
     """A library that makes OpenGL contexts, and knows which is current on a thread."""
 
     prefix: str
@@ -54,7 +54,7 @@ class Interface(ABC):
         """Leaves this thread with no context, and returns the call that brings it back."""
 
 
-class EGL(Interface):
+class EGL(WindowSystem):
     prefix = "egl"
     libraries = ("libEGL.dll",) if sys.platform == "win32" else ("libEGL.so", "libEGL.so.1")
 
@@ -78,7 +78,7 @@ class EGL(Interface):
         return restore
 
 
-class _GLX(Interface):
+class _GLX(WindowSystem):
     prefix = "glX"
     libraries = ("libGLX.so.0", "libGL.so.1")
 
@@ -89,7 +89,7 @@ class _GLX(Interface):
         return partial(self.call, "MakeContextCurrent", display, *rest)
 
 
-class _WGL(Interface):
+class _WGL(WindowSystem):
     prefix = "wgl"
     libraries = ("opengl32",)
 
@@ -125,12 +125,12 @@ def load_gbm() -> ctypes.CDLL:
     return library
 
 
-def host_interface() -> Interface | _PyOpenGL:
+def host_interface() -> WindowSystem | _PyOpenGL:
     """The way to the host program's current context."""
     return _current_interface() or _PyOpenGL()
 
 
-def _current_interface() -> Interface | None:
+def _current_interface() -> WindowSystem | None:
     """The one through which a context is current on this thread. It loads no new driver."""
     mode = getattr(os, "RTLD_NOLOAD", ctypes.DEFAULT_MODE)
     for kind in (EGL, _WGL if sys.platform == "win32" else _GLX):

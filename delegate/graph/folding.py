@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tflite_gl.kernels.logical.bounds import magnitude
-from tflite_gl.kernels.logical.constants import Constant, Decoded, Stored
+from tflite_gl.kernels.logical.constants import Decoded, Stored
 from tflite_gl.kernels.logical.expression import Call, Expression, Lookup, Read, Result, terms
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.operations import Elementwise, Operation
+from tflite_gl.kernels.logical.recipe import Constant
 from tflite_gl.kernels.logical.tensor import FLOAT16, FLOAT32, INT8, INT16, Array, Tensor
 
 _SMALL = 2**16

@@ -33,10 +33,10 @@ def _element(tensor: Tensor, index: int, producers: dict[Tensor, Statement], dep
             if index < piece.size:
                 return _element(piece, index, producers, depth - 1)
             index -= piece.size
+    found = None
     if isinstance(operation, Elementwise):
-        if found := _term(operation.expression, index, producers, depth - 1):
-            return found
-    return (tensor, index), 0
+        found = _term(operation.expression, index, producers, depth - 1)
+    return found or ((tensor, index), 0)
 
 
 def _term(

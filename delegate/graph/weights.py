@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.constants import Constant, Decoded, Stored, Viewed, packed_texels
+from tflite_gl.kernels.logical.constants import Decoded, Stored, packed_texels
+from tflite_gl.kernels.logical.recipe import Constant, Viewed
 from tflite_gl.kernels.logical.tensor import FLOAT32, Shape, Tensor, ceil_div
 from tflite_gl.kernels.logical.views import strided, strides_of
 

@@ -39,8 +39,9 @@ class StatefulRunner:
 
     def __init__(self, interpreter: Any, session: Session, state: Mapping[str, str] | None) -> None:
         self._interpreter, self._session = interpreter, session
-        self._workspace, self._signatures = session.workspace, read_signatures(interpreter)
-        signatures = list(self._signatures.values())
+        self._workspace = session.workspace
+        signatures = read_signatures(interpreter)
+        self._signatures: dict[str | None, Signature] = {each.name: each for each in signatures}
         names = _same_names(signatures) if state is None else dict(state)
         self._pairs = {name: _pair(name, output, signatures) for name, output in names.items()}
         self._variables = {

@@ -5,6 +5,8 @@ import importlib.util
 import re
 from types import ModuleType
 
+from tflite_gl.errors import MissingPackageError
+
 RUNTIME_MODULES = (
     "ai_edge_litert.interpreter",
     "tflite_runtime.interpreter",
@@ -50,7 +52,7 @@ def clashes_with_numpy(module: str) -> bool:
 
 
 def find_runtime() -> ModuleType:
-    """The newest that works. The ImportError's message says what to install."""
+    """The newest that works."""
     problems = []
     for name in installed_runtimes():
         if clashes_with_numpy(name):
@@ -60,7 +62,7 @@ def find_runtime() -> ModuleType:
             return importlib.import_module(name)
         except (ImportError, OSError) as error:  # OSError: a library for another processor
             problems.append(f"{name} does not import: {error}")
-    raise ImportError(problems[0] if problems else NO_RUNTIME_ADVICE)
+    raise MissingPackageError(problems[0] if problems else NO_RUNTIME_ADVICE)
 
 
 def explain_load_failure(error: Exception, module: str) -> str:

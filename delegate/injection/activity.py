@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from tflite_gl.errors import cause_of
 from tflite_gl.text import printable
 
 if TYPE_CHECKING:
@@ -44,7 +45,7 @@ class Activity:
 
     def fell_back(self, error: Exception, model: str | None = None) -> None:
         """Only the first time is warned of. The report has the rest."""
-        cause = str(error).strip().partition("\n")[0].removeprefix("tflite-gl: ")
+        cause = cause_of(error)
         note = printable(f"{model}: {cause}" if model else cause)
         if note not in self.fallbacks:
             self.fallbacks.append(note)

@@ -7,14 +7,13 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import tflite_gl
 from tflite_gl.injection import choices
 from tflite_gl.injection.activity import ACTIVITY
 from tflite_gl.injection.blueprint import Blueprint
 from tflite_gl.injection.machine import code_fingerprint, machine_facts, stamp
 from tflite_gl.options import USER_CACHE, folder
 
-Run = Callable[[], object]
+Inference = Callable[[], object]
 
 _ROUNDS, _ROUND_SECONDS = 3, 0.05
 # After a round this long and this one-sided, more would only hold the program up.
@@ -36,7 +35,7 @@ class BackendChooser:
         self._key = choices.key_of(code_fingerprint(), *facts)
 
     def prefers_gpu(
-        self, subgraph: int, shapes: list[list[int]], copy: Callable[[object | None], Run]
+        self, subgraph: int, shapes: list[list[int]], copy: Callable[[object | None], Inference]
     ) -> bool | None:
         """None if it is not known. `copy` makes a scratch interpreter with a delegate, or none."""
         key, name = choices.key_of(self._key, subgraph, shapes), self._blueprint.name
@@ -52,7 +51,7 @@ class BackendChooser:
         return ACTIVITY.choices[key].uses_gpu
 
     def _race(
-        self, shapes: list[list[int]], copy: Callable[[object | None], Run]
+        self, shapes: list[list[int]], copy: Callable[[object | None], Inference]
     ) -> choices.Choice | None:
         if self._races == _MAX_RACES:
             return None
@@ -62,11 +61,12 @@ class BackendChooser:
             on_cpu()
         except (RuntimeError, ValueError):
             return None  # the inputs are at fault, as the program is about to hear
+        from tflite_gl.api import GLDelegate
         from tflite_gl.internal import device_of
 
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "tflite-gl is running on")
-            delegate = tflite_gl.GLDelegate(**self._raced)
+            delegate = GLDelegate(**self._raced)
         on_gpu = copy(delegate)
         on_gpu()
         cpu_ms, gpu_ms = _milliseconds(on_cpu, on_gpu)
@@ -74,7 +74,7 @@ class BackendChooser:
         return choices.Choice(self._blueprint.name, shapes, renderer, cpu_ms, gpu_ms, False)
 
 
-def _milliseconds(*runs: Run) -> list[float]:
+def _milliseconds(*runs: Inference) -> list[float]:
     """Each one's median, from rounds taken in turn."""
     samples: list[list[float]] = [[] for _ in runs]
     for _ in range(_ROUNDS):

@@ -7,20 +7,19 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import tflite_gl
-from tflite_gl.errors import ForkedError
+from tflite_gl.errors import ForkedError, is_interruption
 from tflite_gl.injection.activity import ACTIVITY
 
 if TYPE_CHECKING:
     from tflite_gl.api import GLDelegate
 
-Options = Mapping[str, Any]
+Settings = Mapping[str, Any]
 
 
 class StandIn:
     """Takes a GLDelegate's place where there may never be one. An `Interpreter` accepts it."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Settings) -> None:
         self._options = options
 
     def report(self) -> str:
@@ -31,18 +30,18 @@ class StandIn:
 class Policy:
     """A delegate is made at its first use, since the program may fork before that."""
 
-    def __init__(self, options: Options, fallback: bool, only_if_faster: bool) -> None:
+    def __init__(self, options: Settings, fallback: bool, only_if_faster: bool) -> None:
         self.options, self.only_if_faster = options, only_if_faster
         self.fallback = fallback or only_if_faster
-        self._made: list[tuple[Options, GLDelegate]] = []
-        self._unavailable: list[Options] = []
+        self._made: list[tuple[Settings, GLDelegate]] = []
+        self._unavailable: list[Settings] = []
 
     @property
     def is_strict(self) -> bool:
         return bool(self.options.get("strict"))
 
-    def offer(self, options: Options) -> GLDelegate | StandIn:
-        """For the program to hold. Options that it asks for yield to the policy's own."""
+    def offer(self, options: Settings) -> GLDelegate | StandIn:
+        """For the program to hold. Settings that it asks for yield to the policy's own."""
         options = {**options, **self.options}
         delegate = None if self.only_if_faster else self._open_if_possible(options)
         return delegate or StandIn(options)
@@ -66,7 +65,7 @@ class Policy:
         try:
             blueprint.initialize(interpreter, delegate)
         except RuntimeError as error:
-            if not (delegate and self.fallback) or "KeyboardInterrupt" in str(error):
+            if not (delegate and self.fallback) or is_interruption(error):
                 raise
             blueprint.initialize(interpreter, None)
             ACTIVITY.fell_back(error, blueprint.name)
@@ -79,26 +78,27 @@ class Policy:
             switch = Switch(interpreter, blueprint, partial(self._open, options), chooser)
             interpreter._interpreter = Handle(switch)
 
-    def _options_of(self, delegate: object) -> Options | None:
+    def _options_of(self, delegate: object) -> Settings | None:
         if isinstance(delegate, StandIn):
             return delegate._options
         return next((options for options, made in self._made if made is delegate), None)
 
-    def _open(self, options: Options) -> GLDelegate:
+    def _open(self, options: Settings) -> GLDelegate:
         for known, delegate in self._made:
             # After a fork, those of the parent are no longer among the activity's.
             if known == options and delegate in ACTIVITY.delegates:
                 return delegate
-        delegate = tflite_gl.GLDelegate(**options)
-        if ACTIVITY.is_reported:
-            from tflite_gl.internal import keep_records
+        from tflite_gl.api import GLDelegate
+        from tflite_gl.internal import keep_records
 
+        delegate = GLDelegate(**options)
+        if ACTIVITY.is_reported:
             keep_records(delegate)
         self._made.append((options, delegate))
         ACTIVITY.delegates.append(delegate)
         return delegate
 
-    def _open_if_possible(self, options: Options) -> GLDelegate | None:
+    def _open_if_possible(self, options: Settings) -> GLDelegate | None:
         if options in self._unavailable:
             return None
         try:
@@ -112,5 +112,5 @@ class Policy:
 
 
 def _is_ours(delegate: object) -> bool:
-    is_loaded = "tflite_gl.api" in sys.modules
-    return isinstance(delegate, (StandIn, tflite_gl.GLDelegate) if is_loaded else StandIn)
+    api = sys.modules.get("tflite_gl.api")
+    return isinstance(delegate, (StandIn, api.GLDelegate) if api else StandIn)

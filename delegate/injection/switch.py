@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from tflite_gl.errors import is_from_the_delegate, is_interruption
 from tflite_gl.injection.activity import ACTIVITY
 from tflite_gl.injection.blueprint import Blueprint, Native
 from tflite_gl.injection.chooser import BackendChooser
@@ -116,7 +117,7 @@ class Switch:
             if chooser.prefers_gpu(subgraph, shapes, scratch) not in (None, self._on_gpu):
                 self._move(lambda _: None)
         except (RuntimeError, ValueError) as error:
-            if "KeyboardInterrupt" in str(error):
+            if is_interruption(error):
                 raise KeyboardInterrupt from None
             # It stays where it works, and no more time is spent on it.
             self._chooser = None
@@ -130,8 +131,9 @@ class Switch:
             action(self.native)
         except RuntimeError as error:
             # Some of MediaPipe's custom ops exist only in the delegate.
-            symptom = "tflite-gl" if self._on_gpu else "unresolved custom op"
-            if symptom not in str(error) or "KeyboardInterrupt" in str(error):
+            is_unresolved = "unresolved custom op" in str(error)
+            may_help = is_from_the_delegate(error) if self._on_gpu else is_unresolved
+            if not may_help or is_interruption(error):
                 raise
             if not self._may_move():
                 raise

@@ -29,7 +29,8 @@ class Engine:
     def on(cls, device: Device, options: Options) -> "Engine":
         cache, family = Cache(options.cache_dir), device.family
         limits = Limits() if options.limits == "minimum" else device.limits
-        target = Target(limits, family, family.default_tuning(options.precision), options.precision)
+        tuning = family.default_tuning(options.precision)
+        target = Target(limits, family, tuning, options.precision, device.extensions)
         tuning_file = TuningFile(cache, device.renderer)
         return cls(device, options, cache, tuning_file, *tuning_file.load(target))
 
@@ -39,7 +40,7 @@ class Engine:
 
     def texture(self, stored: TextureFormat, extent: Extent) -> Texture:
         """A new texture of at least an extent."""
-        if self.device.family.is_software and not extent.layers:
+        if self.device.family.compiles_slowly and not extent.layers:
             # llvmpipe compiles a shader anew for each mix of sides that are powers of two or not.
             extent = Extent(*map(self._unlike_a_power_of_two, extent[:2]))
         return Texture(self.device.context, stored, extent)

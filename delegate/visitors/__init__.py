@@ -1,4 +1,4 @@
-"""From TFLite's nodes to the graph: a visitor for each operator, and a file for each family.
+"""From TFLite's nodes to the graph: a visitor for each operator, and in a file for each kind of op.
 
 A visitor both decides whether its node is supported and builds it, so a node is never claimed and
 then found wanting. It refuses by raising UnsupportedError with the reason.
@@ -39,16 +39,16 @@ from tflite_gl.visitors import (
     variables,
 )
 
-FAMILIES = (
+VISITOR_MODULES = (
     *(convolution, matrix, pooling, resizing, activation, normalization, arithmetic, unary),
     *(comparison, conversion, reduction, shapes, rearranging, slicing, indexing, scattering),
     *(spectra, lstm, recurrent, variables, control_flow, stablehlo, mediapipe, landmarks),
 )
 
 __all__ = [
-    "FAMILIES",
     "HOST_OPS",
     "VISITORS",
+    "VISITOR_MODULES",
     "VisitorError",
     "decodes_weights",
     "visit_node",

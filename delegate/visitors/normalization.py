@@ -8,7 +8,7 @@ from tflite_gl.abi.model import TensorInfo
 from tflite_gl.abi.options import ActivationOptions, LocalResponseOptions, SoftmaxOptions
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import FLOAT, FLOATS, QUANTIZED, visits
-from tflite_gl.errors import require
+from tflite_gl.errors import require, require_fit
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.movement import look_up, swap_last
 from tflite_gl.graph.value import Value
@@ -144,6 +144,7 @@ def visit_l2_normalization_operator(node: Node) -> Value:
 def visit_local_response_normalization_operator(node: Node) -> Value:
     x, options = _rows(node), node.options(LocalResponseOptions)
     rows, channels = x.tensor.rows, x.shape[-1]
+    require_fit(x.rank == 4, "it needs a 4-D input")
     require(options.radius >= 0, "its radius is negative")
     width = 2 * min(options.radius, channels) + 1
     window = sliding_window(SAME, (1, channels), (1, width), (1, 1))

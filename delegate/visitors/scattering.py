@@ -62,6 +62,7 @@ def visit_sparse_to_dense_operator(node: Node) -> Value:
         indices = indices.reshape(indices.size, 1)
     require(indices.shape[1:] == (len(shape),), "its indices do not fit its shape")
     flat, _ = flat_indices(indices, shape)
+    require(values.rank == 0 or values.shape == flat.shape, "its values do not fit its indices")
     values = values.broadcast_to(flat.shape)
     return _collect(default, math.prod(shape), flat, values, None).reshape(*shape)
 

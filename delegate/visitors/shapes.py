@@ -88,7 +88,8 @@ def visit_broadcast_args_operator(node: Node) -> Value:
 
 @visits("FILL", ANY_TYPE, inputs=2, typed_input=1, max_version=5, limits=_CONSTANT_SHAPE)
 def visit_fill_operator(node: Node) -> Value:
-    return node.input(1).reshape().broadcast_to(node.shape(0))
+    require(node.input(1).rank == 0, "its value is not a scalar")
+    return node.input(1).broadcast_to(node.shape(0))
 
 
 @visits("ZEROS_LIKE", "float32 int32 int64")

@@ -11,7 +11,7 @@ from tflite_gl.abi.options import (
 )
 from tflite_gl.dispatcher.node import Node, resolve_axis
 from tflite_gl.dispatcher.table import ANY_TYPE, MANY, visits
-from tflite_gl.errors import UnsupportedError, require
+from tflite_gl.errors import UnsupportedError, require, require_fit
 from tflite_gl.graph.algebra import fail_if
 from tflite_gl.graph.movement import concatenate, cut, cut_axis, split, stack, take_axis, with_size
 from tflite_gl.graph.offsets import constant_difference
@@ -45,7 +45,8 @@ def visit_slice_operator(node: Node) -> Value:
         for axis, size in enumerate(sizes):
             x = _cut_from(x, axis, _element(begin, axis), size)
         return x
-    bounds = zip(node.integers(1, "start"), sizes, x.shape, strict=True)
+    bounds = list(zip(node.integers(1, "start"), sizes, x.shape, strict=True))
+    require_fit(all(start <= whole for start, _, whole in bounds), "a slice starts past its input")
     return cut(x, [range(start, whole if n == -1 else start + n) for start, n, whole in bounds])
 
 

@@ -59,6 +59,7 @@ def visit_elementwise_operator(node: Node) -> Value:
 @visits("STABLEHLO_PAD", ANY_TYPE, inputs=2)
 def visit_pad_operator(node: Node) -> Value:
     (x, fill), options = node.operands(), node.options(StablehloPadOptions)
+    require(x.rank > 0, "its input is a scalar")
     edges = list(zip(options.edge_padding_low, options.edge_padding_high, strict=True))
     steps = [gap + 1 for gap in options.interior_padding]
     return dilate(x, steps[: x.rank], fill, edges[: x.rank])
@@ -75,6 +76,7 @@ def visit_reduce_window_operator(node: Node) -> Value:
 @visits("STABLEHLO_REDUCE_WINDOW", _WINDOW_TYPES, inputs=2, limits=_ONE_OP)
 def visit_stablehlo_reduce_window_operator(node: Node) -> Value:
     (x, first), options = node.operands(), node.options(StablehloReduceWindowOptions)
+    require(x.rank > 0, "its input is a scalar")
     edges = list(zip(options.padding[::2], options.padding[1::2], strict=True))
     x = dilate(x, options.base_dilations[: x.rank], first, edges[: x.rank])
     window = options.window_dimensions, options.window_strides, options.window_dilations

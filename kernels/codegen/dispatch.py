@@ -4,13 +4,13 @@ import math
 import operator
 import struct
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tflite_gl.kernels.codegen import grids
 from tflite_gl.kernels.codegen.accessors import Binding
 from tflite_gl.kernels.codegen.expressions import ExpressionWriter
 from tflite_gl.kernels.codegen.grids import Grid
-from tflite_gl.kernels.codegen.interface import Interface
+from tflite_gl.kernels.codegen.interface import ShaderInterface
 from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.kernels.codegen.types import glsl_type, glsl_zero
@@ -49,11 +49,12 @@ class Destination:
     """The shape and type that the kernel computes. The output has the same texels."""
     epilogue: Expression
     output: Tensor
+    extensions: tuple[str, ...] = ()
 
     def scratch(self, shape: Shape, dtype: DType) -> "Destination":
         """For a result that only this operation's later dispatches read."""
         tensor = Tensor(shape, dtype)
-        return Destination(self.target, self.storages, tensor, Result(dtype), tensor)
+        return replace(self, result=tensor, epilogue=Result(dtype), output=tensor)
 
 
 class Launch:
@@ -62,7 +63,7 @@ class Launch:
     def __init__(self, kernel: str, destination: Destination) -> None:
         self._kernel, self._destination = kernel, destination
         self.target = destination.target
-        self.interface = Interface(self.target, destination.storages)
+        self.interface = ShaderInterface(self.target, destination.storages)
         self._functions: list[str] = []
         # First, so that each dispatch of a grid that was cut can put in its own.
         self.interface.parameters.add("origin", (0, 0, 0), constant=False)
@@ -119,8 +120,8 @@ class Launch:
         """
         target, result = self.target, self._destination.result
         self.function("epilogue", self._destination.epilogue, result, Result(result.dtype))
-        # llvmpipe pays for idle lanes in full, and a line of invocations leaves the fewest.
-        is_flat = target.family.is_software and work_group is None
+        # A line of invocations leaves the fewest lanes idle.
+        is_flat = target.family.pays_for_idle_lanes and work_group is None
         if is_flat:
             self.uniforms(grid_x=Divisor(grid[0]), grid_y=Divisor(grid[1]))
             grid, group = (math.prod(grid), 1, 1), (target.group_size, 1, 1)
@@ -133,18 +134,18 @@ class Launch:
             "is_flat": is_flat,
             "counter_unit": COUNTER_UNIT if target.family.hides_resets else None,
             "has_barriers": work_group is not None,
-            "is_software": target.family.is_software,
-            "rolls_epilogue": target.family.is_software or _is_long(self._destination.epilogue),
+            "copies_uniforms": target.family.has_slow_uniforms,
+            "rolls_epilogue": target.family.compiles_slowly or _is_long(self._destination.epilogue),
             "uniform_vectors": len(uniforms) // 16,
             "parameters": tuple(self.interface.parameters.definitions),
             "definitions": "\n".join([*self.interface.definitions, *self._functions]),
-            "has_spare_lanes": result.channels % 4 != 0 or self.interface.shares_programs,
+            "has_spare_lanes": result.channels % 4 != 0 or target.family.compiles_slowly,
             "T": glsl_type(result.dtype),
             "zero": glsl_zero(result.dtype),
             "Output": glsl_type(output.dtype),
             "output_zero": glsl_zero(output.dtype),
         }
-        shader = Shader(self._kernel, tuple(variant.items()))
+        shader = Shader(self._kernel, tuple(variant.items()), self._destination.extensions)
         group_work = work * math.prod(group)
         affordable = max(target.family.dispatch_work // group_work, 1)
         counts = grids.group_counts(grid, group)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tflite_gl.kernels.codegen.addressing import Addressing, addressing
-from tflite_gl.kernels.codegen.interface import Interface
+from tflite_gl.kernels.codegen.interface import ShaderInterface
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.types import glsl_type, glsl_zero
 from tflite_gl.kernels.logical.expression import Call, Expression, Lookup, Read, Result, terms
@@ -24,7 +24,7 @@ def function(signature: str, lines: Sequence[str]) -> str:
 class ExpressionWriter:
     """For one expression over the texels of `grid`."""
 
-    def __init__(self, name: str, grid: Tensor, interface: Interface) -> None:
+    def __init__(self, name: str, grid: Tensor, interface: ShaderInterface) -> None:
         self._name, self._grid, self._interface = name, grid, interface
         self._number = interface.parameters.add
         self._definitions: list[str] = []
@@ -64,7 +64,7 @@ class ExpressionWriter:
             return name
         is_plain = way is Addressing.ROWS and not views
         # So that a residual shares its program with one that has fewer channels.
-        if way is Addressing.NARROWER or (is_plain and self._interface.shares_programs):
+        if way is Addressing.NARROWER or (is_plain and self._interface.family.compiles_slowly):
             last = self._number(f"{name}_last", read.tensor.slices - 1)
             value = f"{load}(row, min(slice, {last}))"
             lines = [f"{kind} value = {value};"]

@@ -15,7 +15,7 @@ _IMAGES = (Access.IMAGE, Access.WRITTEN_IMAGE)
 _SPARE_RESOURCES = 2
 
 
-class Interface:
+class ShaderInterface:
     def __init__(self, target: Target, storages: Mapping[Tensor, Storage]) -> None:
         self._target, self._storages = target, storages
         self._names: dict[Tensor, str] = {}
@@ -23,11 +23,10 @@ class Interface:
         """The first is the output's."""
         self._output_image: Binding | None = None
         self.definitions: list[str] = []
-        self.shares_programs = target.family.is_software
-        """Whether a shader should be a little slower, to save compiling another."""
+        self.family = target.family
         self.parameters = Parameters(
             all_constant=target.tuning.sizes == "constants",
-            one_kind_of_divisor=self.shares_programs,
+            one_kind_of_divisor=target.family.compiles_slowly,
         )
 
     def storage_of(self, tensor: Tensor) -> Storage:

@@ -1,4 +1,4 @@
-"""Teams: invocations that share one long loop, and join their totals in shared memory."""
+"""Threads of a work group that share one long loop, and reduce their totals in shared memory."""
 
 from tflite_gl.kernels.target import Target
 
@@ -12,5 +12,5 @@ def threads_per_result(target: Target, steps: int, results: int) -> int:
     if results >= target.tuning.busy_invocations:
         return 1
     threads = min(2 ** (max(steps // 2, 1).bit_length() - 1), target.group_size)
-    smallest = target.group_size if target.family.is_software else _MIN_THREADS
+    smallest = target.group_size if target.family.has_slow_barriers else _MIN_THREADS
     return threads if threads >= smallest else 1

@@ -13,8 +13,12 @@ class Shader(NamedTuple):
     variant: tuple[tuple[str, Hashable], ...]
     """The values that fill its template."""
 
+    extensions: tuple[str, ...] = ()
+
     def source(self, *, desktop: bool) -> str:
-        header = shaders.render("header.glsl", kernel=self.kernel, desktop=desktop)
+        header = shaders.render(
+            "header.glsl", kernel=self.kernel, desktop=desktop, extensions=self.extensions
+        )
         return header + shaders.render(f"ops/{self.kernel}.comp", **dict(self.variant))
 
     def fingerprint(self) -> str:

@@ -2,15 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-if TYPE_CHECKING:
-    from tflite_gl.kernels.logical.constants import Constant
+from tflite_gl.kernels.logical.recipe import Constant
+from tflite_gl.kernels.logical.views import Array as Array
 
-Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
 
@@ -42,7 +40,7 @@ class Tensor:
 
     shape: Shape
     dtype: DType
-    constant: "Constant | None" = None
+    constant: Constant | None = None
     """How to get the values, where they are known before any run."""
 
     @property

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tflite_gl.kernels.logical.tensor import Array
+Array = NDArray[Any]
 
 
 class Axis(NamedTuple):

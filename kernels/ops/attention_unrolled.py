@@ -16,7 +16,7 @@ class UnrolledAttentionKernel(Kernel[Attention]):
     computes = Attention
 
     def applies(self, operation: Attention, target: Target) -> bool:
-        return target.family.is_software  # no GPU has that many registers
+        return not target.family.has_register_pressure
 
     def lower(self, operation: Attention, destination: Destination) -> list[Dispatch]:
         depths = operation.keys.depth + operation.values.depth

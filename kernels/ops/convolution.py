@@ -57,7 +57,7 @@ class ConvolutionKernel(Kernel[Gemm]):
         )
         if geometry.window:
             launch.uniforms(**window_uniforms(geometry.window, operation.source))
-        if is_deep := deep > 1 or launch.interface.shares_programs:
+        if is_deep := deep > 1 or launch.target.family.compiles_slowly:
             launch.uniforms(
                 by_groups=Divisor(geometry.groups, deep), step_parts=Divisor(step_parts, deep)
             )
@@ -73,6 +73,7 @@ class ConvolutionKernel(Kernel[Gemm]):
             tile=tile,
             spatial_rank=len(geometry.window.size) if geometry.window else 0,
             is_deep=is_deep,
+            has_register_pressure=target.family.has_register_pressure,
             staged_steps=staged_steps,
             **variant,
         )
@@ -91,10 +92,10 @@ def _choose_tile(product: Gemm, geometry: Geometry, target: Target) -> _Tile:
     if is_crowded and pixels * columns > 2:
         pixels, columns = min(pixels, 2), 1 if geometry.window else 2
     is_large = geometry.pixels >= _ROWS_OF_LARGE and product.weights.size > _WEIGHTS_OF_LARGE
-    if target.family.is_software and is_large and not geometry.window:
+    if not target.family.has_register_pressure and is_large and not geometry.window:
         pixels = max(pixels, min(2 * pixels, _TALL_TILE_ROWS))
     work_of_slice = 4 * geometry.groups * geometry.pixels * terms
-    bearable = _WORK_WORTH_A_PROGRAM if target.family.is_software else 0
+    bearable = _WORK_WORTH_A_PROGRAM if target.family.compiles_slowly else 0
     while 3 * (idle := -slices % columns) >= slices and idle * work_of_slice > bearable:
         columns //= 2
 

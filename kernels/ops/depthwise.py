@@ -44,7 +44,7 @@ def start_depthwise(
     """
     window, source = operation.window, operation.source
     columns = destination.target.tuning.depthwise_columns if window.output_size[1] > 1 else 1
-    if run > _WIDEST_RUN_OF_FULL_STRIP and not destination.target.family.is_software:
+    if run > _WIDEST_RUN_OF_FULL_STRIP and destination.target.family.has_register_pressure:
         columns = min(columns, 2)
     across = Strips.along(window, 1, columns)
     strips = source.shape[0] * lines * math.prod(across)

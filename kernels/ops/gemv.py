@@ -33,15 +33,13 @@ class GemvKernel(Kernel[Gemm]):
             geometry_of(operation),
             operation.weights.slices,
         )
-        rows, is_software = geometry.groups * geometry.pixels, target.family.is_software
+        rows, family = geometry.groups * geometry.pixels, target.family
         depth = _step_depth(operation, target)
         launch, steps, variant = start_gemm(self.name, operation, destination, depth)
         launch.uniforms(by_pixels=Divisor(geometry.pixels, rows))
         max_threads = min(2 * target.group_size, _LARGEST_GROUP) // _SLICES_IN_GROUP
-        threads = (
-            1 if is_software else min(threads_per_result(target, steps, rows * slices), max_threads)
-        )
-        tile = 2 if is_software else 1
+        threads = min(threads_per_result(target, steps, rows * slices), max_threads)
+        threads, tile = (1, 2) if family.has_slow_barriers else (threads, 1)
         return launch.over(
             (ceil_div(slices, tile), threads, rows),
             work=4 * variant["weights"].step_depth * tile * ceil_div(steps, threads),
@@ -56,7 +54,7 @@ class GemvKernel(Kernel[Gemm]):
 
 def _step_depth(product: Gemm, target: Target) -> int:
     """llvmpipe gains by fetching a block's scale once. A GPU has registers for one word of int4."""
-    if target.family.is_software:
+    if not target.family.has_register_pressure:
         return _STEP_DEPTH_OF_BLOCKS if product.block_scales else 4
     constant = product.weights.constant
     return _STEP_DEPTH_OF_NARROW_WEIGHTS if constant and constant.narrow_bits else 4

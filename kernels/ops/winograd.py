@@ -9,11 +9,11 @@ import numpy as np
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.window import window_uniforms
-from tflite_gl.kernels.logical.constants import Constant
 from tflite_gl.kernels.logical.operations import (
     Convolution,
     MatMul,
 )
+from tflite_gl.kernels.logical.recipe import Constant
 from tflite_gl.kernels.logical.tensor import (
     FLOAT32,
     Array,

@@ -102,11 +102,11 @@ void compute(ivec3 at) {
     int last_pixel = min(first_pixel + {{ tile.pixels }}, PIXELS);
     for (int slice = first_slice; slice < min(first_slice + {{ tile.slices }}, SLICES); ++slice) {
 {# A GPU fetches a long epilogue's tables anew, and so has registers left for it. #}
-{% if is_software %}
+{% if not has_register_pressure %}
         epilogue_begin(slice);
 {% endif %}
         for (int pixel = first_pixel; pixel < last_pixel; ++pixel) {
-            {{ "write_row" if is_software else "write" }}(first_row + pixel * PIXEL_STRIDE, slice, {{ T }}(sum0_0));
+            {{ "write" if has_register_pressure else "write_row" }}(first_row + pixel * PIXEL_STRIDE, slice, {{ T }}(sum0_0));
 {% for p in range(1, tile.pixels) %}
             sum0_{{ p - 1 }} = sum0_{{ p }};
 {% endfor %}

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import tflite_gl
-from support.data import small_network
+from kit.data import small_network
 from support.families import FAMILIES
 from support.processes import python
 from support.running import RUNTIME, delegated, run

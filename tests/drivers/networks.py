@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from support.data import convolution, tensor, values, weights_for, wider
+from kit.data import convolution, tensor, values, weights_for, wider
+from kit.models import NONE, RELU, RELU6, SAME, VALID, Graph, T, const, result
 from support.group_norms import as_in_torch
-from support.models import NONE, RELU, RELU6, SAME, VALID, Graph, T, const, result
 from support.weights import stored_weights
 
 

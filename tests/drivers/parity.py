@@ -2,10 +2,10 @@
 
 import pytest
 
+from kit.data import small_network, tensor, wide_network
+from kit.models import Graph
 from support.cases import CASES
-from support.data import small_network, tensor, wide_network
 from support.group_norms import as_in_torch
-from support.models import Graph
 from support.running import check
 
 OPS = {

@@ -2,8 +2,8 @@
 
 import pytest
 
-from drivers.compilers import COMPILERS, compile_on
 from drivers.networks import NETWORKS
+from kit.drivers.compilers import COMPILERS, compile_on
 
 NARROWEST_INTEL_CONVOLUTION = 16
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from drivers.compilers import run_on
+from kit.drivers.compilers import run_on
 from runtimes.record import record
-from support.processes import TESTS
+from support.processes import PYTHONPATH, TESTS
 
 MACHINES = {"armhf": "armv7l", "arm64": "aarch64"}
 
@@ -18,4 +18,4 @@ def test_models_agree_with_the_reference(processor, runtime, tmp_path):
     assert machine.stdout.strip() == MACHINES[processor]
     count = record(tmp_path / "cases")
     replay = [TESTS / "runtimes/replay.py", f"{runtime}.interpreter", tmp_path / "cases"]
-    assert f"{count} models agree" in run_on(processor, replay).stdout
+    assert f"{count} models agree" in run_on(processor, replay, {"PYTHONPATH": PYTHONPATH}).stdout

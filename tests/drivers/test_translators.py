@@ -5,7 +5,7 @@ ANGLE has a GLSL compiler of its own, and under Zink the Vulkan validation layer
 
 import pytest
 
-from drivers.compilers import run_on
+from kit.drivers.compilers import run_on
 from support.processes import TESTS
 
 RENDERERS = {"zink": "zink", "angle": "ANGLE"}

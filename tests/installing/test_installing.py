@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from support.data import tensor, values
-from support.models import Graph, T
+from kit.data import tensor, values
+from kit.models import Graph, T
 from support.processes import ROOT, execute
 
 PYTHONS = os.environ.get("TEST_PYTHONS", "").split() or [sys.executable]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from OpenGL import GL
 
-from support.data import values
+from kit.data import values
 from support.gl import compiled, device
 from tflite_gl.gl import enums
 from tflite_gl.gl.objects import Framebuffer, Texture, replay

@@ -5,12 +5,16 @@ import json
 
 import pytest
 
-from support.data import small_network, tensor, weights_for, wide_network
+from kit.data import small_network, tensor, weights_for, wide_network
+from kit.models import SAME, single
+from support.attention import attention
 from support.families import FAMILIES, forced_family
 from support.gl import device
-from support.models import SAME, single
-from support.running import check, dispatches, kernels
+from support.running import check, delegated, dispatches, kernels
+from tflite_gl import GLDelegate
+from tflite_gl.internal import store_tuning, target_of
 from tflite_gl.kernels.tuning import TUNING_CHOICES
+from tflite_gl.runtime.cache import Cache
 
 CHANGES = [
     (name, choice)
@@ -22,8 +26,11 @@ CHANGES = [
 
 @pytest.mark.parametrize(("name", "choice"), CHANGES)
 def test_a_network_is_right_under_any_tuning(name, choice):
+    graph = attention(tokens=9) if name == "attention_queries" else small_network()
     with forced_family("unknown", **{name: choice}):
-        check(small_network())
+        found = dispatches(graph)
+    if name == "attention_queries":
+        assert [dict(each.shader.variant)["queries"] for each in found] == [choice]
 
 
 def test_constant_sizes_do_not_crash_llvm_on_a_division_by_28():
@@ -93,3 +100,26 @@ def test_a_tuning_file_chooses_the_kernel_of_one_group_of_layers(tmp_path):
     layers = {group: {"kernel": "convolution", "tile_rows": "nonsense"}}
     write_tuning(tmp_path, {"version": 2, "tuning": {}, "layers": layers})
     assert "winograd_in" not in kernels(wide_network(), cache_dir=tmp_path)
+
+
+def test_a_tuning_file_of_version_2_takes_effect_under_its_old_names(tmp_path):
+    x = tensor((40, 16))
+    graph = single("FULLY_CONNECTED", x, *weights_for(x, (8, 16)))
+    layers = {"MatrixProduct, float32 by float32, dozens of rows": {"kernel": "matrix_vector"}}
+    write_tuning(tmp_path, {"version": 2, "tuning": {"group_size": 16}, "layers": layers})
+    assert kernels(graph) == ["convolution"]
+    assert kernels(graph, cache_dir=tmp_path) == ["gemv"]
+
+    delegate = GLDelegate(cache_dir=tmp_path)
+    delegated(small_network(), delegate)
+    stored = store_tuning(delegate, target_of(delegate))
+    assert json.loads(stored.read_text())["version"] == 3
+    (dispatch,) = dispatches(graph, cache_dir=tmp_path)
+    assert (dispatch.shader.kernel, dispatch.selection.target.tuning.group_size) == ("gemv", 16)
+
+
+def test_cache_files_get_the_usual_permissions(tmp_path):
+    (tmp_path / "usual").touch()
+    assert (
+        Cache(tmp_path).write("a/b.bin", b"c").stat().st_mode == (tmp_path / "usual").stat().st_mode
+    )

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.data import convolution, tensor, values, with_cpu_node
+from kit.data import convolution, tensor, values, with_cpu_node
+from kit.models import SAME, Graph, build, const, result, single
 from support.families import forced_family
 from support.gl import spy
-from support.models import SAME, Graph, build, const, result, single
 from support.processes import saved
 from support.running import Interpreter, assert_close, litert, plans, reference, run
 from support.weights import FORMATS, stored_weights

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from kit.data import small_network, values, with_cpu_node
+from kit.loops import recurrent
 from support.cases import CASES
-from support.data import small_network, values, with_cpu_node
-from support.loops import recurrent
 from support.running import content_of, reference, run
 from tflite_gl.visitors import VISITORS
 

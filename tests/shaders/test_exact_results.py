@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from kit.data import values
+from kit.models import VALID, Graph, T, const, result, single
 from support.cases.registry import stand_in
-from support.data import values
-from support.models import VALID, Graph, T, const, result, single
 from support.rough import rough_gpu
 from support.running import check, delegated, reference, run
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from support.data import convolution, tensor, values
-from support.models import Graph, T, const, result, single
+from kit.data import convolution, tensor, values
+from kit.models import Graph, T, const, result, single
 from support.running import delegated, reference, run
 
 SPECIAL = [0, 0.5, 1, 1.5, 2.5, 3, 13.24, 50, 88, 90, 1000, 1e-3, 1e-8, 1e-30, 1e30, np.inf]

@@ -4,12 +4,12 @@ import sys
 
 import pytest
 
+from kit.data import small_network, tensor, values, wide_network
+from kit.models import Graph, const, single
 from support.attention import attention, causal
 from support.cases import CASES
-from support.data import small_network, tensor, values, wide_network
 from support.families import FAMILIES, forced_family
 from support.group_norms import as_in_torch
-from support.models import Graph, const, single
 from support.processes import ROOT, execute
 from support.running import litert, plans
 from tflite_gl import GLDelegate

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from support.data import tensor
-from support.models import Graph, T, const, result
+from kit.data import tensor
+from kit.models import Graph, T, const, result
 
 SWAP = [0, 2, 1, 3]
 

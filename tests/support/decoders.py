@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from support.models import Graph, T, assemble, const, pack, result
+from kit.models import Graph, T, assemble, const, pack, result
 
 CONTEXT, VOCABULARY = 10, 11
 

@@ -19,7 +19,8 @@ def forced_family(name, **tuning):
     def make_forced(device, options):
         engine = make(device, options)
         chosen = replace(family.default_tuning(options.precision), **tuning)
-        engine.target = replace(engine.target, family=family, tuning=chosen)
+        target = replace(engine.target, family=family, tuning=chosen)
+        engine.target, engine.model_targets = engine.tuning_file.load(target)
         return engine
 
     with pytest.MonkeyPatch.context() as patch:

@@ -19,8 +19,8 @@ from functools import partial
 
 import numpy as np
 
+from kit.models import assemble, pack
 from support.cases import CASES
-from support.models import assemble, pack
 from support.running import Interpreter, assert_close, delegated, reference, run
 from tflite_gl import GLDelegate
 from tflite_gl.internal import subgraphs_of

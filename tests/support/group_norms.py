@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from support.data import values
-from support.models import const
+from kit.data import values
+from kit.models import const
 
 EPSILON = np.float32(1e-5)
 

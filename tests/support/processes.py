@@ -9,12 +9,13 @@ from pathlib import Path
 
 TESTS = Path(__file__).parents[1]
 ROOT = TESTS.parent
+PYTHONPATH = os.pathsep.join(map(str, (TESTS, ROOT / "benchmarks")))
 _PRELUDE = """
 import warnings
 warnings.filterwarnings("ignore", "tflite-gl is running on")
 import numpy as np
-from support.data import *
-from support.models import *
+from kit.data import *
+from kit.models import *
 from support.running import *
 """
 
@@ -29,7 +30,7 @@ def saved(model, name="le modèle.tflite"):
 
 
 def execute(arguments, environment=None, timeout=120, **keywords):
-    variables = {**os.environ, "PYTHONPATH": str(TESTS), **(environment or {})}
+    variables = {**os.environ, "PYTHONPATH": PYTHONPATH, **(environment or {})}
     return subprocess.run(
         [str(argument) for argument in arguments],
         env={name: value for name, value in variables.items() if value is not None},

@@ -1,7 +1,7 @@
 """Recurrent nodes, with their many inputs."""
 
-from support.data import values
-from support.models import RELU, TANH, T, const, result, single
+from kit.data import values
+from kit.models import RELU, TANH, T, const, result, single
 
 
 def lstm(

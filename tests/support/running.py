@@ -112,9 +112,7 @@ def dispatches(graph, **options):
 
 
 def kernels(graph, **options):
-    """Their names, without the stamp that some families end a run with."""
-    found = dispatches(graph, **options)
-    return [dispatch.shader.kernel for dispatch in found if dispatch.nodes != ("the run's stamp",)]
+    return [dispatch.shader.kernel for dispatch in dispatches(graph, **options)]
 
 
 def plan_of(graph, **options):

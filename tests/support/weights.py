@@ -3,8 +3,8 @@
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from support.data import values
-from support.models import const, result
+from kit.data import values
+from kit.models import const, result
 
 FORMATS = ("int8", "int4", "int2", "int4 in blocks", "int8 dequantized", "float16 dequantized")
 BLOCK = 32

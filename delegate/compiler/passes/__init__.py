@@ -1,7 +1,7 @@
 """Rewrites of the graph. Constants are not among them: they fold as the graph is built."""
 
 from tflite_gl.compiler.passes.attention.fusion import fuse_attention
-from tflite_gl.compiler.passes.concatenation import turn_concatenations_into_maps
+from tflite_gl.compiler.passes.concatenation import lower_concatenations
 from tflite_gl.compiler.passes.dead_code import remove_dead_statements
 from tflite_gl.compiler.passes.elementwise_fusion import fuse_elementwise
 from tflite_gl.compiler.passes.epilogue_fusion import fuse_epilogues
@@ -11,6 +11,7 @@ from tflite_gl.compiler.passes.padding import fold_padding
 from tflite_gl.compiler.passes.row_fusion import fuse_rows
 from tflite_gl.compiler.passes.simplification import simplify_epilogues
 from tflite_gl.graph.statements import Graph
+from tflite_gl.kernels.target import Target
 
 PASSES = (
     fold_padding,
@@ -20,7 +21,7 @@ PASSES = (
     remove_dead_statements,
     # Before any other fusion, so that each bias and activation stays with its own convolution.
     fuse_epilogues,
-    turn_concatenations_into_maps,
+    lower_concatenations,
     fuse_elementwise,
     # Again, for chains that read a result more than once, such as GELU's, which are one map by now.
     fuse_epilogues,
@@ -34,6 +35,6 @@ PASSES = (
 )
 
 
-def optimize(graph: Graph) -> None:
+def optimize(graph: Graph, target: Target) -> None:
     for rewrite in PASSES:
-        rewrite(graph)
+        rewrite(graph, target)

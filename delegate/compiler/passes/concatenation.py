@@ -12,20 +12,21 @@ from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.operations import Concatenation, Elementwise
 from tflite_gl.kernels.logical.tensor import BOOL, INT32, Tensor, ceil_div
 from tflite_gl.kernels.logical.views import bordered, strided
+from tflite_gl.kernels.target import Target
 
 # Each piece costs every output texel a fetch, and a shader has few texture units.
-_PIECES_IN_MAP = 6
+_MAX_FUSED_PIECES = 6
 
 
-def turn_concatenations_into_maps(graph: Graph) -> None:
+def lower_concatenations(graph: Graph, target: Target) -> None:
     producers, statements = graph.producers(), []
     for statement in graph.statements:
         operation = statement.operation
         if isinstance(operation, Concatenation) and not _pays_in_place(operation, producers):
-            while len(operation.pieces) > _PIECES_IN_MAP:
+            while len(operation.pieces) > _MAX_FUSED_PIECES:
                 operation, partial = _in_groups(operation, statement)
                 statements += partial
-            statement.operation = _as_map(operation)
+            statement.operation = _as_elementwise(operation)
         statements.append(statement)
     graph.statements = statements
 
@@ -34,7 +35,7 @@ def _pays_in_place(concatenation: Concatenation, producers: dict[Tensor, Stateme
     """A few maps had better fuse into one, and a piece that nothing computes needs a copy."""
     pieces = concatenation.pieces
     made = [producers[piece] for piece in dict.fromkeys(pieces) if piece in producers]
-    if len(pieces) <= _PIECES_IN_MAP:
+    if len(pieces) <= _MAX_FUSED_PIECES:
         made = [each for each in made if not isinstance(each.operation, Elementwise)]
     else:
         made = [each for each in made if not each.copied or not each.copied.views]
@@ -43,14 +44,16 @@ def _pays_in_place(concatenation: Concatenation, producers: dict[Tensor, Stateme
 
 def _in_groups(whole: Concatenation, statement: Statement) -> tuple[Concatenation, list[Statement]]:
     """A concatenation of fewer pieces, and the statements that make those."""
-    size = ceil_div(len(whole.pieces), ceil_div(len(whole.pieces), _PIECES_IN_MAP))
+    size = ceil_div(len(whole.pieces), ceil_div(len(whole.pieces), _MAX_FUSED_PIECES))
     starts = range(0, len(whole.pieces), size)
     groups = (Concatenation(whole.pieces[start : start + size], whole.axis) for start in starts)
-    partial = [Statement.of(_as_map(group), group.result(), statement.origin) for group in groups]
+    partial = [
+        Statement.of(_as_elementwise(group), group.result(), statement.origin) for group in groups
+    ]
     return Concatenation(tuple(each.output for each in partial), whole.axis), partial
 
 
-def _as_map(concatenation: Concatenation) -> Elementwise:
+def _as_elementwise(concatenation: Concatenation) -> Elementwise:
     """Stretches each piece over the whole, and picks among them by the position on the axis."""
     axis, shape = concatenation.axis, concatenation.result().shape
     along = strided(shape, [int(number == axis) for number in range(len(shape))])

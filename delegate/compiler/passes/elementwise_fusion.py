@@ -19,6 +19,7 @@ from tflite_gl.kernels.logical.expression import (
 from tflite_gl.kernels.logical.normalization import Normalization
 from tflite_gl.kernels.logical.operations import Elementwise, Operation
 from tflite_gl.kernels.logical.tensor import Tensor, same_texels
+from tflite_gl.kernels.target import Target
 
 _MAX_VIEWS = 4
 _CHEAP_TERMS = 3
@@ -26,7 +27,7 @@ _CHEAP_TERMS = 3
 _MAX_TERMS_OF_PIECE = 16
 
 
-def fuse_elementwise(graph: Graph) -> None:
+def fuse_elementwise(graph: Graph, target: Target) -> None:
     """Goes backwards, so that a value's several readers have become one by the time it is met."""
     readers, outputs = graph.readers(), set(graph.outputs)
     kept = []

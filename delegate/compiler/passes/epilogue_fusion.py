@@ -5,12 +5,13 @@ from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, replace_reads, terms
 from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Update
 from tflite_gl.kernels.logical.tensor import Tensor, same_texels
+from tflite_gl.kernels.target import Target
 
 # These do not compute every element.
 _WITHOUT_EPILOGUE = Concatenation | Update
 
 
-def fuse_epilogues(graph: Graph) -> None:
+def fuse_epilogues(graph: Graph, target: Target) -> None:
     reader_counts = {tensor: len(statements) for tensor, statements in graph.readers().items()}
     outputs, fused = set(graph.outputs), set[Statement]()
     # The kernels that may still grow, with their places in the order.

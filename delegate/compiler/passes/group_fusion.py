@@ -25,13 +25,13 @@ from tflite_gl.kernels.logical.normalization import GroupNormalization, RowStati
 from tflite_gl.kernels.logical.operations import Combine, Elementwise, Reduce
 from tflite_gl.kernels.logical.tensor import FLOAT32, Shape, Tensor
 from tflite_gl.kernels.logical.views import View, permuted, strided, strides_of
-from tflite_gl.kernels.target import MAX_STEPS, Limits
+from tflite_gl.kernels.target import MAX_STEPS, Limits, Target
 
 _MAX_SUMS, _MAX_MEMBERS, _LONGEST_CHAIN = 4, 16, 4
 _Producers = dict[Tensor, Statement]
 
 
-def fuse_groups(graph: Graph) -> None:
+def fuse_groups(graph: Graph, target: Target) -> None:
     producers, readers, outputs = graph.producers(), graph.readers(), set(graph.outputs)
     fused: set[Statement] = set()
     for statement in reversed(graph.statements):

@@ -15,13 +15,14 @@ from tflite_gl.kernels.logical.operations import (
 )
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.logical.views import strided
+from tflite_gl.kernels.target import Target
 
 # One texture of the least size that OpenGL ES 3.1 guarantees.
 _MAX_BATCHED_TEXELS = 2048**2
 _Producers = Mapping[Tensor, Statement]
 
 
-def flatten_lists(graph: Graph) -> None:
+def flatten_lists(graph: Graph, target: Target) -> None:
     """Makes one concatenation of a nest of them, in which each turn can write its own piece."""
     producers = graph.producers()
     uses = Counter([*graph.outputs, *(t for s in graph.statements for t in s.operation.inputs)])
@@ -60,7 +61,7 @@ def _before_reshapes(whole: Concatenation, producers: _Producers) -> Concatenati
     return Concatenation(sources, 0) if is_stack and are_alike and keeps_rows else None
 
 
-def batch_matmuls(graph: Graph) -> None:
+def batch_matmuls(graph: Graph, target: Target) -> None:
     """Where each turn multiplies its part of a sequence by the same weights, one product does."""
     producers = graph.producers()
     groups = defaultdict[tuple[Tensor, Hashable], dict[Statement, int]](dict)

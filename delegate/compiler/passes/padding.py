@@ -7,9 +7,10 @@ from tflite_gl.kernels.logical.expression import Read
 from tflite_gl.kernels.logical.operations import Convolution, Depthwise
 from tflite_gl.kernels.logical.tensor import Shape, Tensor
 from tflite_gl.kernels.logical.views import strides_of
+from tflite_gl.kernels.target import Target
 
 
-def fold_padding(graph: Graph) -> None:
+def fold_padding(graph: Graph, target: Target) -> None:
     producers = graph.producers()
     for statement in graph.statements:
         operation = statement.operation

@@ -16,7 +16,7 @@ from tflite_gl.kernels.logical.normalization import Normalization, RowStatistic
 from tflite_gl.kernels.logical.operations import Elementwise, Reduce
 from tflite_gl.kernels.logical.tensor import Shape, Tensor, same_texels
 from tflite_gl.kernels.logical.views import strided
-from tflite_gl.kernels.target import MAX_STEPS, Limits
+from tflite_gl.kernels.target import MAX_STEPS, Limits, Target
 
 # Each total takes shared memory, of which there is enough for four.
 _MAX_REDUCTIONS = 4
@@ -25,7 +25,7 @@ _MAX_STATISTICS, _LONGEST_CHAIN = 12, 4
 _LEAST = Limits()
 
 
-def fuse_rows(graph: Graph) -> None:
+def fuse_rows(graph: Graph, target: Target) -> None:
     producers, readers, outputs = graph.producers(), graph.readers(), set(graph.outputs)
     fused: set[Statement] = set()
     for statement in reversed(graph.statements):

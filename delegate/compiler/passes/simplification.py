@@ -7,13 +7,15 @@ import numpy as np
 from tflite_gl.graph.statements import Graph
 from tflite_gl.kernels.logical.bounds import scalar_of
 from tflite_gl.kernels.logical.constants import literal
-from tflite_gl.kernels.logical.expression import Call, Expression, Read, rewrite_terms
+from tflite_gl.kernels.logical.expression import Call, Expression, Read, rewrite_terms, terms
 from tflite_gl.kernels.logical.functions import Function
+from tflite_gl.kernels.target import Target
 
 
-def simplify_epilogues(graph: Graph) -> None:
+def simplify_epilogues(graph: Graph, target: Target) -> None:
     for statement in graph.statements:
-        statement.epilogue = rewrite_terms(statement.epilogue, _simplified)
+        if any(_simplified(term) is not term for term in terms(statement.epilogue)):
+            statement.epilogue = rewrite_terms(statement.epilogue, _simplified)
 
 
 def _simplified(term: Expression) -> Expression:

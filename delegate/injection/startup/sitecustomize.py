@@ -18,7 +18,7 @@ def _start() -> None:
         sys.modules.setdefault(__name__, this)
         # The subprocess may be another Python, which does not have this package.
         with contextlib.suppress(ImportError):
-            from tflite_gl.cli.journal import join_run
+            from tflite_gl.injection.journal import join_run
 
             join_run()
 

@@ -3,7 +3,7 @@ import ctypes
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from support.data import small_network
+from kit.data import small_network
 from support.running import delegated
 from tflite_gl.abi import layout_check, structs
 from tflite_gl.abi.builtins import BUILTIN_NAMES

@@ -10,13 +10,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support.data import small_network, tensor, weights_for, with_cpu_node
-from support.models import Graph, assemble, pack, result, single
+from kit.data import small_network, tensor, weights_for, with_cpu_node
+from kit.models import Graph, assemble, pack, result, single
 from support.processes import execute, saved
-from support.running import dispatches
-from tflite_gl import __version__
-from tflite_gl.cli import diagnosis, main, tune
+from support.running import delegated, dispatches
+from tflite_gl import GLDelegate, __version__
+from tflite_gl.cli import diagnosis, main
 from tflite_gl.host import runtimes
+from tflite_gl.measuring import tuner
+from tflite_gl.measuring.timing import wins_beyond_noise
 
 
 def test_version():
@@ -149,15 +151,15 @@ def test_tune_keeps_its_result_for_later_delegates(command, tmp_path, monkeypatc
         return 1.0 + (target.tuning.layout != "planar") + (target.tuning.tile_rows != 2)
 
     def race(self, targets, seconds):
-        return [cost(target) - 0.1 * len(target.layer_tunings) for target in targets]
+        return [[cost(target) - 0.1 * len(target.layer_tunings)] * 8 for target in targets]
 
-    def profile(self, target, measure=tune._Tuner._profile):
-        selections = measure(self, target)[1]
-        return {group: cost(each.target) for group, each in selections.items()}, selections
+    def profile(self, targets, measure=tuner.Tuner._profile):
+        selections = measure(self, targets[:1])[1]
+        return [{g: [cost(t.for_layers(g))] * 8 for g in selections} for t in targets], selections
 
-    monkeypatch.setattr(tune._Tuner, "race", race)
-    monkeypatch.setattr(tune._Tuner, "_profile", profile)
-    monkeypatch.setattr(tune, "_LAYER_CHOICES", ("kernel", "tile_rows"))
+    monkeypatch.setattr(tuner.Tuner, "race", race)
+    monkeypatch.setattr(tuner.Tuner, "_profile", profile)
+    monkeypatch.setattr(tuner, "LAYER_CHOICES", ("kernel", "tile_rows"))
     flags = "--cache-dir", tmp_path, "--seconds", 0.01, "--json"
     result = command("tune", saved(small_network()), *flags)
     assert result["after"]["layout"] == "planar"
@@ -165,6 +167,43 @@ def test_tune_keeps_its_result_for_later_delegates(command, tmp_path, monkeypatc
     found = dispatches(small_network(), cache_dir=tmp_path)
     tunings = [d.selection.target.tuning for d in found if d.shader.kernel == "convolution"]
     assert {(tuning.layout, tuning.tile_rows) for tuning in tunings} == {("planar", 2)}
+
+    delegate = GLDelegate(cache_dir=tmp_path)
+    delegated(single("NEG", tensor((3,))), delegate)
+    assert "Tuning" not in delegate.report(), "another model keeps the defaults"
+    delegated(small_network(), delegate)
+    assert f"Tuning: from {result['file']}" in delegate.report()
+
+
+@pytest.mark.parametrize(
+    ("rival", "wins"),
+    [([0.96] * 8, False), ([0.8] * 6 + [1.1] * 2, False), ([0.8] * 7 + [1.1], True)],
+)
+def test_a_gain_counts_only_beyond_the_noise(rival, wins):
+    assert wins_beyond_noise(rival, [1.0] * 8) == wins
+
+
+def test_a_bundle_that_inflates_without_measure_is_refused(command):
+    with (
+        zipfile.ZipFile("big.task", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as bundle,
+        bundle.open("model.tflite", "w") as member,
+    ):
+        member.write(b"\0\0\0\0TFL3")
+        for _ in range(520):
+            member.write(bytes(2**20))
+    assert "the limit is 512 MiB" in command("inspect", "big.task", code=2)
+
+
+def test_run_says_that_a_model_is_no_program(command):
+    assert "takes a Python program" in command("run", saved(small_network()), code=2)
+
+
+def test_inspect_shows_the_shapes_that_it_is_given(command):
+    model = saved(single("NEG", tensor((1, 2, 3))))
+    (signature,) = command("inspect", model, "--shape", "4x5x3", "--json")["signatures"]
+    assert [port["shape"] for port in signature["inputs"] + signature["outputs"]] == [[4, 5, 3]] * 2
+    assert "float32" in command("inspect", model)
+    assert "names no input" in command("inspect", model, "--shape", "x=1x2", code=2)
 
 
 CONTENT = small_network().build()

@@ -1,4 +1,3 @@
-import argparse
 import io
 import struct
 import sys
@@ -10,12 +9,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support.data import small_network, tensor, values
-from support.models import single
+from kit.data import small_network, tensor, values
+from kit.models import single
 from support.processes import ROOT, execute, saved
-from tflite_gl.cli.common import CommandError
-from tflite_gl.cli.inputs import load_inputs
-from tflite_gl.cli.models import Model
+from tflite_gl.errors import BadFileError
+from tflite_gl.host.inputs import read_inputs
+from tflite_gl.host.models import Model
 
 pytestmark = pytest.mark.usefixtures("newest_runtime")
 GREY, COLOUR = values((6, 5), "uint8"), values((6, 5, 3), "uint8")
@@ -23,7 +22,7 @@ GREY, COLOUR = values((6, 5), "uint8"), values((6, 5, 3), "uint8")
 
 def loaded(file, shape, dtype="uint8", channels=None, **keywords):
     model = Model(Path(saved(single("RESHAPE", tensor(shape, dtype, **keywords), [-1]))))
-    (array,) = load_inputs(model, argparse.Namespace(input=[Path(file)], channels=channels))
+    (array,) = read_inputs(model, [Path(file)], channels).values()
     return array
 
 
@@ -78,7 +77,7 @@ def test_sides_that_the_model_leaves_open_keep_the_pictures_size(order):
 
 def test_an_ambiguous_shape_needs_the_users_word():
     Image.fromarray(COLOUR[:3, :3]).save("photo.png")
-    with pytest.raises(CommandError, match=r"\[1, 3, 3, 3\].*--channels first"):
+    with pytest.raises(BadFileError, match=r"\[1, 3, 3, 3\].*--channels first"):
         loaded("photo.png", (1, 3, 3, 3))
     first, last = (loaded("photo.png", (1, 3, 3, 3), channels=c)[0] for c in ("first", "last"))
     np.testing.assert_array_equal(last, COLOUR[:3, :3])
@@ -142,5 +141,5 @@ def test_a_bad_input_gets_one_line(command, name):
 
 def test_doubles_that_overflow_a_float_input_are_refused():
     np.save("large.npy", np.array([1.0, 1e300]))
-    with pytest.raises(CommandError, match="do not fit"):
+    with pytest.raises(BadFileError, match="do not fit"):
         loaded("large.npy", (2,), "float32")

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from support.data import convolution, small_network, tensor, values
-from support.models import Graph, T, assemble, build, const, pack, single
+from kit.data import convolution, small_network, tensor, values
+from kit.models import Graph, T, assemble, build, const, pack, single
 from support.processes import saved
 from support.running import reference, run
-from tflite_gl.cli import checking, models
-from tflite_gl.cli.comparison import Expectation
-from tflite_gl.cli.editing import Editor
+from tflite_gl.checking import checker as checking
+from tflite_gl.checking.comparison import Expectation
+from tflite_gl.checking.editing import Editor
+from tflite_gl.host import models
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.visitors import unary
 
@@ -64,7 +65,9 @@ def test_a_chosen_signature_takes_inputs_by_its_own_names(command):
 
 def test_a_further_signature_that_cannot_run_on_noise_is_in_doubt(command):
     failing = single("DIV", tensor((64,), "int32"), tensor((64,), "int32", seed=1))
-    result = command("verify", saved(build([chain("NEG"), failing], {"a": 0, "b": 1})), "--json")
+    result = command(
+        "verify", saved(build([chain("NEG"), failing], {"a": 0, "b": 1})), "--json", code=4
+    )
     assert result["verdict"] == "cannot tell"
     assert "the CPU cannot run it" in result["signatures"][1]["reason"]
 
@@ -78,11 +81,12 @@ def chaotic():
 
 
 def test_where_any_answer_would_pass_it_cannot_tell_and_checks_earlier_nodes(command):
-    result = command("verify", chaotic(), "--json")
+    result = command("verify", chaotic(), "--json", code=4)
+    assert result["matches"] is False
     assert (result["verdict"], result["outputs"][0]["verdict"]) == ("cannot tell", "cannot tell")
     (node,) = result["signatures"][0]["last_checked"]
     assert (node["op"], node["node"], node["verdict"]) == ("MUL", 2, "match")
-    printed = command("verify", chaotic())
+    printed = command("verify", chaotic(), code=4)
     assert "Cannot tell" in printed
     assert "MUL (node 2)" in printed
     assert "match the CPU's" not in printed
@@ -90,7 +94,7 @@ def test_where_any_answer_would_pass_it_cannot_tell_and_checks_earlier_nodes(com
 
 def test_boxes_that_swap_places_do_not_excuse_any_score():
     boxes = np.float32([[3000, 0.9], [2880, 0.2]])
-    expected = Expectation([boxes, boxes[::-1]], {"quantization": (0, 0)}, 1e-4, None)
+    expected = Expectation([boxes, boxes[::-1]], (0, 0), 1e-4, None)
     assert expected.compare(boxes * np.float32([1, 0])).doubt
     assert not expected.compare(boxes).doubt
 
@@ -106,7 +110,7 @@ def test_a_fault_behind_outputs_that_show_nothing_is_found(command, wrong_sine):
     [(["NEG"], ["--exclude", "NEG"], "on the GPU"), (["EXP", "NEG", "SQRT"], [], "all NaN")],
 )
 def test_an_empty_agreement_is_no_match(command, ops, flags, reason):
-    (signature,) = command("verify", saved(chain(*ops)), *flags, "--json")["signatures"]
+    (signature,) = command("verify", saved(chain(*ops)), *flags, "--json", code=4)["signatures"]
     assert signature["verdict"] == "cannot tell"
     assert reason in signature["reason"]
 
@@ -182,3 +186,33 @@ def test_fast_precision_is_allowed_the_error_of_half_floats(command):
     result = command("verify", saved(small_network()), "--precision", "fast", "--json")
     assert result["verdict"] == "match"
     assert result["outputs"][0]["allowed"] > 1e-3
+
+
+@pytest.mark.parametrize("mask", [-1e4, -1e9, np.finfo(np.float32).min])
+def test_a_masked_entry_does_not_excuse_the_others(command, wrong_sine, mask):
+    graph = chain("SIN")
+    graph.op("ADD", graph.ops[0].outputs[0], const([0, 0, 0, 0, mask], np.float32))
+    result = command("verify", saved(graph), "--json", code=1)
+    assert result["outputs"][0]["allowed"] < 1e-3
+
+
+def test_a_masked_entry_is_judged_on_its_own_scale():
+    expected = Expectation([np.float32([1, -1e9])], (0, 0), 1e-4, None)
+    assert not expected.compare(np.float32([1, -1.00001e9])).fails
+    assert expected.compare(np.float32([1, -1e8])).fails
+
+
+def test_a_float16_output_is_allowed_its_own_rounding():
+    expected = Expectation([np.float16([1, 2])], (0, 0), 1e-4, None)
+    assert not expected.compare(np.float16([1, 2.002])).fails
+    assert expected.compare(np.float16([1, 2.02])).fails
+
+
+def test_the_kernels_that_it_compared_with_are_named(command):
+    assert "Compared with the CPU's reference kernels" in command("verify", saved(chain("NEG")))
+
+
+def test_the_exclusion_that_it_suggests_is_of_one_node(command, wrong_sine):
+    model = saved(chain("NEG", "SIN", "NEG"))
+    assert "`--exclude SIN:1`" in command("verify", model, code=1)
+    assert command("verify", model, "--exclude", "SIN:1,NEG:2", "--json")["nodes_on_gpu"] == 1

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from kit.data import values
 from support.attention import attention, causal
-from support.data import values
 from support.families import forced_family
 from support.running import check, delegated, kernels, plan_of, reference, run
 from tflite_gl.kernels.logical.attention import MAX_KEYS
@@ -45,7 +45,7 @@ def test_one_token_sees_all_of_a_long_context(keys):
     weights = np.exp(np.einsum("bthd,bkhd->bthk", 0.6 * q, 0.6 * k) + mask)
     mixed = np.einsum("bthk,bkhd->bthd", weights / weights.sum(axis=-1, keepdims=True), v)
     check(graph, expected=[np.float32(mixed)])
-    assert [each.shader.kernel for each in plan_of(graph).dispatches] == ["attention_unrolled"]
+    assert all(each.shader.kernel.startswith("attention") for each in plan_of(graph).dispatches)
 
 
 def test_scores_are_never_stored():

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from support.data import tensor, values, weights_for
-from support.models import VALID, Graph, T, const, result
+from kit.data import tensor, values, weights_for
+from kit.models import VALID, Graph, T, const, result
 from support.running import assert_close, delegated, reference, run
 from tflite_gl import GLDelegate
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from support.data import convolution, tensor, values
+from kit.data import convolution, tensor, values
+from kit.models import Graph, T
 from support.families import forced_family
 from support.group_norms import as_in_keras, as_in_torch
-from support.models import Graph, T
 from support.running import check, kernels
 
 

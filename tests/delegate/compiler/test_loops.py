@@ -2,9 +2,9 @@
 
 import pytest
 
-from support.data import values
-from support.loops import recurrent, spliced, updated
-from support.models import Graph
+from kit.data import values
+from kit.loops import recurrent, spliced, updated
+from kit.models import Graph
 from support.running import assert_close, delegated, plans, reference, run
 from tflite_gl import GLDelegate
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from support.data import convolution, small_network, tensor, values, weights_for, wide_network
+from kit.data import convolution, small_network, tensor, values, weights_for, wide_network
+from kit.models import SAME, VALID, Graph, const, single
 from support.graphs import random_graph
-from support.models import SAME, VALID, Graph, const, single
 from support.running import assert_close, delegated, kernels, plan_of, run
 from tflite_gl.compiler import passes
 
@@ -11,7 +11,7 @@ from tflite_gl.compiler import passes
 def with_and_without_passes(graph):
     optimized = run(delegated(graph), graph.feeds)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(passes, "PASSES", (passes.turn_concatenations_into_maps,))
+        patch.setattr(passes, "PASSES", (passes.lower_concatenations,))
         return optimized, run(delegated(graph), graph.feeds)
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from support.data import convolution, tensor, weights_for
+from kit.data import convolution, tensor, weights_for
+from kit.models import Graph
 from support.families import forced_family
-from support.models import Graph
 from support.running import kernels
 
 

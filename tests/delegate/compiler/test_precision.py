@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from support.data import convolution, small_network, tensor, values, weights_for
+from kit.data import convolution, small_network, tensor, values, weights_for
+from kit.models import VALID, Graph, T, const, result, single
 from support.families import forced_family
-from support.models import VALID, Graph, T, const, result, single
 from support.running import check, delegated, plan_of, run
 
 ROUNDED = {"precision": "fp16", "tolerance": 2e-3}

@@ -1,9 +1,11 @@
 """llvmpipe runs dispatches one after another, so only the calls can show a missing barrier."""
 
+import numpy as np
 import pytest
 from OpenGL import GL
 
-from support.data import small_network
+from kit.data import convolution, small_network, tensor
+from kit.models import Graph
 from support.families import forced_family
 from support.gl import spy
 from support.running import delegated, invoke
@@ -74,19 +76,33 @@ class Model:
             self.access(self.bound[kind, unit], kind)
         output = self.bound["image", written.unit]
         self.access(output, "image")
+        if output in (self.bound["sampler", b.unit] for b in read if b.access is Access.SAMPLER):
+            self.faults.append(("sampled and written", output))
         if output in self.being_read:
             self.faults.append(("overwrite", output))
         self.being_read |= {self.bound[KINDS[b.access], b.unit] for b in read if b.access in KINDS}
         self.unflushed[output] = ~0
 
 
-def faults_of_two_runs(monkeypatch, family):
+def sharing_textures():
+    """YOLO's chained pools lie in their concatenation, and an update reads what it overwrites."""
+    graph = Graph()
+    pieces = [convolution(graph, tensor((1, 6, 6, 8)), 8, 8)]
+    for _ in range(3):
+        window = {"filterWidth": 3, "filterHeight": 3, "strideW": 1, "strideH": 1}
+        pieces.append(graph.op("MAX_POOL_2D", pieces[-1], **window))
+    mixed = convolution(graph, graph.op("CONCATENATION", *pieces, axis=3), 32, 8)
+    graph.op("DYNAMIC_UPDATE_SLICE", mixed, tensor((1, 2, 2, 3)), np.int32([0, 1, 1, 2]))
+    return graph
+
+
+def faults_of_two_runs(monkeypatch, family, network=small_network):
     recorded, record = [], Recorder.dispatch
     monkeypatch.setattr(
         Recorder, "dispatch", lambda *given: recorded.append(given[1]) or record(*given)
     )
     with forced_family(family):
-        calls, graph, delegate = spy(monkeypatch, *SPIED), small_network(), GLDelegate(strict=True)
+        calls, graph, delegate = spy(monkeypatch, *SPIED), network(), GLDelegate(strict=True)
     graph.outputs = [graph.ops[-1].outputs[0], graph.ops[1].outputs[0]]
     interpreter = delegated(graph, delegate)
     interpreter.allocate_tensors()
@@ -96,13 +112,15 @@ def faults_of_two_runs(monkeypatch, family):
     for name, arguments in calls:
         model.follow(name, arguments)
     assert next(model.dispatches, None) is None
-    assert [name for name, _ in calls].count("MapBufferRange") == 2, "one wait for each run"
+    maps = [given[0] for name, given in calls if name == "MapBufferRange"]
+    assert maps.count(GL.GL_PIXEL_PACK_BUFFER) == 2, "one wait for each run"
     return model.faults
 
 
 @pytest.mark.parametrize("family", ["software", "Mali"])
-def test_every_access_follows_the_barrier_that_it_needs(monkeypatch, family):
-    assert faults_of_two_runs(monkeypatch, family) == []
+@pytest.mark.parametrize("network", [small_network, sharing_textures])
+def test_every_access_follows_the_barrier_that_it_needs(monkeypatch, family, network):
+    assert faults_of_two_runs(monkeypatch, family, network) == []
 
 
 def test_the_check_notices_missing_barriers(monkeypatch):

@@ -4,12 +4,13 @@ import collections
 
 import pytest
 
-from support.data import small_network, tensor, values
+from kit.data import small_network, tensor, values
+from kit.models import single
 from support.families import forced_family
 from support.gl import device, spy
-from support.models import single
 from support.processes import python
-from support.running import assert_close, delegated, invoke, reference, run
+from support.running import assert_close, delegated, dispatches, invoke, plans, reference, run
+from tflite_gl import GLDelegate
 from tflite_gl.gl import enums
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.runtime import programs
@@ -88,18 +89,44 @@ def test_a_reset_that_only_its_status_shows_is_an_error():
     assert "the GPU was reset" in printed
 
 
-def test_a_run_that_the_driver_drops_in_silence_is_an_error(monkeypatch):
-    gl, dropping, graph = device().gl, [], small_network()
+@pytest.mark.parametrize("family", ["Mali", "Raspberry Pi", "unknown"])
+def test_any_dispatch_that_the_driver_drops_in_silence_is_an_error(monkeypatch, family):
+    gl, fates, graph = device().gl, [], small_network()
     dispatch = gl.DispatchCompute
-    monkeypatch.setattr(gl, "DispatchCompute", lambda *groups: dropping or dispatch(*groups))
-    with forced_family("Raspberry Pi"):
-        interpreter = delegated(graph)
-    expected = run(interpreter, graph.feeds)
-    dropping.append(True)
-    with pytest.raises(RuntimeError, match="did not finish the run"):
-        interpreter.invoke()
-    dropping.clear()
-    assert_close(invoke(interpreter, graph.feeds), expected)
+    monkeypatch.setattr(gl, "DispatchCompute", lambda *at: fates.pop() or dispatch(*at))
+    with forced_family(family):
+        delegate = GLDelegate()
+    interpreter = delegated(graph, delegate)
+    interpreter.allocate_tensors()
+    count = len(plans(delegate)[0].dispatches)
+    for dropped in (range(count), *([place] for place in range(count))):
+        fates[:] = [place in dropped for place in range(count)]
+        with pytest.raises(RuntimeError, match="did not finish the run"):
+            invoke(interpreter, graph.feeds)
+    fates[:] = [False] * count
+    assert_close(invoke(interpreter, graph.feeds), run(reference(graph), graph.feeds))
+
+
+def test_other_families_pay_nothing_for_that():
+    with forced_family("NVIDIA"):
+        sources = [each.shader.source(desktop=False) for each in dispatches(small_network())]
+    assert not any("atomicAdd" in source for source in sources)
+
+
+def test_qualcomms_driver_gets_a_flush_after_each_dispatch(monkeypatch):
+    calls = spy(monkeypatch, "DispatchCompute", "Flush")
+    with forced_family("Adreno"):
+        dispatches(small_network())
+    assert "DispatchCompute DispatchCompute" not in " ".join(name for name, _ in calls)
+
+
+def test_arms_driver_gets_a_first_clear():
+    code = """
+        from support.gl import device
+        check(small_network())
+        assert device().family.name == "Mali" and device()._cleared
+    """
+    python(code, {"force_gl_renderer": "Mali-G610", "LIBGL_ALWAYS_SOFTWARE": "1"})
 
 
 def test_every_compilation_starts_before_any_is_checked(monkeypatch):

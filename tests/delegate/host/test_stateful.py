@@ -5,9 +5,9 @@ import gc
 import numpy as np
 import pytest
 
-from support.data import values
+from kit.data import values
+from kit.models import Graph, T, const, result
 from support.decoders import signed
-from support.models import Graph, T, const, result
 from support.running import assert_close, delegated, plans, reference
 from tflite_gl import GLDelegate
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from support.data import tensor
-from support.models import single
+from kit.data import tensor
+from kit.models import single
 from support.processes import execute, saved
 from support.running import RUNTIME
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import tflite_gl
-from support.data import tensor
-from support.models import Graph, T, build, const, result, single
+from kit.data import tensor
+from kit.models import Graph, T, build, const, result, single
 from support.processes import NO_DRIVER, saved
 from tflite_gl.injection import choices
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from support.data import convolution, small_network, tensor, values, weights_for, with_cpu_node
-from support.models import VALID, Graph, build, const, result, single
+from kit.data import convolution, small_network, tensor, values, weights_for, with_cpu_node
+from kit.models import VALID, Graph, build, const, result, single
 from support.recurrent import lstm
 from support.running import assert_close, delegated, invoke, reference, run
 from tflite_gl import GLDelegate

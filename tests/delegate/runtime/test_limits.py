@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support.data import convolution, tensor, values, weights_for
+from kit.data import convolution, tensor, values, weights_for
+from kit.models import VALID, Graph, const, result, single
 from support.gl import spy
-from support.models import VALID, Graph, const, result, single
 from support.running import assert_close, check, delegated, refusal, run
 from tflite_gl import GLDelegate
 from tflite_gl.compiler import schedule

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.data import small_network, values
+from kit.data import small_network, values
 from support.gl import live_objects
 from support.processes import python
 from support.running import assert_close, delegated, invoke, reference, run

@@ -2,8 +2,8 @@
 
 import re
 
-from support.data import tensor
-from support.models import Graph, result, single
+from kit.data import tensor
+from kit.models import Graph, result, single
 from support.running import delegated
 from tflite_gl import GLDelegate
 

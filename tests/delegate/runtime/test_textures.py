@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from OpenGL import GLES3 as GL
 
-from support.data import convolution, small_network, tensor, values
+from kit.data import convolution, small_network, tensor, values
+from kit.models import Graph, const, single
 from support.families import forced_family
 from support.gl import host_context, host_texture, read_texture, spy
-from support.models import Graph, const, single
 from support.running import assert_close, check, delegated, reference, run
 from tflite_gl import GLDelegate, GLUnavailableError
 from tflite_gl.gl.api import _SIGNATURES

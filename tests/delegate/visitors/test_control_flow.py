@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from support.data import tensor, values
-from support.models import Graph, T, build, const, result
+from kit.data import tensor, values
+from kit.models import Graph, T, build, const, result
 from support.running import assert_close, delegated, litert, plans, reference, run
 from tflite_gl import GLDelegate
-from tflite_gl.compiler import claims
+from tflite_gl.visitors import control_flow
 
 SHAPE = (2, 5)
 
@@ -125,20 +125,36 @@ def test_a_loop_of_known_length_runs_in_one_plan(turns, grow):
 @pytest.mark.parametrize("grow", [False, True])
 def test_the_bodies_of_a_loop_on_the_host_are_delegated(grow):
     delegate = checked(*loop(np.int32(5), grow), strict=True)
-    assert "WHILE (node 0): its number of turns depends on the data" in delegate.report()
+    assert "WHILE (node 0): its trip count depends on the data" in delegate.report()
     assert len(plans(delegate)) == 3
 
 
-def test_a_loop_that_is_too_long_stays_on_the_host(monkeypatch):
-    monkeypatch.setattr(claims, "_UNROLLED_NODES", 2**12)
+def test_a_long_loop_of_small_steps_stays_on_the_cpu_whole(monkeypatch):
+    visited, visit = [], control_flow.visit_node
+    monkeypatch.setattr(control_flow, "visit_node", lambda *given: visited.append(visit(*given)))
     delegate = GLDelegate()
     delegated(loop(2**30)[0], delegate)
-    assert "WHILE (node 0): it has too many turns" in delegate.report()
+    assert "WHILE (node 0): its trip count is over 10,000, the limit" in delegate.report()
+    assert "too small to pay for a wait" in delegate.report()
+    assert len(visited) < 10, "it is refused at once"
+    assert len(plans(delegate)) == 1
+
+
+def test_a_large_body_of_a_loop_on_the_host_is_delegated(monkeypatch):
+    monkeypatch.setitem(globals(), "SHAPE", (1024, 512))
+    assert len(plans(checked(*loop(np.int32(2))))) == 2
+
+
+def test_a_loop_that_would_unroll_to_too_many_nodes_is_refused_after_one_iteration(monkeypatch):
+    monkeypatch.setattr(control_flow, "_MIN_COST_OF_CALL", 100)
+    delegate = GLDelegate()
+    delegated(loop(9000)[0], delegate)
+    assert "it unrolls to over 524,288 nodes" in delegate.report()
 
 
 def test_a_body_that_cpu_nodes_would_cut_stays_on_the_cpu():
     delegate = checked(*loop(5), exclude="TANH")
-    assert "would wait for TANH (node 1) in every turn" in delegate.report()
+    assert "would wait for TANH (node 1) in every iteration" in delegate.report()
     assert len(plans(delegate)) == 1
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from kit.data import tensor, values, weights_for, wider
+from kit.models import TANH, T, const, result, single
 from support.cases import CASES
 from support.cases.elementwise import every_value
-from support.data import tensor, values, weights_for, wider
-from support.models import TANH, T, const, result, single
 from support.running import assert_close, check, delegated, litert, reference, run
 from tflite_gl import GLDelegate
 

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from support.data import sparse, tensor, values, weights_for, wider
-from support.models import RELU, SAME, VALID, Graph, T, const, result, single
+from kit.data import sparse, tensor, values, weights_for, wider
+from kit.models import RELU, SAME, VALID, Graph, T, const, result, single
 from support.recurrent import lstm
 from support.running import assert_close, check, delegated, invoke, litert, reference, run
 from tflite_gl import GLDelegate

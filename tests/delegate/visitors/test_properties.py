@@ -6,8 +6,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from support.data import tensor, weights_for, wider
-from support.models import Graph, result, single
+from kit.data import tensor, weights_for, wider
+from kit.models import Graph, result, single
 from support.running import check
 
 SHAPES = arrays.array_shapes(min_dims=1, max_dims=5, max_side=6)

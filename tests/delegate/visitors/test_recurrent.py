@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from kit.models import NONE, RELU6, RELU_N1_TO_1
 from support import recurrent
-from support.models import NONE, RELU6, RELU_N1_TO_1
 from support.running import assert_close, check, delegated, reference, refusal, run
 
 SIGN_BIT = 5

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from kit.data import convolution, sparse, tensor, values, with_cpu_node
+from kit.models import Graph, T, const, result, single
 from support.cases import CASES
 from support.cases.registry import NEWER_THAN_2_14
-from support.data import convolution, sparse, tensor, values, with_cpu_node
-from support.models import Graph, T, const, result, single
 from support.running import delegated, refusal
 from tflite_gl import GLDelegate
 from tflite_gl.visitors import VISITORS

@@ -8,8 +8,8 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 import make_operators
-from support.data import values
-from support.models import Graph, T, assemble, option_class, pack, single
+from kit.data import values
+from kit.models import Graph, T, assemble, option_class, pack, single
 from support.running import litert, reference, run
 from tflite_gl import GLDelegate
 from tflite_gl.abi.builtins import BUILTIN_NAMES

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from kit.data import values
+from kit.models import Graph, const, result, single
 from support.cases import CASES
-from support.data import values
-from support.models import Graph, const, result, single
 from support.running import check, delegated, dispatches, run
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from kit.data import tensor, values
+from kit.models import const, single
 from support.cases import CASES, stablehlo
 from support.cases.stablehlo import ADD, ALL, ANY, KERNELS, MAXIMUM, MINIMUM, MULTIPLY
-from support.data import tensor, values
-from support.models import const, single
 from support.running import assert_each_close, litert, reference, run
 from tflite_gl import GLDelegate
 

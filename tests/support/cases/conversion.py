@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from kit.data import sparse, tensor, values
+from kit.models import T, result, single
 from support.cases.registry import SHAPE, Case, case
-from support.data import sparse, tensor, values
-from support.models import T, result, single
 
 
 @case("CAST")

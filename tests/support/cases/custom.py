@@ -5,9 +5,9 @@ import struct
 import numpy as np
 from flatbuffers import flexbuffers
 
+from kit.data import tensor, values, weights_for
+from kit.models import VALID, result, single
 from support.cases.registry import Case, case
-from support.data import tensor, values, weights_for
-from support.models import VALID, result, single
 
 
 def _windows(x, size):

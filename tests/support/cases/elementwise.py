@@ -4,9 +4,9 @@ import operator
 
 import numpy as np
 
+from kit.data import QUANTIZED, gelu, tensor, values, wider
+from kit.models import T, result, single
 from support.cases.registry import SHAPE, Case, case, fractions, small_bounds
-from support.data import QUANTIZED, gelu, tensor, values, wider
-from support.models import T, result, single
 
 
 @case("ADD SUB MUL SQUARED_DIFFERENCE MAXIMUM MINIMUM")

@@ -3,10 +3,10 @@
 import numpy as np
 from flatbuffers import flexbuffers
 
+from kit.data import values
+from kit.models import single
 from support.cases.custom import resampled
 from support.cases.registry import Case, case
-from support.data import values
-from support.models import single
 
 WIDTH, HEIGHT = 7, 5
 

@@ -2,10 +2,10 @@
 
 from flatbuffers import flexbuffers
 
+from kit.data import tensor, weights_for, wider
+from kit.models import RELU6, SAME, single
 from support import recurrent
 from support.cases.registry import SHAPE, Case, case
-from support.data import tensor, weights_for, wider
-from support.models import RELU6, SAME, single
 
 WINDOW = {"padding": SAME, "strideW": 2, "strideH": 1, "fusedActivationFunction": RELU6}
 

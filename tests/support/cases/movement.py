@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from kit.data import tensor
+from kit.models import Graph, T, const, result, single
 from support.cases.registry import SHAPE, Case, case
-from support.data import tensor
-from support.models import Graph, T, const, result, single
 
 
 def moved(ops, numpy, *extra, shape=SHAPE, outputs=None, **options):

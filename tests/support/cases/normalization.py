@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from kit.data import tensor, values
+from kit.models import single
 from support.cases.registry import SHAPE, Case, case, fractions
-from support.data import tensor, values
-from support.models import single
 
 
 @case("SOFTMAX LOG_SOFTMAX L2_NORMALIZATION")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from kit.data import QUANTIZED, tensor, values, wider
+from kit.models import result, single
 from support.cases.registry import SHAPE, Case, case, small_bounds
-from support.data import QUANTIZED, tensor, values, wider
-from support.models import result, single
 
 
 @case("MEAN SUM REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
-from support.models import Graph
+from kit.models import Graph
 from tflite_gl.abi import subgraph
 from tflite_gl.visitors import VISITORS
 

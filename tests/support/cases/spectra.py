@@ -3,9 +3,9 @@
 import numpy as np
 from flatbuffers import flexbuffers
 
+from kit.data import tensor, values
+from kit.models import result, single
 from support.cases.registry import SHAPE, Case, case
-from support.data import tensor, values
-from support.models import result, single
 
 
 @case("RFFT2D")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from kit.data import tensor, values
+from kit.models import Graph, const, single
 from support.cases.registry import SHAPE, Case, case
-from support.data import tensor, values
-from support.models import Graph, const, single
 
 # The reference resolver has none of these ops.
 KERNELS = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"

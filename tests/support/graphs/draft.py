@@ -5,8 +5,8 @@ import random
 
 import numpy as np
 
-from support.data import QUANTIZED, tensor, values
-from support.models import Graph, T, const
+from kit.data import QUANTIZED, tensor, values
+from kit.models import Graph, T, const
 
 # Most keep texels whole, which is what lets the compiler drop a copy.
 CHANNELS = (4, 8, 8, 12, 16, 1, 3, 6)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from support.data import weights_for
+from kit.data import weights_for
+from kit.models import NONE, RELU, RELU6, SAME, VALID, T, const, result
 from support.graphs import moves
 from support.graphs.draft import CHANNELS, resized
-from support.models import NONE, RELU, RELU6, SAME, VALID, T, const, result
 
 
 def activate(draft, x):

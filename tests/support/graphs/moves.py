@@ -5,8 +5,8 @@ import math
 
 import numpy as np
 
+from kit.models import T, result
 from support.graphs.draft import CPU_OP, resized
-from support.models import T, result
 
 _SYMMETRIC = 1
 

@@ -22,9 +22,10 @@ from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.operations import Elementwise, MatMul, Operation
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Array, Tensor
 from tflite_gl.kernels.logical.views import permuted
+from tflite_gl.kernels.target import Target
 
 
-def fuse_attention(graph: Graph) -> None:
+def fuse_attention(graph: Graph, target: Target) -> None:
     """What it replaces is left for dead."""
     finder = _Finder(graph)
     for statement in graph.statements:

@@ -22,7 +22,7 @@ _VARIABLE = "TFLITE_GL_RUN_1"
 
 
 @dataclass
-class Run:
+class Journal:
     options: dict[str, Any]
     fallback: bool
     only_if_faster: bool
@@ -95,7 +95,7 @@ class Run:
 def join_run() -> None:
     """In a subprocess, at its start."""
     if settings := os.getenv(_VARIABLE):
-        Run(**json.loads(settings)).join()
+        Journal(**json.loads(settings)).join()
 
 
 def leave_run() -> None:
@@ -113,7 +113,7 @@ def _summary() -> dict[str, Any]:
     """As `inspect` gives it, over all of the delegates."""
     total = empty_summary()
     for delegate in ACTIVITY.delegates:
-        from tflite_gl.cli.summary import summarize
+        from tflite_gl.internal import summarize
 
         for key, value in summarize(delegate).items():
             adds_up = isinstance(total.get(key), int | list)

@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
-from support.models import NONE, SAME, Graph, T, const, result
+from kit.models import NONE, SAME, Graph, T, const, result
 
 QUANTIZED = {"int8": (0.05, -7), "uint8": (0.05, 121), "int16": (2e-4, 0)}
 

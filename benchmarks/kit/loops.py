@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from support.data import values
-from support.models import Graph, T, build, const, result
+from kit.data import values
+from kit.models import Graph, T, build, const, result
 
 WIDTH = 6
 

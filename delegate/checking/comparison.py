@@ -5,12 +5,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tflite_gl.cli.models import Detail
 from tflite_gl.kernels.logical.tensor import Array
 
 # With these shares of the largest value allowed, nearly any answer would pass. A float output
 # often mixes sizes, as a detector's does with its boxes and scores.
 _LOOSE_FOR_FLOATS, _LOOSE_FOR_INTEGERS = 0.05, 0.25
+
+
+_FLOAT16_SHARE = 4e-3
+# A masked entry lies below this, and this many times as far from zero as any other value.
+_MASKED, _GAP_BEFORE_MASKED = -5e3, 50
+
+
+def masked_entries(values: Array) -> Array:
+    """Where a mask such as -1e4, -1e9 or finfo.min has been added."""
+    if values.dtype.kind != "f":
+        return np.zeros(values.shape, bool)
+    is_low = np.isfinite(values) & (values < _MASKED)
+    others = float(np.abs(values[np.isfinite(values) & ~is_low]).max(initial=0))
+    return np.asarray(is_low & (_widened(values) < -_GAP_BEFORE_MASKED * others))
 
 
 def largest_error(actual: Array, expected: Array) -> float:
@@ -47,30 +60,45 @@ class Expectation:
     """What the CPU back ends make of one tensor. The first of them is the reference."""
 
     def __init__(
-        self, on_cpu: Sequence[Array], detail: Detail, share: float, asked: float | None
+        self,
+        on_cpu: Sequence[Array],
+        quantization: tuple[float, int],
+        share: float,
+        asked: float | None,
     ) -> None:
         self._expected = expected = on_cpu[0]
         self._usual = self._allowed = 0.0
         self.is_loose = self._is_all_nan = False
+        self._masked = masked_entries(expected)
+        share = max(share, _FLOAT16_SHARE) if expected.dtype == np.float16 else share
+        self._masked_share = share if asked is None else asked
         if expected.dtype.kind not in "biufc":
             return
         self._is_all_nan = bool(expected.size and (expected != expected).all())
-        finite = _widened(expected[np.isfinite(expected)])
+        finite = _widened(expected[np.isfinite(expected) & ~self._masked])
         largest = float(np.abs(finite).max(initial=1e-3))
         if asked is not None:
             self._usual = self._allowed = asked * largest
             return
-        scale, zero_point = detail["quantization"]
+        scale, zero_point = quantization
         is_float = expected.dtype.kind in "fc"
         self._usual = share * largest if is_float else float(scale > 0)
-        spreads = [2 * largest_error(other, expected) for other in on_cpu[1:]]
+        spreads = [2 * self._error_of(other) for other in on_cpu[1:]]
         self._allowed = max([self._usual, *filter(np.isfinite, spreads)])
         reach = float(np.abs(finite - zero_point).max(initial=0))
         loose = reach * (_LOOSE_FOR_FLOATS if is_float else _LOOSE_FOR_INTEGERS)
         self.is_loose = self._is_all_nan or self._allowed > max(self._usual, loose)
 
+    def _error_of(self, actual: Array) -> float:
+        """A masked entry is judged on its own scale, and counts only if it fails on that."""
+        expected = self._expected
+        if self._masked.any() and actual.shape == expected.shape:
+            is_near = np.isclose(_widened(actual), expected, rtol=self._masked_share, atol=0)
+            actual = np.where(self._masked & is_near, expected, actual)
+        return largest_error(actual, expected)
+
     def compare(self, actual: Array) -> Comparison:
-        error = largest_error(actual, self._expected)
+        error = self._error_of(actual)
         if self._is_all_nan and not error:
             return Comparison(error, self._allowed, "it is all NaN on the CPU too")
         if not self.is_loose or error > self._allowed:

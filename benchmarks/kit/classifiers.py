@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from support.data import values
-from support.models import NONE, RELU, RELU6, SAME, Graph, T, const, result
+from kit.data import values
+from kit.models import NONE, RELU, RELU6, SAME, Graph, T, const, result
 
 # Every 8-bit activation has this scale, and so spans -6 to 6.
 _STEP = 6 / 127

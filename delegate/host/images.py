@@ -4,13 +4,13 @@ Each ValueError's message is complete but for the file's name.
 """
 
 import warnings
-from collections.abc import Mapping
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from tflite_gl.host.signatures import Port
 from tflite_gl.kernels.logical.tensor import Array
 
 CHANNEL_AXES = {"first": 1, "last": 3}
@@ -19,7 +19,7 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _DARKEST = 8
 
 
-def read_picture(source: Path | IO[bytes], mode: str) -> Image.Image:
+def read_image(source: str | Path | IO[bytes], mode: str = "RGB") -> Image.Image:
     """Upright and of 8 bits, in mode L, RGB or RGBA. Without alpha, what is clear shows white."""
     picture = _decode(source)
     if picture.mode[0] in "IF":
@@ -32,7 +32,7 @@ def read_picture(source: Path | IO[bytes], mode: str) -> Image.Image:
     return (picture.convert("RGB") if picture.mode == "LAB" else picture).convert(mode)
 
 
-def _decode(source: Path | IO[bytes]) -> Image.Image:
+def _decode(source: str | Path | IO[bytes]) -> Image.Image:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of a large size, or of odd metadata
@@ -67,11 +67,11 @@ def _narrowed(picture: Image.Image) -> Image.Image:
     return Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
 
 
-def channel_axis(detail: Mapping[str, Any], channels: str | None) -> int:
+def _channel_axis(port: Port, channels: str | None) -> int:
     """Of an input that takes pictures. `channels` is the user's word on it: "first" or "last"."""
-    shape = detail["shape_signature"].tolist()
+    shape = list(port.stored_shape)
     axes = [CHANNEL_AXES[channels]] if channels else list(CHANNEL_AXES.values())
-    axes = [axis for axis in axes if len(shape) == 4 and detail["shape"][axis] in _MODES]
+    axes = [axis for axis in axes if len(shape) == 4 and port.shape[axis] in _MODES]
     # An axis that the model leaves open is stored with a size of 1, but is seldom the channels.
     axes = [axis for axis in axes if shape[axis] > 0] or axes
     if not axes:
@@ -85,13 +85,13 @@ def channel_axis(detail: Mapping[str, Any], channels: str | None) -> int:
     return axes[0]
 
 
-def pixels_for(source: Path | IO[bytes], detail: Mapping[str, Any], channels: str | None) -> Array:
-    """A picture as bytes in an input's shape. Where the model leaves a side open, it is kept."""
-    axis, shape = channel_axis(detail, channels), detail["shape"].tolist()
-    picture = read_picture(source, _MODES[shape[axis]])
+def pixels_for(source: Path | IO[bytes], port: Port, channels: str | None) -> Array:
+    """A picture as bytes in an input's shape. Where a side is dynamic, the picture's is kept."""
+    axis, shape = _channel_axis(port, channels), port.shape
+    picture = read_image(source, _MODES[shape[axis]])
     sides = (other for other in (1, 2, 3) if other != axis)
     height, width = (
-        own if (detail["shape_signature"][side], shape[side]) == (-1, 1) else shape[side]
+        own if (port.stored_shape[side], shape[side]) == (-1, 1) else shape[side]
         for side, own in zip(sides, picture.size[::-1], strict=True)
     )
     pixels = np.asarray(picture.resize((width, height))).reshape(1, height, width, -1)

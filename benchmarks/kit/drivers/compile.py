@@ -9,11 +9,19 @@ from ctypes import byref, c_char_p, c_uint
 from dataclasses import asdict
 from pathlib import Path
 
-from drivers.nouveau import CodeCatcher
-from drivers.spy import RENDERER, VENDOR, Spy
+from kit.drivers.nouveau import CodeCatcher
+from kit.drivers.spy import RENDERER, VENDOR, Spy
 
 _LOCAL_SIZE = r"(?<=local_size_[xyz] = )\d+"
 _COMPUTE_SHADER, _MAX_INVOCATIONS = 0x91B9, 0x90EB
+
+
+def invoke_on_a_shim(interpreter):
+    try:
+        interpreter.invoke()
+    except RuntimeError as error:
+        if "did not finish" not in str(error):  # a shim computes nothing, which looks like a reset
+            raise
 
 
 def run_models(spy, models, options):
@@ -36,7 +44,7 @@ def run_models(spy, models, options):
             for detail in interpreter.get_input_details():
                 interpreter.set_tensor(detail["index"], np.zeros(detail["shape"], detail["dtype"]))
             spy.dispatches.clear()
-            interpreter.invoke()
+            invoke_on_a_shim(interpreter)
             nodes = [dispatch.nodes for dispatch in dispatches_of(delegate)]
             runs[model.stem] = list(zip(spy.dispatches, nodes, strict=True))
         except (RuntimeError, ValueError) as error:

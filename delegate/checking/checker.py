@@ -1,22 +1,29 @@
 """Checks one signature against the CPU, and finds where a mismatch or a doubt begins."""
 
-import argparse
 import bisect
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from tflite_gl.abi.model import NodeInfo
-from tflite_gl.cli.common import given_options, make_delegate, renderer_of
-from tflite_gl.cli.comparison import Comparison, Expectation
-from tflite_gl.cli.editing import WEIGHTED_OPS, Editor, Place, find_schema
-from tflite_gl.cli.models import Detail, Interpreter, Model, Runner, Signature
-from tflite_gl.internal import claiming_up_to, subgraphs_of
+from tflite_gl.api import GLDelegate
+from tflite_gl.checking.comparison import Comparison, Expectation
+from tflite_gl.checking.editing import WEIGHTED_OPS, Editor, Place, find_schema
+from tflite_gl.errors import cause_of
+from tflite_gl.host.models import Inputs, Interpreter, Model
+from tflite_gl.host.signatures import Port, Signature
+from tflite_gl.internal import claiming_up_to, device_of, subgraphs_of
 from tflite_gl.kernels.logical.tensor import Array
 
-_RESOLVERS = ("BUILTIN_REF", "BUILTIN_WITHOUT_DEFAULT_DELEGATES", "AUTO")
+# The CPU back ends. The first that runs a model is its reference.
+_RESOLVERS = {
+    "BUILTIN_REF": "reference kernels",
+    "BUILTIN_WITHOUT_DEFAULT_DELEGATES": "optimized kernels",
+    "AUTO": "XNNPACK",
+}
 _TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "fast": 2e-2}
 # For quantized weights with float activations, the CPU rounds the activations to 8 bits.
 _HYBRID_TOLERANCE = 1e-1
@@ -26,6 +33,8 @@ _HYBRID_TOLERANCE = 1e-1
 class Findings:
     signature: Signature
     outputs: list[Comparison] = field(default_factory=list)
+    compared_with: list[str] = field(default_factory=list)
+    """The CPU back ends that could run it, the reference first."""
     doubt: str | None = None
     """Why the signature as a whole shows nothing."""
     last_checked: list[tuple[NodeInfo, Comparison]] = field(default_factory=list)
@@ -39,18 +48,26 @@ class Findings:
 
 
 class Checker:
-    def __init__(self, model: Model, arguments: argparse.Namespace) -> None:
-        self._model, self._arguments, self._schema = model, arguments, find_schema()
-        delegate = make_delegate(arguments)
+    def __init__(
+        self,
+        model: Model,
+        make_delegate: Callable[..., GLDelegate],
+        options: Mapping[str, Any],
+        tolerance: float | None,
+    ) -> None:
+        """`make_delegate` gives one with `options`, but for those that it is passed."""
+        self._model, self._schema, self._make_delegate = model, find_schema(), make_delegate
+        self._excluded, self._tolerance = options.get("exclude", ()), tolerance
+        delegate = make_delegate()
         self._interpreter = model.interpreter(delegate)
-        self.renderer, self._records = renderer_of(delegate), subgraphs_of(delegate)
+        self.renderer, self._records = device_of(delegate).renderer, subgraphs_of(delegate)
         self.on_gpu = {
             (subgraph, node.index): node
             for subgraph, record in enumerate(self._records)
             for partition in record.partitions
             for node in partition.nodes
         }
-        self._share = _TOLERANCES[arguments.precision or "fp32"]
+        self._share = _TOLERANCES[options.get("precision", "fp32")]
         self._hybrid, self.float_weights = self._hybrid_nodes(), None
         on_cpu = {
             (i, node.index) for i, record in enumerate(self._records) for node in record.on_cpu
@@ -61,17 +78,20 @@ class Checker:
                 self.float_weights = self._editor(model).with_float_weights(self._hybrid)
             self._share = self._share if self.float_weights else _HYBRID_TOLERANCE
 
-    def check(self, signature: Signature, inputs: Sequence[Array], *, optional: bool) -> Findings:
+    def check(self, signature: Signature, inputs: Inputs, *, optional: bool) -> Findings:
         """An optional signature that the CPU cannot run is in doubt, and no error."""
         model, findings = self._model.changed(signature=signature), Findings(signature)
         try:
-            resolver, expected = self._expect(model.changed(self.float_weights), inputs)
+            resolvers, expected = self._expect(model.changed(self.float_weights), inputs)
         except (RuntimeError, ValueError) as error:
+            if "unresolved custom op" in str(error):
+                signature.bound(self._interpreter, inputs)()
+                return replace(findings, doubt=f"the CPU lacks one of its ops ({cause_of(error)})")
             if not optional:
                 raise
-            cause = str(error).strip().partition("\n")[0]
-            return replace(findings, doubt=f"the CPU cannot run it on noise ({cause})")
-        findings.outputs = _compared(expected, Runner(self._interpreter, inputs, signature)())
+            return replace(findings, doubt=f"the CPU cannot run it on noise ({cause_of(error)})")
+        findings.compared_with = [_RESOLVERS[resolver] for resolver in resolvers]
+        findings.outputs = _compared(expected, signature.bound(self._interpreter, inputs)())
         if not self._nodes_of(signature):
             findings.doubt = "none of its nodes is on the GPU"
         elif not findings.fails and any(output.doubt for output in findings.outputs):
@@ -79,7 +99,7 @@ class Checker:
             with contextlib.suppress(RuntimeError, ValueError):
                 model, expected = self._look_upstream(model, inputs, findings) or (model, expected)
         if findings.fails:
-            findings.culprit = self._first_to_diverge(model, inputs, resolver, expected)
+            findings.culprit = self._first_to_diverge(model, inputs, resolvers[0], expected)
         return findings
 
     def _editor(self, model: Model) -> Editor:
@@ -99,40 +119,41 @@ class Checker:
         others = {other.subgraph for other in self._model.signatures} - {signature.subgraph}
         return [node for (subgraph, _), node in self.on_gpu.items() if subgraph not in others]
 
-    def _expect(self, model: Model, inputs: Sequence[Array]) -> tuple[str, list[Expectation]]:
-        """From each CPU back end that can run the model. The first one's name comes too."""
+    def _expect(self, model: Model, inputs: Inputs) -> tuple[list[str], list[Expectation]]:
+        """The CPU back ends that can run the model, and what they make of each output."""
         results: dict[str, list[Array]] = {}
         for resolver in _RESOLVERS:
-            last_hope = resolver == _RESOLVERS[-1] and not results
+            last_hope = resolver == "AUTO" and not results
             with contextlib.suppress(*() if last_hope else (RuntimeError, ValueError)):
-                results[resolver] = model.runner(inputs, resolver=resolver)()
-        tensors = zip(model.signature.outputs, *results.values(), strict=True)
-        return next(iter(results)), [
-            Expectation(on_cpu, detail, self._share, self._arguments.tolerance)
-            for detail, *on_cpu in tensors
+                results[resolver] = model.bound(inputs, resolver=resolver)()
+        tensors = zip(model.signature.outputs.values(), *results.values(), strict=True)
+        return list(results), [
+            Expectation(on_cpu, port.quantization, self._share, self._tolerance)
+            for port, *on_cpu in tensors
         ]
 
-    def _showing(self, model: Model, details: list[Detail]) -> Model:
-        """A copy whose runner gives these tensors in place of its outputs."""
-        tensors = [detail["index"] for detail in details]
+    def _showing(self, model: Model, ports: list[Port]) -> Model:
+        """A copy that gives these tensors in place of its outputs."""
+        tensors = [port.index for port in ports]
         content = self._editor(model).with_outputs(model.signature.subgraph, tensors)
-        return model.changed(content, replace(model.signature, outputs=details))
+        outputs = {str(port.index): port for port in ports}
+        return model.changed(content, replace(model.signature, outputs=outputs))
 
     def _look_upstream(
-        self, model: Model, inputs: Sequence[Array], findings: Findings
+        self, model: Model, inputs: Inputs, findings: Findings
     ) -> tuple[Model, list[Expectation]] | None:
         """Checks the last nodes on which the CPU back ends agree, in a copy that it returns."""
         signature = model.signature
         writers = self._writers(signature)
-        details = [self._interpreter._get_tensor_details(i, signature.subgraph) for i in writers]
-        details = [detail for detail in details if np.dtype(detail["dtype"]).kind in "biufc"]
-        if not self._schema or not details:
+        details = (self._interpreter._get_tensor_details(i, signature.subgraph) for i in writers)
+        ports = [port for port in map(Port.of, details) if port.dtype.kind in "biufc"]
+        if not self._schema or not ports:
             return None
-        everything = self._showing(model.changed(self.float_weights), details)
+        everything = self._showing(model.changed(self.float_weights), ports)
         _, expectations = self._expect(everything, inputs)
-        expected = {detail["index"]: e for detail, e in zip(details, expectations, strict=True)}
-        pairs = zip(signature.outputs, findings.outputs, strict=True)
-        doubtful = {detail["index"] for detail, output in pairs if output.doubt}
+        expected = {port.index: each for port, each in zip(ports, expectations, strict=True)}
+        pairs = zip(signature.outputs.values(), findings.outputs, strict=True)
+        doubtful = {port.index for port, output in pairs if output.doubt}
         wanted, last = set(doubtful), set()
         for index, node in reversed(writers.items()):
             if index in wanted:
@@ -140,10 +161,10 @@ class Checker:
                     wanted.update(node.inputs)
                 else:
                     last.add(index)
-        details = [detail for detail in details if detail["index"] in last]
-        model, kept = self._showing(model, details), [expected[d["index"]] for d in details]
-        comparisons = _compared(kept, model.runner(inputs, make_delegate(self._arguments))())
-        nodes = [writers[detail["index"]] for detail in details]
+        ports = [port for port in ports if port.index in last]
+        model, kept = self._showing(model, ports), [expected[port.index] for port in ports]
+        comparisons = _compared(kept, model.bound(inputs, self._make_delegate())())
+        nodes = [writers[port.index] for port in ports]
         findings.last_checked = list(zip(nodes, comparisons, strict=True))
         return model, kept
 
@@ -151,16 +172,15 @@ class Checker:
         """The node that writes each tensor that depends on the inputs, in the order of running."""
         record = self._records[signature.subgraph]
         nodes = [*record.on_cpu, *(node for p in record.partitions for node in p.nodes)]
-        inputs, writers = {detail["index"] for detail in signature.inputs}, dict[int, NodeInfo]()
+        inputs, writers = {port.index for port in signature.inputs.values()}, dict[int, NodeInfo]()
         for node in sorted(nodes, key=lambda node: node.index):
             if any(index in inputs or index in writers for index in node.inputs):
                 writers.update(dict.fromkeys(node.outputs, node))
         return writers
 
     def _first_to_diverge(
-        self, model: Model, inputs: Sequence[Array], resolver: str, expected: list[Expectation]
+        self, model: Model, inputs: Inputs, resolver: str, expected: list[Expectation]
     ) -> NodeInfo | None:
-        excluded = given_options(self._arguments).get("exclude", ())
 
         def diverges(last: NodeInfo, *, without_it: bool = False) -> bool:
             trial = model
@@ -168,9 +188,9 @@ class Checker:
                 # What goes back to the CPU must not start to round its activations there.
                 later = {p for p in self._hybrid if p[1] > last.index - without_it}
                 trial = model.changed(self._editor(model).with_float_weights(later))
-            exclude = [*excluded, last.op] if without_it else excluded
-            delegate = make_delegate(self._arguments, strict=False, exclude=exclude)
-            actual = trial.runner(inputs, claiming_up_to(delegate, last.index), resolver)()
+            exclude = [*self._excluded, *[f"{last.op}:{last.index}"] * without_it]
+            delegate = self._make_delegate(strict=False, exclude=exclude)
+            actual = trial.bound(inputs, claiming_up_to(delegate, last.index), resolver)()
             return any(comparison.fails for comparison in _compared(expected, actual))
 
         nodes = sorted(self._nodes_of(model.signature), key=lambda node: node.index)

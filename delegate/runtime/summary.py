@@ -3,18 +3,15 @@
 from collections import Counter
 from typing import Any
 
-from tflite_gl import GLDelegate
-from tflite_gl.cli.common import renderer_of
-from tflite_gl.internal import subgraphs_of
 from tflite_gl.runtime.records import PartitionRecord, PlanRecord, SubgraphRecord
 
 
-def summarize(delegate: GLDelegate) -> dict[str, Any]:
-    subgraphs = list(enumerate(subgraphs_of(delegate)))
+def summary_of(renderer: str, records: list[SubgraphRecord]) -> dict[str, Any]:
+    subgraphs = list(enumerate(records))
     plans = [p.plan for _, subgraph in subgraphs for p in subgraph.partitions if p.plan]
     weights = {identity: size for plan in plans for identity, size in plan.weights.items()}
     return {
-        "device": renderer_of(delegate),
+        "device": renderer,
         "nodes_on_gpu": sum(subgraph.delegated for _, subgraph in subgraphs),
         "gpu_bytes": sum(plan.activation_bytes for plan in plans) + sum(weights.values()),
         "invokes": [_invoke(i, subgraph) for i, subgraph in subgraphs if subgraph.partitions],

@@ -1,7 +1,7 @@
 """Running a signature with its state kept on the GPU, for `bench`."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -9,9 +9,8 @@ import numpy as np
 
 from tflite_gl import GLDelegate
 from tflite_gl.cli.common import CommandError
-from tflite_gl.cli.inputs import load_inputs
-from tflite_gl.cli.models import Model
-from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.cli.input_flags import load_inputs
+from tflite_gl.host.models import Inputs, Model
 
 
 def add_state_flags(parser: argparse.ArgumentParser) -> None:
@@ -42,34 +41,31 @@ class ResidentState:
 
     def __init__(self, model: Model, arguments: argparse.Namespace) -> None:
         self._model, signature = model, model.signature
-        self._names = [signature.name_of(detail) for detail in signature.inputs]
-        alike = {name: name for name in self._names if name in signature.output_names}
+        alike = {name: name for name in signature.inputs if name in signature.outputs}
         self.pairs = (alike if arguments.stateful else {}) | dict(arguments.state)
         if arguments.stateful and not self.pairs:
             raise CommandError(
                 f"{model.path}: no input shares its name with an output; use --state INPUT=OUTPUT"
             )
 
-    def inputs(self, arguments: argparse.Namespace) -> list[Array]:
+    def inputs(self, arguments: argparse.Namespace) -> Inputs:
         """All of the signature's. The state is zero, and the user's files go to the others."""
         signature = self._model.signature
-        named = list(zip(self._names, signature.inputs, strict=True))
-        others = replace(signature, inputs=[d for name, d in named if name not in self.pairs])
-        given = iter(load_inputs(self._model.changed(signature=others), arguments))
-        return [
-            np.full(d["shape"], d["quantization"][1], d["dtype"])
-            if name in self.pairs
-            else next(given)
-            for name, d in named
-        ]
+        ports = {name: port for name, port in signature.inputs.items() if name not in self.pairs}
+        given = load_inputs(
+            self._model.changed(signature=replace(signature, inputs=ports)), arguments
+        )
+        return {
+            name: given[name] if name in ports else np.full(p.shape, p.quantization[1], p.dtype)
+            for name, p in signature.inputs.items()
+        }
 
-    def runner(self, inputs: Sequence[Array], delegate: GLDelegate) -> Callable[[], object]:
+    def bound(self, inputs: Inputs, delegate: GLDelegate) -> Callable[[], object]:
         if not self.pairs:
-            return self._model.runner(inputs, delegate)
+            return self._model.bound(inputs, delegate)
         try:
             runner = delegate.stateful_runner(self._model.interpreter(delegate), self.pairs)
         except ValueError as error:
             raise CommandError(f"{self._model.path}: {error}") from None
-        named = zip(self._names, inputs, strict=True)
-        others = {name: values for name, values in named if name not in self.pairs}
+        others = {name: values for name, values in inputs.items() if name not in self.pairs}
         return partial(runner.run, self._model.signature.name, **others)

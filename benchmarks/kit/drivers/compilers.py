@@ -1,15 +1,16 @@
 """The real GPUs' compilers: how to run one, and how to read its statistics."""
 
 import json
+import os
 import re
+import subprocess
 import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from support.processes import execute
-
 SCRIPT = Path(__file__).with_name("drivers.sh")
+_PYTHONPATH = os.pathsep.join(filter(None, (str(SCRIPT.parents[2]), os.getenv("PYTHONPATH"))))
 _PATIENCE_SECONDS = 1500
 # A cached shader gives no statistics, and a threaded driver drops them.
 _ENVIRONMENT = {
@@ -92,7 +93,14 @@ class Compilation:
 def run_on(driver, arguments, environment=None):
     """Runs Python with some arguments on one of drivers.sh's drivers."""
     command = ["bash", SCRIPT, "run", driver, sys.executable, *arguments]
-    done = execute(command, environment, _PATIENCE_SECONDS)
+    variables = {**os.environ, "PYTHONPATH": _PYTHONPATH, **(environment or {})}
+    done = subprocess.run(
+        list(map(str, command)),
+        env={name: value for name, value in variables.items() if value is not None},
+        capture_output=True,
+        text=True,
+        timeout=_PATIENCE_SECONDS,
+    )
     if done.returncode:
         output = done.stdout[-6000:] + done.stderr[-3000:]
         raise RuntimeError(f"Python ended with {done.returncode} on {driver}:\n{output}")
@@ -103,7 +111,7 @@ def compile_on(driver, arguments, environment=None):
     """Runs compile.py, in one process since QEMU takes long to start one."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "result.json")
-        command = ["-m", "drivers.compile", path, *arguments]
+        command = ["-m", "kit.drivers.compile", path, *arguments]
         run_on(driver, command, _ENVIRONMENT | (environment or {}))
         result = json.loads(path.read_text())
     compiler = COMPILERS[driver]

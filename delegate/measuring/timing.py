@@ -1,12 +1,15 @@
 """Timing several contenders fairly on a machine whose speed drifts."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from statistics import median
 from typing import TypeVar
 
 K = TypeVar("K")
-_ROUNDS = 4
+_ROUNDS = 8
+# A gain counts if it is this large, and shows in all rounds but one.
+_WORTHWHILE = 0.95
 _PARKING_SECONDS = 0.02
 
 
@@ -15,6 +18,14 @@ class Samples:
     seconds: list[float] = field(default_factory=list)
     cpu_seconds: float = 0.0
     """Of all of the process's threads, over all the runs."""
+    rounds: list[float] = field(default_factory=list)
+    """The median of each."""
+
+
+def wins_beyond_noise(rival: Sequence[float], holder: Sequence[float]) -> bool:
+    """From the times of rounds in which the two took turns."""
+    losses = sum(new >= old for new, old in zip(rival, holder, strict=True))
+    return losses <= 1 and median(rival) < _WORTHWHILE * median(holder)
 
 
 def time_interleaved(
@@ -25,6 +36,7 @@ def time_interleaved(
     for _ in range(_ROUNDS):
         for key, run in runs.items():
             cpu_start, end = time.process_time(), time.perf_counter() + seconds / _ROUNDS
+            first = len(samples[key].seconds)
             while True:
                 start = time.perf_counter()
                 run()
@@ -32,6 +44,7 @@ def time_interleaved(
                 if time.perf_counter() >= end:
                     break
             samples[key].cpu_seconds += time.process_time() - cpu_start
+            samples[key].rounds.append(median(samples[key].seconds[first:]))
             time.sleep(_PARKING_SECONDS)  # XNNPACK's threads spin for a while after a run
             tick(1 / (_ROUNDS * len(runs)))
     return samples

@@ -1,0 +1,1 @@
+"""Builds models, and runs real GPUs' drivers. The benchmarks and the tests share it."""

@@ -1,0 +1,1 @@
+"""Runs the drivers of real GPUs with no such hardware, and reads their statistics."""

@@ -1,0 +1,1 @@
+"""Compares the GPU's results with the CPU's, for `verify`."""

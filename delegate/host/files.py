@@ -1,0 +1,107 @@
+"""Opening the user's files, and finding the models inside a MediaPipe `.task` bundle.
+
+A bundle is a zip file, which may hold further bundles. `hands.task/detector.tflite` names a member.
+"""
+
+import contextlib
+import io
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from tflite_gl.errors import BadFileError
+
+_DEEPEST_BUNDLE = 3
+# A bundle may unpack to this many bytes, or to this many times its own size if that is more.
+_UNPACKED_BYTES, _UNPACKED_RATIO = 2**29, 20
+# zipfile raises a RuntimeError for a member that is encrypted, or packed in a way that it lacks.
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+
+
+class _Member(NamedTuple):
+    name: Path
+    file: IO[bytes]
+    size: int
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """A file that is not empty, and in which one can seek even if it is a pipe."""
+    try:
+        with path.open("rb") as file:
+            if not file.peek(1):
+                raise BadFileError(f"{path}: the file is empty")
+            yield file if file.seekable() else io.BytesIO(file.read())
+    except OSError as error:
+        raise BadFileError(f"{path}: {error.strerror or error}") from None
+
+
+def read_model(path: Path) -> bytes:
+    with _models_in_file(path) as models:
+        for name, file, size in models:
+            if name == path:
+                return file.read(size)
+    if path.exists():
+        raise BadFileError(f"{path}: not a TensorFlow Lite model, nor a bundle that holds one")
+    names = ", ".join(str(name) for name in bundled_models(_file_of(path))) or "none"
+    raise BadFileError(f"{path}: there is no such model; the bundle holds {names}")
+
+
+def bundled_models(path: Path) -> list[Path]:
+    """The models inside what a path names: none, unless that is a bundle."""
+    if not os.path.isfile(_file_of(path)):  # noqa: PTH113 - unlike Path, it never raises
+        return []
+    with _models_in_file(path) as models:
+        return [name for name, *_ in models if path in name.parents]
+
+
+def _file_of(path: Path) -> Path:
+    with contextlib.suppress(OSError):
+        return next((parent for parent in path.parents if parent.is_file()), path)
+    return path
+
+
+@contextlib.contextmanager
+def _models_in_file(path: Path) -> Iterator[Iterator[_Member]]:
+    outermost = _file_of(path)
+    with opened(outermost) as file:
+        whole = _Member(outermost, file, file.seek(0, os.SEEK_END))
+        file.seek(0)
+        try:
+            yield _Bundles(whole.size).models(whole, _DEEPEST_BUNDLE)
+        except _ZIP_ERRORS as error:
+            raise BadFileError(f"{outermost}: the bundle cannot be read: {error}") from None
+
+
+class _Bundles:
+    """Walks nested bundles, and keeps count of what they unpack to."""
+
+    def __init__(self, size: int) -> None:
+        self._limit, self._unpacked = max(_UNPACKED_BYTES, _UNPACKED_RATIO * size), 0
+
+    def models(self, member: _Member, depth: int) -> Iterator[_Member]:
+        head = member.file.read(8)
+        member.file.seek(0)
+        # This comes first, because a model's labels are kept in a zip file at its end.
+        if head[4:] == b"TFL3":
+            yield member
+        # MediaPipe pads the front of a bundle, to align its first member.
+        elif depth and b"PK\3\4" in head:
+            with zipfile.ZipFile(member.file) as bundle:
+                self._count(bundle.infolist())
+                for entry in bundle.infolist():
+                    with bundle.open(entry) as file:
+                        name = member.name / entry.filename.lstrip("/")
+                        yield from self.models(_Member(name, file, entry.file_size), depth - 1)
+
+    def _count(self, entries: list[zipfile.ZipInfo]) -> None:
+        self._unpacked += sum(entry.file_size for entry in entries)
+        if self._unpacked > self._limit:
+            sizes = f"{self._unpacked >> 20:,} MiB, and the limit is {self._limit >> 20:,} MiB"
+            raise ValueError(f"it unpacks to {sizes}")
+        # The others inflate without a bound, whatever size an entry declares.
+        if any(e.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for e in entries):
+            raise ValueError("a member is neither stored nor deflated")

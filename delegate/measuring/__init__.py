@@ -1,0 +1,1 @@
+"""Times models and tunes their kernels, for `bench` and `tune`."""

@@ -1,0 +1,61 @@
+"""Each pass gives the answers that the graph has without it, on every family."""
+
+import numpy as np
+import pytest
+
+from support import patterns
+from support.families import FAMILIES, forced_family
+from support.running import delegated, run
+from tflite_gl.compiler import passes
+
+# The pattern, and how many seeds it gets on each family.
+PATTERNS = {
+    passes.fold_padding: (patterns.padding, 1),
+    passes.flatten_lists: (patterns.loop, 1),
+    passes.batch_matmuls: (patterns.loop, 1),
+    passes.fuse_epilogues: (patterns.epilogue, 1),
+    passes.fuse_elementwise: (patterns.elementwise, 1),
+    passes.fuse_rows: (patterns.rows, 1),
+    passes.fuse_attention: (patterns.attention, 4),
+    passes.fuse_groups: (patterns.groups, 1),
+    passes.simplify_epilogues: (patterns.activations, 1),
+}
+# No graph can run without the first, and the second only drops what nothing reads.
+NO_FUSIONS = {passes.lower_concatenations, passes.remove_dead_statements}
+
+
+def test_every_pass_has_a_pattern():
+    assert set(passes.PASSES) == {*PATTERNS, *NO_FUSIONS}
+
+
+def outline(graph):
+    return [(each.operation, each.epilogue) for each in graph.statements]
+
+
+def outputs_with(rewrite, replacement, model, monkeypatch):
+    content, feeds = model if isinstance(model, tuple) else (model.build(), model.feeds)
+    with monkeypatch.context() as patch:
+        changed = tuple(replacement if each is rewrite else each for each in passes.PASSES)
+        patch.setattr(passes, "PASSES", changed)
+        return run(delegated(content), feeds)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("rewrite", PATTERNS, ids=lambda rewrite: rewrite.__name__)
+def test_a_pass_changes_no_answer(rewrite, family, monkeypatch):
+    (pattern, count), number, fired = PATTERNS[rewrite], list(FAMILIES).index(family), []
+
+    def watched(graph, target):
+        before = outline(graph)
+        rewrite(graph, target)
+        fired.append(outline(graph) != before)
+
+    for seed, matches in [*((seed, True) for seed in range(count)), (count, False)]:
+        model = pattern(np.random.default_rng([number, seed]), matches)
+        fired.clear()
+        with forced_family(family):
+            on = outputs_with(rewrite, watched, model, monkeypatch)
+            off = outputs_with(rewrite, lambda *_: None, model, monkeypatch)
+        assert any(fired) or not matches, f"seed {seed} did not match"
+        for ours, plain in zip(on, off, strict=True):
+            np.testing.assert_allclose(ours, plain, rtol=2e-5, atol=2e-5, err_msg=f"seed {seed}")
