@@ -1,7 +1,7 @@
 """What real GPUs' compilers make of our convolutions, and of Google's GL delegate's, as a table.
 
 These are figures of the machine code, and not times. No GPU is needed: the drivers run through
-benchmarks/kit/drivers/drivers.sh. Google's columns need `pip install --no-deps mediapipe==0.10.21`, and a
+kit/drivers/drivers.sh. Google's columns need `pip install --no-deps mediapipe==0.10.21`, and a
 model that its delegate takes whole. It makes its own choice of storage for each GPU, in float32.
 
 The inner loop   is the loop of a convolution's program that holds most multiply-adds, less the

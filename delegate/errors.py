@@ -7,10 +7,6 @@ class GLUnavailableError(ValueError):
     __module__ = "tflite_gl"
 
 
-class ForkedError(GLUnavailableError):
-    """The process was forked after its parent had opened the driver."""
-
-
 class BadFileError(ValueError):
     """A model or an input cannot be used. The message names the file and the cause."""
 

@@ -54,6 +54,7 @@ def test_python_code_runs(code):
     if "camera_texture" in code:
         code = WITH_TEXTURES.format(code=textwrap.indent(code, "    "))
     if "@visits" in code:
+        code = f"from tflite_gl.visitors import VISITORS; del VISITORS['MATRIX_DIAG']\n{code}"
         code += "check(single('MATRIX_DIAG', values((2, 5))))"
     python(code)
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 
-from tflite_gl.errors import ForkedError, GLError, GLUnavailableError
+from tflite_gl.errors import GLError, GLUnavailableError
 from tflite_gl.gl.context import FORK_MESSAGE, Factory
 from tflite_gl.gl.device import Device
 from tflite_gl.gl.symbols import shield_later_imports
@@ -18,6 +18,7 @@ _INSTALL_ADVICE = (
 )
 
 _Factories = dict[str, Factory]
+_Source = Callable[[], _Factories]
 # A device of ours stays open, so that later interpreters find their programs compiled.
 _opened: dict[str, Device] = {}
 _opening = threading.Lock()
@@ -56,37 +57,47 @@ def usable_devices(context: str, failures: list[str]) -> Iterator[Device]:
     shield_later_imports()
     # Mesa gives llvmpipe in place of a GPU that it cannot drive, which another source may reach.
     software: list[Device] = []
-    for kind, list_factories in _SOURCES:
-        if context not in ("auto", kind):
+    for kind, source in _SOURCES:
+        if context not in ("auto", kind) or (software and kind == "glfw" and not _has_a_display()):
             continue
-        if software and kind == "glfw" and not _has_a_display():
-            continue
-        try:
-            factories = list_factories()
-        except Exception as error:  # glfw raises many kinds for a missing library
-            failures.append(f"{kind}: its library did not load ({error})")
-            continue
-        has_gpu, has_software = False, bool(software)
-        for name, factory in factories.items():
-            if device := _open(name, factory, failures):
-                if device.kind != "software":
-                    has_gpu = True
-                    yield device
-                elif not has_software:
-                    software.append(device)
+        has_gpu = False
+        for device in _devices_of(kind, source, failures):
+            if device.kind == "software":
+                software.append(device)
+            else:
+                has_gpu = True
+                yield device
         if has_gpu:
             break
-    yield from software
+    if software or context == "glfw":
+        yield from software[:1]
+    else:
+        yield from _devices_of("egl", _egl_software, failures)
+
+
+def _devices_of(kind: str, source: _Source, failures: list[str]) -> Iterator[Device]:
+    try:
+        factories = source()
+    except Exception as error:  # glfw raises many kinds for a missing library
+        if (failure := f"{kind}: its library did not load ({error})") not in failures:
+            failures.append(failure)
+        return
+    yield from filter(None, (_open(name, each, failures) for name, each in factories.items()))
 
 
 def _has_a_display() -> bool:
     return sys.platform != "linux" or bool(os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY"))
 
 
+def is_forked() -> bool:
+    """Whether a parent of this process had opened a driver before it forked."""
+    return _driver_process not in (None, os.getpid())
+
+
 def _refuse_after_fork() -> None:
     global _driver_process
-    if _driver_process not in (None, os.getpid()):
-        raise ForkedError(FORK_MESSAGE)
+    if is_forked():
+        raise GLUnavailableError(FORK_MESSAGE)
     _driver_process = os.getpid()
 
 
@@ -120,7 +131,13 @@ def _gbm_displays() -> _Factories:
 def _egl_devices() -> _Factories:
     from tflite_gl.gl import egl
 
-    return egl.factories()
+    return egl.factories(software=False)
+
+
+def _egl_software() -> _Factories:
+    from tflite_gl.gl import egl
+
+    return egl.factories(software=True)
 
 
 def _egl_displays() -> _Factories:
@@ -137,7 +154,7 @@ def _hidden_window() -> _Factories:
     return {"a hidden glfw window": partial(window.open_context, host_uses_glfw=host_uses_glfw)}
 
 
-_SOURCES: tuple[tuple[str, Callable[[], _Factories]], ...] = (
+_SOURCES: tuple[tuple[str, _Source], ...] = (
     *(("egl", source) for source in (_wsl_adapter, _egl_devices, _gbm_displays, _egl_displays)),
     ("glfw", _hidden_window),
 )

@@ -31,14 +31,15 @@ _ERRORS = dict(
 )
 
 
-def factories() -> dict[str, Factory]:
-    """A way to make a context on each device, the best first."""
+def factories(*, software: bool) -> dict[str, Factory]:
+    """A way to make a context on each GPU, the best first, or else on Mesa's software device."""
     egl = EGL()
     handles = _devices(egl)
     candidates = [_describe(egl, index, handle) for index, handle in enumerate(handles)]
     return {
         f"EGL device {device.index}": _factory(egl, _PLATFORM_DEVICE, handles[device.index])
         for device in best_first(candidates)
+        if ("EGL_MESA_device_software" in device.extensions) == software
     }
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tflite_gl.errors import ForkedError, is_interruption
+from tflite_gl.errors import is_interruption
 from tflite_gl.injection.activity import ACTIVITY
 
 if TYPE_CHECKING:
@@ -104,7 +104,9 @@ class Policy:
         try:
             return self._open(options)
         except ValueError as error:
-            if not (self.fallback or (isinstance(error, ForkedError) and not self.is_strict)):
+            from tflite_gl.gl.discovery import is_forked
+
+            if not (self.fallback or (is_forked() and not self.is_strict)):
                 raise
             self._unavailable.append(options)
             ACTIVITY.fell_back(error)

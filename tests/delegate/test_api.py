@@ -11,12 +11,14 @@ from support.running import RUNTIME, delegated, run
 from tflite_gl import GLDelegate
 from tflite_gl.kernels.target import Limits, Target
 from tflite_gl.runtime.cache import Cache
+from tflite_gl.runtime.tunings import TuningFile
 
 
 def test_little_is_exported():
-    assert tflite_gl.__all__ == ["GLDelegate", "GLUnavailableError", "enable"]
+    names = ["GLDelegate", "GLUnavailableError", "LanguageModel", "enable", "read_image"]
+    assert tflite_gl.__all__ == names
     public = {name for name in dir(GLDelegate()) if not name.startswith("_")}
-    assert public == {"report", "bind_input", "bind_output", "stateful_runner"}
+    assert public == {"report", "bind_input", "bind_output", "frame", "runner", "stateful_runner"}
 
 
 def test_options_are_keyword_only():
@@ -75,9 +77,9 @@ MALI = Target(Limits(), FAMILIES["Mali"], FAMILIES["Mali"].tuning)
 
 
 def stored_tuning(folder, text):
-    cache = Cache(folder)
-    Path(cache.store_tuning("GPU", MALI)).write_text(text)
-    return cache.load_tuning("GPU", MALI).tuning
+    file = TuningFile(Cache(folder), "GPU")
+    Path(file.store("a model", MALI)).write_text(text)
+    return file.load(MALI)[0].tuning
 
 
 def test_version_1_of_the_tuning_file_opens(tmp_path):

@@ -100,7 +100,7 @@ def test_inspect_sums_up_a_model_in_many_pieces(command):
         x = graph.op("ABS", graph.op("NEG", x))
     flags = [saved(graph), "--exclude", "ABS"]
     printed = command("inspect", *flags)
-    assert len(printed.splitlines()) < 30
+    assert len(printed.splitlines()) < 30 + 6  # the table of inputs and outputs
     assert "ABS and 99 like it" in printed
     assert "94 more" in printed
     whole = command("inspect", *flags, "--all")

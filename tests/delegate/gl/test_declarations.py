@@ -5,12 +5,12 @@ import ctypes
 import pytest
 from OpenGL import GLES3
 from OpenGL.raw.GLES2.VERSION import GLES2_2_0
-from OpenGL.raw.GLES3.VERSION import GLES3_3_0, GLES3_3_1, GLES3_3_2
+from OpenGL.raw.GLES3.VERSION import GLES3_3_0, GLES3_3_1
 
 from tflite_gl.gl import api, enums
 from tflite_gl.kernels import formats
 
-VERSIONS = (GLES2_2_0, GLES3_3_0, GLES3_3_1, GLES3_3_2)
+VERSIONS = (GLES2_2_0, GLES3_3_0, GLES3_3_1)
 
 
 def test_constants():
@@ -37,9 +37,9 @@ def kind(declared):
 
 @pytest.mark.parametrize("name", [name for name in api._SIGNATURES if not name[-3:].isupper()])
 def test_prototypes(name):
-    from OpenGL.raw.GL.VERSION import GL_3_3
+    from OpenGL.raw.GL.VERSION import GL_3_3, GL_4_5
 
-    found = (vars(version).get(f"gl{name}") for version in (*VERSIONS, GL_3_3))
+    found = (vars(version).get(f"gl{name}") for version in (*VERSIONS, GL_3_3, GL_4_5))
     theirs = next(each for each in found if each is not None)
     result, *arguments = api._SIGNATURES[name]
     assert kind(result) == kind(theirs.restype)

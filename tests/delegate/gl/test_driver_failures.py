@@ -6,12 +6,13 @@ import pytest
 
 from kit.data import small_network, tensor, values
 from kit.models import single
-from support.families import forced_family
+from support.families import FAMILIES, forced_family
 from support.gl import device, spy
 from support.processes import python
 from support.running import assert_close, delegated, dispatches, invoke, plans, reference, run
 from tflite_gl import GLDelegate
 from tflite_gl.gl import enums
+from tflite_gl.gl.device import Device
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.runtime import programs
 from tflite_gl.runtime.plan import Plan
@@ -120,13 +121,11 @@ def test_qualcomms_driver_gets_a_flush_after_each_dispatch(monkeypatch):
     assert "DispatchCompute DispatchCompute" not in " ".join(name for name, _ in calls)
 
 
-def test_arms_driver_gets_a_first_clear():
-    code = """
-        from support.gl import device
-        check(small_network())
-        assert device().family.name == "Mali" and device()._cleared
-    """
-    python(code, {"force_gl_renderer": "Mali-G610", "LIBGL_ALWAYS_SOFTWARE": "1"})
+def test_arms_driver_gets_a_first_clear(monkeypatch):
+    calls = spy(monkeypatch, "Clear")
+    monkeypatch.setattr("tflite_gl.gl.device.family_of", lambda *_: FAMILIES["Mali"])
+    Device(device().context)
+    assert calls == [("Clear", (enums.COLOR_BUFFER_BIT,))]
 
 
 def test_every_compilation_starts_before_any_is_checked(monkeypatch):

@@ -129,7 +129,7 @@ def test_each_dispatch_is_checked_against_the_limits(monkeypatch):
     monkeypatch.setattr(
         schedule,
         "_check_limits",
-        lambda one, limits, nodes: real(one, replace(limits, images=0), nodes),
+        lambda one, on, nodes: real(one, replace(on, limits=replace(on.limits, images=0)), nodes),
     )
     with pytest.raises(RuntimeError, match=r"TANH \(node 0\).* needs \d images"):
         delegated(single("TANH", values((3,))), delegate).allocate_tensors()

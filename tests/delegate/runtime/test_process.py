@@ -94,7 +94,8 @@ def test_children_that_start_afresh_work(method):
         import multiprocessing
         check(small_network())
         code = "import warnings; warnings.simplefilter('ignore'); "
-        code += "from support import data, running; running.check(data.small_network())"
+        code += "from kit import data; from support import running; "
+        code += "running.check(data.small_network())"
         child = multiprocessing.get_context("{method}").Process(target=exec, args=(code,))
         child.start()
         child.join()

@@ -110,7 +110,7 @@ def loop(turns, grow=False):
     main.op("NEG", last[2])
     condition.op("LESS", *condition.inputs[:2], out=result("bool"))
     count, limit, x = body.inputs
-    x = body.op("TANH", body.op("MUL", x, const(1.5, np.float32)), out=shaped())
+    x = body.op("TANH", body.op("MUL", x, const(1.5, np.float32)), out=shaped(SHAPE))
     if grow:
         x = body.op("CONCATENATION", x, const(values((1, 5))), axis=0)
     body.outputs = [body.op("ADD", count, 1), limit, x]
@@ -141,7 +141,7 @@ def test_a_long_loop_of_small_steps_stays_on_the_cpu_whole(monkeypatch):
 
 
 def test_a_large_body_of_a_loop_on_the_host_is_delegated(monkeypatch):
-    monkeypatch.setitem(globals(), "SHAPE", (1024, 512))
+    monkeypatch.setitem(globals(), "SHAPE", (1024, 1024))
     assert len(plans(checked(*loop(np.int32(2))))) == 2
 
 

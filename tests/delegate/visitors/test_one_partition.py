@@ -85,7 +85,7 @@ def test_a_window_whose_size_may_vary_stays_on_the_cpu():
 def test_an_int16_zero_point_is_converted_and_moved(source):
     graph = Graph()
     x = graph.op("QUANTIZE", tensor((3, 10), source), out=result("int16", 2**-12, -1000))
-    graph.op("DEQUANTIZE", graph.op("TRANSPOSE", x, [1, 0]), out=result())
+    graph.op("TRANSPOSE", x, [1, 0])
     check(graph)
 
 
