@@ -6,14 +6,18 @@ import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from numpy.typing import ArrayLike
+
 from tflite_gl import options as parse
 from tflite_gl.abi.callbacks import native_delegate
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl.discovery import open_device
-from tflite_gl.host.runner import StatefulRunner
+from tflite_gl.host.frames import Frame
+from tflite_gl.host.runner import Runner
 from tflite_gl.options import USER_CACHE, Options
 from tflite_gl.runtime.bindings import TextureBinding
 from tflite_gl.runtime.engine import Engine
+from tflite_gl.runtime.kept import KeptStore
 from tflite_gl.runtime.report import describe
 from tflite_gl.runtime.session import Session, Sessions
 
@@ -69,7 +73,7 @@ class GLDelegate:
         )
         opened = open_device(options.context, options.device)
         self._engine = Engine.on(opened, options)
-        self._sessions = Sessions(self._engine)
+        self._sessions, self._kept = Sessions(self._engine), KeptStore(self._engine)
         self._pointer = native_delegate(self._sessions)
         if opened.kind == "software":
             _warn_of_software(opened.renderer)
@@ -78,23 +82,45 @@ class GLDelegate:
         """The device, and what runs where and why. The text is for people, and may change."""
         return describe(self._engine, self._sessions.records())
 
+    def runner(
+        self, interpreter: Any, keep: Iterable[str] = (), argmax: Iterable[str] = ()
+    ) -> Runner:
+        """A runner of an interpreter's signatures, which takes frames and has runs in flight.
+
+        The outputs named in `keep` stay on the GPU. Those in `argmax` come back as the index of
+        the largest value along their last axis.
+        """
+        return self.stateful_runner(interpreter, {}, keep, argmax)
+
+    def frame(self, pixels: Any, format: str, matrix: str = "bt601") -> Frame:
+        """Uploads an image once, for any number of models and crops.
+
+        `pixels` is a uint8 array as OpenCV shapes it, or with context="current" a texture's name.
+        `format` is rgb, bgr, rgba, bgra, gray, nv12, i420 or yuyv.
+        """
+        return Frame(self._kept, pixels, format, matrix)
+
     def stateful_runner(
-        self, interpreter: Any, state: Mapping[str, str] | None = None
-    ) -> StatefulRunner:
+        self,
+        interpreter: Any,
+        state: Mapping[str, str] | None = None,
+        keep: Iterable[str] = (),
+        argmax: Iterable[str] = (),
+    ) -> Runner:
         """A runner of an interpreter's signatures that keeps their state on the GPU.
 
         `state` maps each input that is state to the output that is its next value. By default,
         inputs and outputs of the same name pair up. It starts at zero, and all signatures share it.
         """
-        return StatefulRunner(interpreter, self._session_of(interpreter), state)
+        return Runner(interpreter, self._session_of(interpreter), self._kept, state, keep, argmax)
 
     def bind_input(
         self,
         detail: Mapping[str, Any],
         texture: int | None,
         *,
-        scale: float = 1.0,
-        offset: float = 0.0,
+        scale: ArrayLike = 1.0,
+        offset: ArrayLike = 0.0,
         interpreter: Any = None,
     ) -> None:
         """Reads an input as `texel * scale + offset` from one of the caller's 2-D textures.
@@ -109,8 +135,8 @@ class GLDelegate:
         detail: Mapping[str, Any],
         texture: int | None,
         *,
-        scale: float = 1.0,
-        offset: float = 0.0,
+        scale: ArrayLike = 1.0,
+        offset: ArrayLike = 0.0,
         interpreter: Any = None,
     ) -> None:
         """Writes an output as `value * scale + offset` to one of the caller's 2-D textures.
@@ -123,8 +149,8 @@ class GLDelegate:
         self,
         detail: Mapping[str, Any],
         texture: int | None,
-        scale: float,
-        offset: float,
+        scale: ArrayLike,
+        offset: ArrayLike,
         interpreter: Any,
         *,
         is_input: bool,
@@ -142,13 +168,16 @@ class GLDelegate:
                 return
             texture, shape = operator.index(texture), tuple(int(size) for size in detail["shape"])
             takes_effect = session.can_bind(index, name, is_input=is_input)
-            spec = bindings.describe(texture, shape, float(scale), float(offset), is_input=is_input)
+            spec = bindings.describe(texture, shape, scale, offset, is_input=is_input)
         except DelegateError as error:
             raise ValueError(f"cannot bind tensor {name!r}: {error}") from None
         if not takes_effect:
             message = f"the binding of {name!r} has no effect yet: no node on the GPU uses it"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+        before = bindings.by_index.get(index)
         bindings.by_index[index] = TextureBinding(name, texture, spec)
+        if before is None or before.spec != spec:
+            session.prepare_for_bindings()
 
     def _session_of(self, interpreter: Any) -> Session:
         session = self._sessions.of(interpreter._native_handle())

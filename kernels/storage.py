@@ -18,8 +18,16 @@ class Medium(Enum):
     """A line for each slice, so that a walk down the rows reads straight through memory."""
     BUFFER = auto()
     UNIFORM_BLOCK = auto()
+    UPLOAD_BUFFER = auto()
+    """All of a run's inputs, as they lie in the interpreter's memory."""
+    DOWNLOAD_BUFFER = auto()
+    SHARED_MEMORY = auto()
     BOUND_TEXTURE = auto()
     """A texture of a picture's own size: the caller's, or one to be copied into that."""
+
+
+TRANSFER_BUFFERS = (Medium.UPLOAD_BUFFER, Medium.DOWNLOAD_BUFFER)
+_FLAT_MEDIA = (Medium.BUFFER, Medium.UNIFORM_BLOCK, Medium.SHARED_MEMORY, *TRANSFER_BUFFERS)
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,8 @@ class Storage:
 
     @property
     def is_buffer(self) -> bool:
-        return self.medium in (Medium.BUFFER, Medium.UNIFORM_BLOCK)
+        """Whether a single index names a texel."""
+        return self.medium in _FLAT_MEDIA
 
     def is_unbroken(self, tensor: Tensor) -> bool:
         """Whether the tensor's texels follow each other, so that one index can name them."""
@@ -88,6 +97,12 @@ def in_buffer(tensor: Tensor, medium: Medium, texels: int) -> Storage:
     """For a constant of 32-bit elements. Texels beyond its own hold zero."""
     stored = texture_format(tensor.dtype)
     return Storage(tensor, medium, tensor.dtype, stored, Extent(texels, 1), tensor.slices)
+
+
+def in_flat_memory(tensor: Tensor, medium: Medium, first_byte: int = 0) -> Storage:
+    """In a transfer buffer, or in shared memory."""
+    first_slice = first_byte // (4 * tensor.dtype.itemsize)
+    return replace(in_texture(tensor, Limits()), medium=medium, first_slice=first_slice)
 
 
 def in_bound_texture(tensor: Tensor, stored: TextureFormat) -> Storage:

@@ -118,6 +118,9 @@ class _Attachment:
                 registration.prepare = ctypes.c_void_p.from_buffer(prepare).value
                 registration.invoke = ctypes.c_void_p.from_buffer(invoke).value
 
+    def close(self) -> None:
+        self._subgraph.is_open = False
+
     def abandon_if_new(self) -> None:
         """A first failure ends in the interpreter's constructor, which then destroys it."""
         if not self._callbacks:
@@ -155,7 +158,8 @@ def _prepare(context: int, delegate: int) -> int:
 
 def _detach(context: int, delegate: int, _handle: int, pop: Any = _ATTACHMENTS.pop) -> None:
     # This also runs while Python shuts down, when the module's globals may be gone.
-    pop((context, delegate), None)
+    if attachment := pop((context, delegate), None):
+        attachment.close()
 
 
 _PREPARE, _DETACH = structs.PrepareDelegate(_prepare), structs.FreeBufferHandle(_detach)

@@ -25,7 +25,7 @@ class Subgraph:
     """Valid until the runtime destroys the subgraph."""
 
     def __init__(self, address: int) -> None:
-        self.address = address
+        self.address, self.is_open = address, True
         self._context = structs.Context.from_address(address)
 
     # At any time. Tensors and their data move, so nothing of them is remembered here.

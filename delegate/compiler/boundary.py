@@ -1,5 +1,6 @@
 """What crosses into and out of a partition's graph."""
 
+import math
 from dataclasses import dataclass, field
 
 from tflite_gl.kernels.formats import TextureFormat
@@ -8,11 +9,16 @@ from tflite_gl.kernels.logical.tensor import Array, DType, Shape, Tensor
 
 @dataclass(frozen=True)
 class Transfer:
-    """A tensor of the model, and the tensor with the same elements as which it crosses."""
+    """A tensor of the model, and the tensor as which it crosses: flat, widened or packed."""
 
     index: int
     dtype: DType
+    shape: Shape
     tensor: Tensor
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 @dataclass(frozen=True)
@@ -31,6 +37,10 @@ class Boundary:
     """Flags that come back with the downloads, each with the error that it means."""
     textures_in: dict[int, BoundTexture] = field(default_factory=dict)
     textures_out: dict[int, BoundTexture] = field(default_factory=dict)
+    kept_in: dict[int, Tensor] = field(default_factory=dict)
+    """The inputs that an earlier run left in a linear texture."""
+    kept_out: dict[int, Tensor] = field(default_factory=dict)
+    """The outputs that stay in such a texture, which is another in each run."""
     variables_read: list[Tensor] = field(default_factory=list)
     assignments: dict[Tensor, Tensor] = field(default_factory=dict)
     """Each variable that a run changes, with its new value."""
@@ -54,7 +64,11 @@ class Boundary:
     def results(self) -> list[Tensor]:
         """All that the graph has to compute."""
         pictures = (picture.tensor for picture in self.textures_out.values())
-        return [*self.received, *pictures, *self.assignments.values()]
+        return [*self.received, *pictures, *self.kept_out.values(), *self.assignments.values()]
+
+    @property
+    def kept(self) -> set[Tensor]:
+        return {*self.kept_in.values(), *self.kept_out.values()}
 
     @property
     def variables(self) -> set[Tensor]:

@@ -9,9 +9,10 @@ from collections.abc import Collection
 
 from tflite_gl.compiler.boundary import Boundary
 from tflite_gl.compiler.regions import Block, Region, region_of_read, regions_of_pieces
+from tflite_gl.compiler.transfer_buffers import route_through_buffers
 from tflite_gl.graph.statements import Graph, Statement
-from tflite_gl.kernels.logical.expression import Read, tensors_in
-from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Update
+from tflite_gl.kernels.logical.expression import tensors_in
+from tflite_gl.kernels.logical.operations import Concatenation, Update
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.storage import Medium, Storage, in_bound_texture, in_texture
 from tflite_gl.kernels.target import Target
@@ -20,7 +21,7 @@ from tflite_gl.kernels.target import Target
 def place_tensors(
     graph: Graph, boundary: Boundary, target: Target, fp16_tensors: Collection[Tensor]
 ) -> dict[Tensor, Storage]:
-    """Each output starts a linear texture, which is how it can be read back."""
+    """An output that is in no buffer starts a linear texture, which is how it can be read back."""
     placer = _Placer(graph, boundary, target, fp16_tensors)
     # Outer concatenations first, since the inner ones lie within them.
     for statement in reversed(graph.statements):
@@ -40,10 +41,10 @@ class _Placer:
         self._variables, self._assignments = boundary.variables, boundary.assignments
         # A run that fails a check must leave the other variables as they were.
         self._overwritable = boundary.expendable if boundary.checks else self._variables
+        buffered, self._kept = route_through_buffers(graph, boundary, target), boundary.kept
         self._producers, self._outputs = graph.producers(), set(graph.outputs)
-        self._storages = {
-            t: in_texture(t, target.limits) for t in (*boundary.sent, *self._variables)
-        }
+        linear = (*boundary.sent, *self._variables, *self._kept)
+        self._storages = {tensor: in_texture(tensor, target.limits) for tensor in linear} | buffered
         for picture in (*boundary.textures_in.values(), *boundary.textures_out.values()):
             self._storages[picture.tensor] = in_bound_texture(picture.tensor, picture.format)
         self._linear = set(self._storages)
@@ -115,7 +116,8 @@ class _Placer:
             return False
         is_alike = (output in self._fp16_tensors) == (source.dtype != read.dtype)
         starts_texture = storage.is_unbroken(output) and storage.first_slice == 0
-        can_be_output = starts_texture and storage.owner not in self._assignments
+        is_ours = storage.owner not in self._assignments and storage.owner not in self._kept
+        can_be_output = starts_texture and is_ours
         if not is_alike or (output in self._outputs and not can_be_output):
             return False
         self._place_within(output, region, read.tensor)
@@ -140,7 +142,8 @@ class _Placer:
         is_read_elsewhere = any(
             t.constant is None and self._storage_of(t).owner is owner for t in read
         )
-        if is_read_elsewhere or self._last_reads[owner] > self._moments[statement]:
+        is_read_later = self._last_reads[owner] > self._moments[statement]
+        if is_read_elsewhere or is_read_later or owner in self._kept:
             return False
         is_whole = owner.size == target.size and storage.medium is Medium.TEXTURE
         if owner in self._variables:
@@ -161,5 +164,4 @@ class _Placer:
 
 
 def _copy(source: Tensor, destination: Tensor, on_behalf_of: Statement) -> Statement:
-    operation = Elementwise(Read(source), destination.shape)
-    return Statement.of(operation, destination, on_behalf_of.origin)
+    return Statement.copy(source, destination, on_behalf_of.origin)

@@ -14,8 +14,6 @@ from tflite_gl.errors import DelegateError
 from tflite_gl.graph.statements import Graph, Origin, Statement
 from tflite_gl.kernels.codegen.accessors import Access
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
-from tflite_gl.kernels.logical.expression import Read
-from tflite_gl.kernels.logical.operations import Elementwise
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.storage import Storage
 from tflite_gl.kernels.target import Target
@@ -47,9 +45,7 @@ def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
     fp16_tensors = choose_fp16_tensors(graph, exact) if target.stores_fp16 else set()
     storages = place_tensors(graph, boundary, target, fp16_tensors)
     changes = [
-        Statement.of(
-            Elementwise(Read(value), variable.shape), variable, Origin(0, "ASSIGN_VARIABLE")
-        )
+        Statement.copy(value, variable, Origin(0, "ASSIGN_VARIABLE"))
         for variable, value in boundary.assignments.items()
         if value not in storages or storages[value].owner is not variable
     ]
@@ -93,10 +89,11 @@ def _lifetimes(
     uses += [(len(dispatches), storages[t]) for t in boundary.results if t.constant is None]
     sent = set(boundary.sent)
     foreign = boundary.variables | {picture.tensor for picture in boundary.textures_in.values()}
+    foreign |= boundary.kept
     firsts: dict[Tensor, tuple[int, Storage]] = {}
     lasts: dict[Tensor, int] = {}
     for moment, storage in uses:
-        if storage.owner.constant is None and storage.owner not in foreign:
+        if storage.owner.constant is None and not (storage.owner in foreign or storage.is_buffer):
             firsts.setdefault(storage.owner, (-1 if storage.owner in sent else moment, storage))
             lasts[storage.owner] = moment
     return {storage: range(first, lasts[owner] + 1) for owner, (first, storage) in firsts.items()}
@@ -106,7 +103,13 @@ def _check_limits(dispatch: Dispatch, target: Target, nodes: tuple[str, ...]) ->
     """Drivers need not complain of a dispatch beyond their limits: some just compute nonsense."""
     accesses, limits = [binding.access for binding in dispatch.bindings], target.limits
     accesses += [Access.BUFFER] * target.family.hides_resets
-    resources = (Access.IMAGE, Access.WRITTEN_IMAGE, Access.BUFFER)
+    resources = (
+        Access.IMAGE,
+        Access.WRITTEN_IMAGE,
+        Access.BUFFER,
+        Access.UPLOADS,
+        Access.DOWNLOADS,
+    )
     texels = max(binding.storage.owner.texels for binding in dispatch.bindings)
     needs = {
         "shared bytes": (dispatch.shared_bytes, limits.shared_bytes),

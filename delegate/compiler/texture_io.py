@@ -23,8 +23,12 @@ class TextureSpec(NamedTuple):
     is_input: bool
     format: TextureFormat
     size: tuple[int, int]
-    scale: float
-    offset: float
+    scale: tuple[float, ...]
+    offset: tuple[float, ...]
+    """One number, or one for each channel."""
+
+    def scaled(self, values: Value) -> Value:
+        return values * np.array(self.scale) + np.array(self.offset)
 
 
 class Arrangement(NamedTuple):
@@ -56,7 +60,7 @@ def read_texture(
     assert info.dtype is not None
     channels, channels_first = arrangements(info.shape, spec.size)[0]
     texels = Tensor((1, *spec.size, 4), FLOAT32)
-    values = cut_axis(Value(builder, texels), 3, range(channels)) * spec.scale + spec.offset
+    values = spec.scaled(cut_axis(Value(builder, texels), 3, range(channels)))
     if info.dtype.kind != "f":
         values = values.apply(Function.ROUND_HALF_EVEN)
     if channels_first:
@@ -71,6 +75,6 @@ def write_texture(value: Value, spec: TextureSpec) -> BoundTexture:
         value = value.builder.compute(Elementwise(Read(value.tensor), value.shape))
     if channels_first:
         value = transpose(value.reshape(1, channels, *spec.size), (0, 2, 3, 1))
-    texels = value.reshape(1, *spec.size, channels).astype(FLOAT32) * spec.scale + spec.offset
+    texels = spec.scaled(value.reshape(1, *spec.size, channels).astype(FLOAT32))
     missing = np.array([0, 0, 0, channels < 4], FLOAT32)
     return BoundTexture((pad_axis(texels, 3, 0, 4 - channels) + missing).tensor, spec.format)

@@ -1,37 +1,44 @@
 """Builds a partition's graph for the present shapes, with its transfers at both ends."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tflite_gl.abi.model import NodeInfo, TensorInfo
-from tflite_gl.compiler.boundary import Boundary, Transfer
+from tflite_gl.compiler.boundary import Boundary
 from tflite_gl.compiler.collector import collector_paused
+from tflite_gl.compiler.graph_io import GraphIO
 from tflite_gl.compiler.texture_io import TextureSpec, read_texture, write_texture
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.node import Scope
 from tflite_gl.errors import DelegateError, UnsupportedError
 from tflite_gl.graph.statements import Graph
-from tflite_gl.graph.value import GraphBuilder, Value
-from tflite_gl.kernels.logical.tensor import FLOAT32, DType, Shape, Tensor, accumulator
+from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.target import Target
-from tflite_gl.numerics.casts import to_bits
+from tflite_gl.numerics.sorting import first_extremum
 from tflite_gl.visitors import visit_node
-
-# Up to here, the CPU pads rows to whole texels in less time than it takes to issue a dispatch.
-_MAX_PADDED_TEXELS = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class KeptState:
-    """The variables that stand for some inputs and outputs of a subgraph, by tensor index."""
+class Routing:
+    """Which of a subgraph's inputs and outputs a runner keeps on the GPU, by tensor index."""
 
-    inputs: Mapping[int, Tensor]
-    outputs: Mapping[Tensor, int]
-    wanted: Collection[int]
-    """The outputs that the caller reads."""
+    state_in: Mapping[int, Tensor] = field(default_factory=dict)
+    """The variable that stands for an input."""
+    state_out: Mapping[Tensor, int] = field(default_factory=dict)
+    kept_in: Collection[int] = ()
+    kept_out: Collection[int] = ()
+    argmax: Collection[int] = ()
+    wanted: Collection[int] = ()
+    """The outputs that the caller reads as they are."""
 
 
-NO_STATE = KeptState(inputs={}, outputs={}, wanted=())
+THROUGH_THE_INTERPRETER = Routing()
+
+
+def argmax_key(index: int) -> int:
+    """What stands for a tensor's index in the transfer of its argmax."""
+    return ~index
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class PartitionSpec:
     pictures: Mapping[int, TextureSpec]
     read_by_nodes: Collection[int]
     """An output among these is read back even if it also goes to a picture."""
-    state: KeptState = NO_STATE
+    routing: Routing = THROUGH_THE_INTERPRETER
     not_read_back: Collection[int] = ()
 
 
@@ -59,6 +66,8 @@ def build_graph(partition: PartitionSpec, target: Target) -> tuple[Graph, Bounda
         if picture and picture.is_input:
             io.boundary.textures_in[info.index], value = read_texture(io.builder, info, picture)
             return value
+        if info.index in partition.routing.kept_in:
+            return io.take_kept(info.index, info.shape, info.dtype)
         return io.upload(info.index, info.shape, info.dtype)
 
     scope = Scope(io.builder, partition.tensor, feed, partition.handles)
@@ -69,7 +78,7 @@ def build_graph(partition: PartitionSpec, target: Target) -> tuple[Graph, Bounda
         except UnsupportedError as reason:
             raise DelegateError(f"{node} cannot run with the present shapes: {reason}") from None
     _assign_state(partition, scope)
-    io.boundary.expendable = set(partition.state.outputs)
+    io.boundary.expendable = set(partition.routing.state_out)
     _give_outputs(partition, scope, io)
     io.boundary.variables_read = scope.read_first
     io.boundary.assignments = {variable: new.tensor for variable, new in scope.assigned.items()}
@@ -78,13 +87,13 @@ def build_graph(partition: PartitionSpec, target: Target) -> tuple[Graph, Bounda
 
 def _read_state(partition: PartitionSpec, scope: Scope) -> None:
     read = {index for node in partition.nodes for index in node.inputs}
-    for index, variable in partition.state.inputs.items():
+    for index, variable in partition.routing.state_in.items():
         if index in read:
             scope.define(scope.tensor(index), scope.read_variable(variable))
 
 
 def _assign_state(partition: PartitionSpec, scope: Scope) -> None:
-    for variable, index in partition.state.outputs.items():
+    for variable, index in partition.routing.state_out.items():
         if index in partition.outputs:
             value = scope.assigned[variable] = scope.values[index]
             if value.shape != variable.shape:
@@ -94,11 +103,13 @@ def _assign_state(partition: PartitionSpec, scope: Scope) -> None:
                 )
 
 
-def _give_outputs(partition: PartitionSpec, scope: Scope, io: "GraphIO") -> None:
+def _give_outputs(partition: PartitionSpec, scope: Scope, io: GraphIO) -> None:
     boundary, io.builder.source = io.boundary, "read-back"
     own = {index for node in partition.nodes for index in node.outputs}
     given = [index for index in partition.outputs if index in scope.values]  # a handle has no value
     boundary.shapes = {index: scope.values[index].shape for index in given}
+    for index in given:
+        _route(index, scope.values[index], partition.routing, io)
     wanted = (index for index in given if index not in partition.not_read_back)
     for index in dict.fromkeys([*wanted, *(i for i in scope.updated if i not in own)]):
         value, picture = scope.values[index], partition.pictures.get(index)
@@ -112,36 +123,15 @@ def _give_outputs(partition: PartitionSpec, scope: Scope, io: "GraphIO") -> None
             boundary.folded[index] = data
 
 
-class GraphIO:
-    """A new graph, and the ways into and out of it."""
-
-    def __init__(self, target: Target) -> None:
-        self._target = target
-        self.builder, self.boundary = GraphBuilder(target.limits.tensor_texels), Boundary()
-
-    def upload(self, index: int, shape: Shape, dtype: DType) -> Value:
-        crossing = self.builder.placeholder(shape, dtype)  # refuses a shape beyond the device
-        if not self._crosses_as_it_is(crossing.tensor):
-            crossing = self.builder.placeholder((crossing.size,), dtype)
-        if crossing.size:
-            self.boundary.uploads.append(Transfer(index, dtype, crossing.tensor))
-        return crossing.reshape(*shape)
-
-    def download(self, index: int, value: Value) -> None:
-        self.boundary.downloads.append(Transfer(index, value.dtype, self._readable(value)))
-
-    def finish(self) -> tuple[Graph, Boundary]:
-        self.boundary.checks = {self._readable(flag): text for flag, text in self.builder.checks}
-        return self.builder.graph, self.boundary
-
-    def _crosses_as_it_is(self, tensor: Tensor) -> bool:
-        """Otherwise it crosses flat, and a shader spreads its rows over texels."""
-        is_worth_padding = self._target.family.has_slow_buffers and tensor.channels >= 3
-        return tensor.channels % 4 == 0 or tensor.texels <= _MAX_PADDED_TEXELS or is_worth_padding
-
-    def _readable(self, value: Value) -> Tensor:
-        """At least 32 bits wide, which is all that glReadPixels is sure to give."""
-        if value.dtype != FLOAT32 or not self._target.limits.reads_floats:
-            value = to_bits(value)
-        value = value.astype(accumulator(value.dtype))
-        return (value if self._crosses_as_it_is(value.tensor) else value.reshape(value.size)).tensor
+def _route(index: int, value: Value, routing: Routing, io: GraphIO) -> None:
+    if index in routing.argmax:
+        if not value.rank or not value.shape[-1]:
+            raise DelegateError(f"an output of shape {list(value.shape)} has no argmax")
+        index, value = argmax_key(index), first_extremum(value, "maximum", value.rank - 1)
+        io.boundary.shapes[index] = value.shape
+        if argmax_key(index) not in routing.kept_out:
+            io.download(index, value)
+            return
+    elif index not in routing.kept_out:
+        return
+    io.keep(index, value)

@@ -32,6 +32,11 @@ _SIGNATURES = {
     **_taking(_POINTER, returns=_BOOLEAN, names="IsSync"),
     **_taking(_UINT, _UINT, returns=_POINTER, names="FenceSync"),
     **_taking(_POINTER, names="DeleteSync"),
+    **_taking(_POINTER, _UINT, ctypes.c_uint64, returns=_UINT, names="ClientWaitSync"),
+    **_taking(_INT, _POINTER, names="DeleteQueries GenQueries"),
+    **_taking(_UINT, _UINT, names="BeginQuery"),
+    **_taking(_UINT, names="EndQuery"),
+    **_taking(_UINT, _UINT, _POINTER, names="GetQueryObjectuiv"),
     **_taking(_UINT, names="Clear CompileShader DeleteProgram DeleteShader LinkProgram"),
     **_taking(_UINT, _UINT, names="AttachShader DetachShader"),
     **_taking(_UINT, _UINT, names="BindBuffer BindFramebuffer BindSampler"),
@@ -67,7 +72,10 @@ _SIGNATURES = {
 }
 # These may wait, and so release the GIL. The rest keep it: with a busy thread nearby, getting it
 # back costs 5 ms each time.
-_WAITING = frozenset(("CompileShader", "Finish", "LinkProgram", "MapBufferRange", "ReadPixels"))
+_WAITING = frozenset(
+    "ClientWaitSync CompileShader Finish GetQueryObjectuiv LinkProgram MapBufferRange "
+    "ReadPixels".split()
+)
 _ERRORS = {
     enums.OUT_OF_MEMORY: "the GPU is out of memory",
     enums.CONTEXT_LOST: "the OpenGL context was lost (the GPU was reset or removed)",
@@ -127,10 +135,13 @@ class GL:
         return first
 
     def check(self, action: str) -> None:
-        """Raises if any call since the last check failed."""
-        code = self.take_error()
+        """Raises if any call since the last check failed, or if the GPU was reset."""
         if self.reset_status and self.reset_status():
             self.lost = True
+        self.check_errors(action)
+
+    def check_errors(self, action: str) -> None:
+        code = self.take_error()
         if code or self.lost:
             code = enums.CONTEXT_LOST if self.lost else code
             raise GLError(f"{_ERRORS.get(code, f'OpenGL error {code:#x}')} while {action}")

@@ -5,17 +5,23 @@ and jobs from any number of threads run one after another.
 """
 
 import atexit
+import collections
+import contextlib
 import os
 import queue
 import sys
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
 from tflite_gl.errors import GLError
+from tflite_gl.gl import enums
 from tflite_gl.gl.api import GL
+
+# While the thread waits for a fence, it looks for new jobs this often.
+_POLL_NANOSECONDS = 500_000
 
 T = TypeVar("T")
 Factory = Callable[[], "Context"]
@@ -47,9 +53,21 @@ class Context(ABC):
 
     def run(self, job: Callable[[], T]) -> T:
         """Runs a job with the context current, and returns only when it has ended."""
+        self.require_same_process()
+        return self._run(job)
+
+    def run_fenced(self, submit: Callable[[], Callable[[], None]]) -> None:
+        """Runs a job, and then the call that it returns, when the GPU has done the job's work."""
+        self.run(lambda: submit()())
+
+    def start_fenced(self, submit: Callable[[], Callable[[], None]]) -> Callable[[], None]:
+        """The same, but it returns after the first part, with a call that waits for the second."""
+        self.run_fenced(submit)
+        return lambda: None
+
+    def require_same_process(self) -> None:
         if os.getpid() != self._process:
             raise GLError(FORK_MESSAGE)
-        return self._run(job)
 
     @abstractmethod
     def _run(self, job: Callable[[], T]) -> T: ...
@@ -62,12 +80,17 @@ class Context(ABC):
         """Queues the deletion of a GL object. Safe on any thread, and inside a finalizer."""
 
 
-@dataclass
 class _Job:
-    action: Callable[[], Any] | None
-    done: threading.Lock = field(default_factory=threading.Lock)
-    result: Any = None
-    error: BaseException | None = None
+    __slots__ = ("action", "done", "error", "fence", "is_fenced", "result")
+
+    def __init__(self, action: Callable[[], Any] | None, *, is_fenced: bool = False) -> None:
+        self.action, self.is_fenced = action, is_fenced
+        """A fenced job's action returns the one that follows its fence."""
+        self.fence: int | None = None
+        self.result: Any = None
+        self.error: BaseException | None = None
+        self.done = threading.Lock()
+        self.done.acquire()
 
 
 class OwnContext(Context):
@@ -80,6 +103,8 @@ class OwnContext(Context):
         super().__init__()
         self.kind = kind
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self._fenced = collections.deque[_Job]()
+        """Those that wait for the GPU, oldest first."""
         self._busy = threading.Lock()
         self._exists: Callable[[], bool] = lambda: True
         self._exiting = False
@@ -93,14 +118,29 @@ class OwnContext(Context):
         atexit.register(self._quiesce)
 
     def _run(self, job: Callable[[], T]) -> T:
+        if threading.get_ident() == self._thread.ident:
+            return job()  # from inside another job, which would wait for it forever
+        result: T = self._outcome(_Job(job))
+        return result
+
+    def run_fenced(self, submit: Callable[[], Callable[[], None]]) -> None:
+        self.require_same_process()
+        if threading.get_ident() == self._thread.ident:
+            submit()()
+        else:
+            self._outcome(_Job(submit, is_fenced=True))
+
+    def start_fenced(self, submit: Callable[[], Callable[[], None]]) -> Callable[[], None]:
+        collecting = _Job(None)
+        self.run(lambda: self._fence(collecting, submit()))
+        return lambda: self._outcome(collecting, is_queued=True)
+
+    def _outcome(self, pending: _Job, *, is_queued: bool = False) -> Any:
         if sys.is_finalizing():
             raise GLError("Python is shutting down")
-        if threading.current_thread() is self._thread:
-            return job()  # from inside another job, which would wait for it forever
-        pending = _Job(job)
-        pending.done.acquire()
         try:
-            if not self._exiting or threading.current_thread() is threading.main_thread():
+            may_start = not self._exiting or threading.current_thread() is threading.main_thread()
+            if may_start and not is_queued:
                 self._jobs.put(pending)
             pending.done.acquire()
         except BaseException:
@@ -113,8 +153,7 @@ class OwnContext(Context):
         finally:
             # The traceback holds this frame, and a cycle would keep the job's GL objects alive.
             del error
-        result: T = pending.result
-        return result
+        return pending.result
 
     def later(self, cleanup: Callable[[], object]) -> None:
         if not self._exiting:
@@ -122,21 +161,49 @@ class OwnContext(Context):
 
     def _withdraw(self, job: _Job) -> None:
         """Waits out a job that has started: it may be writing to the interpreter's memory."""
-        job.action = None
         while True:
-            try:
+            with contextlib.suppress(KeyboardInterrupt):
                 with self._busy:
-                    return
-            except KeyboardInterrupt:
-                continue
+                    if not job.fence:
+                        job.action = None
+                        return
+                time.sleep(_POLL_NANOSECONDS / 1e9)
 
     def _serve(self) -> None:
-        while job := self._jobs.get():
+        while True:
+            if self._fenced:
+                self._collect_oldest(_POLL_NANOSECONDS * self._jobs.empty())
+                if self._jobs.empty():
+                    continue
+            if not (job := self._jobs.get()):
+                return
             with self._busy:
                 self._execute(job)
-            if job.done.locked():
+            if not job.fence:
                 job.done.release()
             del job
+
+    def _fence(self, job: _Job, collect: Callable[[], None]) -> None:
+        job.fence = self.gl.FenceSync(enums.SYNC_GPU_COMMANDS_COMPLETE, 0)
+        if not job.fence:
+            self.gl.check("running the model")
+            raise GLError("the driver could not make a fence")
+        job.action, job.is_fenced = collect, False
+        if self._fenced:
+            self.gl.Flush()  # only the oldest fence is waited for, and so flushed
+        self._fenced.append(job)
+
+    def _collect_oldest(self, nanoseconds: int) -> None:
+        job, gl = self._fenced[0], self.gl
+        if self._exists():
+            status = gl.ClientWaitSync(job.fence, enums.SYNC_FLUSH_COMMANDS_BIT, nanoseconds)
+            if status == enums.TIMEOUT_EXPIRED:
+                return
+            gl.DeleteSync(job.fence)
+        with self._busy:
+            self._fenced.popleft().fence = None
+            self._execute(job)
+        job.done.release()
 
     def _execute(self, job: _Job) -> None:
         action, job.action = job.action, None
@@ -144,7 +211,10 @@ class OwnContext(Context):
             if not self._exists():
                 self.gl.lost = True
                 raise GLError("the OpenGL context was lost: the program terminated glfw")
-            job.result = action() if action else None
+            if action and job.is_fenced:
+                self._fence(job, action())
+            elif action:
+                job.result = action()
         except BaseException as error:
             job.error = error
 
@@ -153,6 +223,7 @@ class OwnContext(Context):
         self._exiting = True
         if os.getpid() == self._process:
             idle = _Job(None)
-            idle.done.acquire()
             self._jobs.put(idle)
             idle.done.acquire()
+            while self._fenced or self._busy.locked():
+                time.sleep(_POLL_NANOSECONDS / 1e9)

@@ -37,6 +37,7 @@ class Device:
         count = gl.integer(enums.NUM_EXTENSIONS)
         extensions = {gl.GetStringi(enums.EXTENSIONS, index) for index in range(count)}
         self.extensions = frozenset(name.decode(errors="replace") for name in extensions)
+        self.has_timer_queries = self.desktop or "GL_EXT_disjoint_timer_query" in self.extensions
         self.limits = self._read_limits(extensions)
         self.has_program_binaries = gl.integer(enums.NUM_PROGRAM_BINARY_FORMATS) > 0
         gl.reset_status = self._reset_status_function(number, extensions)

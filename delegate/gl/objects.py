@@ -1,9 +1,8 @@
 """Textures, buffers and framebuffers. Each is deleted when its Python object goes."""
 
-import contextlib
 import ctypes
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -66,10 +65,17 @@ class Texture(_Generated):
     def write(self, box: Extent, texels: Array) -> None:
         replay(self.write_commands(box, texels))
 
+    def write_from_buffer(self, box: Extent) -> None:
+        """From the start of the pixel unpack buffer that is bound."""
+        replay(self._writing(box, None))
+
     def write_commands(self, box: Extent, texels: Array) -> list[Command]:
         """The commands that fill a box from an array, which must outlive them."""
         assert texels.nbytes == box.texels * self.format.texel_bytes
-        gl, pixels = self._gl, (self.format.format, self.format.pixel_type, texels.ctypes.data)
+        return self._writing(box, texels.ctypes.data)
+
+    def _writing(self, box: Extent, address: int | None) -> list[Command]:
+        gl, pixels = self._gl, (self.format.format, self.format.pixel_type, address)
         bind = gl.BindTexture, (self.target, self.name)
         if box.layers:
             return [bind, (gl.TexSubImage3D, (self.target, 0, 0, 0, 0, *box, *pixels))]
@@ -77,32 +83,52 @@ class Texture(_Generated):
 
 
 class Buffer(_Generated):
-    def __init__(self, context: Context, target: int, size: int, data: Array | None = None) -> None:
+    def __init__(
+        self, context: Context, target: int, usage: int, size: int, data: Array | None = None
+    ) -> None:
         gl = context.gl
         super().__init__(context, gl.GenBuffers, gl.DeleteBuffers)
         self.target, self.bytes = target, size
         gl.BindBuffer(target, self.name)
-        if data is None:
-            gl.BufferData(target, size, None, enums.STREAM_READ)
-        else:
-            gl.BufferData(target, size, data.ctypes.data, enums.STATIC_DRAW)
+        gl.BufferData(target, size, None if data is None else data.ctypes.data, usage)
         gl.check(f"making a buffer of {size / 2**20:.1f} MiB")
 
-    @contextlib.contextmanager
-    def mapped(self, action: str) -> Iterator[memoryview]:
-        """Waits for the GPU, and gives the buffer's bytes in memory that is the driver's."""
-        gl = self._gl
-        gl.BindBuffer(self.target, self.name)
-        address = gl.MapBufferRange(self.target, 0, self.bytes, enums.MAP_READ_BIT)
-        try:
-            gl.check(action)
-            if not address:
-                raise GLError("the driver could not map the results")
-            yield memoryview((ctypes.c_char * self.bytes).from_address(address))
-        finally:
-            intact = address and gl.UnmapBuffer(self.target)
-        if not intact:
-            raise GLError("the driver lost the results while they were read")
+    def map(self, access: int) -> int:
+        """The address of its bytes, until `unmap`. It may wait for the GPU."""
+        self._gl.BindBuffer(self.target, self.name)
+        address: int | None = self._gl.MapBufferRange(self.target, 0, self.bytes, access)
+        if not address:
+            self._gl.check("running the model")
+            raise GLError("the driver could not map a buffer")
+        return address
+
+    def unmap(self) -> None:
+        self._gl.BindBuffer(self.target, self.name)
+        if not self._gl.UnmapBuffer(self.target):
+            self._gl.check("running the model")
+            raise GLError("the driver lost a buffer's contents while it was mapped")
+
+
+class LateTexture:
+    """Stands in recorded commands for a texture whose name is filled in before each run."""
+
+    def __init__(self, stored: TextureFormat, extent: Extent) -> None:
+        self.name, self.format, self.extent = ctypes.c_uint(), stored, extent
+        self.target = enums.TEXTURE_2D_ARRAY if extent.layers else enums.TEXTURE_2D
+
+
+class TimerQuery(_Generated):
+    def __init__(self, context: Context) -> None:
+        super().__init__(context, context.gl.GenQueries, context.gl.DeleteQueries)
+
+    def around(self, commands: list[Command]) -> list[Command]:
+        begin = self._gl.BeginQuery, (enums.TIME_ELAPSED, self.name)
+        return [begin, *commands, (self._gl.EndQuery, (enums.TIME_ELAPSED,))]
+
+    def seconds(self) -> float:
+        """Waits for the GPU."""
+        nanoseconds = self._gl.query(self._gl.GetQueryObjectuiv, self.name, enums.QUERY_RESULT)
+        return nanoseconds % 2**32 / 1e9
 
 
 class Framebuffer(_Generated):

@@ -31,6 +31,10 @@ class Statement:
     def of(cls, operation: Operation, output: Tensor, origin: Origin) -> "Statement":
         return cls(operation, Result(output.dtype), output, origin)
 
+    @classmethod
+    def copy(cls, source: Tensor, output: Tensor, origin: Origin) -> "Statement":
+        return cls.of(Elementwise(Read(source), output.shape), output, origin)
+
     @property
     def inputs(self) -> list[Tensor]:
         return list(dict.fromkeys([*self.operation.inputs, *tensors_in(self.epilogue)]))

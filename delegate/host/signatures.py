@@ -11,6 +11,8 @@ import numpy as np
 
 from tflite_gl.kernels.logical.tensor import Array, DType, Shape
 
+_NAMES_IN_ERROR = 8
+
 
 @dataclass(frozen=True)
 class Port:
@@ -42,17 +44,22 @@ class Port:
 
     def checked(self, name: str, value: Any, *, may_resize: bool) -> Array:
         """An array for this port. Plain numbers and lists take its type, unless they cannot."""
+        if type(value) is np.ndarray and (value.shape, value.dtype) == (self.shape, self.dtype):
+            return value
         array = np.asarray(value)
         if not hasattr(value, "dtype") and np.can_cast(array.dtype, self.dtype, "same_kind"):
             converted = array.astype(self.dtype)
             array = converted if self.dtype.kind == "f" or (converted == array).all() else array
         is_text = {array.dtype.kind, self.dtype.kind} <= set("SUO") and self.dtype.kind == "S"
-        if array.dtype != self.dtype and not is_text:
-            raise ValueError(f"{name!r} must be of type {self.dtype}, not {array.dtype}")
-        if array.shape != self.shape and not (may_resize and self.takes(array.shape)):
-            allowed = self.stored_shape if may_resize else self.shape
-            raise ValueError(f"{name!r} must have shape {list(allowed)}, not {list(array.shape)}")
+        self.require_fit(name, array.shape, self.dtype if is_text else array.dtype, may_resize)
         return array
+
+    def require_fit(self, name: str, shape: Shape, dtype: DType, may_resize: bool = True) -> None:
+        if dtype != self.dtype:
+            raise ValueError(f"{name!r} must be of type {self.dtype}, not {dtype}")
+        if shape != self.shape and not (may_resize and self.takes(shape)):
+            allowed = self.stored_shape if may_resize else self.shape
+            raise ValueError(f"{name!r} must have shape {list(allowed)}, not {list(shape)}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -137,3 +144,14 @@ def _by_tensor_name(details: Iterable[Mapping[str, Any]]) -> dict[str, Port]:
 def _ordered(ports: dict[str, Port], like: dict[str, Port]) -> dict[str, Port]:
     places = {port.index: place for place, port in enumerate(like.values())}
     return dict(sorted(ports.items(), key=lambda item: places.get(item[1].index, len(places))))
+
+
+def require_among(name: str, names: Iterable[str | None], kind: str) -> None:
+    if name not in names:
+        raise ValueError(f"there is no {kind} {name!r}; the choice is: {listed(names)}")
+
+
+def listed(names: Iterable[str | None]) -> str:
+    shown = [repr(name) for name in dict.fromkeys(names)]
+    rest = f" and {len(shown) - _NAMES_IN_ERROR} more" * (len(shown) > _NAMES_IN_ERROR)
+    return (", ".join(shown[:_NAMES_IN_ERROR]) or "none") + rest

@@ -1,9 +1,12 @@
 """Sorting, and searching what is sorted."""
 
-from tflite_gl.graph.movement import cut_axis, look_up, positions, stack
+import math
+
+from tflite_gl.graph.algebra import reduce
+from tflite_gl.graph.movement import cut_axis, look_up, positions, stack, with_size
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.operations import Merge
+from tflite_gl.kernels.logical.operations import Combine, Merge
 from tflite_gl.kernels.logical.tensor import BOOL, FLOAT32, INT32, INT64
 from tflite_gl.numerics.casts import to_bits
 
@@ -40,3 +43,16 @@ def _ordered_words(x: Value) -> tuple[Value, Value]:
         word = (word < 0).choose(-(word & (2**31 - 1)), word)
         word = x.apply(Function.IS_NAN, dtype=BOOL).choose(1 - 2**31, word)
     return word, word
+
+
+def first_extremum(x: Value, combine: Combine, axis: int) -> Value:
+    """The int32 position of the first largest or smallest value along an axis."""
+    place, size = positions(x, x.shape, axis), x.shape[axis]
+    found = x.equal(reduce(x, combine, [axis]))
+    if x.dtype.kind == "f" and math.prod(x.shape[axis + 1 :]) == 1:
+        # Along the last axis alone, TFLite finds nothing better than a NaN in the first place.
+        found = found | (x.apply(Function.IS_NAN, dtype=BOOL) & place.equal(0))
+    first = reduce(found.choose(place, size), "minimum", [axis])
+    if x.dtype.kind == "f":
+        first = first.equal(size).choose(0, first)  # where all are NaN
+    return first.reshape(*with_size(x.shape, axis))

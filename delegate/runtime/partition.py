@@ -1,8 +1,10 @@
 """What stands in the interpreter for a run of claimed nodes, with a plan for each recent shape."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
+
+import numpy as np
 
 from tflite_gl.abi.model import OMITTED, TensorInfo
 from tflite_gl.compiler.boundary import Transfer
@@ -12,8 +14,10 @@ from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.errors import DelegateError
 from tflite_gl.kernels.logical.tensor import Array, Shape
 from tflite_gl.runtime.bindings import TextureBinding
+from tflite_gl.runtime.kept import KeptTensor, texture_name
 from tflite_gl.runtime.plan import Plan
 from tflite_gl.runtime.records import PartitionRecord
+from tflite_gl.runtime.runner_call import RunnerCall
 from tflite_gl.runtime.tensors import Folded, SubgraphTensors
 from tflite_gl.runtime.workspace import Workspace
 
@@ -42,17 +46,28 @@ class Partition:
         self._own = {index for node in record.nodes for index in node.outputs}
         read = {index for node in record.nodes for index in node.inputs} - self._own - {OMITTED}
         self._inputs = sorted(index for index in read if not tensors.info.tensors[index].constant)
+        self._read_elsewhere = {
+            index
+            for node in set(tensors.info.nodes).difference(record.nodes)
+            for index in node.inputs
+        }
         self._recent: OrderedDict[Hashable, _Prepared] = OrderedDict()
         self._present: _Prepared | None = None
 
     def prepare(self) -> None:
         self._prepare(while_running=False)
 
+    def prepare_for_bindings(self) -> None:
+        """Builds now what the next invoke would have to."""
+        if self._present and self._present.key != self._key(bindings := self._bindings()):
+            self._select(bindings)
+
     def _prepare(self, *, while_running: bool) -> _Prepared:
         for index in self._bindings():
             self._workspace.bindings.look_again(index)
         present = self._select(self._bindings())
-        for index, shape in present.shapes.items():
+        for index in self._own.intersection(present.shapes):
+            shape = present.shapes[index]
             self._subgraph.resize(index, shape, while_running=while_running)
             self._tensors.folded.pop(index, None)
             if index in present.folded:
@@ -68,13 +83,49 @@ class Partition:
             if values.size and self._tensors.is_wanted_by_cpu(index):
                 self._subgraph.elements(index, values.dtype, values.size)[:] = values.reshape(-1)
         plan = present.plan
-        inputs = [self._elements(upload) for upload in plan.uploads]
-        outputs = [self._elements(download) for download in plan.downloads]
         textures = {index: binding.texture for index, binding in bindings.items()}
-        self._context.run(lambda: plan.run(inputs, outputs, textures))
+        if call := self._tensors.call:
+            self._run_for(call, present, textures)
+            return
+        inputs = [self._elements(upload) for upload in plan.uploads]
+        plan.run(inputs, [self._elements(download) for download in plan.downloads], textures)
+
+    def _run_for(self, call: RunnerCall, present: _Prepared, textures: dict[int, int]) -> None:
+        """What no node needs goes straight from the runner's inputs, and to its results."""
+        plan, outputs, is_needed = present.plan, [], False
+        inputs = [
+            np.asarray(call.inputs[each.index])
+            if each.index in call.inputs
+            else self._elements(each)
+            for each in plan.uploads
+        ]
+        for each in plan.downloads:
+            is_output = each.index < 0 or each.index in self._tensors.info.computed_outputs
+            if is_output and each.index not in self._read_elsewhere:
+                array = call.results[each.index] = np.empty(each.shape, each.dtype)
+                outputs.append(array.reshape(-1))
+            else:
+                outputs.append(self._elements(each))
+                is_needed = True
+        kept = {i: KeptTensor(call.store, t.shape, t.dtype) for i, t in plan.kept_out.items()}
+        call.results |= kept
+
+        def submit() -> Callable[[], None]:
+            for tensor in kept.values():
+                call.store.allocate(tensor)
+            given = {i: t for i, t in call.inputs.items() if isinstance(t, KeptTensor)} | kept
+            names = {index: texture_name(tensor) for index, tensor in given.items()}
+            return plan.submit(inputs, outputs, textures | names)
+
+        if call.may_overlap and plan.can_overlap and not is_needed:
+            call.waits.append(self._context.start_fenced(submit))
+        elif plan.waits:
+            self._context.run_fenced(submit)
+        else:
+            self._context.run(lambda: submit()())
 
     def _elements(self, transfer: Transfer) -> Array:
-        return self._subgraph.elements(transfer.index, transfer.dtype, transfer.tensor.size)
+        return self._subgraph.elements(transfer.index, transfer.dtype, transfer.size)
 
     def _bindings(self) -> dict[int, TextureBinding]:
         """The caller's textures that this partition reads or writes."""
@@ -91,10 +142,13 @@ class Partition:
 
     def _key(self, bindings: dict[int, TextureBinding]) -> Hashable:
         """All that a plan depends on."""
-        folded, signature = self._tensors.folded, self._subgraph.type_and_shape
-        inputs = (folded[i].origin if i in folded else signature(i) for i in self._inputs)
-        pictures = ((index, binding.spec) for index, binding in bindings.items())
-        return (*inputs, *pictures, self._tensors.state)
+        folded, routing = self._tensors.folded, self._tensors.routing
+        inputs = [
+            folded[index].origin if index in folded else self._subgraph.type_and_shape(index)
+            for index in self._inputs
+            if index not in routing.state_in
+        ]
+        return *inputs, *[(index, binding.spec) for index, binding in bindings.items()], routing
 
     def _select(self, bindings: dict[int, TextureBinding]) -> _Prepared:
         """Makes the plan for the present shapes the present one, building it if need be."""
@@ -125,7 +179,7 @@ class Partition:
             handles=self._handles,
             pictures={index: binding.spec for index, binding in bindings.items()},
             read_by_nodes=self._tensors.read_by_nodes,
-            state=self._tensors.state,
+            routing=self._tensors.routing,
             not_read_back=self._tensors.unwanted(self._record.nodes),
         )
         graph, boundary = build_graph(spec, workspace.target)

@@ -1,103 +1,87 @@
 """A partition for one set of shapes: its programs, its textures and the GL commands of a run."""
 
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from tflite_gl.compiler.schedule import Schedule, Scheduled
-from tflite_gl.compiler.texture_reuse import Slot
 from tflite_gl.errors import DelegateError
+from tflite_gl.gl import enums
 from tflite_gl.gl.context import Units
-from tflite_gl.gl.objects import Buffer, Command, Framebuffer, Texture, replay
-from tflite_gl.kernels.codegen.accessors import Access
-from tflite_gl.kernels.codegen.dispatch import COUNTER_UNIT
-from tflite_gl.kernels.logical.tensor import Array, Tensor
-from tflite_gl.kernels.storage import Storage
-from tflite_gl.runtime.lost_jobs import DispatchCounter
+from tflite_gl.gl.objects import Command, Framebuffer, LateTexture, replay
+from tflite_gl.kernels.codegen.accessors import COUNTER_UNIT, Access
+from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.runtime.dispatch_counter import DispatchCounter
+from tflite_gl.runtime.plan_objects import PlanObjects
+from tflite_gl.runtime.profiler import Profiler
 from tflite_gl.runtime.programs import programs_for
-from tflite_gl.runtime.recorder import Bindable, CallersTexture, Recorder
+from tflite_gl.runtime.recorder import Recorder
 from tflite_gl.runtime.records import DispatchRecord, PlanRecord
-from tflite_gl.runtime.transfers import ReadBack, Upload, narrow_into
+from tflite_gl.runtime.transfers import Transfers, copy_result
 from tflite_gl.runtime.workspace import Workspace
 
 
-class _Objects:
-    """Finds or makes the GL object behind each storage of a schedule."""
+class _Flight(NamedTuple):
+    """What one run has to itself, from its submission until it is collected."""
 
-    def __init__(self, schedule: Schedule, workspace: Workspace) -> None:
-        self._schedule, engine = schedule, workspace.engine
-        self._weights, self._variables = workspace.weights, workspace.variables
-        slots = dict.fromkeys(schedule.slots.values())
-        self.activations: dict[Slot, Texture] = {
-            s: engine.texture(s.format, s.extent) for s in slots
-        }
-        self.constants: set[Texture | Buffer] = set()
-        self.pictures = {p.tensor: CallersTexture() for p in schedule.boundary.textures_in.values()}
-
-    def behind(self, storage: Storage) -> Bindable:
-        owner = storage.owner
-        if owner in self._schedule.slots:
-            return self.activations[self._schedule.slots[owner]]
-        if owner.constant:
-            self.constants.add(stored := self._weights.get(storage))
-            return stored
-        return self.pictures.get(owner) or self._variables.get(storage)
-
-    def texture_of(self, tensor: Tensor) -> Texture:
-        texture = self.behind(self._schedule.storages[tensor])
-        assert isinstance(texture, Texture)
-        return texture
+    transfers: Transfers
+    counter: DispatchCounter | None
 
 
 class Plan:
     """Made and run inside jobs of the device's context. A run builds nothing."""
 
     def __init__(self, schedule: Schedule, workspace: Workspace) -> None:
-        self._engine = engine = workspace.engine
+        engine, boundary = workspace.engine, schedule.boundary
         self._variables, self._family = workspace.variables, workspace.target.family
         self._context, self._gl = engine.device.context, engine.device.gl
         self._gl.take_error()  # left by a job that failed halfway
-        boundary, scheduled = schedule.boundary, [*schedule.dispatches, *schedule.assignments]
+        scheduled = [*schedule.dispatches, *schedule.assignments]
         shaders = (each.dispatch.shader for each in scheduled)
         self._programs = programs_for(shaders, engine.device, engine.cache)
-        objects = _Objects(schedule, workspace)
-        self._units, self._counter = _units_of(scheduled), None
-        if self._family.hides_resets and scheduled:
-            self._units = self._units._replace(storage_buffers=COUNTER_UNIT + 1)
-            self._counter = DispatchCounter(self._context)
-        self._computing = self._record(schedule.dispatches, objects)
-        self._assigning = self._record(schedule.assignments, objects)
-        self._framebuffers: list[Framebuffer] = []
-        self._callers = {i: objects.pictures[p.tensor] for i, p in boundary.textures_in.items()}
-        self._copying = [
-            command
-            for index, picture in boundary.textures_out.items()
-            for command in self._record_copy(index, picture.tensor, objects)
-        ]
-        uploads = {
-            tensor: Upload(schedule.storages[tensor], objects.texture_of(tensor))
-            for tensor in boundary.sent
-            if tensor in schedule.slots
-        }
-        self.uploads = [upload for upload in boundary.uploads if upload.tensor in uploads]
-        self.downloads, self._errors = boundary.downloads, list(boundary.checks.values())
-        self._uploads = [uploads[upload.tensor] for upload in self.uploads]
-        sources = [(tensor, objects.texture_of(tensor)) for tensor in boundary.received]
-        self._read_back = ReadBack(self._context, sources) if sources else None
-        self._reads, self._assigns = set(boundary.variables_read), set(boundary.assignments)
-        self._gl.check("preparing the model")
+        self._units = _units_of(scheduled)
+        self._profiler = Profiler(engine.device) if engine.options.profile else None
 
+        objects = PlanObjects(schedule, workspace)
+        # A run that fails changes no resource variable, so those are assigned after its checks.
+        may_fail = boundary.checks or self._family.hides_resets
+        is_careful = may_fail and not boundary.expendable.issuperset(boundary.assignments)
+        early = len(schedule.dispatches if is_careful else scheduled)
+        self._early = self._record(scheduled[:early], objects)
+        self._late = self._record(scheduled[early:], objects)
+        self._commands = [command for commands in self._early for command in commands]
+        self._late_textures = objects.late_textures
+        self._callers = {*boundary.textures_in, *boundary.textures_out}
+        self._framebuffers: list[Framebuffer] = []
+        self._copying = self._record_copies(schedule, objects)
+
+        self.uploads, self.downloads = objects.uploads, boundary.downloads
+        self.kept_out, self._errors = boundary.kept_out, list(boundary.checks.values())
+        self._reads, self._assigns = set(boundary.variables_read), set(boundary.assignments)
+        self._is_counted = self._family.hides_resets and bool(scheduled)
+        if self._is_counted:
+            self._units = self._units._replace(storage_buffers=COUNTER_UNIT + 1)
+        self._new_transfers = objects.transfers_factory()
+        self._idle = [self._new_flight()]
+        self._gl.check("preparing the model")
         # The schedule may go, and with it the constants that were computed for it.
         self._objects = [*objects.activations.values(), *objects.constants]
+        self.waits = bool(boundary.received or self._is_counted)
         self.record = PlanRecord(
             dispatches=[DispatchRecord(s.dispatch.shader, s.nodes, s.selection) for s in scheduled],
             activation_bytes=sum(texture.bytes for texture in objects.activations.values()),
             weights={id(stored): stored.bytes for stored in objects.constants},
-            waits=int(bool(sources or self._counter)),
-            bytes_up=sum(upload.bytes for upload in uploads.values()),
-            bytes_down=self._read_back.bytes if self._read_back else 0,
+            waits=int(self.waits),
+            bytes_up=sum(upload.tensor.padded_bytes for upload in self.uploads),
+            bytes_down=sum(tensor.padded_bytes for tensor in boundary.received),
         )
 
-    def _record(self, scheduled: list[Scheduled], objects: _Objects) -> list[list[Command]]:
+    @property
+    def can_overlap(self) -> bool:
+        """Whether a run may be submitted before the previous one is collected."""
+        return not (self._late or self._copying or self._profiler)
+
+    def _record(self, scheduled: list[Scheduled], objects: PlanObjects) -> list[list[Command]]:
         """The commands of each dispatch. The last one's end with a barrier for whatever follows."""
         recorder = Recorder(self._gl, self._family)
         recorded = [
@@ -112,71 +96,99 @@ class Plan:
             recorded[-1] += recorder.finish()
         return recorded
 
-    def _record_copy(self, index: int, picture: Tensor, objects: _Objects) -> list[Command]:
+    def _record_copies(self, schedule: Schedule, objects: PlanObjects) -> list[Command]:
         """A copy works on any texture, where a shader can write only to immutable ones."""
-        destination = self._callers[index] = CallersTexture()
-        _, height, width, _ = picture.shape
-        self._framebuffers.append(Framebuffer(self._context, objects.texture_of(picture)))
-        return [
-            self._framebuffers[-1].bind_command(),
-            (self._gl.BindTexture, (destination.target, destination.name)),
-            (self._gl.CopyTexSubImage2D, (destination.target, 0, 0, 0, 0, 0, width, height)),
-        ]
+        commands: list[Command] = []
+        for index, bound in schedule.boundary.textures_out.items():
+            source, (_, height, width, _) = objects.texture_of(bound.tensor), bound.tensor.shape
+            destination = self._late_textures[index] = LateTexture(source.format, source.extent)
+            self._framebuffers.append(Framebuffer(self._context, source))
+            commands += [
+                self._framebuffers[-1].bind_command(),
+                (self._gl.BindTexture, (destination.target, destination.name)),
+                (self._gl.CopyTexSubImage2D, (destination.target, 0, 0, 0, 0, 0, width, height)),
+            ]
+        return commands
 
-    def run(
+    def _new_flight(self) -> _Flight:
+        counter = DispatchCounter(self._context) if self._is_counted else None
+        return _Flight(self._new_transfers(), counter)
+
+    def submit(
         self, inputs: Sequence[Array], outputs: Sequence[Array], textures: Mapping[int, int]
-    ) -> None:
-        """The arrays go with `uploads` and `downloads`; `textures` are the caller's, by tensor.
+    ) -> Callable[[], None]:
+        """Starts a run, and gives the call that collects it once the GPU is done.
 
-        A run that fails changes no output, no texture of the caller's and no variable.
+        The arrays go with `uploads` and `downloads`. `textures` names, by tensor index, those that
+        are the caller's or are kept. A run that fails changes no output and no caller's texture.
         """
         if not self._reads <= self._variables.assigned:
             raise DelegateError("READ_VARIABLE reads a variable that has not been assigned")
-        for index, texture in self._callers.items():
-            if not self._gl.IsTexture(textures[index]):
+        for index, texture in self._late_textures.items():
+            if index in self._callers and not self._gl.IsTexture(textures[index]):
                 raise DelegateError(f"{textures[index]} is not a texture of this context any more")
             texture.name.value = textures[index]
         self._context.borrow(self._units)
-        for upload, elements in zip(self._uploads, inputs, strict=True):
-            upload.send(elements)
-        if self._counter:
-            self._counter.start()
-        self._replay(self._computing, 0)
-        if self._read_back:
-            with self._read_back.received() as received:
-                self._require_finished(len(self._computing))
-                self._deliver(received, outputs)
-        if self._copying or self._assigning or not self._read_back:
-            replay(self._copying)
-            self._replay(self._assigning, len(self._computing))
-            self._gl.check("running the model")
-            self._require_finished(len(self._computing) + len(self._assigning))
-        self._variables.assigned |= self._assigns
+        flight = self._idle.pop() if self._idle else self._new_flight()
+        flight.transfers.send(inputs)
+        if flight.counter:
+            flight.counter.start()
+        if self._profiler:
+            self._profiler.replay(self._early, self.record.dispatches)
+        else:
+            replay(self._commands)
+        flight.transfers.request_results()
+        self._gl.check_errors("running the model")
+        if not self._late:
+            self._variables.assigned |= self._assigns
+        return partial(self._collect, flight, outputs)
 
-    def _replay(self, dispatches: list[list[Command]], first_record: int) -> None:
-        if not self._engine.options.profile:
-            for commands in dispatches:
-                replay(commands)
-            return
-        self._gl.Finish()
-        for commands, record in zip(
-            dispatches, self.record.dispatches[first_record:], strict=False
-        ):
-            start = time.perf_counter()
-            replay(commands)
-            self._gl.Finish()
-            record.seconds = time.perf_counter() - start
+    def _collect(self, flight: _Flight, outputs: Sequence[Array]) -> None:
+        if flight.counter:
+            flight.counter.require(len(self._early))
+        if results := flight.transfers.results:
+            received = results.map(enums.MAP_READ_BIT)
+            try:
+                self._gl.check("running the model")
+                self._deliver(received, outputs)
+            finally:
+                results.buffer.unmap()
+        if self._copying or self._late or not results:
+            replay(self._copying)
+            self._assign(flight.counter)
+            self._gl.check("running the model")
+        if self._profiler:
+            self._profiler.collect()
+        self._idle.append(flight)
 
     def _deliver(self, received: list[Array], outputs: Sequence[Array]) -> None:
         for flag, message in zip(received[len(outputs) :], self._errors, strict=True):
             if flag.item():
                 raise DelegateError(message)
         for output, words in zip(outputs, received, strict=False):
-            narrow_into(output, words)
+            copy_result(output, words)
 
-    def _require_finished(self, dispatches: int) -> None:
-        if self._counter:
-            self._counter.require(dispatches)
+    def _assign(self, counter: DispatchCounter | None) -> None:
+        if not self._late:
+            return
+        if counter:
+            counter.start()
+        if self._profiler:
+            self._profiler.replay(self._late, self.record.dispatches[len(self._early) :])
+        else:
+            replay([command for commands in self._late for command in commands])
+        if counter:
+            counter.require(len(self._late))
+        self._variables.assigned |= self._assigns
+
+    def run(
+        self, inputs: Sequence[Array], outputs: Sequence[Array], textures: Mapping[int, int]
+    ) -> None:
+        """From outside a job. Other jobs go on while it waits for the GPU."""
+        if self.waits:
+            self._context.run_fenced(lambda: self.submit(inputs, outputs, textures))
+        else:
+            self._context.run(lambda: self.submit(inputs, outputs, textures)())
 
 
 def _units_of(scheduled: list[Scheduled]) -> Units:
@@ -187,6 +199,6 @@ def _units_of(scheduled: list[Scheduled]) -> Units:
     return Units(
         samplers=count(Access.SAMPLER),
         images=count(Access.IMAGE, Access.WRITTEN_IMAGE),
-        storage_buffers=count(Access.BUFFER),
+        storage_buffers=count(Access.BUFFER, Access.UPLOADS, Access.DOWNLOADS),
         uniform_blocks=count(Access.UNIFORM_BLOCK),
     )

@@ -1,12 +1,11 @@
 """Writes dispatches down as GL commands, without needless binds and with the barriers they need."""
 
-import ctypes
 from collections.abc import Hashable, Sequence
 from typing import Any
 
 from tflite_gl.gl import enums
 from tflite_gl.gl.api import GL, Function
-from tflite_gl.gl.objects import Buffer, Command, Texture
+from tflite_gl.gl.objects import Buffer, Command, LateTexture, Texture
 from tflite_gl.gl.program import Program
 from tflite_gl.kernels.codegen.accessors import Access, Binding
 from tflite_gl.kernels.codegen.dispatch import Dispatch
@@ -25,16 +24,10 @@ _IMAGE_ACCESS = {Access.IMAGE: enums.READ_ONLY, Access.WRITTEN_IMAGE: enums.WRIT
 _VECTOR_BYTES = 16
 
 
-class CallersTexture:
-    """A 2-D texture whose name is filled in before each run."""
+# The GPU idles until the first flush, and each flush costs the host some time.
+_FIRST_FLUSH, _FLUSH_INTERVAL = 8, 48
 
-    target = enums.TEXTURE_2D
-
-    def __init__(self) -> None:
-        self.name = ctypes.c_uint()
-
-
-Bindable = Texture | Buffer | CallersTexture
+Bindable = Texture | Buffer | LateTexture
 
 
 class Recorder:
@@ -42,6 +35,7 @@ class Recorder:
 
     def __init__(self, gl: GL, family: Family) -> None:
         self._gl = gl
+        self._flushes_early, self._is_first = not family.dispatches_block, True
         self._flush_work = 0 if family.flushes_each_dispatch else family.dispatch_work
         self._commands: list[Command] = []
         self._state: dict[Hashable, tuple[Any, ...]] = {}
@@ -49,23 +43,27 @@ class Recorder:
         self._read: set[Bindable] = set()
         self._written: set[Bindable] = set()
         self._work = 0
+        self._until_flush = _FIRST_FLUSH
 
     def dispatch(
-        self, dispatch: Dispatch, program: Program, objects: Sequence[Bindable]
+        self, dispatch: Dispatch, program: Program, objects: Sequence[Bindable | None]
     ) -> list[Command]:
         """The commands for one dispatch, given the object behind each of its bindings."""
         gl, self._commands = self._gl, []
-        if self._work and self._work + dispatch.work > self._flush_work:
-            # A watchdog times all that is submitted together.
+        # A watchdog times all that is submitted together.
+        if not self._until_flush or (self._work and self._work + dispatch.work > self._flush_work):
             self._commands.append((gl.Flush, ()))
-            self._work = 0
+            self._work, self._until_flush = 0, _FLUSH_INTERVAL
         self._work += dispatch.work
-        bound = list(zip(dispatch.bindings, objects, strict=True))
+        self._until_flush -= self._flushes_early
+        pairs = zip(dispatch.bindings, objects, strict=True)
+        bound = [(binding, each) for binding, each in pairs if each]
         written = {each for binding, each in bound if binding.access is Access.WRITTEN_IMAGE}
-        self._order(set(objects) - written, written)
+        if not dispatch.continues:
+            self._order({each for _, each in bound} - written, written)
         self._set("program", gl.UseProgram, program.name)
         vectors = len(dispatch.uniforms) // _VECTOR_BYTES
-        self._commands.append((gl.Uniform4iv, (0, vectors, dispatch.uniforms)))
+        self._set(("uniforms", program), gl.Uniform4iv, 0, vectors, dispatch.uniforms)
         for binding, each in bound:
             self._bind(binding, each)
         self._commands.append((gl.DispatchCompute, tuple(map(int, dispatch.groups))))
@@ -80,7 +78,7 @@ class Recorder:
 
         So does the first dispatch: the run before may have ended by copying from its texture.
         """
-        is_first = not self._written
+        is_first, self._is_first = self._is_first, False
         if is_first or (read | written) & self._written or written & self._read:
             self._commands.append((self._gl.MemoryBarrier, (_SHADER_ACCESS,)))
             self._read, self._written = set(), set()
@@ -91,7 +89,7 @@ class Recorder:
         gl, unit = self._gl, binding.unit
         if isinstance(bound, Buffer):
             self._set((bound.target, unit), gl.BindBufferBase, bound.target, unit, bound.name)
-        elif isinstance(bound, Texture) and binding.access in _IMAGE_ACCESS:
+        elif binding.access in _IMAGE_ACCESS:
             layered, stored = bound.extent.layers > 0, int(bound.format.internal_format)
             arguments = unit, bound.name, 0, layered, 0, _IMAGE_ACCESS[binding.access], stored
             self._set(("image", unit), gl.BindImageTexture, *arguments)

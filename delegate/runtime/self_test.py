@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tflite_gl.compiler.graph_io import GraphIO
 from tflite_gl.compiler.schedule import make_schedule
-from tflite_gl.compiler.translation import GraphIO
 from tflite_gl.graph.algebra import matmul, reduce
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32
 from tflite_gl.runtime.engine import Engine
@@ -21,8 +21,5 @@ def computes_rightly(engine: Engine) -> bool:
     io.download(1, reduce(product.astype(INT32), "add", [0]))
     schedule = make_schedule(*io.finish(), engine.target)
 
-    def job() -> None:
-        Plan(schedule, Workspace(engine)).run([x], [answer], {})
-
-    engine.device.context.run(job)
+    engine.device.context.run(lambda: Plan(schedule, Workspace(engine))).run([x], [answer], {})
     return np.array_equal(answer, (x @ weights).sum(axis=0))

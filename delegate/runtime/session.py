@@ -1,5 +1,6 @@
 """A session is a delegate's work on one interpreter. Its subgraphs keep it alive."""
 
+import contextlib
 import gc
 import threading
 import weakref
@@ -29,6 +30,9 @@ class Session:
         self.tensors: list[SubgraphTensors] = []
         """Of each subgraph."""
         self.has_runner = False
+        self.lock = threading.RLock()
+        """Held by a runner while it uses the interpreter."""
+        self._subgraphs = weakref.WeakSet[DelegatedSubgraph]()
         with first.all_subgraphs() as subgraphs:
             model = read_model(subgraphs)
         self.workspace = Workspace(engine, model)
@@ -48,7 +52,21 @@ class Session:
         delegated = DelegatedSubgraph(subgraph, *judged, self.workspace, owner=self)
         self.records.append(delegated.record)
         self.tensors.append(delegated.tensors)
+        self._subgraphs.add(delegated)
         return delegated
+
+    @property
+    def is_open(self) -> bool:
+        """False once the runtime has destroyed the interpreter, whose memory is then gone."""
+        return all(tensors.subgraph.is_open for tensors in self.tensors)
+
+    def prepare_for_bindings(self) -> None:
+        """Builds the plans for new bindings, so that the first frame does not wait for that."""
+        gc.collect()  # or the collector could destroy a dropped interpreter as we read its weights
+        with contextlib.suppress(DelegateError):  # invoke will say why
+            for subgraph in list(self._subgraphs) if self.is_open else ():
+                for partition in subgraph.partitions:
+                    partition.prepare_for_bindings()
 
     def can_bind(self, index: int, name: str, *, is_input: bool) -> bool:
         """Whether a node on the GPU would use a tensor's texture. It raises if none ever could."""
@@ -84,7 +102,7 @@ class Sessions:
 
     def live(self) -> list[Session]:
         with self._lock:
-            return list(self._live.values())
+            return [session for session in self._live.values() if session.is_open]
 
     def of(self, interpreter: int) -> Session | None:
         """The session of the C++ interpreter at an address."""

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from tflite_gl.compiler.graph_io import GraphIO
 from tflite_gl.compiler.schedule import make_schedule
-from tflite_gl.compiler.translation import GraphIO
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import Array, Tensor
 from tflite_gl.runtime.plan import Plan
@@ -41,6 +41,7 @@ def fill(workspace: Workspace, values: Mapping[Tensor, int]) -> None:
             number = io.builder.constant(value, variable.dtype)
             filled[kind] = number.broadcast_to(variable.shape).tensor
         io.boundary.assignments[variable] = filled[kind]
+    io.boundary.expendable = set(values)
     _run(workspace, io, [], [])
 
 
@@ -62,4 +63,4 @@ def _run(
     workspace: Workspace, io: GraphIO, inputs: Sequence[Array], outputs: Sequence[Array]
 ) -> None:
     schedule = make_schedule(*io.finish(), workspace.target)
-    workspace.engine.device.context.run(lambda: Plan(schedule, workspace).run(inputs, outputs, {}))
+    workspace.engine.device.context.run(lambda: Plan(schedule, workspace)).run(inputs, outputs, {})

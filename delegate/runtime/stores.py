@@ -38,9 +38,8 @@ class WeightStore:
         storage.owner.constant.copy_to(elements)
         self._mapping.drop_pages()
         if storage.medium in _BUFFER_TARGETS:
-            return Buffer(
-                self._engine.device.context, _BUFFER_TARGETS[storage.medium], texels.size, texels
-            )
+            context, target = self._engine.device.context, _BUFFER_TARGETS[storage.medium]
+            return Buffer(context, target, enums.STATIC_DRAW, texels.size, texels)
         texture = self._engine.texture(storage.format, storage.extent)
         texture.write(storage.extent, texels)
         self._engine.device.gl.check("storing weights")

@@ -48,6 +48,7 @@ class DelegatedSubgraph:
         nodes = [node for node in info.nodes if node.op != "DELEGATE"]
         refusals = {node: verdict.refusals[node] for node in nodes if node in verdict.refusals}
         self.record = SubgraphRecord(refusals, is_inlined=verdict.is_inlined)
+        self.partitions: list[Partition] = []
         self._claimed = {node.index: node for node in nodes if node not in refusals}
         self.tensors = SubgraphTensors(subgraph, info, self._claimed)
 
@@ -71,4 +72,5 @@ class DelegatedSubgraph:
         if self.record.is_inlined:
             return Dormant(make)
         self.record.partitions.append(record)
-        return make()
+        self.partitions.append(make())
+        return self.partitions[-1]

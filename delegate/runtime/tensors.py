@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from tflite_gl.abi.model import NodeInfo, SubgraphInfo, TensorInfo
 from tflite_gl.abi.subgraph import Subgraph
-from tflite_gl.compiler.translation import NO_STATE
+from tflite_gl.compiler.translation import THROUGH_THE_INTERPRETER
 from tflite_gl.errors import DelegateError
 from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.runtime.runner_call import RunnerCall
 
 
 class Folded(NamedTuple):
@@ -30,8 +31,9 @@ class SubgraphTensors:
         self._read_by_gpu = {i for node in info.nodes if node.index in claimed for i in node.inputs}
         self.folded: dict[int, Folded] = {}
         """The runtime has no value for these yet when a later partition is prepared."""
-        self.state = NO_STATE
-        """Set for as long as a stateful runner's call lasts."""
+        self.routing = THROUGH_THE_INTERPRETER
+        self.call: RunnerCall | None = None
+        """Both are set for as long as a runner's call lasts."""
 
     def present(self, index: int) -> TensorInfo:
         """A tensor with the shape that it has now."""
@@ -48,10 +50,19 @@ class SubgraphTensors:
         return index in self.info.computed_outputs or index in self.read_by_cpu
 
     def unwanted(self, partition: Collection[NodeInfo]) -> set[int]:
-        """The outputs that a partition hands to a stateful runner's variables alone."""
+        """The outputs that a partition hands to a runner's variables or kept tensors alone."""
         own = set(partition)
         read = {index for node in self.info.nodes if node not in own for index in node.inputs}
-        return set(self.state.outputs.values()) - read - set(self.state.wanted)
+        routing = self.routing
+        routed = {*routing.state_out.values(), *routing.kept_out, *routing.argmax}
+        return routed - read - set(routing.wanted)
+
+    def is_for_the_gpu_alone(self, index: int) -> bool:
+        """Whether an input need not be in the interpreter's memory."""
+        return index not in self.read_by_cpu and index not in self.info.outputs
+
+    def is_from_the_gpu(self, index: int) -> bool:
+        return index in self.info.computed_outputs and index not in self.written_by_cpu
 
     def has(self, index: int, name: str) -> bool:
         return index in self.info.tensors and self.info.tensors[index].name == name

@@ -1,21 +1,25 @@
-"""Moving tensors between the interpreter's memory and linear textures."""
+"""Moving tensors between the host's memory and the GPU, through buffers or else textures."""
 
-import contextlib
-from collections.abc import Iterator, Sequence
+import ctypes
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
 from tflite_gl.gl import enums
 from tflite_gl.gl.context import Context
 from tflite_gl.gl.objects import Buffer, Command, Framebuffer, Texture, replay
-from tflite_gl.kernels.layout import Extent, linear_extent
+from tflite_gl.kernels.codegen.accessors import DOWNLOAD_UNIT, UPLOAD_UNIT
+from tflite_gl.kernels.layout import linear_extent
 from tflite_gl.kernels.logical.tensor import Array, Tensor
 from tflite_gl.kernels.storage import Medium, Storage
+
+_STORAGE_BUFFER = enums.SHADER_STORAGE_BUFFER
 
 
 def _elements_in(texels: Array, tensor: Tensor) -> Array:
     """A view [rows, channels] of a tensor's elements among its texels' bytes."""
-    lanes = texels[: tensor.rows * tensor.slices * 4 * tensor.dtype.itemsize].view(tensor.dtype)
+    lanes = texels[: tensor.padded_bytes].view(tensor.dtype)
     return lanes.reshape(tensor.rows, -1)[:, : tensor.channels]
 
 
@@ -28,55 +32,135 @@ def blank_texels(storage: Storage) -> tuple[Array, Array]:
     return texels, _elements_in(texels, owner)
 
 
-class Upload:
-    """Goes through a copy of whole lines, because a tensor's own memory may end within one."""
-
-    def __init__(self, storage: Storage, texture: Texture) -> None:
-        texels, self._elements = blank_texels(storage)
-        self._commands = texture.write_commands(storage.extent, texels)
-        self.bytes = texels.size
-
-    def send(self, elements: Array) -> None:
-        self._elements[:] = elements.reshape(self._elements.shape)
-        replay(self._commands)
+def _bytes_at(address: int, size: int) -> Array:
+    return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address)), np.uint8)
 
 
-class ReadBack:
-    """Copies any number of textures into one buffer, so that there is one wait for them all."""
+class _MappedTensors:
+    """Tensors that lie in one buffer, each from a byte on."""
 
-    def __init__(self, context: Context, sources: Sequence[tuple[Tensor, Texture]]) -> None:
-        self._gl = gl = context.gl
+    def __init__(self, buffer: Buffer, starts: Sequence[tuple[int, Tensor]]) -> None:
+        self.buffer, self._starts = buffer, starts
+        self._address, self._views = 0, list[Array]()
+
+    def map(self, access: int) -> list[Array]:
+        """Each as [rows, channels], in memory that is the driver's until the buffer is unmapped."""
+        address = self.buffer.map(access)
+        if address != self._address:  # most drivers give the same one each time
+            mapped = _bytes_at(address, self.buffer.bytes)
+            self._views = [_elements_in(mapped[start:], tensor) for start, tensor in self._starts]
+            self._address = address
+        return self._views
+
+
+def write_elements(buffer: Buffer, tensor: Tensor, array: Array) -> None:
+    """Puts a tensor's texels at the start of a buffer."""
+    address = buffer.map(enums.MAP_WRITE_BIT)
+    try:
+        rows = _bytes_at(address, tensor.padded_bytes).view(tensor.dtype).reshape(tensor.rows, -1)
+        rows[:, tensor.channels :] = 0
+        if tensor.rows == 1:
+            rows[0, : tensor.size].reshape(array.shape)[...] = array
+        else:
+            rows[:, : tensor.channels] = array.reshape(tensor.rows, -1)
+    finally:
+        buffer.unmap()
+
+
+class Transfers(ABC):
+    """Those of one run in flight. The next run may have them once this one is collected."""
+
+    results: _MappedTensors | None = None
+
+    @abstractmethod
+    def send(self, inputs: Sequence[Array]) -> None:
+        """Before the dispatches."""
+
+    def request_results(self) -> None:  # noqa: B027
+        """After the dispatches."""
+
+
+class BufferTransfers(Transfers):
+    def __init__(self, context: Context, sent: list[Storage], received: list[Storage]) -> None:
+        self._inputs = _in_new_buffer(context, sent, enums.STREAM_DRAW)
+        self.results = _in_new_buffer(context, received, enums.STREAM_READ)
+        self._binding: list[Command] = [
+            (context.gl.BindBufferBase, (_STORAGE_BUFFER, unit, tensors.buffer.name))
+            for unit, tensors in ((UPLOAD_UNIT, self._inputs), (DOWNLOAD_UNIT, self.results))
+            if tensors
+        ]
+
+    def send(self, inputs: Sequence[Array]) -> None:
+        if self._inputs:
+            try:
+                views = self._inputs.map(enums.MAP_WRITE_BIT)
+                for view, elements in zip(views, inputs, strict=True):
+                    view[:] = elements.reshape(view.shape)
+            finally:
+                self._inputs.buffer.unmap()
+        replay(self._binding)
+
+
+def _in_new_buffer(context: Context, storages: list[Storage], usage: int) -> _MappedTensors | None:
+    if not storages:
+        return None
+    starts = [(each.first_slice * 4 * each.dtype.itemsize, each.owner) for each in storages]
+    size = max(start + tensor.padded_bytes for start, tensor in starts)
+    # Spare lanes must hold zero, and no upload writes them.
+    zeros = np.zeros(size, np.uint8)
+    return _MappedTensors(Buffer(context, _STORAGE_BUFFER, usage, size, zeros), starts)
+
+
+class TextureTransfers(Transfers):
+    def __init__(
+        self,
+        context: Context,
+        sent: list[tuple[Storage, Texture]],
+        received: list[tuple[Tensor, Texture]],
+    ) -> None:
+        # Inputs go through a copy of whole lines, since a tensor's own memory may end within one.
+        self._copies = [blank_texels(storage) for storage, _ in sent]
+        self._uploading = [
+            command
+            for (storage, texture), (texels, _) in zip(sent, self._copies, strict=True)
+            for command in texture.write_commands(storage.extent, texels)
+        ]
         self._framebuffers: list[Framebuffer] = []
-        self._starts: list[tuple[int, Tensor]] = []
-        self._commands: list[Command] = []
-        self.bytes = 0
-        for tensor, texture in sources:
-            self._starts.append((self.bytes, tensor))
-            box, stored = _box_of(tensor, texture), texture.format
+        self._reading: list[Command] = []
+        if received:
+            self._record_reading(context, received)
+
+    def _record_reading(self, context: Context, received: list[tuple[Tensor, Texture]]) -> None:
+        """All textures go into one buffer, so that there is one wait for them all."""
+        gl, starts, size = context.gl, [], 0
+        for tensor, texture in received:
+            starts.append((size, tensor))
+            box, stored = linear_extent(tensor.texels, texture.extent.height), texture.format
             for layer in range(max(box.layers, 1)):
                 self._framebuffers.append(Framebuffer(context, texture, layer))
-                pixels = (0, 0, box.width, box.height, stored.format, stored.pixel_type, self.bytes)
-                self._commands += [self._framebuffers[-1].bind_command(), (gl.ReadPixels, pixels)]
-                self.bytes += box.width * box.height * stored.texel_bytes
-        self._buffer = Buffer(context, enums.PIXEL_PACK_BUFFER, self.bytes)
+                pixels = (0, 0, box.width, box.height, stored.format, stored.pixel_type, size)
+                self._reading += [self._framebuffers[-1].bind_command(), (gl.ReadPixels, pixels)]
+                size += box.width * box.height * stored.texel_bytes
+        buffer = Buffer(context, enums.PIXEL_PACK_BUFFER, enums.STREAM_READ, size)
+        self._reading.insert(0, (gl.BindBuffer, (buffer.target, buffer.name)))
+        self.results = _MappedTensors(buffer, starts)
 
-    @contextlib.contextmanager
-    def received(self) -> Iterator[list[Array]]:
-        """Waits, and gives each source as [rows, channels], in memory that is the driver's."""
-        gl, target = self._gl, enums.PIXEL_PACK_BUFFER
-        gl.BindBuffer(target, self._buffer.name)
-        replay(self._commands)
-        with self._buffer.mapped("running the model") as memory:
-            mapped = np.frombuffer(memory, np.uint8)
-            yield [_elements_in(mapped[start:], tensor) for start, tensor in self._starts]
+    def send(self, inputs: Sequence[Array]) -> None:
+        for (_, view), elements in zip(self._copies, inputs, strict=True):
+            view[:] = elements.reshape(view.shape)
+        replay(self._uploading)
 
-
-def _box_of(tensor: Tensor, texture: Texture) -> Extent:
-    """The part of a linear texture that a tensor fills from its start, in whole lines."""
-    return linear_extent(tensor.texels, texture.extent.height)
+    def request_results(self) -> None:
+        replay(self._reading)
 
 
-def narrow_into(destination: Array, words: Array) -> None:
-    """Undoes a read-back's widening. As unsigned integers, values narrow by plain truncation."""
-    narrow = destination.view(f"u{destination.itemsize}").reshape(words.shape)
-    np.copyto(narrow, words.view(f"u{words.itemsize}"), casting="unsafe")
+def copy_result(destination: Array, words: Array) -> None:
+    """Into a flat array, from words that each hold one element, or else several narrow ones."""
+    if words.size != destination.size:
+        destination.view(np.uint8)[:] = words.reshape(-1).view(np.uint8)[: destination.nbytes]
+    elif words.dtype == destination.dtype:
+        destination.reshape(words.shape)[:] = words
+    else:
+        # As unsigned integers, values narrow by plain truncation.
+        narrow = destination.view(f"u{destination.itemsize}").reshape(words.shape)
+        np.copyto(narrow, words.view(f"u{words.itemsize}"), casting="unsafe")

@@ -16,7 +16,6 @@ from tflite_gl.graph.movement import (
     pad_axis,
     positions,
     transpose,
-    with_size,
 )
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
@@ -24,7 +23,7 @@ from tflite_gl.kernels.logical.operations import Combine
 from tflite_gl.kernels.logical.tensor import BOOL, FLOAT32, INT16, INT32, INT64, Shape
 from tflite_gl.numerics import quantization as q
 from tflite_gl.numerics.floats import divide
-from tflite_gl.numerics.sorting import largest_first
+from tflite_gl.numerics.sorting import first_extremum, largest_first
 
 _NUMBERS = f"{FLOAT} {QUANTIZED} int32 int64"
 _CONSTANT_AXES = "constant axes"
@@ -116,15 +115,8 @@ def visit_arg_extremum_operator(node: Node) -> Value:
     x = node.input(0)
     axis = resolve_axis(node.integer(1, "axis"), x.rank)
     require(x.shape[axis], "its axis is empty")
-    place = positions(x, x.shape, axis)
-    found = x.equal(reduce(x, "maximum" if node.op == "ARG_MAX" else "minimum", [axis]))
-    if x.dtype == FLOAT32 and math.prod(x.shape[axis + 1 :]) == 1:
-        # Along the last axis alone, TFLite finds nothing better than a NaN in the first place.
-        found = found | (x.apply(Function.IS_NAN, dtype=BOOL) & place.equal(0))
-    first = reduce(found.choose(place, x.shape[axis]), "minimum", [axis])
-    if x.dtype == FLOAT32:
-        first = first.equal(x.shape[axis]).choose(0, first)  # where all are NaN
-    return first.astype(node.index_type()).reshape(*with_size(x.shape, axis))
+    first = first_extremum(x, "maximum" if node.op == "ARG_MAX" else "minimum", axis)
+    return first.astype(node.index_type())
 
 
 @visits("CUMSUM", f"{FLOAT} int32 int64", inputs=2, limits="constant axis")

@@ -20,6 +20,12 @@ class Access(Enum):
     BUFFER = auto()
     UNIFORM_BLOCK = auto()
     WRITTEN_IMAGE = auto()
+    UPLOADS = auto()
+    DOWNLOADS = auto()
+
+
+# The storage buffers that stay bound for a whole run. Unit 0 is for weights.
+UPLOAD_UNIT, DOWNLOAD_UNIT, COUNTER_UNIT = 1, 2, 3
 
 
 class Binding(NamedTuple):
@@ -63,6 +69,10 @@ def declaration(name: str, binding: Binding) -> str:
     if access is Access.BUFFER:
         block = f"{name}_block {{ {prefix}vec4 {texels}[]; }}"
         return f"layout(std430, binding = {unit}) readonly restrict buffer {block};"
+    if access in (Access.UPLOADS, Access.DOWNLOADS):
+        way = "readonly" if access is Access.UPLOADS else "writeonly"
+        block = f"{name}_block {{ uint {name}_words[]; }}"
+        return f"layout(std430, binding = {unit}) {way} restrict buffer {block};"
     if access is Access.UNIFORM_BLOCK:
         block = f"{name}_block {{ {prefix}vec4 {texels}[{storage.extent.width}]; }}"
         return f"layout(std140, binding = {unit}) uniform {block};"
@@ -83,6 +93,30 @@ def _position_type(storage: Storage) -> str:
     return "ivec3" if storage.extent.layers else "ivec2"
 
 
+def _from_words(words: str, dtype: DType) -> str:
+    """The slice `at` of a tensor whose elements are packed in 32-bit words."""
+    kind, count = glsl_type(dtype), dtype.itemsize
+    word = [f"{words}[at * {count} + {number}]" for number in range(count)]
+    texels = [f"uvec4({', '.join(word[first : first + 4])})" for first in range(0, count, 4)]
+    if is_wide(dtype):
+        return f"{kind}_from_texels({', '.join(texels)})"
+    if count == 4:
+        return f"{'uintBitsToFloat' if dtype.kind == 'f' else kind}({texels[0]})"
+    if dtype.kind == "f":
+        return f"vec4({', '.join(f'unpackHalf2x16({each})' for each in word)})"
+    bits, sign = 8 * count, "int" if dtype.kind == "i" else "uint"
+    fields = (f"{sign}({word[at // 32]}), {at % 32}, {bits}" for at in range(0, 4 * bits, bits))
+    return f"ivec4({', '.join(f'bitfieldExtract({field})' for field in fields)})"
+
+
+def _to_words(words: str, dtype: DType) -> str:
+    """Stores `value` as the slice `at`. Its elements have at least 32 bits."""
+    texels = ["floatBitsToUint(value)" if dtype.kind == "f" else "uvec4(value)"]
+    texels = ["front_texel(value)", "back_texel(value)"] if is_wide(dtype) else texels
+    lanes = [f"{texel}.{lane}" for texel in texels for lane in "xyzw"]
+    return "".join(f"    {words}[at * {len(lanes)} + {n}] = {v};\n" for n, v in enumerate(lanes))
+
+
 def reader(name: str, texels: str, dtype: DType, binding: Binding, parameters: Parameters) -> str:
     """`texels` is the name under which the binding was declared."""
     storage, kind = binding.storage, glsl_type(dtype)
@@ -92,7 +126,9 @@ def reader(name: str, texels: str, dtype: DType, binding: Binding, parameters: P
         Access.IMAGE: f"imageLoad({texels}_texels, {{}})",
     }.get(binding.access, f"{texels}_texels[{{}}]").format
     value = f"{kind}({fetch('at')})"
-    if is_wide(dtype):
+    if binding.access is Access.UPLOADS:
+        value = _from_words(f"{texels}_words", dtype)
+    elif is_wide(dtype):
         value = f"{kind}_from_texels({fetch('at')}, {fetch(_next_texel(storage))})"
     return f"""#define {name}_place {place_type}
 {place_type} {name}_row(int row) {{ return {place}; }}
@@ -114,6 +150,8 @@ def writer(name: str, dtype: DType, binding: Binding, parameters: Parameters) ->
     else:
         texels = {"at": f"{storage.format.glsl_prefix}vec4(value)"}
     stores = "".join(f"    imageStore({name}_texels, {at}, {v});\n" for at, v in texels.items())
+    if binding.access is Access.DOWNLOADS:
+        stores = _to_words(f"{name}_words", dtype)
     return f"""{declaration(name, binding)}
 void store_{name}(int row, int slice, {glsl_type(dtype)} value) {{
     {place_type} place = {place};

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 
 from tflite_gl.kernels.codegen import grids
-from tflite_gl.kernels.codegen.accessors import Binding
+from tflite_gl.kernels.codegen.accessors import COUNTER_UNIT, Binding
 from tflite_gl.kernels.codegen.expressions import ExpressionWriter
 from tflite_gl.kernels.codegen.grids import Grid
 from tflite_gl.kernels.codegen.interface import ShaderInterface
@@ -21,8 +21,6 @@ from tflite_gl.kernels.target import Target
 
 _ORIGIN = struct.Struct("=3i")
 _MAX_UNROLLED_CALLS = 12
-COUNTER_UNIT = 3
-"""The storage buffer in which dispatches count themselves, on a family that hides resets."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +35,8 @@ class Dispatch:
     shared_bytes: int
     work: int
     """Roughly, its multiply-adds."""
+    continues: bool = False
+    """Whether it is a further piece of the previous dispatch's grid, and so needs no barrier."""
 
 
 @dataclass(frozen=True)
@@ -158,6 +158,7 @@ class Launch:
                 group,
                 shared_bytes,
                 group_work * math.prod(groups),
+                continues=any(first),
             )
             for first, groups in grids.boxes(counts, affordable, target.limits.groups)
         ]

@@ -68,6 +68,11 @@ class Tensor:
     def texels(self) -> int:
         return self.rows * self.slices * (2 if is_wide(self.dtype) else 1)
 
+    @property
+    def padded_bytes(self) -> int:
+        """With its rows filled up to whole slices."""
+        return self.rows * self.slices * 4 * self.dtype.itemsize
+
 
 def same_texels(a: Tensor, b: Tensor) -> bool:
     """Whether reshaping one into the other keeps every texel whole, and in its order."""

@@ -11,7 +11,7 @@ from support.cases import CASES
 from support.families import FAMILIES, forced_family
 from support.group_norms import as_in_torch
 from support.processes import ROOT, execute
-from support.running import litert, plans
+from support.running import litert, plans, transfers_by_texture
 from tflite_gl import GLDelegate
 from tflite_gl.abi import subgraph
 from tflite_gl.visitors import VISITORS
@@ -60,7 +60,7 @@ def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch
 
 def test_desktop_shaders_have_no_precision_on_their_samplers(tmp_path):
     """GLSL 4.30, section 4.7, allows none. glslang lets it pass, and AMD's driver does not."""
-    with forced_family("AMD"):
+    with forced_family("AMD"), transfers_by_texture():
         shader = shaders_of(single("TANH", tensor((2, 3)))).pop()
     (path := tmp_path / "desktop.comp").write_text(shader.source(desktop=True))
     preprocessed = execute(["glslangValidator", "-E", path]).stdout

@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import os
+from unittest import mock
 
 import numpy as np
 from ai_edge_litert import interpreter as litert
@@ -104,11 +105,19 @@ def plans(delegate):
 
 
 def dispatches(graph, **options):
-    """The dispatches of a graph, which must also agree with the reference kernels."""
-    delegate = GLDelegate(strict=True, **options)
-    actual = run(delegated(graph, delegate), graph.feeds)
+    """Those that compute a graph, which must also agree with the reference kernels."""
+    actual = run(delegated(graph, **options), graph.feeds)
     assert_close(actual, run(reference(graph), graph.feeds))
+    delegate = GLDelegate(strict=True, **options)
+    with transfers_by_texture():
+        interpreter = delegated(graph, delegate)
+        assert_close(run(interpreter, graph.feeds), actual)
     return [dispatch for plan in plans(delegate) for dispatch in plan.dispatches]
+
+
+def transfers_by_texture():
+    """So that no dispatch is there only to copy from or to a transfer buffer."""
+    return mock.patch("tflite_gl.compiler.placement.route_through_buffers", return_value={})
 
 
 def kernels(graph, **options):
@@ -117,8 +126,9 @@ def kernels(graph, **options):
 
 def plan_of(graph, **options):
     delegate = GLDelegate(strict=True, **options)
-    interpreter = delegated(graph, delegate)
-    interpreter.allocate_tensors()
+    with transfers_by_texture():
+        interpreter = delegated(graph, delegate)
+        interpreter.allocate_tensors()
     return plans(delegate)[0]
 
 

@@ -24,6 +24,7 @@ SPIED = [
     "FramebufferTexture2D",
     "ReadPixels",
     "MapBufferRange",
+    "FenceSync",
 ]
 KINDS = {Access.SAMPLER: "sampler", Access.IMAGE: "image"}
 BITS = {
@@ -31,6 +32,7 @@ BITS = {
     "image": GL.GL_SHADER_IMAGE_ACCESS_BARRIER_BIT,
     "upload": GL.GL_TEXTURE_UPDATE_BARRIER_BIT,
     "read-back": GL.GL_FRAMEBUFFER_BARRIER_BIT,
+    "mapping": GL.GL_BUFFER_UPDATE_BARRIER_BIT,
 }
 
 
@@ -63,6 +65,8 @@ class Model:
         elif name == "ReadPixels":
             self.access(self.attached[bound["framebuffer"]], "read-back")
             self.being_read.add(self.attached[bound["framebuffer"]])
+        elif name == "MapBufferRange" and arguments[3] & GL.GL_MAP_READ_BIT:
+            self.access("results", "mapping")
         elif name == "MemoryBarrier":
             self.unflushed = {key: bits & ~arguments[0] for key, bits in self.unflushed.items()}
             if arguments[0] & BITS["image"]:
@@ -74,14 +78,21 @@ class Model:
         written, *read = next(self.dispatches).bindings
         for kind, unit in ((KINDS[b.access], b.unit) for b in read if b.access in KINDS):
             self.access(self.bound[kind, unit], kind)
+        if written.access is Access.DOWNLOADS:
+            self.being_read |= self.textures(read)
+            self.unflushed["results"] = ~0
+            return
         output = self.bound["image", written.unit]
         self.access(output, "image")
         if output in (self.bound["sampler", b.unit] for b in read if b.access is Access.SAMPLER):
             self.faults.append(("sampled and written", output))
         if output in self.being_read:
             self.faults.append(("overwrite", output))
-        self.being_read |= {self.bound[KINDS[b.access], b.unit] for b in read if b.access in KINDS}
+        self.being_read |= self.textures(read)
         self.unflushed[output] = ~0
+
+    def textures(self, bindings):
+        return {self.bound[KINDS[b.access], b.unit] for b in bindings if b.access in KINDS}
 
 
 def sharing_textures():
@@ -112,8 +123,7 @@ def faults_of_two_runs(monkeypatch, family, network=small_network):
     for name, arguments in calls:
         model.follow(name, arguments)
     assert next(model.dispatches, None) is None
-    maps = [given[0] for name, given in calls if name == "MapBufferRange"]
-    assert maps.count(GL.GL_PIXEL_PACK_BUFFER) == 2, "one wait for each run"
+    assert [name for name, _ in calls].count("FenceSync") == 2, "one wait for each run"
     return model.faults
 
 
@@ -123,8 +133,12 @@ def test_every_access_follows_the_barrier_that_it_needs(monkeypatch, family, net
     assert faults_of_two_runs(monkeypatch, family, network) == []
 
 
-def test_the_check_notices_missing_barriers(monkeypatch):
+@pytest.mark.parametrize(
+    ("family", "expected"),
+    [("software", {"image", "read-back", "upload"}), ("Mali", {"sampler", "mapping"})],
+)
+def test_the_check_notices_missing_barriers(monkeypatch, family, expected):
     monkeypatch.setattr(Recorder, "_order", lambda *_: None)
     monkeypatch.setattr("tflite_gl.runtime.recorder._ANY_ACCESS", 0)
-    kinds = {kind for kind, _ in faults_of_two_runs(monkeypatch, "Mali")}
-    assert kinds >= {"sampler", "overwrite", "read-back", "upload"}
+    kinds = {kind for kind, _ in faults_of_two_runs(monkeypatch, family)}
+    assert kinds >= {"overwrite", *expected}

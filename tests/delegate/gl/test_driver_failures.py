@@ -9,7 +9,16 @@ from kit.models import single
 from support.families import FAMILIES, forced_family
 from support.gl import device, spy
 from support.processes import python
-from support.running import assert_close, delegated, dispatches, invoke, plans, reference, run
+from support.running import (
+    assert_close,
+    check,
+    delegated,
+    dispatches,
+    invoke,
+    plans,
+    reference,
+    run,
+)
 from tflite_gl import GLDelegate
 from tflite_gl.gl import enums
 from tflite_gl.gl.device import Device
@@ -117,7 +126,7 @@ def test_other_families_pay_nothing_for_that():
 def test_qualcomms_driver_gets_a_flush_after_each_dispatch(monkeypatch):
     calls = spy(monkeypatch, "DispatchCompute", "Flush")
     with forced_family("Adreno"):
-        dispatches(small_network())
+        check(small_network())
     assert "DispatchCompute DispatchCompute" not in " ".join(name for name, _ in calls)
 
 

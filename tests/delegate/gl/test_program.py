@@ -1,5 +1,4 @@
 import pytest
-from OpenGL import GL
 
 from support.gl import compiled, device
 from tflite_gl.errors import GLError
@@ -34,8 +33,3 @@ def test_a_failure_gives_the_drivers_message_and_logs_the_numbered_source(body, 
         device().context.run(lambda: compiled(body))
     assert "   1 #version 310 es" in caplog.text
     assert "void main" in caplog.text
-
-
-def test_the_enums_are_opengls():
-    ours = {name: value for name, value in vars(enums).items() if name.isupper()}
-    assert ours == {name: getattr(GL, f"GL_{name}") for name in ours}

@@ -6,7 +6,7 @@ from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
 from tflite_gl.gl.context import Context
 from tflite_gl.gl.objects import Buffer
-from tflite_gl.kernels.codegen.dispatch import COUNTER_UNIT
+from tflite_gl.kernels.codegen.accessors import COUNTER_UNIT
 
 _TARGET, _BYTES = enums.SHADER_STORAGE_BUFFER, 4
 
@@ -15,7 +15,7 @@ class DispatchCounter:
     """The last work group of each dispatch adds one to it as it ends."""
 
     def __init__(self, context: Context) -> None:
-        self._gl, self._buffer = context.gl, Buffer(context, _TARGET, _BYTES)
+        self._gl, self._buffer = context.gl, Buffer(context, _TARGET, enums.STREAM_READ, _BYTES)
 
     def start(self) -> None:
         self._gl.BindBufferBase(_TARGET, COUNTER_UNIT, self._buffer.name)
@@ -23,8 +23,8 @@ class DispatchCounter:
 
     def require(self, dispatches: int) -> None:
         """Waits for the GPU."""
-        with self._buffer.mapped("running the model") as memory:
-            finished = ctypes.c_uint32.from_buffer_copy(memory).value
+        finished = ctypes.c_uint32.from_address(self._buffer.map(enums.MAP_READ_BIT)).value
+        self._buffer.unmap()
         if finished != dispatches:
             raise GLError(
                 f"the GPU did not finish the run ({finished} of {dispatches} dispatches): "

@@ -1,0 +1,177 @@
+"""`submit`: runs in flight."""
+
+import gc
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from kit.data import values
+from kit.models import Graph, T, const, result
+from support.families import forced_family
+from support.gl import device
+from support.processes import python
+from support.runners import chain, runner_of
+from support.running import delegated
+from tflite_gl import GLDelegate
+from tflite_gl.gl import enums
+from tflite_gl.host.pipeline import MAX_IN_FLIGHT
+
+SHAPE = (40, 30, 6)
+
+
+@pytest.mark.parametrize("family", ["software", "NVIDIA", "Mali"])
+@pytest.mark.parametrize("exclude", ["", "ABS", "SQRT", "NEG"])
+def test_each_run_has_its_own_result_though_the_array_is_reused(exclude, family):
+    with forced_family(family):
+        runner = runner_of(chain(SHAPE, "ABS", "SQRT", "NEG"), GLDelegate(exclude=exclude))
+    array, futures = np.empty(SHAPE, np.float32), []
+    for number in range(20):
+        array[:] = -(number**2)
+        futures.append(runner.submit(x=array))
+    for number, future in enumerate(futures):
+        np.testing.assert_allclose(future.result()["y"], np.full(SHAPE, -number), rtol=1e-6)
+
+
+def test_from_many_threads():
+    runner = runner_of(chain(SHAPE, "NEG"))
+
+    def work(seed):
+        x = values(SHAPE, seed=seed)
+        return np.array_equal(
+            (runner.submit(x=x).result() if seed % 3 else runner.run(x=x))["y"], -x
+        )
+
+    with ThreadPoolExecutor(12) as threads:
+        assert all(threads.map(work, range(100)))
+
+
+def test_runs_take_effect_in_order():
+    x, total = (T(np.float32([0]), name=name) for name in ("x", "total"))
+    graph = Graph(given_inputs=[x, total])
+    graph.op("ADD", graph.op("MUL", total, np.float32([10])), x, out=result(name="next"))
+    delegate = GLDelegate(strict=True)
+    runner = delegate.stateful_runner(delegated(graph, delegate), {"total": "next"})
+    for digit in range(1, 7):
+        runner.submit(x=[digit])
+    assert runner.read("total") == 123456
+
+
+def test_an_error_arrives_through_its_future_and_spoils_no_other_run():
+    index = T(np.int32([0]), name="index")
+    graph = Graph(given_inputs=[index])
+    graph.op("GATHER", const(np.float32([5, 6, 7])), index, out=result(name="y"))
+    runner = runner_of(graph)
+    first, wrong, last = (runner.submit(index=[n]) for n in (1, 9, 2))
+    assert "out of bounds" in str(wrong.exception())
+    assert (first.result()["y"], last.result()["y"]) == (6, 7)
+
+
+@pytest.fixture
+def held_fences(monkeypatch):
+    """No fence signals until the event is set. The semaphore counts the fences."""
+    gl, release, made = device().gl, threading.Event(), threading.Semaphore(0)
+    wait, make = gl.ClientWaitSync, gl.FenceSync
+
+    def waiting(*given):
+        return wait(*given) if release.wait(0.001) else enums.TIMEOUT_EXPIRED
+
+    monkeypatch.setattr(gl, "ClientWaitSync", waiting)
+    monkeypatch.setattr(gl, "FenceSync", lambda *given: made.release() or make(*given))
+    yield release, made
+    release.set()
+
+
+def test_runs_overlap_up_to_a_bound(held_fences):
+    (release, made), x = held_fences, values(SHAPE)
+    runner = runner_of(chain(SHAPE, "NEG"))
+    futures = [runner.submit(x=x) for _ in range(MAX_IN_FLIGHT)]
+    assert all(made.acquire(timeout=60) for _ in futures)
+    assert not any(future.done() for future in futures)
+    with ThreadPoolExecutor(1) as thread:
+        one_more = thread.submit(runner.submit, x=x)
+        assert not made.acquire(timeout=0.1)
+        assert not one_more.done()
+        release.set()
+        np.testing.assert_array_equal(one_more.result().result()["y"], -x)
+
+
+def test_two_interpreters_overlap(held_fences):
+    (release, made), x, delegate = held_fences, values(SHAPE), GLDelegate()
+    runners = [runner_of(chain(SHAPE, "NEG"), delegate) for _ in range(2)]
+    with ThreadPoolExecutor(2) as threads:
+        runs = [threads.submit(runner.run, x=x) for runner in runners]
+        both_wait = all(made.acquire(timeout=60) for _ in runs)
+        release.set()
+    assert both_wait
+    assert all(np.array_equal(run.result()["y"], -x) for run in runs)
+
+
+def test_a_callback_may_use_the_runner():
+    runner, seen, ended = runner_of(chain((2,), "NEG")), [], threading.Event()
+
+    def again(future):
+        seen.extend(runner.run(x=future.result()["y"])["y"])
+        ended.set()
+
+    runner.submit(x=[1, 2]).add_done_callback(again)
+    assert ended.wait(60)
+    assert seen == [1, 2]
+
+
+def test_a_dropped_runner_finishes_its_runs_and_then_goes():
+    before, delegate, x = set(threading.enumerate()), GLDelegate(), values(SHAPE)
+    interpreter = delegated(chain(SHAPE, "NEG"), delegate)
+    runner, alive = delegate.runner(interpreter), weakref.ref(interpreter)
+    last = [runner.submit(x=x) for _ in range(6)][-1]
+    threads = [each for each in set(threading.enumerate()) - before if "gl-" in each.name]
+    del runner, interpreter, delegate
+    np.testing.assert_array_equal(last.result()["y"], -x)
+    for thread in threads:
+        gc.collect()
+        thread.join(60)
+    assert len(threads) == 3
+    assert not any(thread.is_alive() for thread in threads)
+    assert alive() is None
+
+
+PROGRAM = """
+import os, signal, threading, time
+from support.runners import *
+runner, x = runner_of(chain((300, 300, 8), "TANH", "EXP")), np.zeros((300, 300, 8), "f")
+def feed(count=10**9):
+    return [runner.submit(x=x) and None for _ in range(count)]
+"""
+ENDINGS = {
+    "runs in flight": "feed(20); print(1.0)",
+    "a daemon that feeds": "threading.Thread(target=feed, daemon=True).start(); feed(9); print(1.0)",
+    "a thread that outlasts the script": """
+def late():
+    threading.main_thread().join()
+    print(runner.submit(x=x).result()["y"].max())
+feed(1); threading.Thread(target=late).start()""",
+    "Ctrl-C": """
+for delay in (0.01, 0.03, 0.2):
+    try:
+        threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
+        feed()
+    except KeyboardInterrupt:
+        pass
+print(runner.run(x=x)["y"].max())""",
+    "fork": """
+feed(8)
+if not os.fork():
+    try:
+        feed(1)
+    except RuntimeError as error:
+        print(float("fork" in str(error)))
+else:
+    os.wait()""",
+}
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_the_program_ends_well(ending):
+    assert python(PROGRAM + ENDINGS[ending]) == "1.0\n"

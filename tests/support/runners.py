@@ -1,0 +1,31 @@
+"""Small models behind a runner."""
+
+import numpy as np
+
+from kit.models import Graph, T, result
+from support.running import delegated
+from tflite_gl import GLDelegate
+
+
+def passing(shape, dtype="float32", scale=None, zero=0, signature=None):
+    """Gives its input `x` back as `y`."""
+    x = T(np.zeros(shape, dtype), scale, zero, name="x", signature=signature)
+    graph = Graph(given_inputs=[x])
+    y = T(None, scale, zero, dtype=dtype, shape=shape, name="y")
+    graph.op("MAXIMUM", x, x, out=y)
+    return graph
+
+
+def chain(shape, *ops):
+    """From `x` through unary ops to `y`."""
+    x = T(np.zeros(shape, np.float32), name="x")
+    graph = Graph(given_inputs=[x])
+    for op in ops:
+        x = graph.op(op, x, out=result(shape=shape))
+    x.name = "y"
+    return graph
+
+
+def runner_of(graph, delegate=None, **keywords):
+    delegate = delegate or GLDelegate(strict=True)
+    return delegate.runner(delegated(graph, delegate), **keywords)
