@@ -63,11 +63,17 @@ def is_exact_in_floats(operation: Gemm | Depthwise, count: int) -> bool:
 
 
 def start_gemm(
-    kernel: str, product: Gemm, destination: Destination, wanted_depth: int = 4
+    kernel: str,
+    product: Gemm,
+    destination: Destination,
+    wanted_depth: int = 4,
+    *,
+    shares_source: bool = False,
 ) -> tuple[Launch, int, dict[str, Any]]:
     """A launch with all that shaders/gemm.glsl needs, the steps of a tap, and its variant."""
     source, geometry, target = product.source, geometry_of(product), destination.target
-    launch = Launch(kernel, destination).reads(source=source)
+    launch = Launch(kernel, destination)
+    (launch.interface.share if shares_source else launch.interface.read)("source", source)
     weights = read_weights(launch, product.weights, product.block_scales, wanted_depth)
     steps = ceil_div(source.slices, weights.step_slices)
     launch.uniforms(

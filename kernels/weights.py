@@ -15,7 +15,7 @@ import numpy as np
 
 from tflite_gl.kernels.codegen.dispatch import Launch
 from tflite_gl.kernels.codegen.types import glsl_type
-from tflite_gl.kernels.logical.constants import Stored
+from tflite_gl.kernels.logical.constants import Joined, Stored
 from tflite_gl.kernels.logical.recipe import Constant
 from tflite_gl.kernels.logical.tensor import (
     FLOAT16,
@@ -69,6 +69,8 @@ class Packed(Constant):
         return slices.transpose(0, 3, 1, 4, 2)
 
     def _words(self, by_output: Constant) -> Array:
+        if isinstance(by_output, Joined):
+            return np.concatenate([self._words(piece).view(np.uint8) for piece in by_output.pieces])
         depth = self.shape[2]
         is_narrow = isinstance(by_output, Stored) and by_output.bits == self.bits
         if is_narrow and depth == self.padded_depth:
@@ -134,7 +136,7 @@ def read_weights(
     stored, bits, per_word, padded, abreast = weights, _WORD_BITS, 1, depth, 1
     encoding: Literal["plain", "half", "signed", "unsigned"] = "plain"
     if weights.constant is not None:
-        dtype = FLOAT16 if _may_store_as_fp16(weights, target) else weights.dtype
+        dtype = FLOAT16 if may_store_as_fp16(weights, target) else weights.dtype
         bits = weights.constant.narrow_bits or 8 * dtype.itemsize
         word = _word_for(dtype, target)
         per_word = 8 * word.itemsize // bits
@@ -187,7 +189,7 @@ def _word_for(dtype: DType, target: Target) -> DType:
     return dtype if dtype == FLOAT32 or (dtype == FLOAT16 and is_native) else INT32
 
 
-def _may_store_as_fp16(weights: Tensor, target: Target) -> bool:
+def may_store_as_fp16(weights: Tensor, target: Target) -> bool:
     if weights.dtype != FLOAT32 or not target.stores_fp16 or weights.constant is None:
         return False
     constant, half = weights.constant, np.finfo(FLOAT16)

@@ -1,18 +1,19 @@
 {# What the attention kernels share. A block is four keys. A vec4 named in the plural holds one
    number for each query of a tile. #}
-
 // Exactly finfo.min, the usual mask: a row of it must not lie below the running maximum's start.
 #define LOWEST uintBitsToFloat(0xFF7FFFFFu)
 
-{% for name, is_transposed in (("keys", transposed[0]), ("values", transposed[1])) %}
+{% for name, is_transposed, has_zero_point, Stored in layouts %}
+vec4 decode_{{ name }}({{ Stored }} stored) { return vec4(stored){{ " - " ~ name | upper ~ "_ZERO_POINT" if has_zero_point }}; }
+
 // One slice of a block's {{ name }}, with a column for each key. Past the last key, it repeats that.
 mat4 {{ name }}_in(ivec2 start, int block, int slice) {
 {% if is_transposed %}
     ivec4 row = start.x + (slice * 4 + ivec4(0, 1, 2, 3)) * {{ name | upper }}_STEP;
-    return transpose(mat4({% for lane in "xyzw" %}load_{{ name }}(row.{{ lane }}, start.y + block){{ ", " if not loop.last }}{% endfor %}));
+    return transpose(mat4({% for lane in "xyzw" %}decode_{{ name }}(load_{{ name }}(row.{{ lane }}, start.y + block)){{ ", " if not loop.last }}{% endfor %}));
 {% else %}
     ivec4 row = start.x + min(block * 4 + ivec4(0, 1, 2, 3), KEY_COUNT - 1) * {{ name | upper }}_STEP;
-    return mat4({% for lane in "xyzw" %}load_{{ name }}(row.{{ lane }}, start.y + slice){{ ", " if not loop.last }}{% endfor %});
+    return mat4({% for lane in "xyzw" %}decode_{{ name }}(load_{{ name }}(row.{{ lane }}, start.y + slice)){{ ", " if not loop.last }}{% endfor %});
 {% endif %}
 }
 
@@ -30,31 +31,38 @@ vec4 scores_of(int row, int block, vec4 products) {
 
 vec4 weights_of(vec4 scores, float peak) { return exponential((scores - peak) * BETA); }
 
+// A masked key scores below the first of these. Beside a score above the second, it weighs 0.
+const float MASKED = -5000.0, FAR_ABOVE_MASKED = -4890.0;
+
+// Where a query has found no such score, it has to go through the masked keys too.
+bool outweigh_masked_keys(vec4 peaks) { return all(greaterThan(of_queries(peaks) * BETA, vec4(FAR_ABOVE_MASKED))); }
+
+// The masked blocks after the others are followed by those before them.
+int wrapped(int block) { return block < BLOCKS ? block : block - BLOCKS; }
+
 {% if has_mask %}
-// Looks at every `stride`th block. Gives each query's largest mask, and in `span` the last and
-// minus the first block that is not closed for them all.
-vec4 scan_mask(ivec4 rows, int first, int stride, out ivec2 span) {
-    vec4 highest = vec4(LOWEST);
-    span = ivec2(-1, -BLOCKS);
+// Looks at every `stride`th block. Gives minus the first, and the last, that some query can see.
+ivec2 scan_mask(ivec4 rows, int first, int stride) {
+    ivec2 ends = ivec2(-BLOCKS, -1);
     for (int block = first; block < BLOCKS; block += stride) {
         bvec4 exists = lanes_below(KEY_COUNT - block * 4);
-        bool is_closed = true;
+        bool is_masked = true;
+        vec4 bounds;
         mask_begin(block);
 {% for q in range(queries) %}
-        vec4 mask{{ q }} = pick(exists, mask(rows[{{ q }}], block), vec4(LOWEST));
-        is_closed = is_closed && all(lessThan(mask{{ q }} * BETA, vec4(-1e8))) && !any(nan_lanes(mask{{ q }}));
-        highest[{{ q }}] = largest_of(vec4(highest[{{ q }}], largest_of(mask{{ q }}), LOWEST, LOWEST));
+        bounds = pick(exists, mask(rows[{{ q }}], block), vec4(LOWEST));
+        is_masked = is_masked && all(lessThan(bounds * BETA, vec4(MASKED))) && !any(nan_lanes(bounds));
 {% endfor %}
-        span = is_closed ? span : max(span, ivec2(block, -block));
+        ends = is_masked ? ends : max(ends, ivec2(-block, block));
     }
-    return highest;
+    return ends;
 }
 
-// A query whose keys are all closed still weighs them against each other.
-bool may_skip(vec4 highest) { return all(greaterThan(of_queries(highest) * BETA, vec4(-1e7))); }
+// The first block and the end of those to go through.
+ivec2 span_of(ivec2 ends) { return ends.y < 0 ? ivec2(0, BLOCKS) : ivec2(-ends.x, ends.y + 1); }
 
 {% endif %}
-void write_result(int row, int slice, vec4 result) {
+int stored_row(int row) {
     int inner = peel(row, INTERLEAVED_INNER), outer = peel(row, INTERLEAVED_OUTER);
-    write((row * INTERLEAVED_INNER.value + inner) * INTERLEAVED_OUTER.value + outer, slice, result);
+    return (row * INTERLEAVED_INNER.value + inner) * INTERLEAVED_OUTER.value + outer;
 }

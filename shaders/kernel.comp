@@ -22,6 +22,14 @@ layout(std430, binding = {{ counter_unit }}) buffer counter_block { uint finishe
 // False past the end of the grid, where an invocation runs only to keep its work group's barriers.
 bool is_wanted = true;
 
+{% if has_barriers %}
+// After this, each thread of the work group sees what the others wrote to shared memory.
+void synchronize() {
+    memoryBarrierShared();
+    barrier();
+}
+
+{% endif %}
 // Call epilogue_begin(slice) first; it serves every row of that slice.
 void write_row(int row, int slice, {{ T }} result) {
     {{ Output }} value = epilogue(row, slice, result);

@@ -1,19 +1,17 @@
-{# Defines a function that joins the totals of the threads that lie along one axis of the work
-   group, in a tree. All members must call it, and all get the result. #}
+{# Defines a function that joins, in a tree, the totals of the threads that lie along one axis of
+   the work group, or with no axis of them all. All threads must call it, and all get the result. #}
 {% macro across_threads(name, T, combine, group_size, axis=0) %}
-{% set spacing = group_size[0] if axis else 1 %}
-shared {{ T }} {{ name }}_totals[{{ group_size[0] * group_size[1] }}];
+{% set all, spacing = group_size[0] * group_size[1], group_size[0] if axis else 1 %}
+shared {{ T }} {{ name }}_totals[{{ all }}];
 
 {{ T }} {{ name }}({{ T }} total) {
-    int own = int(gl_LocalInvocationIndex), thread = int(gl_LocalInvocationID[{{ axis }}]);
+    int own = int(gl_LocalInvocationIndex), thread = {{ "own" if axis is none else "int(gl_LocalInvocationID[%d])" % axis }};
     {{ name }}_totals[own] = total;
-    for (int span = {{ group_size[axis] // 2 }}; span > 0; span >>= 1) {
-        memoryBarrierShared();
-        barrier();
+    for (int span = {{ (all if axis is none else group_size[axis]) // 2 }}; span > 0; span >>= 1) {
+        synchronize();
         if (thread < span) {{ name }}_totals[own] = {{ combine }}({{ name }}_totals[own], {{ name }}_totals[own + span * {{ spacing }}]);
     }
-    memoryBarrierShared();
-    barrier();
+    synchronize();
     return {{ name }}_totals[own - thread * {{ spacing }}];
 }
 {% endmacro %}

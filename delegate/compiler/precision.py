@@ -20,6 +20,8 @@ from tflite_gl.kernels.logical.operations import (
     Pool,
     Resize,
 )
+from tflite_gl.kernels.logical.prologue import GemvWithPrologue
+from tflite_gl.kernels.logical.recurrence import Recurrence
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
 
 _LARGEST_HALF = 65504
@@ -94,7 +96,7 @@ def _delicate_tensors(graph: Graph) -> set[Tensor]:
         is_gentle = all(is_bounded(call.function) for call in _calls_in(statement))
         if (
             not is_gentle
-            or isinstance(operation, Normalization | Attention)
+            or isinstance(operation, Normalization | Attention | GemvWithPrologue | Recurrence)
             or statement.output in delicate
         ):
             summed = operation.inputs if isinstance(operation, Gemm | Depthwise) else ()

@@ -1,7 +1,7 @@
 """Compiles a graph to a schedule: its dispatches in order, and the textures that they share."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from tflite_gl.compiler import passes
 from tflite_gl.compiler.boundary import Boundary
@@ -10,11 +10,14 @@ from tflite_gl.compiler.placement import place_tensors
 from tflite_gl.compiler.precision import choose_fp16_tensors, find_exact_tensors
 from tflite_gl.compiler.selection import Selection, select_kernel
 from tflite_gl.compiler.texture_reuse import Slot, assign_slots
+from tflite_gl.compiler.update_pairs import pair_updates
 from tflite_gl.errors import DelegateError
 from tflite_gl.graph.statements import Graph, Origin, Statement
 from tflite_gl.kernels.codegen.accessors import Access
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.logical.operations import Update
 from tflite_gl.kernels.logical.tensor import Tensor
+from tflite_gl.kernels.ops.update import UpdateKernel
 from tflite_gl.kernels.storage import Storage
 from tflite_gl.kernels.target import Target
 
@@ -60,8 +63,9 @@ def _lower(
     statements: list[Statement], storages: dict[Tensor, Storage], target: Target, exact: set[Tensor]
 ) -> list[Scheduled]:
     scheduled, exact_target = [], replace(target, precision="fp32")
-    for statement in statements:
-        operation, nodes = statement.operation, statement.nodes()
+    for group in pair_updates(statements, storages, target):
+        statement, operation = group[0], group[0].operation
+        nodes = tuple(dict.fromkeys(node for each in group for node in each.nodes()))
         selection = select_kernel(operation, exact_target if statement.output in exact else target)
         destination = Destination(
             selection.target,
@@ -71,7 +75,12 @@ def _lower(
             statement.output,
             selection.kernel.extensions,
         )
-        for dispatch in selection.kernel.lower(operation, destination):
+        if len(group) > 1:
+            updates = [(cast(Update, each.operation), each.output) for each in group]
+            lowered = UpdateKernel().lower_together(updates, destination)
+        else:
+            lowered = selection.kernel.lower(operation, destination)
+        for dispatch in lowered:
             _check_limits(dispatch, target, nodes)
             scheduled.append(Scheduled(dispatch, selection, nodes))
     return scheduled

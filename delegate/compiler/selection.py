@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from tflite_gl.kernels.logical.operations import Convolution, Depthwise, Gemm, Operation
+from tflite_gl.kernels.logical.prologue import GemvWithPrologue
 from tflite_gl.kernels.ops import KERNELS
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import Target
@@ -38,6 +39,7 @@ def select_kernel(operation: Operation, target: Target) -> Selection:
 
 def _layer_group(operation: Operation) -> str:
     """Names the layers that are alike enough for one tuning to suit them."""
+    operation = operation.gemv if isinstance(operation, GemvWithPrologue) else operation
     kind = type(operation).__name__
     if not isinstance(operation, Gemm | Depthwise):
         return kind

@@ -1,6 +1,7 @@
 """The graph, as plain data."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -56,6 +57,13 @@ class Statement:
             pending += new
         origins = sorted(statement.origin for statement in found)
         return tuple(dict.fromkeys(origin.node for origin in origins))
+
+
+def unshaped(tensor: Tensor, producers: Mapping[Tensor, Statement]) -> Tensor:
+    """A tensor as it was before any reshapes."""
+    while tensor in producers and (read := producers[tensor].copied) and not read.views:
+        tensor = read.tensor
+    return tensor
 
 
 @dataclass

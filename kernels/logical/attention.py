@@ -20,6 +20,9 @@ class KVLayout(NamedTuple):
     """From one key to the next; or if it is transposed, from one depth to the next."""
     is_transposed: bool
     """Whether a texel holds four keys, and not four depths."""
+    zero_point: float = 0
+    scale: float = 1
+    """The tensor may be of a smaller type. A key or value is `(stored - zero_point) × scale`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +37,7 @@ class Attention(Operation):
     scores: Expression
     """Over [heads, rows, keys], from the product as its `Result`: a scale, a cap and a mask."""
     mask: Expression | None
-    """What `scores` adds. Keys for which that is hugely negative may be skipped."""
+    """An upper bound of `scores`. Keys for which it is hugely negative may be skipped."""
     keys: KVLayout
     values: KVLayout
     starts: Tensor
@@ -44,10 +47,25 @@ class Attention(Operation):
     beta: float
     interleaving: tuple[int, int] = (1, 1)
     """Rows [..., a, b] of the result are stored as [..., b, a]: each token's heads together."""
+    parts: int = 1
+    """Above 1, the keys are shared out (flash decoding), and `AttentionJoin` ends the work."""
 
     @property
     def whole_inputs(self) -> list[Tensor]:
         return [self.keys.tensor, self.values.tensor, self.starts]
 
     def result(self) -> Tensor:
-        return Tensor((self.starts.rows * self.rows, self.values.depth), FLOAT32)
+        rows, depth = self.starts.rows * self.rows, self.values.depth
+        return Tensor((self.parts, rows, depth + 4) if self.parts > 1 else (rows, depth), FLOAT32)
+
+
+@dataclass(frozen=True)
+class AttentionJoin(Operation):
+    """Joins the parts of an attention."""
+
+    partials: Tensor
+    """[parts, rows, depth + 4]: the weighted values, then the top score and the total weight."""
+    beta: float
+
+    def result(self) -> Tensor:
+        return Tensor((self.partials.shape[1], self.partials.channels - 4), FLOAT32)

@@ -107,6 +107,37 @@ class Decoded(Constant):
         return Decoded(self.stored.viewed(view), self.stored_dtype, scales)
 
 
+@dataclass(frozen=True, eq=False)
+class Joined(Constant):
+    """The values of several constants, one after another."""
+
+    pieces: tuple[Constant, ...]
+    size: int
+
+    def values(self) -> Array:
+        return np.concatenate([piece.values() for piece in self.pieces])
+
+    @cached_property
+    def key(self) -> Hashable:
+        return "joined", *(piece.key for piece in self.pieces)
+
+    @property
+    def magnitude(self) -> float:
+        return max(piece.magnitude for piece in self.pieces)
+
+    @property
+    def sources(self) -> tuple[Constant, ...]:
+        return self.pieces
+
+    @property
+    def narrow_bits(self) -> int | None:
+        bits = {piece.narrow_bits for piece in self.pieces}
+        return bits.pop() if len(bits) == 1 else None
+
+    def viewed(self, view: View, fill: float = 0) -> Constant:
+        return self if view.is_identity(self.size) else super().viewed(view, fill)
+
+
 def largest_of(dtype: DType) -> float:
     """How far from zero a type's values can be."""
     if dtype.kind in "fc":

@@ -4,7 +4,7 @@ An expression is a function of a flat element index, and so has no shape of its 
 compare by identity, and a term that is used twice is computed once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -93,6 +93,22 @@ def _collect(term: Expression, seen: dict[Expression, None]) -> None:
 
 def tensors_in(root: Expression) -> list[Tensor]:
     return list(dict.fromkeys(t.tensor for t in terms(root) if isinstance(t, Read | Lookup)))
+
+
+def structure_of(root: Expression, describe: Callable[[Read | Lookup], Hashable]) -> Hashable:
+    """Equal for expressions that call the same functions, on fetches that are described alike."""
+    places: dict[Expression, int] = {}
+    parts: list[Hashable] = []
+    for term in terms(root):
+        places[term] = len(places)
+        if isinstance(term, Call):
+            parts.append((term.function, term.dtype, *map(places.get, term.arguments)))
+        elif isinstance(term, Result):
+            parts.append((term.name, term.dtype))
+        else:
+            index = places[term.index] if isinstance(term, Lookup) else None
+            parts.append((describe(term), term.dtype, index))
+    return tuple(parts)
 
 
 def trip_count(root: Expression) -> int:

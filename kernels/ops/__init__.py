@@ -3,6 +3,7 @@
 from typing import Any
 
 from tflite_gl.kernels.ops.attention import AttentionKernel
+from tflite_gl.kernels.ops.attention_join import AttentionJoinKernel
 from tflite_gl.kernels.ops.attention_unrolled import UnrolledAttentionKernel
 from tflite_gl.kernels.ops.convolution import ConvolutionKernel
 from tflite_gl.kernels.ops.copy import CopyKernel
@@ -12,12 +13,13 @@ from tflite_gl.kernels.ops.elementwise import ElementwiseKernel
 from tflite_gl.kernels.ops.embedding import EmbeddingKernel
 from tflite_gl.kernels.ops.fourier import FourierKernel
 from tflite_gl.kernels.ops.gather import GatherKernel
-from tflite_gl.kernels.ops.gemv import GemvKernel
+from tflite_gl.kernels.ops.gemv import GemvKernel, GemvWithPrologueKernel
 from tflite_gl.kernels.ops.group_normalization import GroupNormalizationKernel
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.merge import MergeKernel
 from tflite_gl.kernels.ops.normalization import NormalizationKernel
 from tflite_gl.kernels.ops.pool import PoolKernel
+from tflite_gl.kernels.ops.recurrence import RecurrenceKernel
 from tflite_gl.kernels.ops.reduce import ReduceKernel
 from tflite_gl.kernels.ops.resize import ResizeKernel
 from tflite_gl.kernels.ops.update import UpdateKernel
@@ -29,11 +31,13 @@ KERNELS: tuple[Kernel[Any], ...] = (
     ElementwiseKernel(),
     WinogradKernel(),
     GemvKernel(),
+    GemvWithPrologueKernel(),
     ConvolutionKernel(),
     RollingDepthwiseKernel(),
     DepthwiseKernel(),
     UnrolledAttentionKernel(),
     AttentionKernel(),
+    AttentionJoinKernel(),
     GroupNormalizationKernel(),
     NormalizationKernel(),
     ReduceKernel(),
@@ -44,4 +48,5 @@ KERNELS: tuple[Kernel[Any], ...] = (
     FourierKernel(),
     UpdateKernel(),
     MergeKernel(),
+    RecurrenceKernel(),
 )

@@ -1,4 +1,4 @@
-"""Attention with a running softmax, which never stores its scores."""
+"""Flash attention: a running softmax, which never stores its scores."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
+from tflite_gl.kernels.codegen.types import glsl_type
 from tflite_gl.kernels.logical.attention import Attention
 from tflite_gl.kernels.logical.expression import Result
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor, ceil_div
@@ -14,13 +15,15 @@ from tflite_gl.kernels.ops.kernel import Kernel
 _MIN_THREADS, _MAX_THREADS = 16, 64
 _TEXEL_BYTES = 16
 _JOINED_TOTALS = 2
+MIN_PART_KEYS = 16
 
 
 def start_attention(
     kernel: str, operation: Attention, destination: Destination, queries: int
 ) -> tuple[Launch, dict[str, Any]]:
     """A launch with all that shaders/attention.glsl needs, and its variant."""
-    keys, values, all_rows = operation.keys, operation.values, destination.result.rows
+    keys, values = operation.keys, operation.values
+    all_rows = operation.starts.rows * operation.rows
     launch = Launch(kernel, destination)
     launch.reads(keys=keys.tensor, values=values.tensor, starts=operation.starts)
     launch.uniforms(
@@ -30,6 +33,9 @@ def start_attention(
         key_slices=keys.depth // 4,
         keys_step=keys.row_step,
         values_step=values.row_step,
+        keys_zero_point=np.asarray(keys.zero_point, FLOAT32),
+        values_zero_point=np.asarray(values.zero_point, FLOAT32),
+        values_scale=np.asarray(values.scale, FLOAT32),
         beta=np.asarray(operation.beta, FLOAT32),
         interleaved_outer=Divisor(operation.interleaving[0], all_rows),
         interleaved_inner=Divisor(operation.interleaving[1], all_rows),
@@ -44,6 +50,10 @@ def start_attention(
         "key_slices": keys.depth // 4,
         "value_slices": values.depth // 4,
         "transposed": (keys.is_transposed, values.is_transposed),
+        "layouts": tuple(
+            (name, each.is_transposed, each.zero_point != 0, glsl_type(each.tensor.dtype))
+            for name, each in (("keys", keys), ("values", values))
+        ),
         "has_mask": operation.mask is not None,
     }
     return launch, variant
@@ -63,12 +73,17 @@ class AttentionKernel(Kernel[Attention]):
         width = 1 << (values.depth // 4 - 1).bit_length()
         threads = max(min(target.group_size, _MAX_THREADS), _MIN_THREADS, width)
         shared_texels = queries * (keys.depth // 4 + threads) + _JOINED_TOTALS * threads
+        heads, parts = operation.starts.rows, operation.parts
+        launch.uniforms(parts=Divisor(parts, heads * parts), all_rows=heads * operation.rows)
+        launch.constants(min_part_blocks=MIN_PART_KEYS // 4)
+        keys_of_thread = ceil_div(operation.key_count, threads * parts)
         return launch.over(
-            (threads, ceil_div(operation.rows, queries), operation.starts.rows),
-            work=2 * queries * (keys.depth + values.depth) * ceil_div(operation.key_count, threads),
+            (threads, ceil_div(operation.rows, queries), heads * parts),
+            work=2 * queries * (keys.depth + values.depth) * keys_of_thread,
             work_group=(threads, 1, 1),
             shared_bytes=shared_texels * _TEXEL_BYTES,
             threads=threads,
             width=width,
+            is_split=parts > 1,
             **variant,
         )

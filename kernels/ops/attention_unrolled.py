@@ -16,7 +16,7 @@ class UnrolledAttentionKernel(Kernel[Attention]):
     computes = Attention
 
     def applies(self, operation: Attention, target: Target) -> bool:
-        return not target.family.has_register_pressure
+        return not target.family.has_register_pressure and operation.parts == 1
 
     def lower(self, operation: Attention, destination: Destination) -> list[Dispatch]:
         depths = operation.keys.depth + operation.values.depth

@@ -2,12 +2,12 @@
 
 import math
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
 from tflite_gl.kernels.codegen.reduction import SHARED_BYTES_PER_THREAD
 from tflite_gl.kernels.logical.normalization import GroupNormalization
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.kernel import Kernel
-from tflite_gl.kernels.ops.normalization import start_normalization, work_of_slice
+from tflite_gl.kernels.ops.normalization import define_normalization, work_of_slice
 from tflite_gl.kernels.target import Limits
 
 
@@ -17,7 +17,8 @@ class GroupNormalizationKernel(Kernel[GroupNormalization]):
 
     def lower(self, operation: GroupNormalization, destination: Destination) -> list[Dispatch]:
         (images, pixels, _), bundle = operation.shape, operation.bundle_slices
-        launch, statistics = start_normalization(self.name, operation, destination)
+        launch = Launch(self.name, destination)
+        statistics = define_normalization(launch, operation)
         launch.uniforms(
             pixels=pixels, group_channels=operation.group_channels, bundle_slices=bundle
         )

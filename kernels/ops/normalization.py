@@ -26,13 +26,10 @@ class _Statistic(NamedTuple):
     total_type: str | None
 
 
-def start_normalization(
-    kernel: str, operation: Normalization, destination: Destination
-) -> tuple[Launch, tuple[_Statistic, ...]]:
-    """A launch with a function for each of the operation's expressions."""
-    result = destination.result
-    per_row = Tensor((result.rows, 1), result.dtype)
-    launch, known, statistics = Launch(kernel, destination), list[Result](), []
+def define_normalization(launch: Launch, operation: Normalization) -> tuple[_Statistic, ...]:
+    """Defines a function for each of the operation's expressions."""
+    result = operation.result()
+    per_row, known, statistics = Tensor((result.rows, 1), result.dtype), list[Result](), []
     for name, combine, summed, finish in operation.statistics:
         given = known.copy()
         if combine and summed:
@@ -43,7 +40,8 @@ def start_normalization(
         known.append(name)
         total_type = glsl_type(summed.dtype) if summed else None
         statistics.append(_Statistic(name.name, glsl_type(name.dtype), combine, total_type))
-    return launch.function("normalized", operation.expression, result, *known), tuple(statistics)
+    launch.function("normalized", operation.expression, result, *known)
+    return tuple(statistics)
 
 
 def work_of_slice(operation: Normalization) -> int:
@@ -59,7 +57,8 @@ class NormalizationKernel(Kernel[Normalization]):
 
     def lower(self, operation: Normalization, destination: Destination) -> list[Dispatch]:
         result, target = destination.result, destination.target
-        launch, statistics = start_normalization(self.name, operation, destination)
+        launch = Launch(self.name, destination)
+        statistics = define_normalization(launch, operation)
         min_threads = 2 ** (ceil_div(operation.steps_in_row, MAX_STEPS) - 1).bit_length()
         threads = max(threads_per_result(target, result.slices, result.rows), min_threads)
         group = (threads, max(target.group_size // threads, 1), 1)

@@ -1,11 +1,26 @@
 """Replaces a box of a tensor where it lies, as a cache of keys and values is written."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
-from tflite_gl.kernels.codegen.parameters import Divisor
+from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
+from tflite_gl.kernels.codegen.types import glsl_type, glsl_zero
 from tflite_gl.kernels.logical.operations import Update
 from tflite_gl.kernels.logical.tensor import INT32, Tensor, ceil_div
 from tflite_gl.kernels.logical.views import strides_of
 from tflite_gl.kernels.ops.kernel import Kernel
+
+
+class _Box(NamedTuple):
+    """One update, for the template."""
+
+    name: str
+    output: str
+    type: str
+    zero: str
+    rank: int
+    cuts_rows: bool
 
 
 class UpdateKernel(Kernel[Update]):
@@ -13,16 +28,34 @@ class UpdateKernel(Kernel[Update]):
     computes = Update
 
     def lower(self, operation: Update, destination: Destination) -> list[Dispatch]:
-        """The destination must already hold the target."""
-        target, rank = operation.target, len(operation.box_shape)
-        box, launch = Tensor(operation.box_shape, target.dtype), Launch(self.name, destination)
-        if cuts_rows := box.channels < target.channels:
-            launch.reads(before=destination.output)
-        launch.function("box", operation.box, box)
-        launch.function("starts", operation.starts, Tensor((rank,), INT32))
-        launch.uniforms(box_channels=box.channels, last_box_slice=box.slices - 1)
-        for axis, stride in enumerate(strides_of(target.shape[:-1])):
-            launch.uniforms(**{f"box_size{axis}": Divisor(box.shape[axis], box.rows)})
-            launch.uniforms(**{f"row_stride{axis}": stride})
-        slices = ceil_div(box.channels + 3 * cuts_rows, 4)
-        return launch.over((box.rows, slices, 1), work=128, rank=rank, cuts_rows=cuts_rows)
+        return self.lower_together([(operation, destination.output)], destination)
+
+    def lower_together(
+        self, updates: Sequence[tuple[Update, Tensor]], first: Destination
+    ) -> list[Dispatch]:
+        """Independent updates, each with the output that already holds its target."""
+        launch, boxes, texels = Launch(self.name, first), [], 0
+        for number, (update, output) in enumerate(updates):
+            name, box = f"box{number}", Tensor(update.box_shape, output.dtype)
+            written, rank = f"output{number or ''}", len(box.shape)
+            if number:
+                launch.interface.write(written, output, launch.interface.storage_of(output))
+            if cuts_rows := box.channels < output.channels:
+                launch.reads(**{f"{name}_before": output})
+            launch.function(name, update.box, box)
+            launch.function(f"{name}_starts", update.starts, Tensor((rank,), INT32))
+            reach = ceil_div(box.channels + 3 * cuts_rows, 4)
+            numbers: dict[str, Parameter] = {
+                "rows": box.rows,
+                "reach": Divisor(reach),
+                "channels": box.channels,
+                "target_channels": output.channels,
+            }
+            for axis, stride in enumerate(strides_of(output.shape[:-1])):
+                numbers[f"size{axis}"] = Divisor(box.shape[axis], box.rows)
+                numbers[f"row_stride{axis}"] = stride
+            launch.uniforms(**{f"{name}_{key}": value for key, value in numbers.items()})
+            types = glsl_type(output.dtype), glsl_zero(output.dtype)
+            boxes.append(_Box(name, written, *types, rank, cuts_rows))
+            texels = max(texels, box.rows * reach)
+        return launch.over((texels, 1, len(boxes)), work=128, wide=True, boxes=tuple(boxes))

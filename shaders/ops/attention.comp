@@ -5,86 +5,104 @@
 
 {{ reduction.across_threads("join_peaks", "vec4", "maximum", group_size) }}
 {{ reduction.across_threads("join_totals", "vec4", "add", group_size) }}
-shared vec4 staged_queries[{{ queries * key_slices }}];
-shared vec4 weights[{{ queries * threads }}];
+const int QUERIES = {{ queries }}, THREADS = {{ threads }}, VALUE_SLICES = {{ value_slices }};
+// The threads that share a block of values: a power of two.
+const int WIDTH = {{ width }};
+const bool HAS_MASK = {{ has_mask | lower }}, IS_SPLIT = {{ is_split | lower }};
 
-void meet() {
-    memoryBarrierShared();
-    barrier();
+shared vec4 staged_queries[QUERIES * {{ key_slices }}];
+shared vec4 weights[QUERIES * THREADS];
+
+// The running softmax. `sums` has this thread's slice of the values.
+vec4 peaks, totals, sums[QUERIES];
+
+// Each thread scores one block, and then adds its slice of some of these blocks' values.
+void attend(int first_block, int count, ivec4 rows, ivec4 start) {
+    int thread = int(gl_LocalInvocationIndex), block = wrapped(first_block + min(thread, count - 1));
+    vec4 scores[QUERIES];
+{% for q in range(queries) %}
+    scores[{{ q }}] = vec4(0);
+{% endfor %}
+    for (int depth = 0; depth < KEY_SLICES; ++depth) {
+        mat4 keys = keys_in(start.xy, block, depth);
+{% for q in range(queries) %}
+        scores[{{ q }}] += staged_queries[depth * QUERIES + {{ q }}] * keys;
+{% endfor %}
+    }
+    vec4 own_peaks = peaks;
+{% for q in range(queries) %}
+    scores[{{ q }}] = scores_of(rows[{{ q }}], block, scores[{{ q }}]);
+    own_peaks[{{ q }}] = largest_of(scores[{{ q }}]);
+{% endfor %}
+    vec4 new_peaks = of_queries(maximum(peaks, join_peaks(own_peaks)));
+    vec4 decays = exponential((peaks - new_peaks) * BETA);
+    peaks = new_peaks;
+    totals *= decays;
+{% for q in range(queries) %}
+    scores[{{ q }}] = thread < count ? weights_of(scores[{{ q }}], peaks[{{ q }}]) : vec4(0);
+    weights[thread * QUERIES + {{ q }}] = scores[{{ q }}];
+    totals[{{ q }}] += dot(scores[{{ q }}], vec4(1));
+    sums[{{ q }}] *= decays[{{ q }}];
+{% endfor %}
+    totals = of_queries(totals);
+    synchronize();
+    for (int other = thread / WIDTH; other < count; other += THREADS / WIDTH) {
+        mat4 values = values_in(start.zw, wrapped(first_block + other), min(thread % WIDTH, VALUE_SLICES - 1));
+{% for q in range(queries) %}
+        sums[{{ q }}] += values * weights[other * QUERIES + {{ q }}];
+{% endfor %}
+    }
 }
 
-// A group of {{ threads }} threads takes {{ queries }} queries through the keys. In each turn, each thread scores one block,
-// and then adds one slice of some of the group's blocks of values to its sums.
+// One part's share of some blocks, where only so many parts have work.
+ivec2 share_of(ivec2 blocks, int part, int busy_parts) {
+    if (!IS_SPLIT) return blocks;
+    return blocks.x + (blocks.y - blocks.x) * min(part + ivec2(0, 1), busy_parts) / busy_parts;
+}
+
+// Flash attention: a work group takes a few queries through the keys, or through one part of them.
 void compute(ivec3 at) {
-    int thread = at.x, first_query = at.y * {{ queries }}, head = at.z;
+    int thread = at.x, first_query = at.y * QUERIES, head = at.z, part = IS_SPLIT ? peel(head, PARTS) : 0;
     ivec4 start = load_starts(head, 0);
     ivec4 rows = head * ROWS + min(first_query + ivec4(0, 1, 2, 3), ROWS - 1);
-    for (int i = thread; i < {{ queries * key_slices }}; i += {{ threads }}) {
-        query_begin(i / {{ queries }});
-        staged_queries[i] = query(min(rows.x + i % {{ queries }}, rows.w), i / {{ queries }});
+    for (int i = thread; i < staged_queries.length(); i += THREADS) {
+        query_begin(i / QUERIES);
+        staged_queries[i] = query(min(rows.x + i % QUERIES, rows.w), i / QUERIES);
     }
-    int first_block = 0, end_block = BLOCKS;
 {% if has_mask %}
-    ivec2 span;
-    bool skips = may_skip(join_peaks(scan_mask(rows, thread, {{ threads }}, span)));
-    meet();
-    span = ivec2(join_peaks(vec4(span, 0, 0)));
-    first_block = skips ? -span.y : 0;
-    end_block = skips ? span.x + 1 : BLOCKS;
+    ivec2 span = span_of(ivec2(join_peaks(vec4(scan_mask(rows, thread, THREADS), 0, 0))));
+{% else %}
+    ivec2 span = ivec2(0, BLOCKS);
 {% endif %}
-    meet();
+    synchronize();
 
-    int slice = min(thread % {{ width }}, {{ value_slices - 1 }}), part = thread / {{ width }};
-    vec4 peaks = vec4(LOWEST), totals = vec4(0);
+    peaks = vec4(LOWEST);
+    totals = vec4(0);
 {% for q in range(queries) %}
-    vec4 sum{{ q }} = vec4(0);
+    sums[{{ q }}] = vec4(0);
 {% endfor %}
-    for (int turn = first_block; turn < end_block; turn += {{ threads }}) {
-        int block = min(turn + thread, end_block - 1);
-{% for q in range(queries) %}
-        vec4 scores{{ q }} = vec4(0);
-{% endfor %}
-        for (int depth = 0; depth < KEY_SLICES; ++depth) {
-            mat4 keys = keys_in(start.xy, block, depth);
-{% for q in range(queries) %}
-            scores{{ q }} += staged_queries[depth * {{ queries }} + {{ q }}] * keys;
-{% endfor %}
-        }
-        vec4 own_peaks = peaks;
-{% for q in range(queries) %}
-        scores{{ q }} = scores_of(rows[{{ q }}], block, scores{{ q }});
-        own_peaks[{{ q }}] = largest_of(scores{{ q }});
-{% endfor %}
-        vec4 new_peaks = of_queries(maximum(peaks, join_peaks(own_peaks)));
-        vec4 decays = exponential((peaks - new_peaks) * BETA);
-        peaks = new_peaks;
-        totals *= decays;
-{% for q in range(queries) %}
-        scores{{ q }} = turn + thread < end_block ? weights_of(scores{{ q }}, peaks[{{ q }}]) : vec4(0);
-        weights[thread * {{ queries }} + {{ q }}] = scores{{ q }};
-        totals[{{ q }}] += dot(scores{{ q }}, vec4(1));
-        sum{{ q }} *= decays[{{ q }}];
-{% endfor %}
-        totals = of_queries(totals);
-        meet();
-        for (int other = part; other < min(end_block - turn, {{ threads }}); other += {{ threads // width }}) {
-            mat4 values = values_in(start.zw, turn + other, slice);
-{% for q in range(queries) %}
-            sum{{ q }} += values * weights[other * {{ queries }} + {{ q }}];
-{% endfor %}
+    int busy_parts = min((span.y - span.x + MIN_PART_BLOCKS - 1) / MIN_PART_BLOCKS, PARTS.value);
+    ivec2 blocks = share_of(span, part, busy_parts);
+    while (blocks.x < blocks.y) {
+        attend(blocks.x, min(blocks.y - blocks.x, THREADS), rows, start);
+        blocks.x += THREADS;
+        if (HAS_MASK && blocks.x >= blocks.y && blocks.y <= span.y && !outweigh_masked_keys(peaks)) {
+            blocks = share_of(ivec2(span.y, span.x + BLOCKS), part, busy_parts);
         }
     }
 
     totals = join_totals(totals);
 {% for q in range(queries) %}
-    weights[thread * {{ queries }} + {{ q }}] = sum{{ q }};
+    weights[thread * QUERIES + {{ q }}] = sums[{{ q }}];
 {% endfor %}
-    meet();
-    if (thread >= {{ value_slices }}) return;
-    for (int q = 0; q < min(ROWS - first_query, {{ queries }}); ++q) {
-        vec4 sum = vec4(0);
-        for (int other = thread; other < {{ threads }}; other += {{ width }}) sum += weights[other * {{ queries }} + q];
-        write_result(rows.x + q, thread, sum / spread(totals, q));
+    synchronize();
+    if (thread >= VALUE_SLICES) return;
+    for (int q = 0; q < min(ROWS - first_query, QUERIES); ++q) {
+        vec4 sum = vec4(0), total = spread(totals, q);
+        for (int other = thread; other < THREADS; other += WIDTH) sum += weights[other * QUERIES + q];
+        int row = part * ALL_ROWS + stored_row(rows.x + q);
+        write(row, thread, (IS_SPLIT ? sum : sum / total) * VALUES_SCALE);
+        if (IS_SPLIT && thread == 0) write(row, VALUE_SLICES, vec4(spread(peaks, q).x, total.x, 0, 0));
     }
 }
 {% endblock %}

@@ -21,16 +21,11 @@ void compute(ivec3 at) {
         query{{ q }}_{{ key_slices - 1 }} = query(rows[{{ q }}], slice);
     }
 {% endfor %}
-    int first_block = 0, end_block = BLOCKS;
-{% if has_mask %}
-    ivec2 span;
-    bool skips = may_skip(scan_mask(rows, 0, 1, span));
-    first_block = skips ? -span.y : 0;
-    end_block = skips ? span.x + 1 : BLOCKS;
-{% endif %}
+    ivec2 span = {{ "span_of(scan_mask(rows, 0, 1))" if has_mask else "ivec2(0, BLOCKS)" }};
 
     vec4 peaks = vec4(LOWEST), totals = vec4(0);
-    for (int block = first_block; block < end_block; ++block) {
+    for (int next = span.x; next < span.y; ++next) {
+        int block = wrapped(next);
         mat4 fetched;
 {% if by_key and not transposed[0] %}
         vec4 scores0 = vec4(0);
@@ -38,7 +33,7 @@ void compute(ivec3 at) {
             keys_place place = keys_row(start.x + min(key, KEY_COUNT - 1) * KEYS_STEP);
             vec4 products = vec4(0);
 {% for s in range(key_slices) %}
-            products += query0_{{ s }} * keys_at(place, start.y + {{ s }});
+            products += query0_{{ s }} * decode_keys(keys_at(place, start.y + {{ s }}));
 {% endfor %}
             scores0 = vec4(scores0.yzw, dot(products, vec4(1)));
         }
@@ -59,6 +54,9 @@ void compute(ivec3 at) {
         vec4 decays = exponential((peaks - new_peaks) * BETA);
         peaks = new_peaks;
         totals *= decays;
+{% if has_mask %}
+        if (next + 1 == span.y && !outweigh_masked_keys(peaks)) span.y = span.x + BLOCKS;
+{% endif %}
 {% for q in range(queries) %}
         scores{{ q }} = weights_of(scores{{ q }}, peaks[{{ q }}]);
         totals[{{ q }}] += dot(scores{{ q }}, vec4(1));
@@ -67,7 +65,7 @@ void compute(ivec3 at) {
         for (int key = block * 4; key < block * 4 + 4; ++key) {
             values_place place = values_row(start.z + min(key, KEY_COUNT - 1) * VALUES_STEP);
 {% for s in range(value_slices) %}
-            sum0_{{ s }} = sum0_{{ s }} * decays.x + values_at(place, start.w + {{ s }}) * scores0.x;
+            sum0_{{ s }} = sum0_{{ s }} * decays.x + decode_values(values_at(place, start.w + {{ s }})) * scores0.x;
 {% endfor %}
             scores0 = scores0.yzwx;
             decays.x = 1.0;
@@ -84,7 +82,7 @@ void compute(ivec3 at) {
 
 {% for q in range(queries) %}
     for (int slice = 0; slice < (first_query + {{ q }} < ROWS ? SLICES : 0); ++slice) {
-        write_result(rows[{{ q }}], slice, sum{{ q }}_0 / totals[{{ q }}]);
+        write(stored_row(rows[{{ q }}]), slice, sum{{ q }}_0 / totals[{{ q }}] * VALUES_SCALE);
 {% for s in range(1, value_slices) %}
         sum{{ q }}_{{ s - 1 }} = sum{{ q }}_{{ s }};
 {% endfor %}

@@ -6,9 +6,15 @@
 
 {{ reduction.across_threads("join", T, "add", group_size, axis=1) }}
 {%- endif %}
+{% if prologue %}
+{% include "prologue.glsl" %}
+{% endif %}
 
 // A group of {{ threads }} threads sums {{ tile_slices }} output slices of one row, each thread taking every {{ threads }}th step.
 void compute(ivec3 at) {
+{% if prologue %}
+    stage_source();
+{% endif %}
     int first_slice = at.x * {{ tile_slices }}, thread = at.y, group = at.z;
     int row = peel(group, BY_PIXELS) * PIXEL_STRIDE;
     row += group * GROUP_STRIDE;

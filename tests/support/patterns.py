@@ -48,9 +48,9 @@ def open_keys(rng, tokens, keys):
     return [masks[place] for place in rng.permutation(4)[: rng.integers(1, 4)]]
 
 
-def attention(rng, matches):
+def attention(rng, matches, tokens=None, keys=None):
     """With up to three masks, added or selected, before or after a scale."""
-    graph, tokens, keys = Graph(), pick(rng, 1, 5, 9), pick(rng, 9, 70, 300)
+    graph, tokens, keys = Graph(), tokens or pick(rng, 1, 5, 9), keys or pick(rng, 9, 70, 300)
     queries, memory = noise(rng, 2, tokens, 8), [noise(rng, 2, keys, 8) for _ in range(2)]
     # Coarse, so that a score keeps its digits beside a mask of -1e4.
     for each in (queries, *memory):
@@ -124,3 +124,112 @@ def elementwise(rng, matches):
 def loop(rng, matches):
     write, backwards = pick(rng, spliced, updated), pick(rng, False, True)
     return recurrent(6 if matches else 1, 2, 8, write, backwards, length=6)
+
+
+def _dense(graph, rng, x, outputs, depth):
+    bias = const(noise(rng, outputs).data)
+    options = {"fusedActivationFunction": pick(rng, 0, 1, 3)}
+    return graph.op("FULLY_CONNECTED", x, weights(rng, outputs, depth), bias, **options)
+
+
+def like_matmuls(rng, matches):
+    """As for queries, keys and values, with biases and activations that differ."""
+    graph, x = Graph(), noise(rng, pick(rng, 1, 6), 12)
+    sources = [x, x, x] if matches else [x, noise(rng, *x.shape), graph.op("NEG", x)]
+    a, b, c = (_dense(graph, rng, each, n, 12) for each, n in zip(sources, (8, 8, 1), strict=True))
+    graph.op("MUL", graph.op("MUL", graph.op("LOGISTIC", a), b), c)
+    return graph
+
+
+def like_branches(rng, matches):
+    """A split, a convolution and a pool on each part, and their concatenation."""
+    graph, width, outputs = Graph(), pick(rng, 1, 3, 4), pick(rng, 1, 1, 5)
+    parts = [result() for _ in range(4)]
+    graph.op("SPLIT", 3, noise(rng, 1, 5, 6, 4 * width), numSplits=4, out=parts)
+    window, ends = {"filterWidth": 2, "filterHeight": 2, "strideW": 1, "strideH": 1}, []
+    for number, part in enumerate(parts):
+        size = 3 if matches or number else 1
+        filters, bias = weights(rng, outputs, size, size, width), weights(rng, outputs)
+        x = graph.op("CONV_2D", part, filters, bias, strideW=1, strideH=1)
+        filters, bias = weights(rng, 1, 3, 3, outputs), weights(rng, outputs)
+        x = graph.op("DEPTHWISE_CONV_2D", x, filters, bias, strideW=1, strideH=1, depthMultiplier=1)
+        ends.append(graph.op("MAX_POOL_2D", graph.op("MUL", x, graph.op("LOGISTIC", x)), **window))
+    graph.op("CONCATENATION", *ends, axis=3)
+    return graph
+
+
+def branches(rng, matches):
+    return pick(rng, like_matmuls, like_branches)(rng, matches)
+
+
+def unrolled_loop(rng, matches):
+    """A gated cell that the converter has unrolled. The near miss also reads an older state."""
+    graph, batch, units, steps = Graph(), pick(rng, 1, 3), pick(rng, 5, 8), pick(rng, 7, 40)
+    inputs, gate, mixing = (
+        [result() for _ in range(steps)],
+        *(weights(rng, units, units) for _ in "ab"),
+    )
+    graph.op("UNPACK", noise(rng, steps, batch, units), num=steps, axis=0, out=inputs)
+    states = [noise(rng, batch, units)] * 2
+    for x in inputs[:: pick(rng, 1, -1)]:
+        kept = graph.op(
+            "LOGISTIC", graph.op("ADD", graph.op("FULLY_CONNECTED", states[-1], gate, None), x)
+        )
+        gated = graph.op("MUL", kept, states[-1 if matches else -2])
+        states.append(
+            graph.op("TANH", graph.op("ADD", graph.op("FULLY_CONNECTED", gated, mixing, None), x))
+        )
+    graph.outputs = [graph.op("PACK", *states[2:], valuesCount=steps, axis=pick(rng, 0, 1)), kept]
+    return graph
+
+
+def recurrence(rng, matches):
+    return pick(rng, unrolled_loop, loop)(rng, matches)
+
+
+def evenly_spaced_pieces(rng, matches):
+    graph, x, axis = Graph(), noise(rng, 9, 9, 9), pick(rng, 0, 1, 2)
+    starts = pick(rng, (0, 3, 6), (5, 3, 1), (2, 2, 2)) if matches else (0, 3, 7)
+    sizes = [2 if each == axis else 7 for each in range(3)]
+    pieces = [graph.op("SLICE", x, np.roll([n, 1, 2], axis).tolist(), sizes) for n in starts]
+    graph.op("CONCATENATION", *pieces, axis=pick(rng, 0, 1, 2))
+    return graph
+
+
+def duplicates(rng, matches):
+    graph, x = Graph(), noise(rng, 3, 6)
+    factors = (2, 2 if matches else 3)
+    graph.outputs = [graph.op("SIN", graph.op("MUL", x, scalar(n))) for n in factors]
+    return graph
+
+
+def few_queries(rng, matches):
+    return attention(
+        rng, True, tokens=pick(rng, 1, 2), keys=pick(rng, 515, 1100) if matches else 70
+    )
+
+
+def prologue(rng, matches):
+    """A norm, a gated activation or a split attention, before a GEMV."""
+    kind, depth = pick(rng, "norm", "gate", "attention"), pick(rng, 7, 16, 300)
+    if kind == "attention":
+        graph, depth = attention(rng, True, tokens=1, keys=600), 16
+        x = graph.op("RESHAPE", graph.ops[-1].outputs[0], [1, depth])
+    else:
+        graph, given = Graph(), noise(rng, 1, depth)
+        squares = graph.op("MUL", given, given)
+        squares = graph.op("MEAN", squares, [1], keepDims=True) if kind == "norm" else squares
+        x = graph.op("MUL", given, graph.op("RSQRT", graph.op("ADD", squares, scalar(0.1))))
+    _dense(graph, rng, x, pick(rng, 3, 70), depth)
+    return graph if matches else also_output(graph, x)
+
+
+def cache_updates(rng, matches):
+    """Keys by rows, and values by columns. The near miss writes into the same tensor twice."""
+    graph, at, count = Graph(), int(rng.integers(12)), pick(rng, 1, 3)
+    box = noise(rng, 2, count, 6)
+    keys = graph.op("DYNAMIC_UPDATE_SLICE", noise(rng, 2, 13, 6), box, np.int32([0, at, 0]))
+    values = noise(rng, 2, 13, 13) if matches else keys
+    graph.op("DYNAMIC_UPDATE_SLICE", values, noise(rng, 2, 6, count), np.int32([0, 0, at]))
+    graph.outputs = [graph.op("NEG", op.outputs[0]) for op in graph.ops[0 if matches else 1 :]]
+    return graph

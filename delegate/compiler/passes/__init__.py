@@ -1,13 +1,18 @@
 """Rewrites of the graph. Constants are not among them: they fold as the graph is built."""
 
 from tflite_gl.compiler.passes.attention.fusion import fuse_attention
-from tflite_gl.compiler.passes.concatenation import lower_concatenations
+from tflite_gl.compiler.passes.attention.splitting import split_attention
+from tflite_gl.compiler.passes.branches.fusion import join_branches
+from tflite_gl.compiler.passes.concatenation import concatenations_as_views, lower_concatenations
 from tflite_gl.compiler.passes.dead_code import remove_dead_statements
+from tflite_gl.compiler.passes.duplicates import merge_duplicates
 from tflite_gl.compiler.passes.elementwise_fusion import fuse_elementwise
 from tflite_gl.compiler.passes.epilogue_fusion import fuse_epilogues
 from tflite_gl.compiler.passes.group_fusion import fuse_groups
 from tflite_gl.compiler.passes.loops import batch_matmuls, flatten_lists
 from tflite_gl.compiler.passes.padding import fold_padding
+from tflite_gl.compiler.passes.prologue_fusion import fuse_prologues
+from tflite_gl.compiler.passes.recurrence.rolling import roll_recurrences
 from tflite_gl.compiler.passes.row_fusion import fuse_rows
 from tflite_gl.compiler.passes.simplification import simplify_epilogues
 from tflite_gl.graph.statements import Graph
@@ -19,7 +24,11 @@ PASSES = (
     flatten_lists,
     batch_matmuls,
     remove_dead_statements,
-    # Before any other fusion, so that each bias and activation stays with its own convolution.
+    join_branches,
+    roll_recurrences,
+    concatenations_as_views,
+    remove_dead_statements,
+    # First, so that each bias and activation stays with its own convolution.
     fuse_epilogues,
     lower_concatenations,
     fuse_elementwise,
@@ -31,7 +40,11 @@ PASSES = (
     remove_dead_statements,
     # Again, for the queries of attention.
     fuse_elementwise,
+    merge_duplicates,
+    remove_dead_statements,
     simplify_epilogues,
+    split_attention,
+    fuse_prologues,
 )
 
 

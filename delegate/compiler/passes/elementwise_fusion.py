@@ -106,7 +106,14 @@ def _substituted(root: Expression, tensor: Tensor, definition: Expression) -> Ex
 def _can_read(use: Read, definition: Expression) -> bool:
     if isinstance(definition, Read):
         # A change of layout costs four fetches a texel, which a broadcast would repeat.
-        free = not definition.views and same_texels(definition.tensor, use.tensor)
+        free = (
+            same_texels(definition.tensor, use.tensor)
+            if not definition.views
+            else (
+                definition.tensor.channels == use.tensor.channels > 1
+                and all(view.in_units(use.tensor.channels) for view in definition.views)
+            )
+        )
         fills = {read.fill_bits for read in (use, definition) if read.padded} - {None}
         return len(fills) <= 1 and (free or not _is_broadcast(use) or definition.is_scalar)
     if _is_broadcast(use):

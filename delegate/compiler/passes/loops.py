@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
-from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.graph.statements import Graph, Statement, unshaped
 from tflite_gl.kernels.logical.expression import Read
 from tflite_gl.kernels.logical.operations import (
     Concatenation,
@@ -43,15 +43,15 @@ def flatten_lists(graph: Graph, target: Target) -> None:
             else:
                 pieces.append(piece)
         statement.operation = flat = Concatenation(tuple(pieces[::-1]), outer.axis)
-        if unshaped := _before_reshapes(flat, producers):
-            statements.append(Statement.of(unshaped, unshaped.result(), statement.origin))
+        if stacked := _before_reshapes(flat, producers):
+            statements.append(Statement.of(stacked, stacked.result(), statement.origin))
             statement.operation = Elementwise(Read(statements[-1].output), statement.output.shape)
     graph.statements = statements[::-1]
 
 
 def _before_reshapes(whole: Concatenation, producers: _Producers) -> Concatenation | None:
     """A list's pieces get an axis of 1 to be joined on. Without it, they can be made in place."""
-    sources = tuple(_unshaped(piece, producers) for piece in whole.pieces)
+    sources = tuple(unshaped(piece, producers) for piece in whole.pieces)
     first = sources[0]
     is_stack = math.prod(whole.pieces[0].shape[: whole.axis]) == 1 and sources != whole.pieces
     are_alike = len(first.shape) > 1 and all(source.shape == first.shape for source in sources)
@@ -71,10 +71,12 @@ def batch_matmuls(graph: Graph, target: Target) -> None:
             sequence, offset = _part_of(product.source, producers)
             if sequence.size > product.source.size:
                 groups[sequence, _all_but_source(product)][statement] = offset
-    before: dict[Statement, list[Statement]] = {}
+    # Right after its sequence, so that the first iteration stays like the others.
+    after = defaultdict[Statement | None, list[Statement]](list)
     for (sequence, _), offsets in groups.items():
-        before[next(iter(offsets))] = _batched(sequence, offsets)
-    graph.statements = [new for old in graph.statements for new in (*before.get(old, ()), old)]
+        after[producers.get(sequence)] += _batched(sequence, offsets)
+    ordered = (new for old in graph.statements for new in (old, *after.get(old, ())))
+    graph.statements = [*after[None], *ordered]
 
 
 def _batched(sequence: Tensor, offsets: Mapping[Statement, int]) -> list[Statement]:
@@ -110,15 +112,8 @@ def _all_but_source(product: MatMul) -> Hashable:
 
 def _part_of(tensor: Tensor, producers: _Producers) -> tuple[Tensor, int]:
     """The tensor of which this one is a run of elements, and where the run starts."""
-    tensor = _unshaped(tensor, producers)
+    tensor = unshaped(tensor, producers)
     read = producers[tensor].copied if tensor in producers else None
     if read and len(read.views) == 1 and read.views[0].is_run:
-        return _unshaped(read.tensor, producers), read.views[0].offset
+        return unshaped(read.tensor, producers), read.views[0].offset
     return tensor, 0
-
-
-def _unshaped(tensor: Tensor, producers: _Producers) -> Tensor:
-    """A tensor as it was before any reshapes."""
-    while tensor in producers and (read := producers[tensor].copied) and not read.views:
-        tensor = read.tensor
-    return tensor

@@ -5,8 +5,8 @@ import pytest
 
 from support import patterns
 from support.families import FAMILIES, forced_family
-from support.running import delegated, run
-from tflite_gl.compiler import passes
+from support.running import assert_close, delegated, kernels, run
+from tflite_gl.compiler import passes, update_pairs
 
 # The pattern, and how many seeds it gets on each family.
 PATTERNS = {
@@ -19,6 +19,17 @@ PATTERNS = {
     passes.fuse_attention: (patterns.attention, 4),
     passes.fuse_groups: (patterns.groups, 1),
     passes.simplify_epilogues: (patterns.activations, 1),
+    passes.join_branches: (patterns.branches, 2),
+    passes.roll_recurrences: (patterns.recurrence, 2),
+    passes.concatenations_as_views: (patterns.evenly_spaced_pieces, 2),
+    passes.merge_duplicates: (patterns.duplicates, 1),
+    passes.split_attention: (patterns.few_queries, 2),
+    passes.fuse_prologues: (patterns.prologue, 2),
+}
+# The families on which a pass must fire, where that is not all.
+GAINING = {
+    passes.split_attention: {"NVIDIA", "AMD", "Intel", "Mali", "Adreno", "unknown"},
+    passes.fuse_prologues: set(FAMILIES) - {"software"},
 }
 # No graph can run without the first, and the second only drops what nothing reads.
 NO_FUSIONS = {passes.lower_concatenations, passes.remove_dead_statements}
@@ -56,6 +67,18 @@ def test_a_pass_changes_no_answer(rewrite, family, monkeypatch):
         with forced_family(family):
             on = outputs_with(rewrite, watched, model, monkeypatch)
             off = outputs_with(rewrite, lambda *_: None, model, monkeypatch)
-        assert any(fired) or not matches, f"seed {seed} did not match"
+        if matches:
+            assert any(fired) == (family in GAINING.get(rewrite, FAMILIES)), f"seed {seed}"
         for ours, plain in zip(on, off, strict=True):
             np.testing.assert_allclose(ours, plain, rtol=2e-5, atol=2e-5, err_msg=f"seed {seed}")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("matches", [True, False])
+def test_paired_updates_change_no_answer(matches, family, monkeypatch):
+    model = patterns.cache_updates(np.random.default_rng(list(FAMILIES).index(family)), matches)
+    with forced_family(family):
+        assert kernels(model).count("update") == (1 if matches else 2)
+        on = run(delegated(model), model.feeds)
+        monkeypatch.setattr(update_pairs, "_can_share", lambda *_: False)
+        assert_close(on, run(delegated(model), model.feeds), tolerance=0)

@@ -51,12 +51,13 @@ def test_from_many_threads():
 def test_runs_take_effect_in_order():
     x, total = (T(np.float32([0]), name=name) for name in ("x", "total"))
     graph = Graph(given_inputs=[x, total])
-    graph.op("ADD", graph.op("MUL", total, np.float32([10])), x, out=result(name="next"))
+    graph.op("ADD", graph.op("MUL", total, const(np.float32([10]))), x, out=result(name="next"))
     delegate = GLDelegate(strict=True)
     runner = delegate.stateful_runner(delegated(graph, delegate), {"total": "next"})
     for digit in range(1, 7):
-        runner.submit(x=[digit])
+        last = runner.submit(x=[digit])
     assert runner.read("total") == 123456
+    assert last.result() == {}
 
 
 def test_an_error_arrives_through_its_future_and_spoils_no_other_run():
@@ -146,7 +147,7 @@ def feed(count=10**9):
 """
 ENDINGS = {
     "runs in flight": "feed(20); print(1.0)",
-    "a daemon that feeds": "threading.Thread(target=feed, daemon=True).start(); feed(9); print(1.0)",
+    "a daemon": "threading.Thread(target=feed, daemon=True).start(); feed(9); print(1.0)",
     "a thread that outlasts the script": """
 def late():
     threading.main_thread().join()

@@ -52,13 +52,13 @@ class _Finder:
         is_whole = scoring.result().shape == mixing.source.shape and softmax.length == count
         if not is_whole or count > MAX_KEYS or any(n % 4 or n > MAX_DEPTH for n in depths):
             return None
-        keys, key_starts, factor = find_kv_layout(scoring.weights, self._producers, are_keys=True)
-        values, value_starts, _ = find_kv_layout(mixing.weights, self._producers, are_keys=False)
+        keys, key_starts = find_kv_layout(scoring.weights, self._producers, are_keys=True)
+        values, value_starts = find_kv_layout(mixing.weights, self._producers, are_keys=False)
         starts = np.concatenate([key_starts, value_starts], axis=1)
         sharing = _heads_sharing(starts)
         attention = Attention(
             queries=Read(scoring.source),
-            scores=_scaled(first.epilogue, factor),
+            scores=_scaled(first.epilogue, keys.scale),
             mask=mask_in(first.epilogue),
             keys=keys,
             values=values,

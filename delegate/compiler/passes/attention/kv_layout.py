@@ -1,52 +1,66 @@
 """Finds where keys and values lie, so that no head is transposed or repeated for its product."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from tflite_gl.graph.statements import Statement
 from tflite_gl.kernels.logical.attention import KVLayout
 from tflite_gl.kernels.logical.bounds import scalar_of, unclipped
-from tflite_gl.kernels.logical.expression import Call, Read
+from tflite_gl.kernels.logical.expression import Call, Expression, Read
 from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.operations import Elementwise, Operation
-from tflite_gl.kernels.logical.tensor import Array, Shape, Tensor
+from tflite_gl.kernels.logical.operations import Elementwise
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Array, Shape, Tensor
 from tflite_gl.kernels.logical.views import View, strided, strides_of
 
 
 def find_kv_layout(
     weights: Tensor, producers: Mapping[Tensor, Statement], *, are_keys: bool
-) -> tuple[KVLayout, Array, float]:
-    """Follows a product's weights back through copies, as far as strides can describe them.
+) -> tuple[KVLayout, Array]:
+    """Follows a matmul's weights back through copies and dequantization, as far as strides can.
 
-    Gives where they lie, each head's start, and the factor that keys were scaled by on the way.
+    Gives where they lie, and each head's start.
     """
-    tensor, view, factor = weights, strided([weights.size], [1]).simplified(), 1.0
-    best = _strided_layout(tensor, view, weights.shape, are_keys=are_keys), factor
-    while tensor in producers:
-        read, scale = _scaled_read(producers[tensor].operation)
-        if read is None or (scale != 1 and not are_keys):
-            break
+    tensor, view = weights, strided([weights.size], [1]).simplified()
+    best = _strided_layout(tensor, view, weights.shape, are_keys=are_keys)
+    decoding = _Affine()
+    while tensor in producers and isinstance(step := producers[tensor].operation, Elementwise):
+        read, decoding = _affine_read(step.expression, decoding)
         joined: View | None = view
-        for inner in read.views:
+        for inner in read.views if read else ():
             joined = joined and joined.then(inner)
-        if joined is None:
+        if read is None or joined is None:
             break
-        tensor, view, factor = read.tensor, joined, factor * scale
+        tensor, view = read.tensor, joined
         if found := _strided_layout(tensor, view, weights.shape, are_keys=are_keys):
-            best = found, factor
-    assert best[0] is not None
-    return *best[0], best[1]
+            best = found[0]._replace(**decoding._asdict()), found[1]
+    assert best is not None
+    return best
 
 
-def _scaled_read(operation: Operation) -> tuple[Read | None, float]:
-    """For a map that only moves and scales."""
-    term = unclipped(operation.expression) if isinstance(operation, Elementwise) else None
-    scale = 1.0
-    if isinstance(term, Call) and term.function is Function.MULTIPLY:
-        term, factor = sorted(term.arguments, key=lambda each: scalar_of(each) is not None)
-        scale = scalar_of(factor) or 0
-    return (term if isinstance(term, Read) and 2**-20 < abs(scale) < 2**20 else None), scale
+class _Affine(NamedTuple):
+    zero_point: float = 0
+    scale: float = 1
+
+
+def _affine_read(term: Expression, after: _Affine) -> tuple[Read | None, _Affine]:
+    """For an expression that only moves, widens, shifts and scales. `after` is applied to it."""
+    match unclipped(term):
+        case Read() as read if read.dtype.itemsize < 4 or read.dtype == FLOAT32:
+            return read, after
+        case Call(Function.TO_FLOAT | Function.TO_INT, (narrow,), dtype):
+            if np.can_cast(narrow.dtype, dtype) or (narrow.dtype, dtype) == (INT32, FLOAT32):
+                return _affine_read(narrow, after)
+        case Call(Function.MULTIPLY, arguments, dtype) if dtype == FLOAT32 and not after.zero_point:
+            scaled, factor = sorted(arguments, key=lambda each: scalar_of(each) is not None)
+            if 2**-20 < abs(scale := scalar_of(factor) or 0) < 2**20:
+                return _affine_read(scaled, _Affine(0, after.scale * scale))
+        case Call(Function.SUBTRACT, (Call(Function.TO_INT, (narrow,)) as wide, zero), dtype):
+            offset, is_wider = scalar_of(zero), narrow.dtype.itemsize < dtype.itemsize
+            if offset is not None and abs(offset) < 2**8 and is_wider:
+                return _affine_read(wide, _Affine(after.zero_point + offset, after.scale))
+    return None, after
 
 
 def _strided_layout(

@@ -1,5 +1,7 @@
 """Recognizes a softmax, and the mask in its scores."""
 
+import functools
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +15,14 @@ from tflite_gl.kernels.logical.expression import (
     Lookup,
     Read,
     Result,
-    can_evaluate,
-    evaluate,
-    rewrite_terms,
     terms,
 )
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.normalization import Normalization, RowStatistic
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
+
+# No model's scores come near it, and float16's finfo.min still masks it.
+_LARGEST_SCORE = 5e4
 
 
 class Softmax(NamedTuple):
@@ -36,13 +38,24 @@ def softmax_of(statement: Statement) -> Softmax | None:
                 RowStatistic(peak, "maximum", Read(scores, ()), Result(name="result")),
                 RowStatistic(total, "add", Call() as summed, Result(name="result")),
             ),
-            expression=Call(Function.DIVIDE, (weight, divisor)),
+            expression=expression,
             shape=(_, length),
-        ), Result() if divisor is total:
-            beta = _beta_of(weight, scores, peak)
+        ), Result():
+            match _unrounded(expression):
+                case Call(Function.DIVIDE, (weight, divisor)) if divisor is total:
+                    beta = _beta_of(weight, scores, peak)
+                case _:
+                    return None
             if beta and 0 < beta < np.inf and beta == _beta_of(summed, scores, peak):
                 return Softmax(scores, length, beta)
     return None
+
+
+def _unrounded(term: Expression) -> Expression:
+    """A float16 model rounds its softmax. Fused attention keeps the digits that this would drop."""
+    while isinstance(term, Call) and term.function is Function.TO_FLOAT:
+        term = term.arguments[0]
+    return term
 
 
 def _beta_of(weight: Expression, scores: Tensor, peak: Result) -> float | None:
@@ -57,46 +70,45 @@ def _beta_of(weight: Expression, scores: Tensor, peak: Result) -> float | None:
 
 
 def mask_in(scores: Expression) -> Expression | None:
-    """The sum of all the masks in the scores, which is what a product of zero would score.
+    """An upper bound of the scores, which needs only their masks.
 
     None where there is no mask, or where a tensor enters the scores in any other way.
     """
-    if not _is_masked_product(scores) or not _has_tensors(scores):
+    if not _rises_with_product(scores) or not _has_tensors(scores):
         return None
-    zero = Read(literal(np.zeros((), FLOAT32)))
-    return rewrite_terms(scores, lambda term: _without_product(term, zero))
+    largest = Read(literal(np.asarray(_LARGEST_SCORE, FLOAT32)))
+
+    @functools.cache
+    def bounded(term: Expression) -> Expression:
+        if not _has_product(term):
+            return term
+        if isinstance(term, Call) and _has_tensors(term):
+            return replace(term, arguments=tuple(map(bounded, term.arguments)))
+        return largest if term.dtype == FLOAT32 else Call(Function.TO_FLOAT, (largest,), term.dtype)
+
+    return bounded(scores)
 
 
-def _is_masked_product(term: Expression) -> bool:
-    """Whether it stays near its value for a product of zero, on the scale of a mask."""
-    if not _has_product(term) or not _has_tensors(term):
+def _rises_with_product(term: Expression) -> bool:
+    """Whether it never falls as the scaled and capped product in it grows."""
+    if not _has_product(term):
         return True
+    if not _has_tensors(term):
+        return term.dtype.kind == "f"
     match unclipped(term):
-        case Call(Function.ADD | Function.SUBTRACT | Function.MAXIMUM | Function.MINIMUM, parts):
-            return all(map(_is_masked_product, parts))
+        case Call(Function.ADD | Function.MAXIMUM | Function.MINIMUM | Function.TO_FLOAT, parts):
+            return all(map(_rises_with_product, parts))
         case Call(Function.FIRST_IF_GREATER | Function.FIRST_IF_LESS | Function.CLIP, parts):
-            return all(map(_is_masked_product, parts))
-        case Call(Function.TO_FLOAT, (converted,)):
-            return _is_masked_product(converted)
+            return all(map(_rises_with_product, parts))
+        case Call(Function.SUBTRACT, (a, b)):
+            return _rises_with_product(a) and not _has_product(b)
         case Call(Function.WHERE, (condition, *choices)):
-            return not _has_product(condition) and all(map(_is_masked_product, choices))
-        case Call(Function.MULTIPLY, (a, b)) if scalar_of(a) is not None:
-            return _is_masked_product(b)
+            return not _has_product(condition) and all(map(_rises_with_product, choices))
+        case Call(Function.MULTIPLY, (a, b)) if (scalar_of(a) or 0) > 0:
+            return _rises_with_product(b)
         case Call(Function.MULTIPLY | Function.DIVIDE_EXACTLY, (a, b)):
-            return scalar_of(b) is not None and _is_masked_product(a)
+            return (scalar_of(b) or 0) > 0 and _rises_with_product(a)
     return False
-
-
-def _without_product(term: Expression, zero: Read) -> Expression:
-    """Folds the scale and the soft cap, so that scanning the mask does not compute them."""
-    if isinstance(term, Result):
-        return zero
-    if isinstance(term, Call) and not _has_tensors(term):
-        if term.function is Function.HYPERBOLIC_TANGENT and scalar_of(term.arguments[0]) == 0:
-            return term.arguments[0]
-        if can_evaluate(term):
-            return Read(literal(evaluate(term, 1).reshape(())))
-    return term
 
 
 def _has_tensors(root: Expression) -> bool:

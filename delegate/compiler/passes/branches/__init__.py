@@ -1,0 +1,1 @@
+"""Horizontal fusion: like operations on parallel branches become one."""

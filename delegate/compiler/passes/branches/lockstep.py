@@ -1,0 +1,248 @@
+"""Follows parallel branches for as long as they do the same, and does that once for them all."""
+
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from tflite_gl.graph.statements import Statement
+from tflite_gl.kernels.logical.constants import Joined, literal
+from tflite_gl.kernels.logical.expression import Lookup, Read, replace_reads, structure_of, terms
+from tflite_gl.kernels.logical.operations import (
+    Concatenation,
+    Convolution,
+    Depthwise,
+    Elementwise,
+    Gemm,
+    Operation,
+    Pool,
+)
+from tflite_gl.kernels.logical.tensor import Shape, Tensor
+from tflite_gl.kernels.logical.views import View, permuted, strided
+from tflite_gl.kernels.target import Target
+from tflite_gl.kernels.weights import may_store_as_fp16
+
+
+class _Step(NamedTuple):
+    """A statement of each branch, and those that compute all their outputs side by side."""
+
+    group: list[Statement]
+    joined: list[Statement]
+
+
+class _UnlikeError(Exception):
+    """A statement does something that no other branch's can share."""
+
+
+class Lockstep:
+    def __init__(
+        self,
+        siblings: list[Statement],
+        readers: Mapping[Tensor, Collection[Statement]],
+        outputs: Collection[Tensor],
+        taken: Collection[Statement],
+        target: Target,
+    ) -> None:
+        self._readers, self._outputs, self._target = readers, outputs, target
+        self._steps: list[_Step] = []
+        self._followed: set[Statement] = set()
+        self._wholes: dict[Tensor, tuple[Tensor, int]] = {}
+        """For a branch's tensor, the joined one and the branch's number."""
+        if split := siblings[0].copied:
+            self._add(siblings, [Elementwise(Read(split.tensor), split.tensor.shape)])
+        else:
+            self._add(siblings, [_side_by_side([cast(Gemm, each.operation) for each in siblings])])
+        for step in self._steps:  # which grows meanwhile
+            branches = [self._by_kind(each.output, n, taken) for n, each in enumerate(step.group)]
+            for kind in branches[0]:
+                if all(kind in branch for branch in branches):
+                    self._join([branch[kind] for branch in branches])
+
+    def dispatches_saved(self) -> int:
+        """An estimate. Where the branches part, each loses the epilogue that it would have had."""
+        kernels = [
+            s.group for s in self._steps if not isinstance(s.group[0].operation, Elementwise)
+        ]
+        remainders = {self._remainder(tensor) for tensor in self._wholes} - {None}
+        return sum(len(group) - 1 for group in kernels) - len(remainders)
+
+    def apply(self, declared: set[Tensor]) -> list[_Step]:
+        """Makes each branch's statements slices of the joined ones."""
+        for group, joined in self._steps:
+            whole, start = joined[-1].output, 0
+            for statement in group:
+                part = statement.output
+                read = Read(whole, (channel_slice(whole, start, part.channels),))
+                statement.operation, start = Elementwise(read, part.shape), start + part.channels
+            if all(statement.output in declared for statement in group):
+                declared.add(whole)
+        return self._steps
+
+    def _add(self, group: list[Statement], operations: Sequence[Operation]) -> None:
+        self._record(group, [Statement.of(op, op.result(), group[0].origin) for op in operations])
+
+    def _record(self, group: list[Statement], joined: list[Statement]) -> None:
+        for statement in joined:
+            statement.absorbed = group.copy()
+        self._steps.append(_Step(group, joined))
+        self._followed.update(group)
+        self._wholes |= {each.output: (joined[-1].output, n) for n, each in enumerate(group)}
+
+    def _by_kind(
+        self, tensor: Tensor, branch: int, taken: Collection[Statement]
+    ) -> dict[Hashable, Statement]:
+        kinds = {}
+        for reader in self._readers.get(tensor, ()):
+            try:
+                if reader not in self._followed and reader not in taken:
+                    kinds[self._kind(reader, branch)] = reader
+            except _UnlikeError:
+                continue
+        return kinds
+
+    def _kind(self, statement: Statement, branch: int) -> Hashable:
+        """Equal for statements that can be joined."""
+        operation, output = statement.operation, statement.output
+
+        def whole_of(tensor: Tensor) -> Tensor:
+            whole, number = self._wholes.get(tensor, (tensor, -1))
+            if number != branch:
+                raise _UnlikeError
+            return whole
+
+        def describe(fetch: Read | Lookup) -> Hashable:
+            constant = fetch.tensor.constant
+            if isinstance(fetch, Lookup) and constant:
+                return constant.key
+            if isinstance(fetch, Read) and constant and _is_by_channel(fetch, output):
+                return None
+            if isinstance(fetch, Lookup) or fetch.views or fetch.tensor.channels != output.channels:
+                raise _UnlikeError
+            return whole_of(fetch.tensor)
+
+        if isinstance(operation, Elementwise):
+            return output.shape[:-1], structure_of(operation.expression, describe)
+        if isinstance(operation, Pool):
+            return whole_of(operation.source), operation.window, operation.combine
+        if not isinstance(operation, Convolution | Depthwise) or not operation.weights.constant:
+            raise _UnlikeError
+        shape = None
+        if isinstance(operation, Convolution):
+            shape = operation.weights.shape
+            if operation.block_scales or shape[0] > 1:
+                raise _UnlikeError
+        weights = shape, kind_of_weights(operation.weights, self._target)
+        return whole_of(operation.source), operation.window, operation.zero_point, weights
+
+    def _join(self, group: list[Statement]) -> None:
+        first, operations = group[0].operation, [cast(Any, each.operation) for each in group]
+        shape = (*group[0].output.shape[:-1], sum(each.output.channels for each in group))
+        if Tensor(shape, group[0].output.dtype).texels > self._target.limits.tensor_texels:
+            return
+        if isinstance(first, Elementwise):
+            self._add(group, [self._joined_elementwise(operations, shape)])
+            return
+        source, _ = self._wholes[operations[0].source]
+        if isinstance(first, Pool):
+            self._add(group, [replace(first, source=source)])
+        elif isinstance(first, Depthwise):
+            weights = _joined_outputs([each.weights for each in operations])
+            self._add(group, [replace(first, source=source, weights=weights)])
+        else:
+            self._record(group, list(_as_groups(operations, source, shape, group[0])))
+
+    def _joined_elementwise(self, operations: list[Elementwise], shape: Shape) -> Elementwise:
+        columns = zip(*(terms(each.expression) for each in operations), strict=True)
+        counterparts = {column[0]: cast(tuple[Read, ...], column) for column in columns}
+
+        def joined(read: Read) -> Read:
+            if read.tensor.constant is None:
+                return Read(self._wholes[read.tensor][0])
+            numbers = [np.ravel(np.asarray(each.tensor.data)) for each in counterparts[read]]
+            if read.is_scalar and len({each.tobytes() for each in numbers}) == 1:
+                return Read(read.tensor)
+            widths = (each.shape[-1] for each in operations)
+            row = literal(np.concatenate(list(map(np.broadcast_to, numbers, widths))))
+            return Read(row, (_each_row(Tensor(shape, row.dtype)),))
+
+        return Elementwise(replace_reads(operations[0].expression, joined), shape)
+
+    def _remainder(self, tensor: Tensor) -> object:
+        """What takes a dispatch of its own, now that a branch's tensor is a slice of another."""
+        readers = [each for each in self._readers.get(tensor, ()) if each not in self._followed]
+        computes = False
+        while tensor not in self._outputs and len(readers) == 1:
+            if isinstance(readers[0].operation, Concatenation):
+                return readers[0]
+            if not isinstance(readers[0].operation, Elementwise):
+                return tensor if computes and tensor in readers[0].operation.whole_inputs else None
+            computes |= readers[0].copied is None
+            tensor = readers[0].output
+            readers = list(self._readers.get(tensor, ()))
+        return tensor if computes or tensor in self._outputs else None
+
+
+def channel_slice(whole: Tensor, first: int, channels: int) -> View:
+    return strided((whole.rows, channels), (whole.channels, 1), first)
+
+
+def kind_of_weights(weights: Tensor, target: Target) -> Hashable:
+    """Equal for weights that are stored alike."""
+    bits = weights.constant and weights.constant.narrow_bits
+    return weights.dtype, bits, may_store_as_fp16(weights, target)
+
+
+def _each_row(grid: Tensor) -> View:
+    return strided((grid.rows, grid.channels), (0, 1))
+
+
+def _is_by_channel(read: Read, grid: Tensor) -> bool:
+    views = [view.simplified() for view in read.views]
+    is_row = views == [_each_row(grid).simplified()] or (not views and grid.rows == 1)
+    return read.is_scalar or (is_row and read.tensor.size == grid.channels)
+
+
+def _joined_outputs(weights: list[Tensor]) -> Tensor:
+    """Weights [..., outputs], joined in the model's own order, which has each output's together."""
+    rows, outputs = weights[0].rows, sum(each.channels for each in weights)
+    pieces = tuple(
+        each.constant.viewed(permuted((rows, each.channels), (1, 0)))
+        for each in weights
+        if each.constant
+    )
+    joined = Joined(pieces, rows * outputs).viewed(permuted((outputs, rows), (1, 0)))
+    return Tensor((*weights[0].shape[:-1], outputs), weights[0].dtype, joined)
+
+
+def _side_by_side(gemms: list[Gemm]) -> Gemm:
+    scales = [each.block_scales for each in gemms if each.block_scales]
+    weights = _joined_outputs([each.weights for each in gemms])
+    return replace(
+        gemms[0], weights=weights, block_scales=_joined_outputs(scales) if scales else None
+    )
+
+
+def _as_groups(
+    convolutions: list[Convolution], source: Tensor, shape: Shape, first: Statement
+) -> Iterator[Statement]:
+    """A grouped convolution, or with one channel in each branch a depthwise one."""
+    own, count = convolutions[0], len(convolutions)
+    (_, taps, depth, outputs), joined = (
+        own.weights.shape,
+        _joined_outputs([c.weights for c in convolutions]),
+    )
+    assert joined.constant is not None
+    if depth == outputs == 1 and len(shape) == 4:
+        weights = Tensor((taps, count), joined.dtype, joined.constant)
+        depthwise = Depthwise(source, weights, own.window, own.zero_point)
+        yield Statement.of(depthwise, depthwise.result(), first.origin)
+        return
+    by_group = joined.constant.viewed(permuted((taps * depth, count, outputs), (1, 0, 2)))
+    grouped = Tensor((*source.shape[:-1], count, depth), source.dtype)
+    weights = Tensor((count, taps, depth, outputs), joined.dtype, by_group)
+    convolution = replace(own, source=grouped, weights=weights)
+    sums = convolution.result()
+    yield Statement.copy(source, grouped, first.origin)
+    yield Statement.of(convolution, sums, first.origin)
+    yield Statement.copy(sums, Tensor(shape, sums.dtype), first.origin)

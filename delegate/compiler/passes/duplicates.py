@@ -1,0 +1,31 @@
+"""Common subexpression elimination: each layer of a decoder recomputes its angles and its mask.
+
+It comes after fusion, where a second reader can no longer keep a value from being inlined.
+"""
+
+from collections.abc import Hashable
+
+from tflite_gl.graph.statements import Graph
+from tflite_gl.kernels.logical.expression import Lookup, Read, structure_of
+from tflite_gl.kernels.logical.operations import Elementwise
+from tflite_gl.kernels.logical.tensor import Tensor
+from tflite_gl.kernels.target import Target
+
+
+def merge_duplicates(graph: Graph, target: Target) -> None:
+    firsts: dict[Hashable, Tensor] = {}
+    same: dict[Tensor, Tensor] = {}
+
+    def describe(fetch: Read | Lookup) -> Hashable:
+        tensor = fetch.tensor
+        which = tensor.constant.key if tensor.constant else same.get(tensor, tensor)
+        return which, (fetch.views, fetch.fill_bits) if isinstance(fetch, Read) else None
+
+    for statement in graph.statements:
+        operation, output = statement.operation, statement.output
+        if isinstance(operation, Elementwise):
+            key = output.shape, structure_of(operation.expression, describe)
+            same[output] = firsts.setdefault(key, output)
+            # A copy may lie in its source's texture already.
+            if same[output] is not output and not statement.copied:
+                statement.operation = Elementwise(Read(same[output]), output.shape)

@@ -1,0 +1,65 @@
+"""Moves a norm, or whatever else makes a GEMV's one row, into that GEMV.
+
+Each work group repeats that small work, which costs a GPU less than a dispatch and its barrier.
+"""
+
+from dataclasses import replace
+
+from tflite_gl.compiler.passes.budget import fits_one_shader
+from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.kernels.gemm import geometry_of
+from tflite_gl.kernels.logical.attention import AttentionJoin
+from tflite_gl.kernels.logical.expression import trip_count
+from tflite_gl.kernels.logical.normalization import Normalization
+from tflite_gl.kernels.logical.operations import Elementwise, Gemm
+from tflite_gl.kernels.logical.prologue import GemvWithPrologue
+from tflite_gl.kernels.target import Target
+
+# The row stays in shared memory, beside the totals of the reductions.
+_MAX_SOURCE_SLICES, _MAX_TOTALS = 640, 2
+# What all work groups together may repeat, in texels of the row, and in parts of a join.
+_MAX_REPEATED = 2**19
+
+
+def fuse_prologues(graph: Graph, target: Target) -> None:
+    if target.family.has_slow_barriers:
+        return
+    producers, readers, outputs = graph.producers(), graph.readers(), set(graph.outputs)
+    fused: set[Statement] = set()
+    for statement in graph.statements:
+        gemv = statement.operation
+        if not isinstance(gemv, Gemm) or not _is_small_gemv(gemv) or gemv.source in outputs:
+            continue
+        producer = producers.get(gemv.source) if len(readers[gemv.source]) == 1 else None
+        prologue = _as_prologue(producer) if producer else None
+        if producer is None or prologue is None or _repeated(gemv, prologue) > _MAX_REPEATED:
+            continue
+        both = replace(statement, operation=GemvWithPrologue(gemv, prologue, producer.epilogue))
+        if gemv.source not in both.inputs and fits_one_shader(both):
+            statement.operation = both.operation
+            statement.absorbed.append(producer)
+            fused.add(producer)
+    graph.statements = [statement for statement in graph.statements if statement not in fused]
+
+
+def _is_small_gemv(gemm: Gemm) -> bool:
+    source = gemm.source
+    is_row = source.rows == 1 and source.slices <= _MAX_SOURCE_SLICES
+    return is_row and geometry_of(gemm).window is None and gemm.weights is not source
+
+
+def _as_prologue(statement: Statement) -> Normalization | AttentionJoin | None:
+    operation = statement.operation
+    if any(map(trip_count, (*operation.expressions, statement.epilogue))):
+        return None
+    if isinstance(operation, Elementwise) and not statement.copied:
+        return Normalization((), operation.expression, (1, statement.output.size))
+    if type(operation) is Normalization and operation.totals <= _MAX_TOTALS:
+        is_narrow = all(each.name.dtype.itemsize <= 4 for each in operation.statistics)
+        return operation if operation.result().rows == 1 and is_narrow else None
+    return operation if isinstance(operation, AttentionJoin) else None
+
+
+def _repeated(gemv: Gemm, prologue: Normalization | AttentionJoin) -> int:
+    parts = prologue.partials.shape[0] if isinstance(prologue, AttentionJoin) else 1
+    return gemv.weights.slices // 4 * gemv.source.slices * parts

@@ -1,0 +1,83 @@
+"""A small recurrent layer's whole loop, as one logical operation."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tflite_gl.kernels.logical.expression import Expression, Read, tensors_in, trip_count
+from tflite_gl.kernels.logical.operations import Elementwise, MatMul, Operation
+from tflite_gl.kernels.logical.tensor import INT32, Tensor, ceil_div
+
+
+class Stage(NamedTuple):
+    """output = epilogue(operation), once in each iteration."""
+
+    operation: Elementwise | MatMul
+    epilogue: Expression
+    output: Tensor
+
+
+class Carried(NamedTuple):
+    state: Tensor
+    initial: Tensor
+    next: Tensor
+
+
+class Stepped(NamedTuple):
+    """Each iteration has its own part of a sequence."""
+
+    part: Tensor
+    sequence: Read
+    """Over [iterations, *part.shape]."""
+
+
+@dataclass(frozen=True)
+class Recurrence(Operation):
+    """Its result has a row for each iteration, with the texels of `results` one after another."""
+
+    iterations: int
+    stages: tuple[Stage, ...]
+    carried: tuple[Carried, ...]
+    stepped: tuple[Stepped, ...]
+    results: tuple[Tensor, ...]
+
+    @property
+    def local_tensors(self) -> list[Tensor]:
+        """Those that exist only inside the loop."""
+        given = [*(each.state for each in self.carried), *(each.part for each in self.stepped)]
+        return [*given, *(stage.output for stage in self.stages)]
+
+    @property
+    def expressions(self) -> list[Expression]:
+        return [root for s in self.stages for root in (*s.operation.expressions, s.epilogue)]
+
+    @property
+    def whole_inputs(self) -> list[Tensor]:
+        read = [each.initial for each in self.carried]
+        read += [each.sequence.tensor for each in self.stepped]
+        read += [t for s in self.stages for t in (*s.operation.inputs, *tensors_in(s.epilogue))]
+        local = set(self.local_tensors)
+        return [tensor for tensor in dict.fromkeys(read) if tensor not in local]
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return self.whole_inputs
+
+    @property
+    def multiply_adds(self) -> int:
+        """Of one iteration."""
+        matmuls = (s.operation for s in self.stages if isinstance(s.operation, MatMul))
+        return sum(each.source.rows * each.weights.size for each in matmuls)
+
+    def trips_of_iteration(self, threads: int) -> int:
+        """Of all loops in a thread."""
+        trips = sum(1 + ceil_div(each.texels, threads) for each in self.local_tensors) * 2
+        for operation, epilogue, output in self.stages:
+            steps = operation.source.slices if isinstance(operation, MatMul) else 0
+            steps += sum(map(trip_count, (*operation.expressions, epilogue)))
+            trips += steps * ceil_div(output.texels, threads)
+        return trips
+
+    def result(self) -> Tensor:
+        dtypes = {each.dtype for each in self.results}
+        shape = (self.iterations, 4 * sum(each.texels for each in self.results))
+        return Tensor(shape, dtypes.pop() if len(dtypes) == 1 else INT32)

@@ -1,0 +1,114 @@
+"""How a GEMM is shared out: each thread's tile of the result, and split-K."""
+
+from typing import NamedTuple
+
+from tflite_gl.kernels.gemm import Geometry, is_exact_in_floats
+from tflite_gl.kernels.logical.operations import Gemm
+from tflite_gl.kernels.logical.tensor import ceil_div
+from tflite_gl.kernels.target import MAX_STEPS, Target
+
+# A thread's loop should be no longer while the GPU has idle cores, and no shorter after a split.
+_LONG_LOOP, _SHORT_LOOP = 128, 8
+# A sum shorter than this is not worth the second dispatch that cutting it into parts needs.
+_MIN_STEPS_OF_PART = 32
+# Few choices, since each is another program.
+_SPLITS = (4, 16, 32)
+# With 128 threads, their sums fill the least shared memory that a device has.
+_LARGEST_SPLIT_TILE, _LARGEST_SPLIT_GROUP = 8, 128
+# llvmpipe takes as long to compile another tile as to waste this in a few hundred runs.
+_WORK_WORTH_A_PROGRAM = 2**23
+# From here on, a taller tile pays for its longer compilation. Past 14 rows, llvmpipe slows again.
+_ROWS_OF_LARGE, _WEIGHTS_OF_LARGE = 128, 2**17
+_TALL_TILE_ROWS = 13
+
+
+class Tile(NamedTuple):
+    pixels: int
+    slices: int
+
+    def halved(self) -> "Tile":
+        pixels, slices = self
+        return Tile(pixels // 2, slices) if pixels > slices else Tile(pixels, slices // 2)
+
+
+class Tiling(NamedTuple):
+    tile: Tile
+    split_k: int
+    """The threads of a work group that share each tile."""
+    tap_parts: int
+    step_parts: int
+    """The parts into which the taps, and each tap's steps, are cut for a later dispatch to add."""
+
+
+def choose_tiling(product: Gemm, geometry: Geometry, target: Target) -> Tiling:
+    """Where the tuned tile leaves the GPU idle, it splits K first and then shrinks the tile."""
+    tuning, steps = target.tuning, product.source.slices
+
+    def tiles() -> int:
+        down = ceil_div(product.weights.slices, tile.slices)
+        return geometry.groups * ceil_div(geometry.pixels, tile.pixels) * down
+
+    tile = _fitting_tile(product, geometry, target)
+    if (split_k := _split_k(tiles(), steps, geometry.taps, target)) > 1:
+        tile = _for_split_k(tile, geometry, target)
+    # Where one work group already fills the device, another tile would only be another program.
+    shrinks = tuning.group_size < tuning.busy_invocations
+    while shrinks and 4 * tiles() * split_k < tuning.busy_invocations and sum(tile) > 3:
+        tile = tile.halved()
+
+    spare = max(tuning.busy_invocations // (8 * tiles() * split_k), 1)
+    shortest = _MIN_STEPS_OF_PART if target.family.has_slow_barriers else _LONG_LOOP
+    is_busy = tiles() * split_k >= tuning.busy_invocations or target.family.has_slow_barriers
+    longest = ceil_div(steps * geometry.taps, spare) if is_busy or split_k == 1 else 0
+    longest = min(max(longest, shortest * split_k), MAX_STEPS)
+    step_parts = ceil_div(steps, longest)
+    tap_parts = ceil_div(geometry.taps, longest // ceil_div(steps, step_parts))
+    return Tiling(tile, split_k, tap_parts, step_parts)
+
+
+def split_group_size(target: Target) -> int:
+    return min(2 * target.group_size, _LARGEST_SPLIT_GROUP, target.limits.group_size)
+
+
+def _fitting_tile(product: Gemm, geometry: Geometry, target: Target) -> Tile:
+    """The tuned tile, or a smaller one where that would spill or lie mostly outside the result."""
+    tuning, family, slices = target.tuning, target.family, product.weights.slices
+    pixels = tuning.tile_rows if geometry.pixels * 2 > tuning.tile_rows else 1
+    columns = tuning.tile_slices
+    if geometry.window and pixels > family.window_pixels:
+        pixels, columns = pixels // 2, max(columns, 2)
+    terms = geometry.taps * product.source.channels
+    is_crowded = family.integer_sums_crowd and not is_exact_in_floats(product, terms)
+    if is_crowded and pixels * columns > 2:
+        pixels, columns = min(pixels, 2), 1 if geometry.window else 2
+    is_large = geometry.pixels >= _ROWS_OF_LARGE and product.weights.size > _WEIGHTS_OF_LARGE
+    if not family.has_register_pressure and is_large and not geometry.window:
+        pixels = max(pixels, min(2 * pixels, _TALL_TILE_ROWS))
+    work_of_slice = 4 * geometry.groups * geometry.pixels * terms
+    bearable = _WORK_WORTH_A_PROGRAM if family.compiles_slowly else 0
+    while 3 * (idle := -slices % columns) >= slices and idle * work_of_slice > bearable:
+        columns //= 2
+    return Tile(pixels, columns)
+
+
+def _split_k(tiles: int, steps: int, taps: int, target: Target) -> int:
+    busy, split_k = target.tuning.busy_invocations, 1
+    if target.family.has_slow_barriers:
+        return 1
+    for more in _SPLITS:
+        trip_count, threads = taps * ceil_div(steps, split_k), tiles * split_k
+        is_needed = threads < busy and (trip_count > _LONG_LOOP or 4 * threads < busy)
+        is_possible = more <= min(steps, steps * taps // _SHORT_LOOP, split_group_size(target) // 4)
+        if is_needed and is_possible:
+            split_k = more
+    return split_k
+
+
+def _for_split_k(tile: Tile, geometry: Geometry, target: Target) -> Tile:
+    """Such threads cannot stage their weights, so more pixels should share each fetch of those."""
+    while tile.pixels * tile.slices > _LARGEST_SPLIT_TILE:
+        tile = tile.halved()
+    most = min(geometry.pixels, target.family.window_pixels)
+    while tile.slices > tile.pixels and 2 * tile.pixels <= most:
+        tile = Tile(2 * tile.pixels, tile.slices // 2)
+    return tile

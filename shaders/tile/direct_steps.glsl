@@ -1,0 +1,8 @@
+{# Each thread fetches its own weights. #}
+{% from "tile/step.glsl" import one_step %}
+void sum_steps(int tap_start, int first_slice, int step, int end_step) {
+    do {
+{{ one_step(tile, "weights_at(tap_start, step, weights_slice(first_slice + %d))") }}
+        step += SPLIT_K;
+    } while (step < end_step);
+}
