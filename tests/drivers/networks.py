@@ -4,6 +4,7 @@ import numpy as np
 
 from kit.data import convolution, tensor, values, weights_for, wider
 from kit.models import NONE, RELU, RELU6, SAME, VALID, Graph, T, const, result
+from support import patterns
 from support.group_norms import as_in_torch
 from support.weights import stored_weights
 
@@ -138,6 +139,25 @@ def decoder_attention(heads=3, depth=64, context=256):
     return graph
 
 
+def decoder_layer(depth=576, heads=9, context=1280):
+    """One token: GEMVs with each kind of prologue, both updates, and flash decoding."""
+    graph, x, starts = Graph(), tensor((1, depth)), T(np.zeros(3, np.int32))
+
+    def dense(x, seed, outputs=depth, inputs=depth):
+        return graph.op("FULLY_CONNECTED", x, *weights_for(x, (outputs, inputs), seed=seed))
+
+    normalized = _layer_norm(graph, x, depth)
+    q, k, v = (graph.op("RESHAPE", dense(normalized, n), [heads, 1, -1]) for n in range(3))
+    shape = (heads, context, depth // heads)
+    k, v = (graph.op("DYNAMIC_UPDATE_SLICE", tensor(shape), row, starts) for row in (k, v))
+    scores = graph.op("ADD", graph.op("BATCH_MATMUL", q, k, adjY=True), tensor((context,)))
+    x = graph.op("BATCH_MATMUL", graph.op("SOFTMAX", scores, beta=1.0), v)
+    x = _layer_norm(graph, dense(graph.op("RESHAPE", x, [1, depth]), 3), depth)
+    gate, up = (dense(x, seed, 1536) for seed in (4, 5))
+    dense(graph.op("MUL", graph.op("GELU", gate), up), 6, inputs=1536)
+    return graph
+
+
 def quantized_dense(weights_format):
     """Float activations, for one token and for many."""
     graph = Graph(outputs=[])
@@ -172,6 +192,8 @@ NETWORKS = {
     "resnet_block": resnet_block,
     "attention": attention,
     "decoder_attention": decoder_attention,
+    "decoder_layer": decoder_layer,
+    "recurrence": lambda: patterns.unrolled_loop(np.random.default_rng(0), True),
     "wide_depthwise": wide_depthwise,
     "group_norm": group_norm,
     "dense_int8": lambda: quantized_dense("int8"),

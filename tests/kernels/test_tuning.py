@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from kit.data import small_network, tensor, weights_for, wide_network
-from kit.models import SAME, single
+from kit.data import convolution, small_network, tensor, weights_for, wide_network
+from kit.models import SAME, Graph, single
 from support.attention import attention
 from support.families import FAMILIES, forced_family
 from support.gl import device
@@ -46,11 +46,15 @@ def test_the_tuning_says_where_winograds_method_starts(least, is_used):
         assert ("winograd_in" in kernels(wide_network())) == is_used
 
 
-def test_few_pixels_with_many_channels_fill_a_large_gpu():
-    x = tensor((6, 1280))
-    with forced_family("AMD"):
-        found = kernels(single("FULLY_CONNECTED", x, *weights_for(x, (400, 1280))))
-    assert found == ["convolution", "reduce"]
+@pytest.mark.parametrize("family", ["NVIDIA", "AMD", "Intel", "Mali"])
+@pytest.mark.parametrize("dtype", ["float32", "int8"])
+@pytest.mark.parametrize(("size", "depth"), [(1, 1276), (3, 132)])
+def test_a_thin_gemm_splits_k_inside_its_one_dispatch(family, dtype, size, depth):
+    graph = Graph()
+    convolution(graph, tensor((1, 7, 7, depth), dtype), depth, 76, size=size)
+    with forced_family(family, winograd_channels=65536):
+        (dispatch,) = dispatches(graph)
+    assert dict(dispatch.shader.variant)["split_k"] > 1
 
 
 @pytest.mark.parametrize("family", FAMILIES)

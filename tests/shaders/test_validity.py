@@ -2,10 +2,12 @@
 
 import sys
 
+import numpy as np
 import pytest
 
 from kit.data import small_network, tensor, values, wide_network
 from kit.models import Graph, const, single
+from support import patterns
 from support.attention import attention, causal
 from support.cases import CASES
 from support.families import FAMILIES, forced_family
@@ -42,6 +44,8 @@ def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch
     for family in FAMILIES:
         with forced_family(family):
             shaders |= shaders_of(group_norm)
+            for pattern in (patterns.few_queries, patterns.prologue, patterns.unrolled_loop):
+                shaders |= shaders_of(pattern(np.random.default_rng(len(family)), True))
             shaders |= shaders_of(attention(mask=causal(5, 70), is_transposed=family == "AMD"))
             for dtype, precision in (("float32", "fp32"), ("float32", "fast"), ("int8", "fp32")):
                 shaders |= shaders_of(small_network(dtype=dtype), precision=precision)

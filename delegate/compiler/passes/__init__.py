@@ -3,7 +3,8 @@
 from tflite_gl.compiler.passes.attention.fusion import fuse_attention
 from tflite_gl.compiler.passes.attention.splitting import split_attention
 from tflite_gl.compiler.passes.branches.fusion import join_branches
-from tflite_gl.compiler.passes.concatenation import concatenations_as_views, lower_concatenations
+from tflite_gl.compiler.passes.concatenation import lower_concatenations
+from tflite_gl.compiler.passes.concatenation_views import concatenations_as_views
 from tflite_gl.compiler.passes.dead_code import remove_dead_statements
 from tflite_gl.compiler.passes.duplicates import merge_duplicates
 from tflite_gl.compiler.passes.elementwise_fusion import fuse_elementwise

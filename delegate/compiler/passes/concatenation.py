@@ -1,55 +1,21 @@
 """Keeps the concatenations that their pieces' kernels can write in place. The rest become maps."""
 
 import itertools
-import math
 
 import numpy as np
 
 from tflite_gl.compiler.regions import regions_of_pieces
-from tflite_gl.graph.statements import Graph, Statement, unshaped
+from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.expression import Call, Expression, Read
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.operations import Concatenation, Elementwise
 from tflite_gl.kernels.logical.tensor import BOOL, INT32, Tensor, ceil_div
-from tflite_gl.kernels.logical.views import View, bordered, strided
+from tflite_gl.kernels.logical.views import bordered, strided
 from tflite_gl.kernels.target import Target
 
 # Each piece costs every output texel a fetch, and a shader has few texture units.
 _MAX_FUSED_PIECES = 6
-
-
-def concatenations_as_views(graph: Graph, target: Target) -> None:
-    """Evenly spaced parts of one tensor need no joining: a tiled mask, or the steps of a loop."""
-    producers = graph.producers()
-    for statement in graph.statements:
-        operation = statement.operation
-        if isinstance(operation, Concatenation) and (read := _as_one_read(operation, producers)):
-            statement.operation = Elementwise(read, statement.output.shape)
-
-
-def _as_one_read(concatenation: Concatenation, producers: dict[Tensor, Statement]) -> Read | None:
-    pieces, parts = concatenation.pieces, []
-    for piece in pieces:
-        tensor = unshaped(piece, producers)
-        read = producers[tensor].copied if tensor in producers else None
-        if read and len(read.views) == 1:
-            parts.append((unshaped(read.tensor, producers), read.views[0].simplified()))
-        else:
-            parts.append((tensor, strided([piece.size], [1]).simplified()))
-    (tensor, view), inner = parts[0], math.prod(pieces[0].shape[concatenation.axis :])
-    if view.padded or any(each is not tensor or other.axes != view.axes for each, other in parts):
-        return None
-    steps = {b.offset - a.offset for (_, a), (_, b) in itertools.pairwise(parts)}
-    before = strided([pieces[0].size // inner], [inner]).then(view)
-    after = strided([inner], [1]).then(view)
-    if len(steps) > 1 or before is None or after is None:
-        return None
-    if View(before.axes + after.axes, view.offset).simplified() != view:
-        return None
-    along = strided([len(pieces)], [steps.pop()]).axes
-    whole = View(before.axes + along + after.axes, view.offset).simplified()
-    return Read(tensor) if whole.is_identity(tensor.size) else Read(tensor, (whole,))
 
 
 def lower_concatenations(graph: Graph, target: Target) -> None:

@@ -18,7 +18,9 @@ def merge_duplicates(graph: Graph, target: Target) -> None:
 
     def describe(fetch: Read | Lookup) -> Hashable:
         tensor = fetch.tensor
-        which = tensor.constant.key if tensor.constant else same.get(tensor, tensor)
+        which: Hashable = same.get(tensor, tensor)
+        if constant := tensor.constant:
+            which = constant.values().tobytes() if tensor.size == 1 else constant.key
         return which, (fetch.views, fetch.fill_bits) if isinstance(fetch, Read) else None
 
     for statement in graph.statements:

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 
-from kit.data import values
-from support.attention import attention, causal
+from kit.data import tensor, values
+from kit.models import Graph, T, result
+from support.attention import attention, causal, scalar
 from support.families import forced_family
-from support.running import check, delegated, kernels, plan_of, reference, run
+from support.running import assert_close, check, delegated, kernels, plan_of, reference, run
 from tflite_gl.kernels.logical.attention import MAX_KEYS
 from tflite_gl.kernels.target import MAX_STEPS
 
@@ -33,8 +34,9 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_attention_is_one_dispatch(kind, family):
     with forced_family(family):
-        (name,) = kernels(attention(**KINDS[kind]))
+        name, *joining = kernels(attention(**KINDS[kind]))
     assert name.startswith("attention")
+    assert joining == ["attention_join"] * (family == "NVIDIA" and kind == "sliding window")
 
 
 @pytest.mark.parametrize("keys", [4 * MAX_STEPS, MAX_KEYS])
@@ -73,3 +75,42 @@ def test_weights_that_are_an_output_too_are_computed_apart():
 
 def test_a_depth_that_splits_texels_is_still_right():
     check(attention(depth=6, mask=values((5, 70))))
+
+
+def cached(dtype, zero, seen, offset=0.0):
+    """One token against a cache of a smaller type, under the bool mask of today's exports."""
+    graph, keys, scale = Graph(), 1028, 0.02 if "int" in dtype else None
+    caches = [tensor(shape, dtype, seed=len(dtype)) for shape in ((2, keys, 8), (2, 8, keys))]
+    for cache in caches:
+        cache.scale, cache.zero = scale, zero
+    k, v = (graph.op("DEQUANTIZE" if scale else "CAST", each, out=result()) for each in caches)
+    scores = graph.op("BATCH_MATMUL", tensor((2, 3, 8)), k, adjY=True)
+    scores = graph.op("ADD", scores, scalar(offset))
+    scores = graph.op("SELECT_V2", T(np.arange(keys) < seen), scores, scalar(-1e4), out=result())
+    graph.op("BATCH_MATMUL", graph.op("SOFTMAX", scores, beta=1.0), v, adjY=True)
+    return graph
+
+
+@pytest.mark.parametrize("family", ["software", "NVIDIA"])
+@pytest.mark.parametrize(("dtype", "zero"), [("int8", 0), ("uint8", 131), ("float16", 0)])
+def test_a_cache_is_read_as_it_is_stored(dtype, zero, family):
+    with forced_family(family):
+        assert all(name.startswith("attention") for name in kernels(cached(dtype, zero, 700)))
+
+
+@pytest.mark.parametrize("family", ["software", "NVIDIA"])
+def test_masked_keys_are_skipped_under_a_bool_mask(family):
+    """What is skipped cannot spoil the result, as it does the reference's."""
+    graph = cached("float16", 0, 6)
+    expected = run(reference(graph), graph.feeds)
+    graph.feeds[1][..., 64:] = np.nan
+    assert np.isnan(run(reference(graph), graph.feeds)[0]).all()
+    with forced_family(family):
+        assert_close(run(delegated(graph), graph.feeds), expected)
+
+
+@pytest.mark.parametrize("family", ["software", "NVIDIA"])
+@pytest.mark.parametrize("seen", [0, 6, 700])
+def test_masked_keys_count_where_the_others_score_even_lower(seen, family):
+    with forced_family(family):
+        check(cached("int8", 0, seen, offset=-2e4))

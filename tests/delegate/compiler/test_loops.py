@@ -20,7 +20,23 @@ def plan_of(content, feeds):
 @pytest.mark.parametrize("write", [spliced, updated])
 @pytest.mark.parametrize("backwards", [False, True])
 @pytest.mark.parametrize(("batch", "units"), [(1, 8), (3, 5)])
-def test_a_turn_is_one_dispatch_and_needs_no_new_program(write, backwards, batch, units):
+def test_a_small_loop_is_one_dispatch(write, backwards, batch, units):
+    short, long = (plan_of(*recurrent(turns, batch, units, write, backwards)) for turns in (9, 60))
+    assert len(long.dispatches) == len(short.dispatches) < 8
+
+
+def test_a_long_loop_is_cut_within_the_drivers_limit():
+    plan = plan_of(*recurrent(3000, 3, 5))
+    assert 1 < [each.shader.kernel for each in plan.dispatches].count("recurrence") < 100
+
+
+@pytest.mark.parametrize("write", [spliced, updated])
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize(("batch", "units"), [(1, 8), (3, 5)])
+def test_a_large_layers_iteration_is_one_dispatch_and_needs_no_new_program(
+    write, backwards, batch, units, monkeypatch
+):
+    monkeypatch.setattr("tflite_gl.compiler.passes.recurrence.rolling._MAX_MULTIPLY_ADDS", 16)
     short, long = (plan_of(*recurrent(turns, batch, units, write, backwards)) for turns in (9, 12))
     assert len(long.dispatches) - len(short.dispatches) == 3
     assert len({d.shader for d in long.dispatches}) <= len({d.shader for d in short.dispatches})

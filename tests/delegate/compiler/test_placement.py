@@ -16,8 +16,15 @@ def _layout(request):
 
 
 def branches(graph, widths, shape=(1, 6, 7, 4)):
-    x = tensor(shape)
-    return [convolution(graph, x, 4, width, seed=seed) for seed, width in enumerate(widths)]
+    sources = [tensor(shape, seed=seed) for seed in range(len(widths))]
+    return [convolution(graph, sources[n], 4, width, seed=n) for n, width in enumerate(widths)]
+
+
+def test_like_convolutions_of_one_source_are_their_own_concatenation():
+    graph, x = Graph(), tensor((1, 6, 7, 4))
+    pieces = [convolution(graph, x, 4, width, seed=width) for width in (8, 4, 6)]
+    convolution(graph, graph.op("CONCATENATION", *pieces, axis=3), 18, 4)
+    assert kernels(graph) == ["convolution"] * 2
 
 
 @pytest.mark.parametrize(

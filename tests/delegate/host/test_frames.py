@@ -193,13 +193,14 @@ def test_a_new_frame_and_region_compile_and_allocate_nothing(monkeypatch):
 def test_ten_thousand_frames_leak_nothing():
     delegate = GLDelegate()
     runner = runner_of(passing((1, 17, 23, 3)), delegate)
-    stream(delegate, runner, 9_000)
-    gc.collect()
-    objects = live_objects()
+    stream(delegate, runner, 7_000)
     tracemalloc.start()
-    stream(delegate, runner, 1_000)
-    gc.collect()
-    grown, _ = tracemalloc.get_traced_memory()
+    counts = []
+    for _ in range(3):
+        stream(delegate, runner, 1_000)
+        gc.collect()
+        counts.append((live_objects(), tracemalloc.get_traced_memory()[0]))
     tracemalloc.stop()
-    assert live_objects() <= objects
-    assert grown < 20_000
+    objects, memory = np.diff(counts, axis=0).min(axis=0)
+    assert objects <= 0
+    assert memory < 8_000

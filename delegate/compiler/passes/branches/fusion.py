@@ -49,13 +49,14 @@ def _like_gemms(
             weights = gemm.weights.shape[:-1], kind_of_weights(gemm.weights, target), scales
             source = gemm.source.shape, gemm.zero_point, _recipe(gemm.source, producers)
             groups[source, window, weights][statement] = gemm
+    most = min(_MAX_JOINED_TEXELS, target.limits.tensor_texels // 2)
     for group in groups.values():
         # Each must start on a texel, or its readers would need a copy.
         whole = [each for each in group if each.output.channels % 4 == 0]
         siblings = whole + [each for each in group if each.output.channels % 4][:1]
         packed = sum(packed_texels(group[each].weights) for each in siblings)
         results = sum(each.output.texels for each in siblings)
-        if len(siblings) > 1 and max(packed, results // 2) <= _MAX_JOINED_TEXELS:
+        if len(siblings) > 1 and max(packed, results // 2) <= most:
             yield siblings
 
 
