@@ -6,16 +6,17 @@ from typing import TYPE_CHECKING
 from tflite_gl.errors import GLUnavailableError
 from tflite_gl.injection.patches import enable
 
-__all__ = ["GLDelegate", "GLUnavailableError", "enable", "read_image"]
+__all__ = ["GLDelegate", "GLUnavailableError", "LanguageModel", "enable", "read_image"]
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from tflite_gl.api import GLDelegate
     from tflite_gl.host.images import read_image
+    from tflite_gl.language.model import LanguageModel
 else:
     # Under `run`, each process imports this package before its program starts. So NumPy, which the
     # program may still want to configure, and the compiler wait until they are asked for.
-    _LAZY = {"GLDelegate": "api", "read_image": "host.images"}
+    _LAZY = {"GLDelegate": "api", "LanguageModel": "language.model", "read_image": "host.images"}
 
     def __getattr__(name):
         if name not in _LAZY:

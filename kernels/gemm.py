@@ -11,6 +11,7 @@ from tflite_gl.kernels.logical.operations import (
     Convolution,
     Depthwise,
     Gemm,
+    RoutedMatMul,
 )
 from tflite_gl.kernels.logical.tensor import (
     FLOAT16,
@@ -40,6 +41,8 @@ class Geometry(NamedTuple):
 
 def geometry_of(product: Gemm) -> Geometry:
     source, groups = product.source, product.weights.shape[0]
+    if isinstance(product, RoutedMatMul):
+        return Geometry(source.rows, 1, 1, 0, None)
     if not isinstance(product, Convolution):
         return Geometry(source.shape[1], groups, 1, source.shape[1], None)
     window = product.window

@@ -155,7 +155,7 @@ def read_weights(
     launch.interface.read("weights", stored, storage)
     step_depth, block = 4 if target.family.has_register_pressure else max(per_word, 4), depth
     if block_scales is not None:
-        block = depth // block_scales.rows
+        block = weights.rows // block_scales.rows
         launch.reads_table(block_scales=block_scales)
     if step_depth < wanted_depth and block % wanted_depth == 0:
         step_depth = wanted_depth

@@ -28,6 +28,9 @@ Word load_word(int tap_start, int row, int column) {
 {% endif %}
 }
 
+// Where the block scales of the present expert start.
+int first_block = 0;
+
 Weights weights_at(int tap_start, int step, int slice) {
     int row = int(uint(step) / {{ weights.steps_in_word }}u) * {{ weights.step_rows }}, column = slice * {{ weights.abreast }};
 {% for word in range(weights.step_words) %}
@@ -40,6 +43,6 @@ Weights weights_at(int tap_start, int step, int slice) {
 {% for depth in range(weights.step_depth) %}
     decoded.at_depth[{{ depth }}] = field_of(word{{ depth // weights.per_word }}, {{ depth % weights.per_word }});
 {% endfor %}
-    decoded.scale = {{ "load_block_scales(step >> BLOCK_SHIFT, min(slice, LAST_WEIGHTS_SLICE))" if weights.has_block_scales else "vec4(1)" }};
+    decoded.scale = {{ "load_block_scales(first_block + (step >> BLOCK_SHIFT), min(slice, LAST_WEIGHTS_SLICE))" if weights.has_block_scales else "vec4(1)" }};
     return decoded;
 }

@@ -23,6 +23,7 @@ def read_named(record: type[R], data: bytes) -> R:
     readers = {name: _READERS[hint] for name, hint in typing.get_type_hints(record).items()}
     try:
         entries = flexbuffers.GetRoot(data).AsMap
-        return record(**{name: read(entries[name]) for name, read in readers.items()})
+        given = readers.keys() & {key.AsKey for key in entries.Keys}
+        return record(**{name: readers[name](entries[name]) for name in given})
     except Exception as error:  # the parser raises many kinds for damaged bytes
         raise UnsupportedError("its options are damaged") from error

@@ -20,7 +20,7 @@ from tflite_gl.host.files import bundled_models
 from tflite_gl.injection.journal import leave_run
 from tflite_gl.text import printable
 
-_COMMANDS = ("doctor", "inspect", "verify", "bench", "tune", "run")
+_COMMANDS = ("doctor", "inspect", "verify", "bench", "tune", "run", "chat")
 _Execute = Callable[[argparse.Namespace], int]
 
 

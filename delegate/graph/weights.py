@@ -9,7 +9,7 @@ from tflite_gl.kernels.logical.tensor import FLOAT32, Shape, Tensor, ceil_div
 from tflite_gl.kernels.logical.views import strided, strides_of
 
 # A block holds whole steps of any kernel: a word has up to 16 weights.
-_SMALLEST_BLOCK = 16
+SMALLEST_BLOCK = 16
 
 
 class Weights(NamedTuple):
@@ -39,7 +39,7 @@ def separate(weights: Value, groups: int = 1) -> Weights:
     if groups == 1 and weights.rank > 1 and terms == weights.shape[-2]:
         for block in (2**bits for bits in range(terms.bit_length(), 0, -1)):
             shape = (1, terms // block, block, outputs)
-            tiles = block >= _SMALLEST_BLOCK and terms % block == 0
+            tiles = block >= SMALLEST_BLOCK and terms % block == 0
             if tiles and (scales := _one_for_each_block(constant.scales, shape)):
                 return Weights(stored, block_scales=scales)
     return Weights(weights.tensor)

@@ -1,6 +1,7 @@
-"""Opening the user's files, and finding the models inside a MediaPipe `.task` bundle.
+"""Opening the user's files, and finding the models inside a `.task` or `.litertlm` bundle.
 
-A bundle is a zip file, which may hold further bundles. `hands.task/detector.tflite` names a member.
+MediaPipe's `.task` is a zip file, which may hold further bundles. `hands.task/detector.tflite`
+names a member, and so does `gemma.litertlm/embedder.tflite`.
 """
 
 import contextlib
@@ -13,6 +14,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from tflite_gl.errors import BadFileError
+from tflite_gl.host import litertlm
 
 _DEEPEST_BUNDLE = 3
 # A bundle may unpack to this many bytes, or to this many times its own size if that is more.
@@ -72,6 +74,8 @@ def _models_in_file(path: Path) -> Iterator[Iterator[_Member]]:
         file.seek(0)
         try:
             yield _Bundles(whole.size).models(whole, _DEEPEST_BUNDLE)
+        except BadFileError:
+            raise
         except _ZIP_ERRORS as error:
             raise BadFileError(f"{outermost}: the bundle cannot be read: {error}") from None
 
@@ -88,6 +92,12 @@ class _Bundles:
         # This comes first, because a model's labels are kept in a zip file at its end.
         if head[4:] == b"TFL3":
             yield member
+        elif head == litertlm.MAGIC:
+            for section in litertlm.read_sections(member.file, member.name):
+                if section.kind == "TFLiteModel":
+                    member.file.seek(section.start)
+                    name = member.name / f"{section.model_type.replace('/', '_')}.tflite"
+                    yield _Member(name, member.file, section.size)
         # MediaPipe pads the front of a bundle, to align its first member.
         elif depth and b"PK\3\4" in head:
             with zipfile.ZipFile(member.file) as bundle:

@@ -21,6 +21,7 @@ from tflite_gl.visitors import (
     convolution,
     indexing,
     landmarks,
+    language,
     lstm,
     matrix,
     mediapipe,
@@ -43,6 +44,7 @@ VISITOR_MODULES = (
     *(convolution, matrix, pooling, resizing, activation, normalization, arithmetic, unary),
     *(comparison, conversion, reduction, shapes, rearranging, slicing, indexing, scattering),
     *(spectra, lstm, recurrent, variables, control_flow, stablehlo, mediapipe, landmarks),
+    language,
 )
 
 __all__ = [

@@ -14,6 +14,7 @@ from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT16, INT64, Array
 from tflite_gl.numerics import fixed_point
 from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.activations import GELU_CUBIC, GELU_SLOPE, gelu
 
 _RELU_RANGES = {
     "RELU": (0.0, math.inf),
@@ -21,7 +22,6 @@ _RELU_RANGES = {
     "RELU_N1_TO_1": (-1.0, 1.0),
     "RELU_0_TO_1": (0.0, 1.0),
 }
-_GELU_SLOPE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
 @visits("RELU RELU6", f"{FLOAT} {QUANTIZED}", max_version=3)
@@ -73,12 +73,7 @@ def visit_gelu_operator(node: Node) -> Value:
     x, approximate = node.input(0), node.options(GeluOptions).approximate
     if x.dtype.kind != "f":
         return q.tabulate(x, node.output, _gelu_by_tanh if approximate else _gelu)
-    wide = x.astype(FLOAT32)
-    if not approximate:
-        return (wide * wide.apply(Function.NORMAL_CDF)).astype(x.dtype)
-    # (1 + tanh(u)) / 2 is logistic(2u), which cannot overflow.
-    doubled = wide * (wide * wide * _GELU_CUBIC + 1) * (2 * _GELU_SLOPE)
-    return (wide * doubled.apply(Function.LOGISTIC)).astype(x.dtype)
+    return gelu(x.astype(FLOAT32), by_tanh=approximate).astype(x.dtype)
 
 
 def _gelu(x: Array) -> Array:
@@ -87,7 +82,7 @@ def _gelu(x: Array) -> Array:
 
 def _gelu_by_tanh(x: Array) -> Array:
     x = x.astype(float)
-    return np.asarray(0.5 * x * (1 + np.tanh(_GELU_SLOPE * (x + _GELU_CUBIC * x**3))))
+    return np.asarray(0.5 * x * (1 + np.tanh(GELU_SLOPE * (x + GELU_CUBIC * x**3))))
 
 
 @visits("LOGISTIC TANH", f"{FLOATS} {QUANTIZED}", max_version=3)

@@ -152,7 +152,7 @@ class Gemm(Operation):
     zero_point: int = 0
     """Taken off each integer of the source. A window's padding counts as this value."""
     block_scales: Tensor | None = None
-    """[blocks, outputs]: factors for the weights, each for a power of two along the depth."""
+    """[blocks, outputs]: factors for the weights, each for a power of two of their rows."""
 
     def texels_of(self, tensor: Tensor) -> int:
         return packed_texels(tensor) if tensor is self.weights else tensor.texels
@@ -180,6 +180,17 @@ class MatMul(Gemm):
     def result(self) -> Tensor:
         shape = (*self.source.shape[:2], self.weights.channels)
         return Tensor(shape, accumulator(self.source.dtype))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RoutedMatMul(Gemm):
+    """Each row of source [rows, depth] by its own expert's weights [experts, depth, outputs]."""
+
+    experts: Tensor
+    """int32 [rows, 1], within the weights."""
+
+    def result(self) -> Tensor:
+        return Tensor((self.source.rows, self.weights.channels), accumulator(self.source.dtype))
 
 
 @dataclass(frozen=True)

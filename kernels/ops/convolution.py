@@ -7,7 +7,7 @@ from tflite_gl.kernels.codegen.grids import Grid
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.window import window_uniforms
 from tflite_gl.kernels.gemm import geometry_of, start_gemm
-from tflite_gl.kernels.logical.operations import Gemm
+from tflite_gl.kernels.logical.operations import Gemm, RoutedMatMul
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.reduce import split_reduction
@@ -24,6 +24,9 @@ class ConvolutionKernel(Kernel[Gemm]):
     name = "convolution"
     computes = Gemm
     tunables = ("tile_rows", "tile_slices", "group_size", "weight_storage", "busy_invocations")
+
+    def applies(self, operation: Gemm, target: Target) -> bool:
+        return not isinstance(operation, RoutedMatMul)
 
     def lower(self, operation: Gemm, destination: Destination) -> list[Dispatch]:
         target, geometry = destination.target, geometry_of(operation)

@@ -9,7 +9,7 @@ from tflite_gl.kernels.codegen.types import glsl_type
 from tflite_gl.kernels.gemm import geometry_of, start_gemm
 from tflite_gl.kernels.logical.attention import AttentionJoin
 from tflite_gl.kernels.logical.expression import Result
-from tflite_gl.kernels.logical.operations import Gemm
+from tflite_gl.kernels.logical.operations import Gemm, RoutedMatMul
 from tflite_gl.kernels.logical.prologue import GemvWithPrologue
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.attention_join import define_join
@@ -33,7 +33,7 @@ class GemvKernel(Kernel[Gemm]):
         return geometry_of(operation).window is None and operation.source.slices <= MAX_STEPS
 
     def pays(self, operation: Gemm, target: Target) -> bool:
-        return geometry_of(operation).pixels <= _MAX_ROWS
+        return geometry_of(operation).pixels <= _MAX_ROWS or isinstance(operation, RoutedMatMul)
 
     def lower(self, operation: Gemm, destination: Destination) -> list[Dispatch]:
         return _lower(operation, destination, None)
@@ -53,6 +53,8 @@ def _lower(gemv: Gemm, destination: Destination, fused: GemvWithPrologue | None)
     rows, depth = geometry.groups * geometry.pixels, _step_depth(gemv, target)
     launch, steps, variant = start_gemm("gemv", gemv, destination, depth, shares_source=bool(fused))
     launch.uniforms(by_pixels=Divisor(geometry.pixels, rows))
+    if isinstance(gemv, RoutedMatMul):
+        launch.reads(experts=gemv.experts)
     max_threads = min(2 * target.group_size, _LARGEST_GROUP) // _SLICES_IN_GROUP
     threads = min(threads_per_result(target, steps, rows * slices), max_threads)
     threads, tile = (1, 2) if target.family.has_slow_barriers else (threads, 1)
@@ -68,6 +70,7 @@ def _lower(gemv: Gemm, destination: Destination, fused: GemvWithPrologue | None)
         wide=True,
         tile_slices=tile,
         threads=threads,
+        is_routed=isinstance(gemv, RoutedMatMul),
         **variant,
     )
 

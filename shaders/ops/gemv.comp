@@ -18,6 +18,10 @@ void compute(ivec3 at) {
     int first_slice = at.x * {{ tile_slices }}, thread = at.y, group = at.z;
     int row = peel(group, BY_PIXELS) * PIXEL_STRIDE;
     row += group * GROUP_STRIDE;
+{% if is_routed %}
+    group = load_experts(row, 0).x;
+    first_block = group * (STEPS >> BLOCK_SHIFT);
+{% endif %}
     source_place place = source_row(row);
 {% for s in range(tile_slices) %}
     {{ Sum }} sum{{ s }} = {{ Sum }}(0);

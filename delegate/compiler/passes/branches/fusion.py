@@ -43,7 +43,9 @@ def _like_gemms(
     groups = defaultdict[Hashable, dict[Statement, Gemm]](dict)
     for statement in graph.statements:
         gemm = statement.operation
-        if isinstance(gemm, Gemm) and gemm.weights.constant and gemm.weights.shape[0] == 1:
+        if not isinstance(gemm, Convolution | MatMul):
+            continue
+        if gemm.weights.constant and gemm.weights.shape[0] == 1:
             window = gemm.window if isinstance(gemm, Convolution) else None
             scales = gemm.block_scales and (gemm.block_scales.rows, gemm.block_scales.dtype)
             weights = gemm.weights.shape[:-1], kind_of_weights(gemm.weights, target), scales

@@ -1,0 +1,1 @@
+"""Language models on the public runner: tokenizers, chat templates, sampling and decoding."""

@@ -1,0 +1,144 @@
+"""Runs a decoder over tokens, and keeps track of what its cache holds."""
+
+import contextlib
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tflite_gl.api import GLDelegate
+from tflite_gl.errors import is_interruption
+from tflite_gl.language.feeds import Embedder, feeds_for
+from tflite_gl.language.layout import Layout
+
+# A run of so many tokens takes about twice as long as a run of one.
+_TOKENS_FOR_TWICE_THE_TIME = 8
+# Of the largest logit. Prefill and decode sum in different orders.
+_ROUNDING = 2e-3
+
+
+class Decoder:
+    def __init__(
+        self,
+        interpreter: Any,
+        delegate: GLDelegate,
+        layout: Layout,
+        embedders: Mapping[str, Embedder],
+        padding: int,
+    ) -> None:
+        self._interpreter, self._delegate, self._layout = interpreter, delegate, layout
+        self._embedders, self._padding, self._lock = embedders, padding, threading.Lock()
+        self._runner: Any = None
+        self._gives_logits = self._is_spoiled = False
+        self._cached: list[int] = []
+        self._may_pad: bool | None = None if layout.is_recurrent else True
+        """None until it has been tried."""
+
+    def prefill(self, tokens: Sequence[int], *, for_logits: bool) -> int:
+        """Brings the cache to just these tokens. Gives how many of them it had to run."""
+        with self._using(for_logits):
+            return self._bring_to(tokens)
+
+    def predict(self, tokens: Sequence[int], *, for_logits: bool) -> Any:
+        """The logits of the token after these, or else their argmax."""
+        with self._using(for_logits):
+            self._bring_to(tokens[:-1])
+            return self._run(tokens[-1:], 1)["logits"].reshape(-1)
+
+    def warm_up(self, *, for_logits: bool) -> None:
+        """Compiles the programs, and uploads the weights."""
+        with self._using(for_logits):
+            for length in (n for n in self._layout.steps if n <= self._layout.context):
+                self._cached = []
+                self._run([self._padding], length)
+            self._clear()
+
+    @contextlib.contextmanager
+    def _using(self, for_logits: bool) -> Iterator[None]:
+        with self._lock:
+            try:
+                if self._is_spoiled and self._runner:
+                    self._clear()
+                self._is_spoiled = True  # until it has ended well: Ctrl-C can come at any line
+                if self._may_pad is None:
+                    self._may_pad = self._padding_is_harmless()
+                self._choose_runner(for_logits)
+                yield
+                self._is_spoiled = False
+            except RuntimeError as error:
+                if is_interruption(error):
+                    raise KeyboardInterrupt from None
+                raise
+
+    def _choose_runner(self, for_logits: bool) -> None:
+        if self._runner and for_logits == self._gives_logits:
+            return
+        state, argmax = self._layout.state, () if for_logits else ("logits",)
+        runner = self._delegate.stateful_runner(self._interpreter, state, argmax=argmax)
+        for name in state if self._cached else ():
+            runner.write(name, self._runner.read(name))
+        self._runner, self._gives_logits = runner, for_logits
+
+    def _clear(self) -> None:
+        self._cached = []
+        self._runner.reset()
+
+    def _bring_to(self, tokens: Sequence[int]) -> int:
+        layout, cached = self._layout, self._cached
+        if tokens[: len(cached)] != cached:
+            pairs = enumerate(zip(tokens, cached, strict=False))
+            shared = next((place for place, (a, b) in pairs if a != b), len(tokens))
+            # Later keys are masked, and then overwritten. A ring that has wrapped has lost some.
+            if layout.is_recurrent or len(cached) > (layout.ring or layout.context):
+                self._clear()
+            else:
+                del cached[shared:]
+        count = len(tokens) - len(self._cached)
+        while rest := tokens[len(self._cached) :]:
+            length = self._length_for(len(rest))
+            self._run(rest[:length], length)
+        return count
+
+    def _length_for(self, count: int) -> int:
+        """The signature that takes the least time for each of the tokens that it runs."""
+        fitting = (length for length in self._layout.steps if self._fits(length, count))
+        return min(fitting, key=lambda n: (n + _TOKENS_FOR_TWICE_THE_TIME) / min(n, count))
+
+    def _fits(self, length: int, count: int) -> bool:
+        layout, start, is_padded = self._layout, len(self._cached), count < length
+        if length == 1:
+            return True
+        if start + length > layout.context or (is_padded and not self._may_pad):
+            return False
+        if layout.ring is None or start + length <= layout.ring:
+            return True
+        # A chunk is written in one piece, over keys that padding must not displace. Its own
+        # queries still need those, so the model must look before it writes.
+        widths = (port.shape[-1:] for port in layout.steps[length].inputs.values())
+        looks_first = (layout.ring + length,) in widths
+        return looks_first and not is_padded and start % layout.ring + length <= layout.ring
+
+    def _run(self, tokens: Sequence[int], length: int) -> Any:
+        signature, start = self._layout.steps[length], len(self._cached)
+        feeds = feeds_for(signature, tokens, start, self._padding, self._layout, self._embedders)
+        outputs = self._runner.run(signature.name, **feeds)
+        self._cached += tokens
+        return outputs
+
+    def _padding_is_harmless(self) -> bool:
+        """No bundle says whether its recurrent layers ignore padding, so this tries it."""
+        layout = self._layout
+        length = min(
+            (n for n in layout.steps if 2 < n < (layout.ring or layout.context)), default=0
+        )
+        if not length:
+            return False
+        self._choose_runner(True)
+        tokens, logits = [token for token in range(5, 9) if token != self._padding], []
+        for runs in ([(tokens[:2], length)], [(tokens[:1], 1), (tokens[1:2], 1)]):
+            for run in runs:
+                self._run(*run)
+            logits.append(self._run(tokens[2:3], 1)["logits"].astype(np.float32))
+            self._clear()
+        return bool(np.abs(logits[0] - logits[1]).max() <= _ROUNDING * np.abs(logits[1]).max())

@@ -1,0 +1,85 @@
+"""What a decoder's signatures and metadata say of its state and its context."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tflite_gl.host.signatures import Port, Signature
+
+# Exporters have had several names for each.
+TOKENS, POSITIONS = ("tokens", "token_ids"), ("input_pos", "positions")
+MASKS, LOCAL_MASKS = ("mask", "attn_mask", "mask_global"), ("local_mask", "mask_local")
+EMBEDDERS = {"embeddings": "embedder", "per_layer_embeddings": "per_layer_embedder"}
+PARAMETERS, VALID = "param_tensor", "valid_mask"
+_KNOWN = {*TOKENS, *POSITIONS, *MASKS, *LOCAL_MASKS, *EMBEDDERS, PARAMETERS, VALID}
+
+
+@dataclass(frozen=True)
+class Layout:
+    steps: Mapping[int, Signature]
+    """By their number of tokens. That for 1 is `decode`."""
+    state: Mapping[str, str]
+    context: int
+    ring: int | None
+    """The length of the ring buffers in which sliding-window layers keep their keys."""
+    window: int | None
+    is_recurrent: bool
+    """Whether some state sums up all tokens so far, and so cannot be wound back."""
+
+
+def read_layout(signatures: list[Signature], metadata: Any, executor: Any) -> Layout:
+    """Raises a ValueError for a model that is no decoder of a known form."""
+    decode = next((each for each in signatures if each.name == "decode"), None)
+    if decode is None or "logits" not in decode.outputs or _length_of(decode) != 1:
+        raise ValueError("its model has no signature `decode` from one token to its logits")
+    prefills = [each for each in signatures if (each.name or "").startswith("prefill")]
+    steps = {_length_of(each): each for each in (*prefills, decode)}
+    state = {name: name for name in decode.inputs if name in decode.outputs}
+    state |= {each.decode_input_name: each.decode_output_name for each in executor.state_buffers}
+    for signature in steps.values():
+        if unknown := sorted(signature.inputs.keys() - state.keys() - _KNOWN):
+            raise ValueError(
+                f"its signature {signature.name!r} has the unknown input {unknown[0]!r}"
+            )
+    if not state or not state.keys() <= decode.inputs.keys():
+        raise ValueError("its model has no KV cache, or not that of its metadata")
+    if any(-1 in decode.inputs[name].stored_shape for name in state):
+        raise ValueError("its KV cache has a dynamic shape; export it with a fixed cache_length")
+
+    lengths = _cache_lengths(decode, state, executor)
+    mask, local = (first_of(names, decode.inputs) for names in (MASKS, LOCAL_MASKS))
+    caches = [length for length in lengths if length]
+    context = mask.shape[-1] if mask else max(caches, default=metadata.max_num_tokens)
+    ring = min((length for length in caches if length < context), default=None)
+    window = executor.attention_mask_settings.sliding_window_size or ring
+    if local and not window:
+        raise ValueError("it has a local mask, but its metadata does not give the window's size")
+    context = min(context, metadata.max_num_tokens if metadata.max_num_tokens > 0 else context)
+    return Layout(steps, state, context, ring, window, None in lengths)
+
+
+def first_of(names: tuple[str, ...], ports: Mapping[str, Port]) -> Port | None:
+    return next((ports[name] for name in names if name in ports), None)
+
+
+def _length_of(signature: Signature) -> int:
+    positions = first_of(POSITIONS, signature.inputs)
+    if positions is None or not positions.shape:
+        raise ValueError(f"its signature {signature.name!r} does not take input_pos")
+    return positions.shape[-1]
+
+
+def _cache_lengths(decode: Signature, state: Mapping[str, str], executor: Any) -> list[int | None]:
+    """How many tokens each piece of state holds. None for one that is recurrent."""
+    described = {each.decode_input_name: each for each in executor.state_buffers}
+    mask, lengths = first_of(MASKS, decode.inputs), list[int | None]()
+    for name in state:
+        shape, buffer = decode.inputs[name].shape, described.get(name)
+        if buffer and buffer.HasField("sequence_axis") and 0 <= buffer.sequence_axis < len(shape):
+            lengths.append(shape[buffer.sequence_axis])
+        elif name.startswith(("kv_cache_k", "k_cache")):
+            # Keys are [batch, heads, time, depth] or [batch, time, heads, depth].
+            lengths.append(mask.shape[-1] if mask and mask.shape[-1] in shape else max(shape[1:3]))
+        elif not name.startswith(("kv_cache_v", "v_cache")):
+            lengths.append(None)
+    return lengths
