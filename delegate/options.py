@@ -11,6 +11,7 @@ from typing import Any, Final
 
 import platformdirs
 
+PREFERENCES = ("latency", "cpu_time")
 PRECISIONS = ("fp32", "fp16", "fast")
 CONTEXTS = ("auto", "egl", "glfw", "current")
 LIMITS = ("device", "minimum")

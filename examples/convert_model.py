@@ -32,9 +32,9 @@ PREFILL_TOKENS, CONTEXT_TOKENS, SENTENCE_TOKENS = 32, 1280, 128
 def export_bundle(repository: str, folder: Path, weights: str) -> None:
     # The exporter asks TensorFlow for nothing but the schema.
     sys.modules["tensorflow.lite.python"] = SimpleNamespace(schema_py_generated=schema_py_generated)
-    importlib.import_module("litert_torch.generative.layers.lora")
+    exporter = importlib.import_module("litert_torch.generative.export_hf.export")
     del sys.modules["tensorflow.lite.python"]
-    importlib.import_module("litert_torch.generative.export_hf.export").export(
+    exporter.export(
         repository,
         str(folder),
         prefill_lengths=[PREFILL_TOKENS],

@@ -1,7 +1,8 @@
 """Finds faces with MediaPipe's BlazeFace, and draws its face mesh, with lips and irises, on each.
 
 The mesh model has custom operators that no stock runtime has, so it runs only with the delegate.
-Points are complex numbers here, x + iy, which turn and scale by one multiplication.
+The photo is uploaded once. The GPU letterboxes it for one model, and cuts each face out, upright,
+for the other.
 """
 
 import argparse
@@ -9,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from PIL import Image, ImageDraw
 
 import assets
-from common import infer, load, open_photo, print_difference
+from common import load, open_photo
 from tflite_gl import GLDelegate
 
 SIDE, MESH_SIDE = 128, 192
@@ -25,8 +26,8 @@ MARGIN = 1.5
 class Face(NamedTuple):
     box: np.ndarray
     """Left, top, right and bottom."""
-    tilt: complex
-    """From one eye towards the other, of length 1."""
+    angle: float
+    """From one eye towards the other."""
     score: float
 
 
@@ -43,10 +44,12 @@ def overlap(box: np.ndarray, other: np.ndarray) -> float:
     return shared / (np.prod(box[2:] - box[:2]) + np.prod(other[2:] - other[:2]) - shared)
 
 
-def decode(offsets: np.ndarray, logits: np.ndarray, scale: float) -> list[Face]:
+def find_faces(runner, frame) -> list[Face]:
     """Each face is the mean of the anchors that found it, weighted by their scores."""
+    image = frame.to_tensor((SIDE, SIDE), fit="letterbox", mean=127.5, std=127.5)
+    offsets, logits = runner.run(input=image).values()
     centres, sizes = anchor_centres() + offsets[0, :, :2], offsets[0, :, 2:4]
-    boxes = np.concatenate([centres - sizes / 2, centres + sizes / 2], axis=1) * scale
+    boxes = np.hstack([image.to_frame(centres + side * sizes / 2) for side in (-1, 1)])
     tilts = (offsets[0, :, 6:8] - offsets[0, :, 4:6]) @ [1, 1j]
     scores = 1 / (1 + np.exp(-logits.reshape(-1).clip(-50, 50)))
     left = list(np.argsort(-scores)[: np.count_nonzero(scores >= MIN_SCORE)])
@@ -55,26 +58,20 @@ def decode(offsets: np.ndarray, logits: np.ndarray, scale: float) -> list[Face]:
         best, *rest = left
         same = [best, *(i for i in rest if overlap(boxes[best], boxes[i]) > MAX_OVERLAP)]
         box, tilt = (np.average(each[same], 0, scores[same]) for each in (boxes, tilts))
-        faces.append(Face(box, np.exp(1j * np.angle(tilt)), float(scores[best])))
+        faces.append(Face(box, np.angle(tilt), float(scores[best])))
         left = [index for index in rest if index not in same]
     return faces
 
 
-def find_landmarks(interpreter, photo: Image.Image, face: Face) -> dict[str, np.ndarray]:
+def find_landmarks(runner, frame, face: Face) -> dict[str, np.ndarray]:
     """The points of each part of a face, in the photo's pixels."""
-    step = face.tilt * MARGIN * max(face.box[2:] - face.box[:2]) / MESH_SIDE
-    centre = complex(*(face.box[:2] + face.box[2:]) / 2)
-    corner = centre - step * (1 + 1j) * MESH_SIDE / 2
-    # Pillow samples at the pixels' centres, and MediaPipe at their corners.
-    start = corner + (1 - step) * (0.5 + 0.5j)
-    matrix = step.real, -step.imag, start.real, step.imag, step.real, start.imag
-    upright = photo.transform(
-        (MESH_SIDE, MESH_SIDE), Image.Transform.AFFINE, matrix, Image.Resampling.BILINEAR
-    )
-    mesh, *parts, _ = infer(interpreter, np.asarray(upright, np.float32)[None] / 255)
+    side = MARGIN * max(face.box[2:] - face.box[:2])
+    roi = *(face.box[:2] + face.box[2:]) / 2, side, side, face.angle
+    image = frame.to_tensor((MESH_SIDE, MESH_SIDE), roi=roi, std=255)
+    mesh, *parts, _ = runner.run(input_1=image).values()
     points = [mesh.reshape(-1, 3)[:, :2], *(part.reshape(-1, 2) for part in parts)]
     names = "mesh", "lips", "left eye", "right eye", "left iris", "right iris"
-    return {name: corner + step * (xy @ [1, 1j]) for name, xy in zip(names, points, strict=True)}
+    return dict(zip(names, map(image.to_frame, points), strict=True))
 
 
 def draw_box(photo: Image.Image, face: Face) -> None:
@@ -86,12 +83,11 @@ def draw_box(photo: Image.Image, face: Face) -> None:
 def draw_landmarks(photo: Image.Image, landmarks: dict[str, np.ndarray]) -> None:
     canvas, width = ImageDraw.Draw(photo), max(photo.size) // 600 + 1
     for name, colour in (("mesh", "white"), ("lips", "red")):
-        for point in landmarks[name]:
-            x, y = int(point.real), int(point.imag)
+        for x, y in landmarks[name].astype(int):
             canvas.rectangle((x, y, x + width - 1, y + width - 1), colour)
     for name in ("left iris", "right iris"):
         centre, *rim = landmarks[name]
-        x, y, radius = centre.real, centre.imag, np.abs(rim - centre).mean()
+        (x, y), radius = centre, np.linalg.norm(rim - centre, axis=1).mean()
         canvas.ellipse((x - radius, y - radius, x + radius, y + radius), None, "cyan", width)
         print(f"  {name} at ({x:.1f}, {y:.1f})")
 
@@ -108,22 +104,19 @@ def main() -> None:
     photo = open_photo(arguments.photo or assets.fetch(assets.PHOTO))
     model = arguments.model or assets.fetch(assets.FACE_MODEL)
 
-    square = ImageOps.pad(photo, (SIDE, SIDE), Image.Resampling.BILINEAR, centering=(0, 0))
-    values = np.asarray(square, np.float32)[None] / 127.5 - 1
-    delegate = GLDelegate(strict=True)
-    outputs = infer(load(model, [delegate]), values)
-    print(delegate.report())
-    print_difference(outputs, infer(load(model), values))
-
-    faces = decode(*outputs, scale=max(photo.size) / SIDE)
     mesh_model = arguments.mesh_model or (not arguments.model and assets.fetch(assets.MESH_MODEL))
-    mesh = mesh_model and load(mesh_model, [GLDelegate(strict=True)])
-    marked = photo.copy()
+
+    delegate = GLDelegate(strict=True)
+    detector = delegate.runner(load(model, [delegate]))
+    mesh = mesh_model and delegate.runner(load(mesh_model, [delegate]))
+    frame = delegate.frame(np.asarray(photo), "rgb")
+    faces = find_faces(detector, frame)
+    print(delegate.report())
     for face in faces:
-        draw_box(marked, face)
+        draw_box(photo, face)
         if mesh:
-            draw_landmarks(marked, find_landmarks(mesh, photo, face))
-    marked.save(arguments.output)
+            draw_landmarks(photo, find_landmarks(mesh, frame, face))
+    photo.save(arguments.output)
     print(f"Found {len(faces)} face(s), and saved {arguments.output}")
 
 

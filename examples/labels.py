@@ -19,7 +19,7 @@ def read_labels(path: Path, classes: int | None = None) -> list[str]:
         names = {int(match[1]): match[2] for match in numbered}
         count = classes or min(max(names) + 1, 2**16)
         return [names.get(index, f"class {index}") for index in range(count)]
-    if len(labels) != classes:
+    if classes and len(labels) != classes:
         labels = [label for label in labels if label]
     if classes and len(labels) != classes:
         sys.exit(

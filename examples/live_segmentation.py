@@ -1,7 +1,7 @@
-"""Replaces the background behind a person, live in a window. No picture returns to the CPU.
+"""Replaces the background behind a person, live in a window. No image returns to the CPU.
 
-A frame is uploaded once. The GPU scales it to the model's size, the delegate reads that texture
-and writes the mask into another, and a fragment shader blends the two onto the screen.
+A frame is uploaded once. The delegate reads that texture and writes the mask into another, and a
+fragment shader blends the two onto the screen.
 """
 
 import argparse
@@ -23,7 +23,7 @@ VERTEX_SHADER = """#version 310 es
 out vec2 place;
 void main() {
     vec2 corner = vec2(gl_VertexID & 1, gl_VertexID >> 1) * 2.0;
-    place = vec2(corner.x, 1.0 - corner.y);  // a picture's first row is its top
+    place = vec2(corner.x, 1.0 - corner.y);  // an image's first row is its top
     gl_Position = vec4(corner * 2.0 - 1.0, 0.0, 1.0);
 }"""
 FRAGMENT_SHADER = """#version 310 es
@@ -49,7 +49,7 @@ def camera_frames(number: int) -> Iterator[np.ndarray]:
     camera = cv2.VideoCapture(number)
     while (captured := camera.read())[0]:
         yield cv2.cvtColor(captured[1], cv2.COLOR_BGR2RGBA)
-    sys.exit(f"Camera {number} gives no picture.")
+    sys.exit(f"Camera {number} gives no frame.")
 
 
 def open_window(width: int, height: int):
@@ -63,19 +63,15 @@ def open_window(width: int, height: int):
     sys.exit("Cannot open an OpenGL ES 3.1 window. Is there a display?")
 
 
-def make_texture(unit: int, width: int, height: int) -> tuple[int, int]:
-    """An RGBA8 texture that stays bound to a unit, and a framebuffer on it."""
-    texture, framebuffer = int(gl.glGenTextures(1)), int(gl.glGenFramebuffers(1))
+def make_texture(unit: int, stored: int, width: int, height: int) -> int:
+    """It stays bound to its unit."""
+    texture = int(gl.glGenTextures(1))
     gl.glActiveTexture(gl.GL_TEXTURE0 + unit)
     gl.glBindTexture(gl.GL_TEXTURE_2D, texture)
-    gl.glTexStorage2D(gl.GL_TEXTURE_2D, 1, gl.GL_RGBA8, width, height)
+    gl.glTexStorage2D(gl.GL_TEXTURE_2D, 1, stored, width, height)
     for axis in (gl.GL_TEXTURE_WRAP_S, gl.GL_TEXTURE_WRAP_T):
         gl.glTexParameteri(gl.GL_TEXTURE_2D, axis, gl.GL_CLAMP_TO_EDGE)
-    gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, framebuffer)
-    gl.glFramebufferTexture2D(
-        gl.GL_FRAMEBUFFER, gl.GL_COLOR_ATTACHMENT0, gl.GL_TEXTURE_2D, texture, 0
-    )
-    return texture, framebuffer
+    return texture
 
 
 def use_blending_program() -> None:
@@ -123,23 +119,15 @@ def main() -> None:
     interpreter = load(arguments.model or assets.fetch(assets.SELFIE_MODEL), [delegate])
     (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
     size = int(source["shape"][2]), int(source["shape"][1])
-    small, small_framebuffer = make_texture(2, *size)
-    mask, _ = make_texture(1, *size)
-    _, frame_framebuffer = make_texture(0, width, height)
-    delegate.bind_input(source, small)
-    delegate.bind_output(result, mask)
+    delegate.bind_output(result, make_texture(1, gl.GL_R8, *size))
+    camera = delegate.frame(make_texture(0, gl.GL_RGBA8, width, height), "rgba")
+    runner, inputs = delegate.runner(interpreter), {source["name"]: camera.to_tensor(size, std=255)}
     use_blending_program()
 
     for number, frame in enumerate(itertools.islice(frames, arguments.frames)):
         pixels = gl.GL_RGBA, gl.GL_UNSIGNED_BYTE, frame
         gl.glTexSubImage2D(gl.GL_TEXTURE_2D, 0, 0, 0, width, height, *pixels)
-        gl.glBindFramebuffer(gl.GL_READ_FRAMEBUFFER, frame_framebuffer)
-        gl.glBindFramebuffer(gl.GL_DRAW_FRAMEBUFFER, small_framebuffer)
-        gl.glBlitFramebuffer(0, 0, width, height, 0, 0, *size, gl.GL_COLOR_BUFFER_BIT, gl.GL_LINEAR)
-
-        interpreter.invoke()
-
-        gl.glBindFramebuffer(gl.GL_FRAMEBUFFER, 0)
+        runner.run(**inputs)
         gl.glViewport(0, 0, *glfw.get_framebuffer_size(window))
         gl.glUniform1f(0, glfw.get_time())
         gl.glDrawArrays(gl.GL_TRIANGLES, 0, 3)

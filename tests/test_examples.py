@@ -2,6 +2,7 @@ import hashlib
 import re
 import sys
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,6 +10,7 @@ from PIL import Image
 import assets
 import classify
 from kit.data import small_network, values
+from support import detectors
 from support.processes import ROOT, execute
 from support.running import reference, run
 
@@ -34,7 +36,6 @@ def test_six_ops():
 
 def test_face_detection_finds_the_astronauts_face(tmp_path):
     printed = example("detect_faces", "--output", tmp_path / "faces.png")
-    assert difference(printed) < 1e-2
     ((left, top, right, bottom),) = (
         map(int, box) for box in re.findall(r"\[(\d+), (\d+), (\d+), (\d+)\]", printed)
     )
@@ -60,6 +61,30 @@ def test_live_segmentation_keeps_the_person_and_replaces_the_rest(tmp_path, disp
     assert np.abs(shot - photo)[100:160, 200:250].max() <= 2
     red, green, _ = shot[20:100, 380:480].reshape(-1, 3).T
     assert (green > red + 40).all()
+
+
+@pytest.mark.parametrize("model", [detectors.ssd, detectors.yolo])
+def test_objects_are_found_and_drawn_in_two_videos_at_once(model, tmp_path):
+    (tmp_path / "model.tflite").write_bytes(model().build())
+    (tmp_path / "labels.txt").write_text("7 red\n8 green\n9 blue\n")
+    colours = {"red": (0, 0, 200), "blue": (200, 0, 0)}
+    for name, colour in colours.items():
+        video = cv2.VideoWriter(
+            f"{tmp_path / name}.avi", cv2.VideoWriter_fourcc(*"MJPG"), 10, (800, 800)
+        )
+        for _ in range(7):
+            video.write(np.full((800, 800, 3), colour, np.uint8))
+        video.release()
+    files = [tmp_path / name for name in ("model.tflite", "red.avi", "blue.avi")]
+    flags = "--labels", tmp_path / "labels.txt", "--output", tmp_path
+    printed = example("detect_objects", *files, *flags)
+    assert re.findall(r"(\d+) frames, .* found (\w+ \d+);", printed) == [
+        ("7", "red 7"),
+        ("7", "blue 7"),
+    ]
+    green = cv2.VideoCapture(str(tmp_path / "1_blue.mp4")).read()[1][..., 1] > 100
+    assert green[500:700, 400].all()
+    assert not green[:380].any()
 
 
 def test_the_classifier_prints_the_cpus_best_label(tmp_path):

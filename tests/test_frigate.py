@@ -12,8 +12,7 @@ import sys
 import numpy as np
 import pytest
 
-from kit.data import tensor
-from kit.models import Graph, const, result
+from support.detectors import BOXES, ssd, yolo
 from support.processes import ROOT, TESTS, execute, saved
 
 FRIGATE = """
@@ -39,33 +38,27 @@ def detect(config):
 
 if __name__ == "__main__":
     (kind,) = (k for k in BaseDetectorConfig.__subclasses__() if "OpenGl" in k.__name__)
-    model = ModelConfig(path="ssd.tflite", width=1, height=1, labelmap_path=None)
+    model = ModelConfig(
+        path="model.tflite", width=1, height=1, labelmap_path=None, model_type=sys.argv[2]
+    )
     config = kind(type="opengl_tfl", model=model, **json.loads(sys.argv[1]))
     multiprocessing.get_context("forkserver").Process(target=detect, args=[config]).start()
 """
-BOXES = [[0, 0, 0.5, 0.5], [0.25, 0.25, 1, 1], [0.5, 0, 1, 0.5]]
-
-
-def detector_model():
-    """With an SSD's outputs. The three boxes' scores are the channels of its one pixel."""
-    graph = Graph()
-    pixel = graph.op(
-        "DEQUANTIZE", tensor((1, 1, 1, 3), "uint8", scale=1 / 256, zero=0), out=result()
-    )
-    scores = graph.op("RESHAPE", pixel, [1, 3])
-    fixed = [[BOXES], [[7, 8, 9]], [3]]
-    boxes, classes, count = (graph.op("ABS", const(each, "float32")) for each in fixed)
-    graph.outputs = [boxes, classes, scores, count]
-    return graph
+MODELS = {"ssd": ssd, "yolo-generic": yolo}
 
 
 @pytest.mark.parametrize(
-    ("settings", "logged"),
-    [({}, "5 of 5 nodes on the GPU"), ({"only_if_faster": True}, "ms on the GPU")],
+    ("kind", "settings", "logged"),
+    [
+        ("ssd", {}, "5 of 5 nodes on the GPU"),
+        ("ssd", {"only_if_faster": True}, "ms on the GPU"),
+        ("yolo-generic", {}, "2 of 2 nodes on the GPU"),
+        ("yolo-generic", {"prefer": "cpu_time"}, "ms of CPU time on the GPU"),
+    ],
 )
-def test_the_detector_gives_frigate_its_rows(settings, logged, tmp_path, monkeypatch):
+def test_the_detector_gives_frigate_its_rows(kind, settings, logged, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    saved(detector_model(), "ssd.tflite")
+    saved(MODELS[kind](), "model.tflite")
     np.save("frames.npy", np.uint8([[192, 128, 0], [0, 0, 0]]).reshape(2, 1, 1, 1, 3))
     (tmp_path / "main.py").write_text(FRIGATE)
     (plugins := tmp_path / "plugins").mkdir()
@@ -73,9 +66,9 @@ def test_the_detector_gives_frigate_its_rows(settings, logged, tmp_path, monkeyp
     if source := os.getenv("FRIGATE_SOURCE"):
         shutil.copy(f"{source}/frigate/detectors/plugins/cpu_tfl.py", plugins)
     paths = [str(TESTS), source or str(plugins)]
-    command = [sys.executable, "main.py", json.dumps(settings)]
+    command = [sys.executable, "main.py", json.dumps(settings), kind]
     done = execute(command, {"PYTHONPATH": os.pathsep.join(paths)})
     assert logged in done.stderr
     nothing = [[0] * 6] * 20
     expected = [[[7, 0.75, *BOXES[0]], [8, 0.5, *BOXES[1]], *nothing[2:]], nothing]
-    assert list(map(json.loads, done.stdout.splitlines())) == expected
+    np.testing.assert_allclose(list(map(json.loads, done.stdout.splitlines())), expected, atol=1e-6)

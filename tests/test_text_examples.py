@@ -5,24 +5,14 @@ import sys
 
 import numpy as np
 import pytest
+import soundfile
 
 from kit.models import Graph, T, const, result
-from support.decoders import CONTEXT, VOCABULARY, summing_decoder
+from support.bundles import TOKENIZER, WORDS, bundle
+from support.decoders import VOCABULARY, signed, summing_decoder
 from support.processes import ROOT, execute
 
 pytestmark = pytest.mark.skipif(sys.version_info < (3, 11), reason="tokenizers needs Python 3.11")
-WORDS = ["<end>", *"one two three four five six seven eight nine".split(), "\x1b[2J"]
-FLAGS = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
-TOKENIZER = {
-    "version": "1.0",
-    "added_tokens": [{"id": 0, "content": WORDS[0], "special": True, **FLAGS}],
-    "pre_tokenizer": {"type": "WhitespaceSplit"},
-    "model": {
-        "type": "WordLevel",
-        "vocab": {w: n for n, w in enumerate(WORDS)},
-        "unk_token": WORDS[0],
-    },
-}
 
 
 @pytest.fixture
@@ -36,23 +26,55 @@ def example(tmp_path):
     return run
 
 
-def completed(tokens):
-    tokens = list(tokens)
-    while len(tokens) <= CONTEXT and sum(tokens) % VOCABULARY:
-        tokens.append(sum(tokens) % VOCABULARY)
-    return " ".join(WORDS[token] for token in tokens).replace("\x1b", r"\x1b")
+def test_text_is_completed(tmp_path):
+    done = execute(
+        [
+            sys.executable,
+            ROOT / "examples/generate_text.py",
+            bundle(tmp_path),
+            "five",
+            "--tokens",
+            3,
+        ]
+    )
+    assert done.stdout == "five five \\x1b[2J nine\n", done.stderr
 
 
-@pytest.mark.parametrize(
-    ("prompt", "with_mask"),
-    [([1], False), ([3, 1, 4, 1, 5, 9, 2], True), ([1] * 10, False), ([5, 6], False)],
-)
-def test_text_goes_on_until_its_end_or_a_full_context(example, prompt, with_mask):
-    text = " ".join(WORDS[token] for token in prompt)
-    done = example("generate_text", summing_decoder(with_mask), text)
-    assert done.stdout == completed(prompt) + "\n", done.stderr
-    assert "Decoding: " in done.stderr
-    assert ("Prefill: " in done.stderr) == (len(prompt) > 1)
+def listener():
+    """In Whisper's form. After the prompt it counts down from the sound's loudness to the end."""
+    encode, decode = Graph(), Graph()
+    loudest = encode.op("REDUCE_MAX", T(np.zeros((1, 800), np.float32)), [1], keepDims=True)
+    encode.op("ROUND", encode.op("MUL", loudest, const(10, "float32")), out=result(shape=(1, 1)))
+    token, position = T(np.zeros((1, 1), np.int32)), T(np.zeros(1, np.int32))
+    heard, own = T(np.zeros((1, 1), np.float32)), T(np.zeros((1, 1, 20, 1), np.float32))
+    decode.given_inputs = [token, position, heard, own]
+    said = decode.op("CAST", decode.op("SUB", position, 3), out=result())
+    distances = decode.op(
+        "SQUARED_DIFFERENCE", decode.op("SUB", heard, said), const(range(9), "float32")
+    )
+    decode.outputs = [
+        decode.op("NEG", each, out=result(shape=shape))
+        for each, shape in ((own, own.shape), (distances, (1, 9)))
+    ]
+    ends = (["token", "position", "cross_k_0", "self_k_0"], ["self_k_0", "logits"])
+    return signed([encode, decode], {"encode": (["samples"], ["cross_k_0"]), "decode": ends})
+
+
+def test_each_clip_of_a_sound_is_transcribed(tmp_path):
+    special = ["startoftranscript", "en", "transcribe", "notimestamps"]
+    vocabulary = ["<|endoftext|>", *WORDS[1:9], *(f"<|{name}|>" for name in special)]
+    model = {
+        "type": "WordLevel",
+        "vocab": {w: n for n, w in enumerate(vocabulary)},
+        "unk_token": "one",
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps({"version": "1.0", "model": model}))
+    (tmp_path / "model.tflite").write_bytes(listener())
+    soundfile.write(tmp_path / "sound.wav", np.repeat([0.3, 0.2], 800), 16_000)
+    done = execute(
+        [sys.executable, ROOT / "examples/transcribe.py", tmp_path, tmp_path / "sound.wav"]
+    )
+    assert done.stdout == "three two one\ntwo one\n", done.stderr
 
 
 def encoder():
@@ -72,17 +94,14 @@ def test_sentences_are_ranked_by_likeness(example):
 
 
 @pytest.mark.parametrize(
-    ("name", "model", "prompt", "tokenizer", "message"),
+    ("model", "tokenizer", "message"),
     [
-        ("generate_text", summing_decoder, "one " * 11, None, "has 11 tokens"),
-        ("generate_text", encoder, "one", None, "no signature `decode`"),
-        ("generate_text", summing_decoder, "one", "one\ntwo\n", "must be a tokenizer.json"),
-        ("embed_sentences", summing_decoder, "one", None, "must take tokens and a mask"),
+        (encoder, "one\ntwo\n", "must be a tokenizer.json"),
+        (summing_decoder, None, "must take tokens and a mask"),
     ],
 )
-def test_bad_input_is_explained(example, name, model, prompt, tokenizer, message):
-    sentences = ["two"] if name == "embed_sentences" else []
-    done = example(name, model(), prompt, *sentences, tokenizer=tokenizer)
+def test_bad_input_is_explained(example, model, tokenizer, message):
+    done = example("embed_sentences", model(), "one", "two", tokenizer=tokenizer)
     assert done.returncode == 1
     assert message in done.stderr
     assert "Traceback" not in done.stderr

@@ -30,13 +30,13 @@ from tflite_gl.cli.state_flags import ResidentState, add_state_flags
 from tflite_gl.cli.tune import tune
 from tflite_gl.host.models import Model
 from tflite_gl.internal import dispatches_of, summarize
-from tflite_gl.measuring.timing import Samples, time_interleaved
+from tflite_gl.measuring.timing import Samples, runs_a_second, time_interleaved
 from tflite_gl.runtime.report import amount, counted
 
 Inference = Callable[[], object]
 
 _PROFILED_RUNS, _SHOWN_DISPATCHES, _SHOWN_NODES = 5, 10, 4
-_CLEAR_LEAD = 1.1
+_CLEAR_LEAD, _IN_FLIGHT = 1.1, 4
 _COLUMNS = ("start_ms", "p50_ms", "p90_ms", "p99_ms", "cpu_ms", "runs")
 
 
@@ -84,6 +84,9 @@ def execute(arguments: argparse.Namespace) -> Exit:
         "xnnpack": _figures(samples["cpu"], cpu_start),
     }
     result["verdict"] = _verdict(result["gpu"], result["xnnpack"])
+    result["cpu_time_verdict"] = _cpu_time_verdict(result["gpu"], result["xnnpack"])
+    del gpu, cpu
+    result["throughput"] = _throughput(model, partial(state.submitter, inputs, delegate), arguments)
     if arguments.profile or arguments.trace:
         result["dispatches"] = _profile(model, load, arguments)
         trace = arguments.trace or Path(f"{model.path.stem}.trace.json")
@@ -116,6 +119,25 @@ def _verdict(gpu: dict[str, float], cpu: dict[str, float]) -> str:
         return f"Use the CPU: XNNPACK is {1 / lead:.1f}x as fast as the GPU delegate."
     lighter = "the GPU delegate" if gpu["cpu_ms"] < cpu["cpu_ms"] else "XNNPACK"
     return f"They are about as fast. Use {lighter}, which takes less CPU time."
+
+
+def _cpu_time_verdict(gpu: dict[str, float], cpu: dict[str, float]) -> str:
+    lead = max(cpu["cpu_ms"], 1e-3) / max(gpu["cpu_ms"], 1e-3)
+    if lead >= _CLEAR_LEAD:
+        return f"To free the CPU, use the GPU delegate: XNNPACK takes {lead:.1f}x its CPU time."
+    if lead <= 1 / _CLEAR_LEAD:
+        return f"To free the CPU, use XNNPACK: the GPU delegate takes {1 / lead:.1f}x its CPU time."
+    return "They take about as much CPU time."
+
+
+def _throughput(
+    model: Model, load: Callable[[], Any], arguments: argparse.Namespace
+) -> dict[str, float] | None:
+    if model.signature.name is None and len(model.signatures) > 1:
+        return None  # a runner knows only the named ones
+    with explained(model.path):
+        rate = runs_a_second(load(), _IN_FLIGHT, arguments.seconds / 2)
+    return {"in_flight": _IN_FLIGHT, "runs_per_second": round(rate, 2)}
 
 
 def _profile(
@@ -186,4 +208,7 @@ def _show(result: dict[str, Any]) -> None:
         say(f"Each invoke: {counted(invoke['waits'], 'wait')}, {moved}.")
     if result["nodes_on_cpu"]:
         say(f"{result['nodes_on_cpu']} node(s) stay on the CPU; `tflite-gl inspect` says why.")
-    say(result["verdict"])
+    if flow := result["throughput"]:
+        rate, count = flow["runs_per_second"], flow["in_flight"]
+        say(f"With {count} runs in flight, the GPU delegate does {rate:.1f} a second.")
+    say(f"{result['verdict']}\n{result['cpu_time_verdict']}")

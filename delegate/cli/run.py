@@ -15,6 +15,7 @@ from typing import Any
 from tflite_gl.cli.common import CommandError, Exit, given_options
 from tflite_gl.injection.activity import ACTIVITY, COMPILED_MODEL, NO_INTERPRETER
 from tflite_gl.injection.journal import Journal, empty_summary
+from tflite_gl.options import PREFERENCES
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -34,6 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="time each model once on both, remember the result, and use the faster",
     )
+    parser.add_argument(
+        "--prefer",
+        choices=PREFERENCES,
+        default="latency",
+        help="cpu_time uses whichever takes less CPU time, and implies --only-if-faster",
+    )
     parser.add_argument("-m", dest="is_module", action="store_true", help="PROGRAM is a module")
     parser.add_argument("program", metavar="PROGRAM", help="a script, or with -m a module")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="ARGS")
@@ -44,7 +51,7 @@ def prepare(arguments: argparse.Namespace) -> Callable[[], None]:
     name = arguments.program
     options = given_options(arguments) | ({"profile": True} if arguments.profile else {})
     form = "json" if arguments.json else "text" if arguments.report or arguments.profile else None
-    run = Journal(options, arguments.fallback, arguments.only_if_faster, form)
+    run = Journal(options, arguments.fallback, arguments.only_if_faster, arguments.prefer, form)
     if arguments.is_module:
         sys.path.insert(0, str(Path.cwd()))
         if importlib.util.find_spec(name.partition(".")[0] or "?") is None:

@@ -2,8 +2,10 @@
 
 import argparse
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from tflite_gl import GLDelegate
 from tflite_gl.cli.common import CommandError
 from tflite_gl.cli.input_flags import load_inputs
 from tflite_gl.host.models import Inputs, Model
+from tflite_gl.host.runner import Runner
 
 
 def add_state_flags(parser: argparse.ArgumentParser) -> None:
@@ -63,9 +66,16 @@ class ResidentState:
     def bound(self, inputs: Inputs, delegate: GLDelegate) -> Callable[[], object]:
         if not self.pairs:
             return self._model.bound(inputs, delegate)
+        runner, others = self._runner(inputs, delegate)
+        return partial(runner.run, self._model.signature.name, **others)
+
+    def submitter(self, inputs: Inputs, delegate: GLDelegate) -> Callable[[], Future[Any]]:
+        runner, others = self._runner(inputs, delegate)
+        return partial(runner.submit, self._model.signature.name, **others)
+
+    def _runner(self, inputs: Inputs, delegate: GLDelegate) -> tuple[Runner, Inputs]:
         try:
             runner = delegate.stateful_runner(self._model.interpreter(delegate), self.pairs)
         except ValueError as error:
             raise CommandError(f"{self._model.path}: {error}") from None
-        others = {name: values for name, values in inputs.items() if name not in self.pairs}
-        return partial(runner.run, self._model.signature.name, **others)
+        return runner, {name: values for name, values in inputs.items() if name not in self.pairs}

@@ -11,6 +11,7 @@ from tflite_gl.injection import choices
 from tflite_gl.injection.activity import ACTIVITY
 from tflite_gl.injection.blueprint import Blueprint
 from tflite_gl.injection.machine import code_fingerprint, machine_facts, stamp
+from tflite_gl.measuring.timing import time_interleaved
 from tflite_gl.options import USER_CACHE, folder
 
 Inference = Callable[[], object]
@@ -25,14 +26,15 @@ _MAX_RACES = 4
 class BackendChooser:
     """For one interpreter."""
 
-    def __init__(self, blueprint: Blueprint, options: Mapping[str, Any]) -> None:
+    def __init__(self, blueprint: Blueprint, options: Mapping[str, Any], prefer: str) -> None:
+        self._prefer = prefer
         self._blueprint, self._options, self._races = blueprint, options, 0
         self._cache = folder(options.get("cache_dir", USER_CACHE))
         tuning = sorted(self._cache.glob("tuning/*")) if self._cache else []
         # Profiling is left out of the race, so that asking for a profile does not alter the choice.
         self._raced = {name: value for name, value in options.items() if name != "profile"}
         facts = blueprint.facts, machine_facts(), self._raced, list(map(stamp, tuning))
-        self._key = choices.key_of(code_fingerprint(), *facts)
+        self._key = choices.key_of(code_fingerprint(), *facts, prefer)
 
     def prefers_gpu(
         self, subgraph: int, shapes: list[list[int]], copy: Callable[[object | None], Inference]
@@ -41,7 +43,8 @@ class BackendChooser:
         key, name = choices.key_of(self._key, subgraph, shapes), self._blueprint.name
         if key not in ACTIVITY.choices:
             with ACTIVITY.timing:
-                choice = ACTIVITY.choices.get(key) or choices.load(self._cache, key, name, shapes)
+                stored = choices.load(self._cache, key, name, shapes, self._prefer)
+                choice = ACTIVITY.choices.get(key) or stored
                 if choice is None and (choice := self._race(shapes, copy)):
                     choices.store(self._cache, key, choice)
                 if choice is None:
@@ -69,9 +72,15 @@ class BackendChooser:
             delegate = GLDelegate(**self._raced)
         on_gpu = copy(delegate)
         on_gpu()
-        cpu_ms, gpu_ms = _milliseconds(on_cpu, on_gpu)
-        renderer = device_of(delegate).renderer
-        return choices.Choice(self._blueprint.name, shapes, renderer, cpu_ms, gpu_ms, False)
+        measure = _cpu_milliseconds if self._prefer == "cpu_time" else _milliseconds
+        cpu_ms, gpu_ms = measure(on_cpu, on_gpu)
+        name, renderer = self._blueprint.name, device_of(delegate).renderer
+        return choices.Choice(name, shapes, renderer, cpu_ms, gpu_ms, False, self._prefer)
+
+
+def _cpu_milliseconds(*runs: Inference) -> list[float]:
+    samples = time_interleaved(dict(enumerate(runs)), _ROUNDS * _ROUND_SECONDS, rounds=_ROUNDS)
+    return [max(1e3 * each.cpu_seconds / len(each.seconds), 1e-6) for each in samples.values()]
 
 
 def _milliseconds(*runs: Inference) -> list[float]:

@@ -18,7 +18,7 @@ from tflite_gl.injection import patches, startup
 from tflite_gl.injection.activity import ACTIVITY
 from tflite_gl.injection.policy import Policy
 
-_VARIABLE = "TFLITE_GL_RUN_1"
+_VARIABLE = "TFLITE_GL_RUN_2"
 
 
 @dataclass
@@ -26,6 +26,7 @@ class Journal:
     options: dict[str, Any]
     fallback: bool
     only_if_faster: bool
+    prefer: str
     report: str | None
     """Its form, "text" or "json"."""
     folder: str | None = None
@@ -44,7 +45,8 @@ class Journal:
         patches.pass_on_to_spawned_children(self.join())
 
     def join(self) -> Policy:
-        patches.install(policy := Policy(self.options, self.fallback, self.only_if_faster))
+        policy = Policy(self.options, self.fallback, self.only_if_faster, self.prefer)
+        patches.install(policy)
         ACTIVITY.listener, ACTIVITY.is_reported = self._note, self.report is not None
         self._noted_in = 0
         return policy

@@ -11,7 +11,7 @@ from tflite_gl.host.runtimes import RUNTIME_MODULES
 from tflite_gl.injection.activity import ACTIVITY, COMPILED_MODEL, NO_INTERPRETER, warn
 from tflite_gl.injection.imports import patch_modules
 from tflite_gl.injection.policy import Policy, StandIn
-from tflite_gl.options import checked, flag
+from tflite_gl.options import PREFERENCES, checked, choice, flag
 
 if TYPE_CHECKING:
     from tflite_gl.api import GLDelegate
@@ -25,10 +25,18 @@ def enable(
 ) -> GLDelegate: ...
 @overload
 def enable(
-    *, fallback: bool | str = ..., only_if_faster: bool | str = ..., **options: Any
+    *,
+    fallback: bool | str = ...,
+    only_if_faster: bool | str = ...,
+    prefer: str = ...,
+    **options: Any,
 ) -> GLDelegate | StandIn: ...
 def enable(
-    *, fallback: bool | str = False, only_if_faster: bool | str = False, **options: Any
+    *,
+    fallback: bool | str = False,
+    only_if_faster: bool | str = False,
+    prefer: str = "latency",
+    **options: Any,
 ) -> GLDelegate | StandIn:
     """From now on, adds one GLDelegate to every `Interpreter` that this program makes.
 
@@ -39,13 +47,14 @@ def enable(
         fallback: With no usable driver, or if delegation fails, warn once and use the CPU.
         only_if_faster: Time each model once on both, remember the result, and use the faster.
             It implies `fallback`.
+        prefer: "cpu_time" chooses by the CPU time that a run takes, and implies `only_if_faster`.
         options: GLDelegate's.
 
     Returns:
         The delegate. With `only_if_faster` or with no driver, a stand-in that has only `report`.
     """
     manner = flag("fallback", fallback), flag("only_if_faster", only_if_faster)
-    policy = Policy(checked(options), *manner)
+    policy = Policy(checked(options), *manner, choice("prefer", prefer, PREFERENCES))
     delegate = policy.offer({})
     install(policy)
     pass_on_to_spawned_children(policy)
@@ -70,7 +79,7 @@ def pass_on_to_spawned_children(policy: Policy) -> None:
 
 class _PickledPolicy:
     def __init__(self, policy: Policy) -> None:
-        self._settings = policy.options, policy.fallback, policy.only_if_faster
+        self._settings = policy.options, policy.fallback, policy.only_if_faster, policy.prefer
 
     def __reduce__(self) -> tuple[Any, ...]:
         ACTIVITY.has_children = True

@@ -30,9 +30,12 @@ class StandIn:
 class Policy:
     """A delegate is made at its first use, since the program may fork before that."""
 
-    def __init__(self, options: Settings, fallback: bool, only_if_faster: bool) -> None:
-        self.options, self.only_if_faster = options, only_if_faster
-        self.fallback = fallback or only_if_faster
+    def __init__(
+        self, options: Settings, fallback: bool, only_if_faster: bool, prefer: str
+    ) -> None:
+        self.options, self.prefer = options, prefer
+        self.only_if_faster = only_if_faster or prefer == "cpu_time"
+        self.fallback = fallback or self.only_if_faster
         self._made: list[tuple[Settings, GLDelegate]] = []
         self._unavailable: list[Settings] = []
 
@@ -74,7 +77,7 @@ class Policy:
         races = self.only_if_faster and not blueprint.has_other_delegates
         if races or (delegate and self.fallback):
             blueprint.hold_on_to(interpreter)
-            chooser = BackendChooser(blueprint, options) if races else None
+            chooser = BackendChooser(blueprint, options, self.prefer) if races else None
             switch = Switch(interpreter, blueprint, partial(self._open, options), chooser)
             interpreter._interpreter = Handle(switch)
 

@@ -103,4 +103,6 @@ def _as_mask(is_seen: NDArray[Any], port: Port) -> NDArray[Any]:
     if port.dtype.kind != "f":
         return is_seen
     # A little above finfo.min, so that adding a score cannot overflow.
-    return np.where(is_seen, port.dtype.type(0), port.dtype.type(0.9 * np.finfo(port.dtype).min))
+    masked = np.full(is_seen.shape, 0.9 * np.finfo(port.dtype).min, port.dtype)
+    masked[is_seen] = 0
+    return masked

@@ -1,10 +1,12 @@
 """Timing several contenders fairly on a machine whose speed drifts."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from statistics import median
-from typing import TypeVar
+from typing import Any, TypeVar
 
 K = TypeVar("K")
 _ROUNDS = 8
@@ -29,13 +31,16 @@ def wins_beyond_noise(rival: Sequence[float], holder: Sequence[float]) -> bool:
 
 
 def time_interleaved(
-    runs: Mapping[K, Callable[[], object]], seconds: float, tick: Callable[[float], None]
+    runs: Mapping[K, Callable[[], object]],
+    seconds: float,
+    tick: Callable[[float], None] = lambda _: None,
+    rounds: int = _ROUNDS,
 ) -> dict[K, Samples]:
     """Gives each contender so many seconds, in alternating rounds. `tick` gets each share done."""
     samples = {key: Samples() for key in runs}
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         for key, run in runs.items():
-            cpu_start, end = time.process_time(), time.perf_counter() + seconds / _ROUNDS
+            cpu_start, end = time.process_time(), time.perf_counter() + seconds / rounds
             first = len(samples[key].seconds)
             while True:
                 start = time.perf_counter()
@@ -46,5 +51,18 @@ def time_interleaved(
             samples[key].cpu_seconds += time.process_time() - cpu_start
             samples[key].rounds.append(median(samples[key].seconds[first:]))
             time.sleep(_PARKING_SECONDS)  # XNNPACK's threads spin for a while after a run
-            tick(1 / (_ROUNDS * len(runs)))
+            tick(1 / (rounds * len(runs)))
     return samples
+
+
+def runs_a_second(submit: Callable[[], "Future[Any]"], in_flight: int, seconds: float) -> float:
+    """With a new run submitted as soon as the oldest has ended."""
+    submit().result()
+    start, count = time.perf_counter(), 0
+    pending = deque(submit() for _ in range(in_flight))
+    while pending:
+        pending.popleft().result()
+        count += 1
+        if time.perf_counter() < start + seconds:
+            pending.append(submit())
+    return count / (time.perf_counter() - start)

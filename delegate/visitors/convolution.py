@@ -57,6 +57,9 @@ def visit_depthwise_conv_2d_operator(node: Node) -> Value:
     require(fits, "its weights do not fit its input")
 
     def contract(x: Value, weights: Value, zero_point: int) -> Value:
+        # The converter writes any convolution of one channel so, such as a filter bank.
+        if x.shape[3] == 1 and outputs > 4:
+            return convolve(x, weights.reshape(1, window.taps, 1, outputs), window, zero_point)
         x = repeat(x, (1, 1, 1, outputs // x.shape[3]))
         return convolve_depthwise(x, weights.reshape(window.taps, outputs), window, zero_point)
 

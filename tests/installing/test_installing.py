@@ -11,6 +11,7 @@ import pytest
 
 from kit.data import tensor, values
 from kit.models import Graph, T
+from support.bundles import bundle
 from support.processes import ROOT, execute
 
 PYTHONS = os.environ.get("TEST_PYTHONS", "").split() or [sys.executable]
@@ -56,10 +57,18 @@ def assert_works(environment):
     assert "Partition 0" in call(environment / "python", "-c", first_snippet, cwd=folder)
 
 
+def assert_chats(environment, requirement):
+    chat = environment / "tflite-gl", "chat", bundle(environment.parent), "--prompt", "one"
+    assert "tflite-gl[text]" in execute(chat, {"PYTHONPATH": None}, cwd=environment).stderr
+    call(environment / "pip", "install", f"tflite-gl[text] @ {requirement}", cwd=environment)
+    assert call(*chat, "--max-tokens", "2", cwd=environment) == "four eight\n"
+
+
 def test_from_a_wheel(environment, source):
     call(environment / "pip", "wheel", "--no-deps", ".", cwd=source)
     call(environment / "pip", "install", *source.glob("*.whl"), cwd=environment)
     assert_works(environment)
+    assert_chats(environment, next(source.glob("*.whl")).as_uri())
     older = "import sys; sys.version_info < (3, 12) and __import__('tflite_runtime.interpreter')"
     call(environment / "python", "-c", older, cwd=environment)
 
@@ -70,6 +79,7 @@ def test_from_a_git_url(environment, source):
         call("git", *command, cwd=source)
     call(environment / "pip", "install", f"git+{source.as_uri()}", cwd=environment)
     assert_works(environment)
+    assert_chats(environment, f"git+{source.as_uri()}")
 
 
 def test_beside_numpy_2(environment, source):

@@ -4,7 +4,7 @@ import numpy as np
 
 from kit.models import Graph, T, assemble, const, pack, result
 
-CONTEXT, VOCABULARY = 10, 11
+CONTEXT, VOCABULARY, PREFILL, RING, WINDOW = 30, 11, 4, 8, 5
 
 
 def signed(graphs, names):
@@ -16,33 +16,69 @@ def signed(graphs, names):
     return pack(model)
 
 
-def summing_decoder(with_mask=False):
-    """In litert-torch's form. Its next token is the sum of all so far, modulo the vocabulary."""
-    inputs, outputs = (
-        ["tokens", "input_pos", "kv_cache_k_0", *["mask"] * with_mask],
-        ["kv_cache_k_0"],
+def summing_decoder(mask=None, kind="cache"):
+    """In litert-torch's form. Its next token is the sum of those that it sees, modulo VOCABULARY.
+
+    With a "cache" it sees all, and with a "ring" the last WINDOW. The other kinds are "recurrent",
+    which ignores padding, "spoilable", which does not, and "embedded", which takes no tokens.
+    """
+    graphs = [_summing(length, mask, kind) for length in (PREFILL, 1)]
+    ends = [[[t.name for t in each] for each in (g.inputs, g.outputs)] for g in graphs]
+    return signed(graphs, dict(zip((f"prefill_{PREFILL}", "decode"), ends, strict=True)))
+
+
+def embedder(lengths):
+    """Each token's embedding is half its number."""
+    graphs = [Graph() for _ in lengths]
+    for graph, length in zip(graphs, lengths, strict=True):
+        halves = const(np.arange(VOCABULARY)[:, None] / 2, np.float32)
+        graph.op("GATHER", halves, T(np.zeros((1, length), np.int32)), out=result())
+    return signed(graphs, {f"embed_{n}": (["token_ids"], ["embeddings"]) for n in lengths})
+
+
+def _summing(length, mask_type, kind):
+    graph = Graph(given_inputs=[])
+
+    def given(name, shape, dtype="float32"):
+        graph.given_inputs.append(T(np.zeros(shape, dtype), name=name))
+        return graph.given_inputs[-1]
+
+    positions, slots = given("input_pos", length, "int32"), RING if kind == "ring" else CONTEXT
+    if kind == "embedded":
+        halves = (given(name, (1, length, 1)) for name in ("embeddings", "per_layer_embeddings"))
+        numbers = graph.op("ADD", *halves)
+    else:
+        numbers = graph.op("CAST", given("tokens", (1, length), "int32"), out=result())
+    rows, cache = (
+        graph.op("RESHAPE", numbers, [1, 1, length, 1]),
+        given("kv_cache_k_0", (1, 1, slots, 1)),
     )
-    names = {"prefill_4": (inputs, outputs), "decode": (inputs, [*outputs, "logits"])}
-    return signed([_summing(4, with_mask), _summing(1, with_mask)], names)
-
-
-def _summing(length, with_mask):
-    tokens, positions = T(np.zeros((1, length), np.int32)), T(np.zeros(length, np.int32))
-    cache = T(np.zeros((1, CONTEXT, 1, 1), np.float32))
-    mask = T(np.zeros((1, 1, length, CONTEXT), np.float32))
-    graph = Graph(given_inputs=[tokens, positions, cache, *[mask] * with_mask])
-    rows = graph.op("RESHAPE", graph.op("CAST", tokens, out=result()), [1, length, 1, 1])
-    starts = graph.op("MUL", graph.op("SLICE", positions, [0], [1]), [0, 1, 0, 0])
-    new = graph.op("DYNAMIC_UPDATE_SLICE", cache, rows, starts, out=result(shape=cache.shape))
+    first = graph.op("FLOOR_MOD", graph.op("SLICE", positions, [0], [1]), slots)
+    new = result(shape=cache.shape, name=cache.name)
+    graph.op("DYNAMIC_UPDATE_SLICE", cache, rows, graph.op("MUL", first, [0, 0, 1, 0]), out=new)
     graph.outputs = [new]
+
+    mask = mask_type and given("mask", (1, 1, length, CONTEXT), mask_type)
+    if kind == "ring":
+        mask = given("local_mask", (1, 1, length, RING + length * (length > 1)), mask_type)
+    if kind in ("recurrent", "spoilable"):
+        terms = (
+            numbers if kind == "recurrent" else graph.op("MAXIMUM", numbers, const(1, "float32"))
+        )
+        state, total = (
+            given("kv_cache_r_0", (1, 1, 1)),
+            result(shape=(1, 1, 1), name="kv_cache_r_0"),
+        )
+        graph.outputs.append(graph.op("ADD", state, graph.op("SUM", terms, [0, 1]), out=total))
+    elif length == 1:
+        if not mask:
+            mask = graph.op("LESS_EQUAL", list(range(CONTEXT)), positions, out=result("bool"))
+        weights = graph.op("CAST" if np.dtype(mask.dtype) == bool else "EXP", mask, out=result())
+        total = graph.op(
+            "SUM", graph.op("MUL", graph.op("RESHAPE", new, [1, 1, 1, slots]), weights), [3]
+        )
     if length == 1:
-        if with_mask:
-            weights = graph.op("EXP", mask)
-        else:
-            seen = graph.op("LESS_EQUAL", list(range(CONTEXT)), positions, out=result("bool"))
-            weights = graph.op("CAST", seen, out=result())
-        terms = graph.op("MUL", graph.op("RESHAPE", new, [1, 1, 1, CONTEXT]), weights)
-        best = graph.op("FLOOR_MOD", graph.op("SUM", terms, [3]), const(VOCABULARY, np.float32))
+        best = graph.op("FLOOR_MOD", total, const(VOCABULARY, np.float32))
         distances = graph.op("SQUARED_DIFFERENCE", best, const(range(VOCABULARY), np.float32))
-        graph.outputs.append(graph.op("NEG", distances))
+        graph.outputs.append(graph.op("NEG", distances, out=result(name="logits")))
     return graph

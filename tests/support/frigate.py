@@ -3,11 +3,13 @@
 import abc
 import enum
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
 from support.running import Interpreter
+
+MODEL_TYPES = {"ssd": "ssd", "yologeneric": "yolo-generic"}
 
 
 class DetectionApi(abc.ABC):
@@ -42,6 +44,16 @@ def tflite_detect_raw(detector, picture):
     return np.pad(found, ((0, 20 - len(found)), (0, 0)))
 
 
+def post_process_yolo(outputs, width, height):
+    """From centres and sizes in pixels. Frigate's also suppresses boxes that overlap."""
+    (rows,) = (output[0].T for output in outputs)
+    rows = rows[rows[:, 4:].max(axis=1) > 0.4]
+    centres, sizes = (rows[:, pair] / (height, width) for pair in ([1, 0], [3, 2]))
+    classes, scores = rows[:, 4:].argmax(axis=1), rows[:, 4:].max(axis=1)
+    found = np.column_stack([classes, scores, centres - sizes / 2, centres + sizes / 2])
+    return np.pad(found, ((0, 20 - len(found)), (0, 0)))
+
+
 def create_detector(config):
     (kind,) = (kind for kind in DetectionApi.__subclasses__() if kind.type_key == config.type)
     return kind(config)
@@ -54,7 +66,7 @@ def install():
         ".detector_config": {
             "BaseDetectorConfig": type("BaseDetectorConfig", (Config,), {}),
             "ModelConfig": Config,
-            "ModelTypeEnum": enum.Enum("ModelTypeEnum", "ssd"),
+            "ModelTypeEnum": enum.Enum("ModelTypeEnum", MODEL_TYPES, type=str),
         },
         ".detector_utils": {
             "Interpreter": Interpreter,
@@ -62,6 +74,7 @@ def install():
             "tflite_detect_raw": tflite_detect_raw,
         },
     }
+    sys.modules["frigate.util.model"] = SimpleNamespace(post_process_yolo=post_process_yolo)
     for suffix, names in modules.items():
         module = sys.modules[f"frigate.detectors{suffix}"] = ModuleType(suffix)
         vars(module).update(names)

@@ -98,6 +98,17 @@ def test_the_cpu_wins_a_tiny_model_and_a_second_start_opens_no_driver(app):
     assert app(source, f"{RACE} --precision fp16").stdout.endswith("True\n")
 
 
+def test_cpu_time_is_a_choice_of_its_own(app):
+    app(TWICE, RACE)
+    remember(lambda _: True)
+    by_cpu_time = "--prefer cpu_time --cache-dir cache --report"
+    done = app(TWICE, by_cpu_time)
+    assert done.stdout.split() == ["CPU"] * 2
+    assert "ms of CPU time on the GPU" in done.stderr
+    remember(lambda _: True)
+    assert app(TWICE, by_cpu_time).stdout.split() == ["GPU"] * 2
+
+
 def test_each_shape_goes_where_it_is_faster(app):
     source = """
         from helpers import *

@@ -48,6 +48,39 @@ def test_float_textures_give_the_result_of_the_numpy_path(delegate, outputs):
     assert (written[..., outputs:] == [0, 0, 0, 1][outputs:]).all()
 
 
+def small_texture(pixels, internal, layout):
+    name, (height, width, _) = int(GL.glGenTextures(1)), pixels.shape
+    GL.glBindTexture(GL.GL_TEXTURE_2D, name)
+    GL.glPixelStorei(GL.GL_UNPACK_ALIGNMENT, 1)
+    source = layout, GL.GL_UNSIGNED_BYTE, pixels
+    GL.glTexImage2D(GL.GL_TEXTURE_2D, 0, internal, width, height, 0, *source)
+    return name
+
+
+def test_rgb8_in_with_a_scale_for_each_channel_and_a_mask_out(delegate):
+    graph, pixels = filtering(outputs=1), values((6, 9, 3), "uint8")
+    interpreter, source, result = loaded(graph, delegate)
+    scale, offset = np.float32([1, 2, 3]), np.float32([0, -1, -2])
+    (expected,) = run(interpreter, [pixels[None] / np.float32(255) * scale + offset])
+    mask = small_texture(np.zeros((6, 9, 1), np.uint8), GL.GL_R8, GL.GL_RED)
+    delegate.bind_input(
+        source, small_texture(pixels, GL.GL_RGB8, GL.GL_RGB), scale=scale, offset=offset
+    )
+    delegate.bind_output(result, mask, scale=0.2, offset=0.5)
+    interpreter.invoke()
+    written = read_texture(mask, np.zeros((6, 9, 4), np.uint8))[..., :1]
+    np.testing.assert_allclose(written, np.clip(expected[0] * 0.2 + 0.5, 0, 1) * 255, atol=0.51)
+
+
+def test_an_r8_input_is_prepared_as_it_is_bound(delegate, monkeypatch):
+    pixels = values((6, 9, 1), "uint8")
+    interpreter, source, result = loaded(single("NEG", tensor((1, 6, 9, 1))), delegate)
+    delegate.bind_input(source, small_texture(pixels, GL.GL_R8, GL.GL_RED), scale=255)
+    monkeypatch.delattr("tflite_gl.runtime.partition.make_schedule")
+    interpreter.invoke()
+    assert_close([interpreter.get_tensor(result["index"])[0]], [-np.float32(pixels)])
+
+
 @pytest.mark.parametrize(("dtype", "offset"), [("uint8", 0), ("int8", -128)])
 def test_rgba8_textures_carry_quantized_values_exactly(delegate, dtype, offset):
     graph, frames = filtering(dtype), [values((6, 9, 4), "uint8", seed=seed) for seed in range(2)]

@@ -9,6 +9,7 @@ from support.cases import (  # noqa: F401
     custom,
     elementwise,
     landmarks,
+    language,
     layers,
     movement,
     normalization,

@@ -1,0 +1,137 @@
+"""`LanguageModel`, on decoders whose next token is the sum of those before."""
+
+import pytest
+
+from support.bundles import bundle, continued, text_of
+from support.decoders import CONTEXT, PREFILL, WINDOW, embedder
+from support.running import plans
+from tflite_gl import GLDelegate, LanguageModel
+from tflite_gl.host.runner import Runner
+
+PROMPT = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3, 2, 3, 8, 4]
+KINDS = [
+    (None, "cache"),
+    ("float32", "cache"),
+    ("bool", "cache"),
+    ("bool", "ring"),
+    ("float32", "recurrent"),
+    ("float32", "spoilable"),
+    ("float32", "embedded"),
+]
+
+
+@pytest.fixture
+def load(tmp_path):
+    return lambda *given, **keywords: LanguageModel(
+        bundle(tmp_path, *given, **keywords), GLDelegate(strict=True)
+    )
+
+
+@pytest.fixture
+def runs(monkeypatch):
+    """The signature of each run so far."""
+    names, run = [], Runner.run
+    monkeypatch.setattr(Runner, "run", lambda r, name, **k: names.append(name) or run(r, name, **k))
+    return names
+
+
+def words(pieces):
+    return "".join(pieces).strip()
+
+
+@pytest.mark.parametrize(("mask", "kind"), KINDS)
+def test_prompts_of_any_length_one_after_another(load, mask, kind):
+    model, window = load(mask, kind), WINDOW if kind == "ring" else CONTEXT
+    for prompt in (PROMPT[:1], PROMPT[:7], PROMPT, PROMPT[:3], PROMPT[2:], PROMPT[2:13]):
+        expected = text_of(continued(prompt, 6, window))
+        assert words(model.generate(text_of(prompt), 6)) == expected
+
+
+@pytest.mark.parametrize(("kind", "prefills"), [("recurrent", 2), ("spoilable", 1), ("cache", 2)])
+def test_a_prompt_is_padded_only_where_that_is_harmless(load, runs, kind, prefills):
+    model = load("float32", kind)
+    model.warm_up()
+    runs.clear()
+    list(model.generate(text_of(PROMPT[: 2 * PREFILL]), 1))
+    assert runs.count(f"prefill_{PREFILL}") == prefills
+
+
+@pytest.mark.parametrize("kind", ["cache", "recurrent"])
+def test_a_later_turn_runs_only_its_own_tokens(load, kind):
+    model = load("float32", kind)
+    chat, first = model.chat(system="nine"), [2, 9, 2, 4, 5, 1]
+    assert words(chat.send("four five", 3)) == text_of(continued(first, 3))
+    second = [*first, *continued(first, 3), 2, 6, 1]
+    assert words(chat.send("six", 3)) == text_of(continued(second, 3))
+    assert model.speeds.prefilled_tokens == 3
+
+
+def test_two_conversations_take_turns_in_the_middle_of_their_answers(load):
+    model = load()
+    answers = zip(model.chat().send("four", 5), model.chat().send("nine", 5), strict=True)
+    expected = [text_of(continued([2, token, 1], 5)) for token in (4, 9)]
+    assert list(map(words, zip(*answers, strict=True))) == expected
+
+
+def test_greedy_decoding_reads_back_one_number(tmp_path):
+    model = LanguageModel(bundle(tmp_path), delegate := GLDelegate())
+    list(model.generate("one", 2))
+    assert max((plan.waits, plan.bytes_down) for plan in plans(delegate) if plan) == (1, 16)
+
+
+def test_a_text_past_the_context_is_an_error_that_changes_nothing(load):
+    chat = load().chat()
+    for length in (CONTEXT, 10**6):
+        with pytest.raises(ValueError, match=f"context (holds|of) {CONTEXT}"):
+            chat.send("one " * length)
+    assert words(chat.send("four", 2)) == text_of(continued([2, 4, 1], 2))
+
+
+def test_an_answer_that_fills_the_context_is_cut_off_with_a_warning(load):
+    with pytest.warns(RuntimeWarning, match="is full"):
+        assert words(load().generate("one")) == text_of(continued([1]))
+
+
+@pytest.mark.parametrize("kind", ["cache", "recurrent"])
+def test_a_conversation_goes_on_after_ctrl_c_inside_a_run(load, kind, monkeypatch):
+    chat, run = load("float32", kind).chat(), Runner.run
+    answer = chat.send("four")
+    assert next(answer) == "seven"
+
+    def interrupted(*given, **keywords):
+        run(*given, **keywords)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Runner, "run", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        next(answer)
+    monkeypatch.undo()
+    assert words(chat.send("six", 3)) == text_of(continued([2, 4, 1, 7, 2, 6, 1], 3))
+
+
+def test_start_and_stop_tokens(load):
+    assert text_of(continued([5, 1], 4)) == "six one two four"
+    start = {"start_token": {"token_str": "five"}}
+    for stop in ({"token_str": "two four"}, {"token_ids": {"ids": [2, 4]}}, {"token_str": "two"}):
+        model = load(stop_tokens=[stop], **start)
+        assert words(model.generate("one")) == words(model.generate("five one")) == "six one"
+
+
+def test_sampling_repeats_with_its_seed_and_keeps_the_cache(load):
+    model = load(stop_tokens=[])
+    greedy = words(model.generate("one two", 9))
+    texts = [words(model.generate("one two", 9, temperature=5, seed=seed)) for seed in (1, 1, 2)]
+    assert greedy != texts[0] == texts[1] != texts[2]
+    assert words(model.generate("one two", 9, temperature=5, top_p=0.01)) == greedy
+    assert words(model.generate("one two", 9)) == greedy
+
+
+def test_other_parts_are_passed_over_with_a_note(load):
+    with pytest.warns(RuntimeWarning, match="unused: 'vision_encoder'"):
+        model = load(models={"VISION_ENCODER": b"\0\0\0\0TFL3 not even a model"})
+    assert words(model.generate("one", 1)) == "one"
+
+
+def test_a_model_that_is_no_decoder(load):
+    with pytest.raises(ValueError, match="no signature `decode`"):
+        load(models={"PREFILL_DECODE": embedder((1,))})
