@@ -1,7 +1,7 @@
 """The one table of GPU families. A new GPU is a new row."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from tflite_gl.kernels.tuning import Tuning
@@ -18,9 +18,8 @@ class Family:
     tuning: Tuning
     dispatch_work: int
     """The most multiply-adds in one dispatch. Mobile drivers reset a job after 500 ms."""
-    has_fp16_arithmetic: bool = True
-    fast_tile_slices: int | None = None
-    """Half-precision products leave registers for a larger tile."""
+    gains_by_fp16_arithmetic: bool = False
+    """Whether `mediump` saves instructions. Elsewhere, precision="fast" is plain fp16."""
     window_pixels: int = 8
     """The most in a tile under a window, where each needs six more registers for its position."""
     integer_sums_crowd: bool = False
@@ -48,11 +47,6 @@ class Family:
     unpacks_fp16_slowly: bool = False
     """Whether unpackHalf2x16 takes far longer than a fetch from an fp16 texture."""
 
-    def default_tuning(self, precision: str) -> Tuning:
-        if precision == "fast" and self.fast_tile_slices:
-            return replace(self.tuning, tile_slices=self.fast_tile_slices)
-        return self.tuning
-
 
 # The first match counts. Software comes first, since Zink and ANGLE name what they run on.
 FAMILIES = (
@@ -72,7 +66,6 @@ FAMILIES = (
             winograd_channels=128,
         ),
         dispatch_work=2**31,
-        has_fp16_arithmetic=False,
         compiles_slowly=True,
         dispatches_block=True,
         has_register_pressure=False,
@@ -89,7 +82,6 @@ FAMILIES = (
         kind="desktop",
         tuning=Tuning(tile_rows=2, tile_slices=4, weight_storage="shared", busy_invocations=32768),
         dispatch_work=2**32,
-        has_fp16_arithmetic=False,
     ),
     Family(
         name="AMD",
@@ -97,14 +89,20 @@ FAMILIES = (
         kind="desktop",
         tuning=Tuning(tile_rows=4, tile_slices=2, busy_invocations=32768),
         dispatch_work=2**31,
-        fast_tile_slices=4,
     ),
     Family(
         name="Intel",
         pattern=r"\bintel\b",
         kind="desktop",
-        tuning=Tuning(tile_rows=1, tile_slices=4, weight_storage="shared", busy_invocations=8192),
+        tuning=Tuning(
+            tile_rows=1,
+            tile_slices=4,
+            weight_storage="shared",
+            attention_queries=2,
+            busy_invocations=8192,
+        ),
         dispatch_work=2**29,
+        window_pixels=1,
     ),
     Family(
         name="Mali",
@@ -114,7 +112,7 @@ FAMILIES = (
             group_size=32, tile_rows=4, tile_slices=1, attention_queries=2, busy_invocations=2048
         ),
         dispatch_work=2**27,
-        fast_tile_slices=2,
+        gains_by_fp16_arithmetic=True,
         window_pixels=2,
         integer_sums_crowd=True,
         needs_a_first_clear=True,
@@ -133,6 +131,7 @@ FAMILIES = (
         ),
         dispatch_work=2**27,
         flushes_each_dispatch=True,
+        unpacks_fp16_slowly=True,
     ),
     Family(
         name="Raspberry Pi",
@@ -148,7 +147,6 @@ FAMILIES = (
             winograd_channels=65536,
         ),
         dispatch_work=2**26,
-        has_fp16_arithmetic=False,
         hides_resets=True,
     ),
     Family(

@@ -46,7 +46,7 @@ class Target:
 
     @property
     def computes_fp16(self) -> bool:
-        return self.precision == "fast" and self.family.has_fp16_arithmetic
+        return self.precision == "fast" and self.family.gains_by_fp16_arithmetic
 
     @property
     def group_size(self) -> int:

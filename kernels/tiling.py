@@ -108,7 +108,7 @@ def _for_split_k(tile: Tile, geometry: Geometry, target: Target) -> Tile:
     """Such threads cannot stage their weights, so more pixels should share each fetch of those."""
     while tile.pixels * tile.slices > _LARGEST_SPLIT_TILE:
         tile = tile.halved()
-    most = min(geometry.pixels, target.family.window_pixels)
+    most = min(geometry.pixels, target.family.window_pixels if geometry.window else geometry.pixels)
     while tile.slices > tile.pixels and 2 * tile.pixels <= most:
         tile = Tile(2 * tile.pixels, tile.slices // 2)
     return tile

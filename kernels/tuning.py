@@ -16,6 +16,8 @@ class Tuning:
     depthwise_columns: int = 4
     depthwise_lines: int = 1
     """Above 1, a depthwise filter stays in registers while it moves down this many lines."""
+    fused_channels: int = 32
+    """A depthwise convolution runs inside a pointwise one that has at most so many outputs."""
     attention_queries: int = 4
     """Those that share each fetch of keys and values. A vec4 holds a number for each."""
     tensor_access: Literal["sampler", "image"] = "sampler"
@@ -40,6 +42,7 @@ TUNING_CHOICES: dict[str, tuple[Any, ...]] = {
     "group_size": (16, 32, 64, 128),
     "depthwise_columns": (2, 4, 8),
     "depthwise_lines": (1, 8, 32),
+    "fused_channels": (0, 16, 32),
     "attention_queries": (1, 2, 4),
     "winograd_channels": (64, 128, 65536),
     "busy_invocations": (16, 512, 2048, 8192, 32768, 131072),

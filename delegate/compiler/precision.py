@@ -22,8 +22,10 @@ from tflite_gl.kernels.logical.operations import (
 )
 from tflite_gl.kernels.logical.prologue import GemvWithPrologue
 from tflite_gl.kernels.logical.recurrence import Recurrence
+from tflite_gl.kernels.logical.separable import SeparableConvolution
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
 
+_SUMS = Gemm | Depthwise | SeparableConvolution
 _LARGEST_HALF = 65504
 # What a layer's activations are taken to stay below. Their square does not fit a half.
 _USUAL_ACTIVATION = 256
@@ -73,7 +75,7 @@ def _usual_size(statement: Statement, sizes: dict[Tensor, float]) -> float:
         return sizes.get(tensor, math.inf)
 
     operation, result = statement.operation, math.inf
-    if isinstance(operation, Gemm | Depthwise):
+    if isinstance(operation, _SUMS):
         result = _USUAL_ACTIVATION
     elif isinstance(operation, Elementwise):
         result = magnitude(operation.expression, size_of)
@@ -99,6 +101,6 @@ def _delicate_tensors(graph: Graph) -> set[Tensor]:
             or isinstance(operation, Normalization | Attention | GemvWithPrologue | Recurrence)
             or statement.output in delicate
         ):
-            summed = operation.inputs if isinstance(operation, Gemm | Depthwise) else ()
+            summed = operation.whole_inputs if isinstance(operation, _SUMS) else ()
             delicate.update(tensor for tensor in statement.inputs if tensor not in summed)
     return delicate

@@ -29,7 +29,7 @@ class Engine:
     def on(cls, device: Device, options: Options) -> "Engine":
         cache, family = Cache(options.cache_dir), device.family
         limits = Limits() if options.limits == "minimum" else device.limits
-        tuning = family.default_tuning(options.precision)
+        tuning = family.tuning
         target = Target(limits, family, tuning, options.precision, device.extensions)
         tuning_file = TuningFile(cache, device.renderer)
         return cls(device, options, cache, tuning_file, *tuning_file.load(target))

@@ -33,7 +33,7 @@ def describe(engine: Engine, interpreters: list[SessionRecord]) -> str:
 
 
 def is_tuned(target: Target) -> bool:
-    defaults = target.family.default_tuning(target.precision)
+    defaults = target.family.tuning
     return bool(target.layer_tunings) or target.tuning != defaults
 
 

@@ -22,6 +22,7 @@ from tflite_gl.kernels.ops.pool import PoolKernel
 from tflite_gl.kernels.ops.recurrence import RecurrenceKernel
 from tflite_gl.kernels.ops.reduce import ReduceKernel
 from tflite_gl.kernels.ops.resize import ResizeKernel
+from tflite_gl.kernels.ops.separable import SeparableKernel
 from tflite_gl.kernels.ops.update import UpdateKernel
 from tflite_gl.kernels.ops.winograd import WinogradKernel
 
@@ -35,6 +36,7 @@ KERNELS: tuple[Kernel[Any], ...] = (
     ConvolutionKernel(),
     RollingDepthwiseKernel(),
     DepthwiseKernel(),
+    SeparableKernel(),
     UnrolledAttentionKernel(),
     AttentionKernel(),
     AttentionJoinKernel(),

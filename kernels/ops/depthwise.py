@@ -36,19 +36,26 @@ class Strips(NamedTuple):
 
 
 def start_depthwise(
-    kernel: str, operation: Depthwise, destination: Destination, run: int, lines: int
+    kernel: str,
+    operation: Depthwise,
+    destination: Destination,
+    run: int,
+    lines: int,
+    columns: int = 0,
 ) -> tuple[Launch, int, dict[str, Any]]:
     """A launch for so many lines of strips in each picture, its strips in all, and its variant.
 
     A `run` is the taps of a filter's line that are unrolled.
     """
     window, source = operation.window, operation.source
-    columns = destination.target.tuning.depthwise_columns if window.output_size[1] > 1 else 1
+    columns = (
+        (columns or destination.target.tuning.depthwise_columns) if window.output_size[1] > 1 else 1
+    )
     if run > _WIDEST_RUN_OF_FULL_STRIP and destination.target.family.has_register_pressure:
         columns = min(columns, 2)
     across = Strips.along(window, 1, columns)
     strips = source.shape[0] * lines * math.prod(across)
-    launch = Launch(kernel, destination).reads(source=source).reads_table(weights=operation.weights)
+    launch = Launch(kernel, destination).reads(source=source).reads_table(taps=operation.weights)
     launch.uniforms(
         column_sets=Divisor(across.sets, strips),
         column_phases=Divisor(across.phases, strips),

@@ -13,11 +13,16 @@ const bool HAS_MASK = {{ has_mask | lower }}, IS_SPLIT = {{ is_split | lower }};
 shared vec4 staged_queries[QUERIES * {{ key_slices }}];
 shared vec4 weights[QUERIES * THREADS];
 
+// What all threads have alike. Held here, it takes no registers during the loops.
+shared ivec4 rows, start;
+shared ivec2 masked_blocks;
+shared int first_row;
+
 // The running softmax. `sums` has this thread's slice of the values.
 vec4 peaks, totals, sums[QUERIES];
 
 // Each thread scores one block, and then adds its slice of some of these blocks' values.
-void attend(int first_block, int count, ivec4 rows, ivec4 start) {
+void attend(int first_block, int count) {
     int thread = int(gl_LocalInvocationIndex), block = wrapped(first_block + min(thread, count - 1));
     vec4 scores[QUERIES];
 {% for q in range(queries) %}
@@ -63,17 +68,24 @@ ivec2 share_of(ivec2 blocks, int part, int busy_parts) {
 // Flash attention: a work group takes a few queries through the keys, or through one part of them.
 void compute(ivec3 at) {
     int thread = at.x, first_query = at.y * QUERIES, head = at.z, part = IS_SPLIT ? peel(head, PARTS) : 0;
-    ivec4 start = load_starts(head, 0);
-    ivec4 rows = head * ROWS + min(first_query + ivec4(0, 1, 2, 3), ROWS - 1);
+    ivec4 own_rows = head * ROWS + min(first_query + ivec4(0, 1, 2, 3), ROWS - 1);
     for (int i = thread; i < staged_queries.length(); i += THREADS) {
         query_begin(i / QUERIES);
-        staged_queries[i] = query(min(rows.x + i % QUERIES, rows.w), i / QUERIES);
+        staged_queries[i] = query(min(own_rows.x + i % QUERIES, own_rows.w), i / QUERIES);
     }
 {% if has_mask %}
-    ivec2 span = span_of(ivec2(join_peaks(vec4(scan_mask(rows, thread, THREADS), 0, 0))));
+    ivec2 seen = span_of(ivec2(join_peaks(vec4(scan_mask(own_rows, thread, THREADS), 0, 0))));
 {% else %}
-    ivec2 span = ivec2(0, BLOCKS);
+    ivec2 seen = ivec2(0, BLOCKS);
 {% endif %}
+    int busy_parts = min((seen.y - seen.x + MIN_PART_BLOCKS - 1) / MIN_PART_BLOCKS, PARTS.value);
+    ivec2 blocks = share_of(seen, part, busy_parts);
+    if (thread == 0) {
+        rows = own_rows;
+        start = load_starts(head, 0);
+        masked_blocks = share_of(ivec2(seen.y, seen.x + BLOCKS), part, busy_parts);
+        first_row = part * ALL_ROWS;
+    }
     synchronize();
 
     peaks = vec4(LOWEST);
@@ -81,14 +93,11 @@ void compute(ivec3 at) {
 {% for q in range(queries) %}
     sums[{{ q }}] = vec4(0);
 {% endfor %}
-    int busy_parts = min((span.y - span.x + MIN_PART_BLOCKS - 1) / MIN_PART_BLOCKS, PARTS.value);
-    ivec2 blocks = share_of(span, part, busy_parts);
     while (blocks.x < blocks.y) {
-        attend(blocks.x, min(blocks.y - blocks.x, THREADS), rows, start);
+        attend(blocks.x, min(blocks.y - blocks.x, THREADS));
         blocks.x += THREADS;
-        if (HAS_MASK && blocks.x >= blocks.y && blocks.y <= span.y && !outweigh_masked_keys(peaks)) {
-            blocks = share_of(ivec2(span.y, span.x + BLOCKS), part, busy_parts);
-        }
+        bool has_ended = blocks.x >= blocks.y && blocks.y <= masked_blocks.x;
+        if (HAS_MASK && has_ended && !outweigh_masked_keys(peaks)) blocks = masked_blocks;
     }
 
     totals = join_totals(totals);
@@ -97,10 +106,10 @@ void compute(ivec3 at) {
 {% endfor %}
     synchronize();
     if (thread >= VALUE_SLICES) return;
-    for (int q = 0; q < min(ROWS - first_query, QUERIES); ++q) {
+    for (int q = 0; q < min(rows.w - rows.x + 1, QUERIES); ++q) {
         vec4 sum = vec4(0), total = spread(totals, q);
         for (int other = thread; other < THREADS; other += WIDTH) sum += weights[other * QUERIES + q];
-        int row = part * ALL_ROWS + stored_row(rows.x + q);
+        int row = first_row + stored_row(rows.x + q);
         write(row, thread, (IS_SPLIT ? sum : sum / total) * VALUES_SCALE);
         if (IS_SPLIT && thread == 0) write(row, VALUE_SLICES, vec4(spread(peaks, q).x, total.x, 0, 0));
     }

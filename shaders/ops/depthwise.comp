@@ -22,7 +22,7 @@ void compute(ivec3 at) {
         int first_row = (image * SOURCE_SIZE.x + start.x) * SOURCE_SIZE.y;
         uint width = width_of_line(start.x);
 {% for tap in range(run) %}
-        {{ W }} w{{ tap }} = {{ W }}(load_weights(step * {{ run }} + {{ tap }}, slice));
+        {{ W }} w{{ tap }} = {{ W }}(load_taps(step * {{ run }} + {{ tap }}, slice));
 {% endfor %}
 {% for column in source_columns %}
         {{ W }} x{{ column }} = source_or_zero(first_row, width, start.y + {{ column }} * DILATION.y, slice);

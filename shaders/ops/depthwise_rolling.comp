@@ -13,7 +13,7 @@ void compute(ivec3 at) {
     ivec2 corner = ivec2(first_line, first_column) * STRIDE - PADDING;
 
 {% for tap in range(filter_lines * run) %}
-    {{ W }} w{{ tap }} = {{ W }}(load_weights({{ tap }}, slice));
+    {{ W }} w{{ tap }} = {{ W }}(load_taps({{ tap }}, slice));
 {% endfor %}
 {% for age in range(filter_lines - 1) %}
 {% for p in range(tile_columns) %}

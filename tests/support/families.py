@@ -18,7 +18,7 @@ def forced_family(name, **tuning):
 
     def make_forced(device, options):
         engine = make(device, options)
-        chosen = replace(family.default_tuning(options.precision), **tuning)
+        chosen = replace(family.tuning, **tuning)
         target = replace(engine.target, family=family, tuning=chosen)
         engine.target, engine.model_targets = engine.tuning_file.load(target)
         return engine

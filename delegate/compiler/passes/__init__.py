@@ -15,6 +15,7 @@ from tflite_gl.compiler.passes.padding import fold_padding
 from tflite_gl.compiler.passes.prologue_fusion import fuse_prologues
 from tflite_gl.compiler.passes.recurrence.rolling import roll_recurrences
 from tflite_gl.compiler.passes.row_fusion import fuse_rows
+from tflite_gl.compiler.passes.separable_fusion import fuse_separable
 from tflite_gl.compiler.passes.simplification import simplify_epilogues
 from tflite_gl.graph.statements import Graph
 from tflite_gl.kernels.target import Target
@@ -44,6 +45,7 @@ PASSES = (
     merge_duplicates,
     remove_dead_statements,
     simplify_epilogues,
+    fuse_separable,
     split_attention,
     fuse_prologues,
 )

@@ -40,8 +40,8 @@ def test_sentencepiece_reads_and_writes_its_control_tokens(pieces):
 
 
 def streamed(tokenizer, text, stops=()):
-    first, *tokens = tokenizer.encode(text)
-    stream = TextStream(tokenizer, stops, [first])
+    before = tokenizer.encode("the")
+    tokens, stream = tokenizer.encode(text)[len(before) :], TextStream(tokenizer, stops, before)
     return [*(stream.add(token) for token in tokens if not stream.has_stopped), stream.end()]
 
 

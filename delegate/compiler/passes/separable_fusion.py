@@ -1,0 +1,60 @@
+"""Runs a depthwise convolution inside the narrow pointwise one that reads it."""
+
+from dataclasses import replace
+
+from tflite_gl.compiler.passes.budget import fits_one_shader
+from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.kernels.gemm import geometry_of
+from tflite_gl.kernels.logical.expression import trip_count
+from tflite_gl.kernels.logical.operations import Convolution, Depthwise
+from tflite_gl.kernels.logical.separable import SeparableConvolution
+from tflite_gl.kernels.logical.tensor import FLOAT32
+from tflite_gl.kernels.target import Target
+
+_WIDEST_FILTER = 5
+# A thread goes through every channel, where the depthwise kernel has one for each slice.
+_MAX_DEPTH = 256
+# With fewer pixels than this share of the busy threads, a GPU would idle.
+_PIXELS_FOR_BUSY = 8
+
+
+def fuse_separable(graph: Graph, target: Target) -> None:
+    producers, readers, outputs = graph.producers(), graph.readers(), set(graph.outputs)
+    fused: set[Statement] = set()
+    for statement in graph.statements:
+        pointwise = statement.operation
+        if not isinstance(pointwise, Convolution) or not _gains(pointwise, target):
+            continue
+        source = pointwise.source
+        producer = producers.get(source) if len(readers[source]) == 1 else None
+        if producer is None or source in outputs or trip_count(producer.epilogue):
+            continue
+        if isinstance(depthwise := producer.operation, Depthwise) and _fits(depthwise, pointwise):
+            both = replace(
+                statement, operation=SeparableConvolution(depthwise, producer.epilogue, pointwise)
+            )
+            if source not in both.inputs and fits_one_shader(both):
+                statement.operation = both.operation
+                statement.absorbed.append(producer)
+                fused.add(producer)
+    graph.statements = [statement for statement in graph.statements if statement not in fused]
+
+
+def _gains(pointwise: Convolution, target: Target) -> bool:
+    geometry, weights, tuning = geometry_of(pointwise), pointwise.weights, target.tuning
+    return (
+        (geometry.window, geometry.groups, pointwise.block_scales) == (None, 1, None)
+        and weights.constant is not None
+        and weights.constant.narrow_bits is None
+        and weights.channels <= tuning.fused_channels
+        and pointwise.source.channels <= _MAX_DEPTH
+        and geometry.pixels * _PIXELS_FOR_BUSY >= tuning.busy_invocations
+    )
+
+
+def _fits(depthwise: Depthwise, pointwise: Convolution) -> bool:
+    return (
+        depthwise.source.dtype == pointwise.source.dtype == FLOAT32
+        and depthwise.result().shape == pointwise.source.shape
+        and max(depthwise.window.size) <= _WIDEST_FILTER
+    )
