@@ -1,25 +1,30 @@
 """The delegate that users create."""
 
+from __future__ import annotations
+
 import operator
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from typing import Any
-
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, Any
 
 from tflite_gl import options as parse
 from tflite_gl.abi.callbacks import native_delegate
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl.discovery import open_device
-from tflite_gl.host.frames import Frame
-from tflite_gl.host.runner import Runner
 from tflite_gl.options import USER_CACHE, Options
 from tflite_gl.runtime.bindings import TextureBinding
 from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.kept import KeptStore
 from tflite_gl.runtime.report import describe
 from tflite_gl.runtime.session import Session, Sessions
+
+# A program that only invokes its interpreter does not wait for these to load.
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from tflite_gl.host.frames import Frame
+    from tflite_gl.host.runner import Runner
 
 _warned_of_software = False
 
@@ -98,6 +103,8 @@ class GLDelegate:
         `pixels` is a uint8 array as OpenCV shapes it, or with context="current" a texture's name.
         `format` is rgb, bgr, rgba, bgra, gray, nv12, i420 or yuyv.
         """
+        from tflite_gl.host.frames import Frame
+
         return Frame(self._kept, pixels, format, matrix)
 
     def stateful_runner(
@@ -112,6 +119,8 @@ class GLDelegate:
         `state` maps each input that is state to the output that is its next value. By default,
         inputs and outputs of the same name pair up. It starts at zero, and all signatures share it.
         """
+        from tflite_gl.host.runner import Runner
+
         return Runner(interpreter, self._session_of(interpreter), self._kept, state, keep, argmax)
 
     def bind_input(

@@ -5,7 +5,7 @@ import functools
 import sys
 import typing
 from ctypes import Structure, c_int, c_int64, c_size_t, c_void_p
-from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Annotated, Any, TypeVar
 
 from tflite_gl.abi.structs import C_LIBRARY
@@ -16,9 +16,11 @@ _SIZE_OF_BLOCK = {"win32": "_msize", "darwin": "malloc_size"}.get(
 _MAX_AXES = 8
 
 
-@dataclass(frozen=True)
-class BuiltinOptions:
-    """A builtin's options. A subclass lists the leading fields of its C struct, in their order."""
+class BuiltinOptions(SimpleNamespace):
+    """A builtin's options. A subclass lists the leading fields of its C struct, in their order.
+
+    They are no dataclasses, of which so many would add 30 ms to every start.
+    """
 
 
 class _CountedInts(Structure):
@@ -92,7 +94,7 @@ def read_record(record: type[R], address: int) -> R:
         # No version tells whether this runtime's struct has grown, but its allocator knows.
         size = min(size, ctypes.CFUNCTYPE(c_size_t, c_void_p)((_SIZE_OF_BLOCK, C_LIBRARY))(address))
     ctypes.memmove(ctypes.byref(struct), address, size)
-    return record(*(_plain(getattr(struct, name)) for name, *_ in struct._fields_))
+    return record(**{name: _plain(getattr(struct, name)) for name, *_ in struct._fields_})
 
 
 def _plain(field: Any) -> Any:

@@ -1,7 +1,6 @@
 """The option structs of tflite/core/c/builtin_op_data.h, as records."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from tflite_gl.abi.option_structs import (
@@ -24,7 +23,7 @@ RECORDS: dict[str, type[BuiltinOptions]] = {}
 
 def _options_of(ops: str) -> Callable[[type[R]], type[R]]:
     def register(record: type[R]) -> type[R]:
-        RECORDS.update(dict.fromkeys(ops.split(), dataclass(frozen=True)(record)))
+        RECORDS.update(dict.fromkeys(ops.split(), record))
         return record
 
     return register
@@ -138,7 +137,6 @@ class LocalResponseOptions(BuiltinOptions):
     beta: float
 
 
-@dataclass(frozen=True)
 class CellOptions(BuiltinOptions):
     activation: int
     cell_clip: float

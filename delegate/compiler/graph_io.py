@@ -63,7 +63,9 @@ class GraphIO:
         if value.dtype != FLOAT32 or not self._target.limits.reads_floats:
             value = to_bits(value)
         value = value.astype(accumulator(value.dtype))
-        return (value if _crosses_as_it_is(value.tensor) else value.reshape(value.size)).tensor
+        is_dense = value.tensor.channels >= 3 and self._target.family.dispatches_block
+        stays = is_dense or _crosses_as_it_is(value.tensor)
+        return (value if stays else value.reshape(value.size)).tensor
 
 
 def _crosses_as_it_is(tensor: Tensor) -> bool:

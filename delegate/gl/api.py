@@ -41,6 +41,7 @@ _SIGNATURES = {
     **_taking(_UINT, _UINT, names="AttachShader DetachShader"),
     **_taking(_UINT, _UINT, names="BindBuffer BindFramebuffer BindSampler"),
     **_taking(_UINT, _INT, names="PixelStorei"),
+    **_taking(_INT, _INT, names="Uniform1i"),
     **_taking(_UINT, _POINTER, names="GetIntegerv"),
     **_taking(_INT, _POINTER, names="DeleteBuffers DeleteFramebuffers DeleteSamplers"),
     **_taking(_INT, _POINTER, names="GenBuffers GenFramebuffers GenSamplers"),

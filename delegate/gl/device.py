@@ -40,10 +40,22 @@ class Device:
         self.has_timer_queries = self.desktop or "GL_EXT_disjoint_timer_query" in self.extensions
         self.limits = self._read_limits(extensions)
         self.has_program_binaries = gl.integer(enums.NUM_PROGRAM_BINARY_FORMATS) > 0
+        self._texture_units, self._next_unit = gl.integer(enums.MAX_COMBINED_TEXTURE_IMAGE_UNITS), 0
         gl.reset_status = self._reset_status_function(number, extensions)
         gl.check("reading its limits")
         if self.family.needs_a_first_clear and self.context.kind != "current":
             self._clear_a_framebuffer()
+
+    def take_texture_units(self, count: int) -> int:
+        """The first of so many in a row. Units come round again when all have been taken.
+
+        With units of its own, a program that runs in every layer finds most textures still bound.
+        """
+        if self.context.kind == "current":
+            return 0  # each unit that we use there has to be saved and restored
+        first = self._next_unit if self._next_unit + count <= self._texture_units else 0
+        self._next_unit = first + count
+        return first
 
     def _clear_a_framebuffer(self) -> None:
         gl = self.gl

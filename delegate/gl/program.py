@@ -23,6 +23,7 @@ class Program(GLObject):
         name = context.gl.CreateProgram()
         super().__init__(context, name, partial(context.gl.DeleteProgram, name))
         self._shader, self._source = 0, ""
+        self.first_texture_unit = 0
 
     def start_compiling(self, source: str) -> None:
         """Asks for no result, so that a driver with threads for it can work on many at once."""
@@ -63,14 +64,14 @@ class Program(GLObject):
         gl.GetProgramBinary(self.name, size, None, ctypes.byref(binary_format), blob)
         return b"" if gl.take_error() else _BINARY_FORMAT.pack(binary_format.value) + blob.raw
 
-    def use(self) -> None:
-        self._gl.UseProgram(self.name)
-
-    def uniform_location(self, name: str) -> int:
-        location: int = self._gl.GetUniformLocation(self.name, name.encode())
-        if location < 0:
-            raise KeyError(f"the program has no active uniform {name!r}")
-        return location
+    def move_samplers(self, names: list[str], first_unit: int) -> None:
+        """Its source has them on the units from 0 on."""
+        self.first_texture_unit = first_unit
+        if first_unit:
+            self._gl.UseProgram(self.name)
+            for unit, name in enumerate(names, start=first_unit):
+                # The location of one that the compiler has dropped is -1, which GL ignores.
+                self._gl.Uniform1i(self._gl.GetUniformLocation(self.name, name.encode()), unit)
 
     def _is_linked(self) -> bool:
         return bool(self._gl.query(self._gl.GetProgramiv, self.name, enums.LINK_STATUS))

@@ -38,6 +38,8 @@ class Statement:
 
     @property
     def inputs(self) -> list[Tensor]:
+        if isinstance(self.epilogue, Result):
+            return self.operation.inputs
         return list(dict.fromkeys([*self.operation.inputs, *tensors_in(self.epilogue)]))
 
     @property

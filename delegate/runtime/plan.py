@@ -37,8 +37,8 @@ class Plan:
         self._context, self._gl = engine.device.context, engine.device.gl
         self._gl.take_error()  # left by a job that failed halfway
         scheduled = [*schedule.dispatches, *schedule.assignments]
-        shaders = (each.dispatch.shader for each in scheduled)
-        self._programs = programs_for(shaders, engine.device, engine.cache)
+        dispatches = (each.dispatch for each in scheduled)
+        self._programs = programs_for(dispatches, engine.device, engine.cache)
         self._units = _units_of(scheduled)
         self._profiler = Profiler(engine.device) if engine.options.profile else None
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 
 from tflite_gl.gl.device import Device
 from tflite_gl.gl.program import Program
+from tflite_gl.kernels.codegen.accessors import Access, sampler_name
+from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.runtime.cache import Cache
 
@@ -13,13 +15,16 @@ _KEPT_PROGRAMS = 256
 _RECENT = weakref.WeakKeyDictionary[Device, OrderedDict[Shader, Program]]()
 
 
-def programs_for(shaders: Iterable[Shader], device: Device, cache: Cache) -> dict[Shader, Program]:
+def programs_for(
+    dispatches: Iterable[Dispatch], device: Device, cache: Cache
+) -> dict[Shader, Program]:
     """Runs inside a job. Every compilation starts before the first is waited for."""
     recent = _RECENT.setdefault(device, OrderedDict())
     is_cached = device.has_program_binaries and cache.folder
     programs: dict[Shader, Program] = {}
     compiling: dict[str, Program] = {}
-    for shader in dict.fromkeys(shaders):
+    bindings = {dispatch.shader: dispatch.bindings for dispatch in dispatches}
+    for shader in bindings:
         program = programs[shader] = recent.get(shader) or Program(device.context)
         if shader not in recent:
             key = "\n".join((device.vendor, device.renderer, device.version, shader.fingerprint()))
@@ -31,6 +36,9 @@ def programs_for(shaders: Iterable[Shader], device: Device, cache: Cache) -> dic
         if is_cached:
             cache.store_program(key, program.binary())
     for shader, program in programs.items():
+        if shader not in recent:
+            names = [sampler_name(b.unit) for b in bindings[shader] if b.access is Access.SAMPLER]
+            program.move_samplers(names, device.take_texture_units(len(names)))
         recent[shader] = program
         recent.move_to_end(shader)
     while len(recent) > _KEPT_PROGRAMS:

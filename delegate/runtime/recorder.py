@@ -65,7 +65,7 @@ class Recorder:
         vectors = len(dispatch.uniforms) // _VECTOR_BYTES
         self._set(("uniforms", program), gl.Uniform4iv, 0, vectors, dispatch.uniforms)
         for binding, each in bound:
-            self._bind(binding, each)
+            self._bind(binding, each, program)
         self._commands.append((gl.DispatchCompute, tuple(map(int, dispatch.groups))))
         return self._commands
 
@@ -85,8 +85,9 @@ class Recorder:
         self._read |= read
         self._written |= written
 
-    def _bind(self, binding: Binding, bound: Bindable) -> None:
+    def _bind(self, binding: Binding, bound: Bindable, program: Program) -> None:
         gl, unit = self._gl, binding.unit
+        unit += program.first_texture_unit if binding.access is Access.SAMPLER else 0
         if isinstance(bound, Buffer):
             self._set((bound.target, unit), gl.BindBufferBase, bound.target, unit, bound.name)
         elif binding.access in _IMAGE_ACCESS:

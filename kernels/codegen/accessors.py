@@ -60,12 +60,17 @@ def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, 
     return "int", place, f"{wrap}((place + slice){' * 2' * is_wide(storage.dtype)})"
 
 
+def sampler_name(unit: int) -> str:
+    return f"texture{unit}_sampler"
+
+
 def declaration(name: str, binding: Binding) -> str:
     storage, access, unit = binding
     prefix, qualifier = storage.format.glsl_prefix, storage.format.image_qualifier
     texels, shape = f"{name}_texels", "2DArray" if storage.extent.layers else "2D"
     if access is Access.SAMPLER:
-        return f"layout(binding = {unit}) uniform highp {prefix}sampler{shape} {texels};"
+        sampler = f"highp {prefix}sampler{shape} {sampler_name(unit)}"
+        return f"layout(binding = {unit}) uniform {sampler};\n#define {texels} {sampler_name(unit)}"
     if access is Access.BUFFER:
         block = f"{name}_block {{ {prefix}vec4 {texels}[]; }}"
         return f"layout(std430, binding = {unit}) readonly restrict buffer {block};"

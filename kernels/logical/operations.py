@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -44,7 +45,7 @@ def identity(combine: Combine, dtype: DType) -> Array:
 class Operation(ABC):
     """A computation with one result. Its inputs and its result are never empty."""
 
-    @property
+    @cached_property
     def inputs(self) -> list[Tensor]:
         read = (tensor for root in self.expressions for tensor in tensors_in(root))
         return list(dict.fromkeys([*self.whole_inputs, *read]))

@@ -1,6 +1,7 @@
 """A small recurrent layer's whole loop, as one logical operation."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from tflite_gl.kernels.logical.expression import Expression, Read, tensors_in, trip_count
@@ -58,7 +59,7 @@ class Recurrence(Operation):
         local = set(self.local_tensors)
         return [tensor for tensor in dict.fromkeys(read) if tensor not in local]
 
-    @property
+    @cached_property
     def inputs(self) -> list[Tensor]:
         return self.whole_inputs
 

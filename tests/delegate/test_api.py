@@ -58,7 +58,7 @@ def test_the_profile_times_each_dispatch_with_its_nodes():
     graph, delegate = small_network(), GLDelegate(profile=True)
     assert "No interpreter" in delegate.report()
     run(delegated(graph, delegate), graph.feeds)
-    assert "ms  convolution: CONV_2D (node 2), ADD (node 3)" in delegate.report()
+    assert "ms  gemv: FULLY_CONNECTED (node 5)" in delegate.report()
 
 
 @pytest.mark.parametrize("imported_first", [False, True])

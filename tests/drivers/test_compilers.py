@@ -1,11 +1,13 @@
 """Every kind of layer compiles on each real GPU's driver, and fits its registers."""
 
+import json
+
 import pytest
 
 from drivers.networks import NETWORKS
 from kit.drivers.compilers import COMPILERS, compile_on
 
-NARROWEST_INTEL_CONVOLUTION = 16
+NARROWEST_ON_INTEL = 16
 
 
 @pytest.fixture(scope="session")
@@ -22,8 +24,8 @@ def fault_of(driver, program):
         return "has no statistics"
     if statistics.spills:
         return f"spills: {statistics}"
-    is_narrow = statistics.occupancy < NARROWEST_INTEL_CONVOLUTION
-    if driver == "xe" and program.is_convolution and is_narrow:
+    is_narrow = statistics.occupancy < NARROWEST_ON_INTEL
+    if driver == "xe" and is_narrow and (program.is_convolution or program.kernel == "attention"):
         return f"compiles only as SIMD{statistics.occupancy}"
     return None
 
@@ -42,3 +44,23 @@ def test_every_program_compiles_and_fits_the_registers(driver, models):
         if (fault := fault_of(driver, program))
     ]
     assert not faults, "\n".join(faults)
+
+
+@pytest.mark.parametrize("driver", ["g52", "g610"])
+def test_fast_saves_instructions_on_mali_and_spills_nothing(driver, models):
+    floats = [path for path in models if path.stem in ("mobilenet", "resnet_block", "attention")]
+    plain, fast = (
+        compile_on(driver, [*floats, "--options", json.dumps({"precision": precision})])
+        for precision in ("fp32", "fast")
+    )
+    assert fast.errors == []
+    assert not any(fault_of(driver, program) for program in fast.programs)
+    sizes = [
+        sum(
+            program.statistics.size
+            for program, _ in each.runs["mobilenet"]
+            if program.is_convolution
+        )
+        for each in (plain, fast)
+    ]
+    assert sizes[1] < sizes[0]

@@ -60,7 +60,7 @@ def test_row_survives_an_upload_a_shader_and_a_read_back(row):
 
     def shade(body, output):
         program = compiled(body)
-        program.use()
+        gl.UseProgram(program.name)
         gl.BindImageTexture(
             0, output.name, 0, 0, 0, enums.WRITE_ONLY, output.format.internal_format
         )

@@ -44,7 +44,12 @@ def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch
     for family in FAMILIES:
         with forced_family(family):
             shaders |= shaders_of(group_norm)
-            for pattern in (patterns.few_queries, patterns.prologue, patterns.unrolled_loop):
+            for pattern in (
+                patterns.few_queries,
+                patterns.prologue,
+                patterns.unrolled_loop,
+                patterns.separable,
+            ):
                 shaders |= shaders_of(pattern(np.random.default_rng(len(family)), True))
             shaders |= shaders_of(attention(mask=causal(5, 70), is_transposed=family == "AMD"))
             for dtype, precision in (("float32", "fp32"), ("float32", "fast"), ("int8", "fp32")):

@@ -233,3 +233,21 @@ def cache_updates(rng, matches):
     graph.op("DYNAMIC_UPDATE_SLICE", values, noise(rng, 2, 6, count), np.int32([0, 0, at]))
     graph.outputs = [graph.op("NEG", op.outputs[0]) for op in graph.ops[0 if matches else 1 :]]
     return graph
+
+
+def separable(rng, matches):
+    graph, depth, size = Graph(), pick(rng, 3, 8, 22), pick(rng, 3, 5)
+    stride, dilation = pick(rng, (1, 1), (2, 1), (1, 2))
+    filters = weights(rng, 1, size, size, depth), weights(rng, depth)
+    options = {
+        "strideW": stride,
+        "strideH": stride,
+        "dilationWFactor": dilation,
+        "dilationHFactor": dilation,
+    }
+    x = graph.op(
+        "DEPTHWISE_CONV_2D", noise(rng, 2, 91, 93, depth), *filters, depthMultiplier=1, **options
+    )
+    x = graph.op("LOGISTIC", graph.op("ADD", x, noise(rng, 2, 1, -(-93 // stride), depth)))
+    convolution(graph, x, depth, pick(rng, 3, 14, 32), size=1 if matches else 3, activation=1)
+    return graph

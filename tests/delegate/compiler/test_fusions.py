@@ -23,6 +23,7 @@ PATTERNS = {
     passes.roll_recurrences: (patterns.recurrence, 2),
     passes.concatenations_as_views: (patterns.evenly_spaced_pieces, 2),
     passes.merge_duplicates: (patterns.duplicates, 1),
+    passes.fuse_separable: (patterns.separable, 1),
     passes.split_attention: (patterns.few_queries, 2),
     passes.fuse_prologues: (patterns.prologue, 2),
 }

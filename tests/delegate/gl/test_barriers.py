@@ -75,7 +75,11 @@ class Model:
             self.dispatch()
 
     def dispatch(self):
-        written, *read = next(self.dispatches).bindings
+        dispatch, program = next(self.dispatches)
+        written, *read = (
+            b._replace(unit=b.unit + program.first_texture_unit * (b.access is Access.SAMPLER))
+            for b in dispatch.bindings
+        )
         for kind, unit in ((KINDS[b.access], b.unit) for b in read if b.access in KINDS):
             self.access(self.bound[kind, unit], kind)
         if written.access is Access.DOWNLOADS:
@@ -110,7 +114,7 @@ def sharing_textures():
 def faults_of_two_runs(monkeypatch, family, network=small_network):
     recorded, record = [], Recorder.dispatch
     monkeypatch.setattr(
-        Recorder, "dispatch", lambda *given: recorded.append(given[1]) or record(*given)
+        Recorder, "dispatch", lambda *given: recorded.append(given[1:3]) or record(*given)
     )
     with forced_family(family):
         calls, graph, delegate = spy(monkeypatch, *SPIED), network(), GLDelegate(strict=True)

@@ -10,17 +10,11 @@ uniform float shade;
 void main() { imageStore(filled, ivec2(0), vec4(shade)); }"""
 
 
-def test_use_look_up_and_release():
+def test_a_program_is_deleted_as_it_is_released():
     context = device().context
     program = context.run(lambda: compiled(FILL))
-    context.run(program.use)
-    assert context.run(lambda: context.gl.integer(enums.CURRENT_PROGRAM)) == program.name
-    assert context.run(lambda: program.uniform_location("shade")) >= 0
-    with pytest.raises(KeyError, match="tint"):
-        context.run(lambda: program.uniform_location("tint"))
-    context.run(lambda: context.gl.UseProgram(0))
     program.release()
-    context.run(program.use)
+    context.run(lambda: context.gl.UseProgram(program.name))
     assert context.run(context.gl.take_error) == enums.INVALID_VALUE
 
 

@@ -1,7 +1,7 @@
 """Our option records and version limits keep up with the installed runtime."""
 
-import dataclasses
 import re
+import typing
 
 import pytest
 from ai_edge_litert import schema_py_generated as schema
@@ -60,7 +60,7 @@ def test_the_names_of_the_builtins():
 def test_each_option_is_read_or_known_not_to_matter(op):
     declared = vars(getattr(schema, f"{option_class(op)}T")())
     names = {re.sub("[A-Z]", lambda c: f"_{c[0].lower()}", name) for name in declared}
-    read = {field.name for field in dataclasses.fields(RECORDS[op])} if op in RECORDS else set()
+    read = set(typing.get_type_hints(RECORDS[op])) if op in RECORDS else set()
     assert {OUR_NAMES.get(name, name) for name in names} <= read | set(NOT_NEEDED)
 
 
