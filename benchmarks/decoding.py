@@ -1,4 +1,4 @@
-"""Measures one token of a decoder in litert-torch's form, beside XNNPACK's signature runner.
+"""Races a .litertlm bundle against LiteRT-LM, or a .tflite decoder's token against XNNPACK.
 
 Each contender has a process of its own, and they take turns. Memory is the growth of the peak
 resident size from loading on, with the mapped file's pages and a software renderer's textures.
@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+from bundle_race import race
 
 from tflite_gl import GLDelegate
 from tflite_gl.internal import device_of, subgraphs_of
@@ -31,10 +32,10 @@ def peak_bytes() -> int:
 
 
 class Contender:
-    def __init__(self, model: Path, on_gpu: bool) -> None:
+    def __init__(self, model: Path, on_gpu: bool, position: int) -> None:
         warnings.filterwarnings("ignore", "tflite-gl is running on")
         self.delegate = GLDelegate() if on_gpu else None
-        self.idle_bytes, self.position = peak_bytes(), 0
+        self.idle_bytes, self.position = peak_bytes(), position
         delegates = [self.delegate] if on_gpu else []
         interpreter = Interpreter(
             str(model), experimental_delegates=delegates, num_threads=os.cpu_count()
@@ -55,13 +56,15 @@ class Contender:
         """Its seconds on the clock, and of the CPU."""
         self.inputs["input_pos"][:] = self.position
         if (mask := self.inputs.get("mask")) is not None:
-            mask[:] = np.where(np.arange(mask.shape[-1]) > self.position, -np.inf, 0)
+            is_seen = np.arange(mask.shape[-1]) <= self.position
+            mask[:] = is_seen if mask.dtype == bool else np.where(is_seen, 0, -np.inf)
         self.position += 1
         clock, cpu = time.perf_counter(), time.process_time()
         outputs = self.run(**self.inputs)
         seconds = time.perf_counter() - clock, time.process_time() - cpu
-        self.inputs["tokens"][:] = outputs.pop("logits").argmax()
-        self.inputs |= outputs
+        if "tokens" in self.inputs:
+            self.inputs["tokens"][:] = outputs["logits"].argmax()
+        self.inputs |= {name: value for name, value in outputs.items() if name in self.inputs}
         return seconds
 
     def facts(self) -> str:
@@ -73,21 +76,22 @@ class Contender:
                 text += f"; {len(plan.dispatches)} dispatches, {plan.waits} wait"
                 text += f", {plan.bytes_up:,} bytes up, {plan.bytes_down:,} down"
                 text += f", {plan.weight_bytes / MIB:.0f} MiB of weights"
+                text += f", {plan.activation_bytes / MIB:.1f} of activations"
             text += f"; on {device_of(self.delegate).renderer}"
         return text
 
 
 @functools.cache
-def contender(model: Path, on_gpu: bool) -> Contender:
-    return Contender(model, on_gpu)
+def contender(*settings) -> Contender:
+    return Contender(*settings)
 
 
-def one_round(model: Path, on_gpu: bool) -> tuple[list[tuple[float, float]], str]:
-    own = contender(model, on_gpu)
+def one_round(*settings) -> tuple[list[tuple[float, float]], str]:
+    own = contender(*settings)
     return [own.token() for _ in range(TOKENS_IN_ROUND)], own.facts()
 
 
-def measure(model: Path) -> None:
+def measure(model: Path, position: int) -> None:
     print(f"{model.stem}, {model.stat().st_size / MIB:.0f} MiB")
     with contextlib.ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
@@ -96,7 +100,7 @@ def measure(model: Path) -> None:
         }
         rounds = [
             [
-                process.submit(one_round, model, on_gpu).result()
+                process.submit(one_round, model, on_gpu, position).result()
                 for on_gpu, process in processes.items()
             ]
             for _ in range(ROUNDS)
@@ -104,14 +108,20 @@ def measure(model: Path) -> None:
     for name, own in zip(("tflite-gl", "XNNPACK"), zip(*rounds, strict=True), strict=True):
         tokens = [token for seconds, _ in own for token in seconds]
         clock, cpu = (1e3 * statistics.median(each) for each in zip(*tokens, strict=True))
-        print(f"  {name}: {clock:.0f} ms a token, {cpu:.0f} ms of CPU time; {own[-1][1]}")
+        print(f"  {name}: {clock:.1f} ms a token, {cpu:.1f} ms of CPU time; {own[-1][1]}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
-    for model in parser.parse_args().models:
-        measure(model)
+    parser.add_argument("--position", type=int, default=0, help="of a .tflite's first token")
+    parser.add_argument("--mesa", action="store_true", help="race a bundle on Mesa 25, with no GPU")
+    arguments = parser.parse_args()
+    for model in arguments.models:
+        if model.suffix == ".litertlm":
+            race(model, arguments.mesa)
+        else:
+            measure(model, arguments.position)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Measures how the cost of preparing a recurrent layer grows with its number of turns."""
+"""Measures how the cost of preparing a recurrent layer grows with its number of iterations."""
 
 import statistics
 import time
@@ -10,7 +10,7 @@ from kit.loops import recurrent
 from tflite_gl import GLDelegate
 from tflite_gl.internal import device_of, dispatches_of
 
-TURNS, TRIALS = (100, 1000), 3
+ITERATIONS, TRIALS = (100, 1000), 3
 
 
 def prepare(content: bytes) -> tuple[float, int, int]:
@@ -26,12 +26,12 @@ def main() -> None:
     warnings.filterwarnings("ignore", "tflite-gl is running on")
     print(device_of(GLDelegate()).renderer)
     medians = []
-    for turns in TURNS:
-        content, _ = recurrent(turns, batch=1, units=64)
+    for iterations in ITERATIONS:
+        content, _ = recurrent(iterations, batch=1, units=64)
         # The first trial also compiles the programs, which would flatter the ratio.
         _, dispatches, programs = prepare(content)
         medians.append(statistics.median(prepare(content)[0] for _ in range(TRIALS)))
-        print(f"{turns} turns: {medians[-1]:.2f} s, {dispatches} dispatches, {programs} programs")
+        print(f"{iterations} iterations: {medians[-1]:.2f} s, {dispatches} dispatches, {programs} programs")
     print(f"Ratio: {medians[1] / medians[0]:.1f}")
 
 
