@@ -59,6 +59,8 @@ FAMILIES = (
             tile_rows=8,
             tile_slices=4,
             depthwise_lines=8,
+            # At 32 it runs a twentieth faster, but a first start takes half as long again.
+            fused_channels=0,
             tensor_access="image",
             weight_storage="texture",
             layout="linear",
