@@ -61,7 +61,7 @@ lint: .venv-litert/ready
 	.venv-litert/bin/mypy --strict build/typed/tflite_gl
 
 docs: .venv/ready
-	.venv/bin/python docs/make_operators.py
+	.venv/bin/python docs/make_tables.py
 
 benchmark: driver .venv/ready
 	.venv/bin/python benchmarks/compare.py $(MODELS)

@@ -31,7 +31,8 @@ def main() -> None:
         # The first trial also compiles the programs, which would flatter the ratio.
         _, dispatches, programs = prepare(content)
         medians.append(statistics.median(prepare(content)[0] for _ in range(TRIALS)))
-        print(f"{iterations} iterations: {medians[-1]:.2f} s, {dispatches} dispatches, {programs} programs")
+        counts = f"{dispatches} dispatches, {programs} programs"
+        print(f"{iterations} iterations: {medians[-1]:.2f} s, {counts}")
     print(f"Ratio: {medians[1] / medians[0]:.1f}")
 
 

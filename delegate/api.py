@@ -36,8 +36,8 @@ class GLDelegate:
     several interpreters, on any threads. Every option also accepts a string.
 
     Args:
-        precision: "fp16" stores half floats, and still computes in 32 bits. "fast" also multiplies
-            in half precision where the GPU can. Long sums always stay in 32 bits.
+        precision: "fp16" stores fp16, and still computes in fp32. "fast" also multiplies in
+            fp16 on the GPUs that gain by it. Long sums always stay in fp32.
         device: An index, or part of a renderer's name. The default is the best GPU.
         context: "egl" (headless), "glfw" (a hidden window), "auto" (the first of those that
             works), or "current" (the caller's own).

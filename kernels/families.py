@@ -21,9 +21,9 @@ class Family:
     gains_by_fp16_arithmetic: bool = False
     """Whether `mediump` saves instructions. Elsewhere, precision="fast" is plain fp16."""
     window_pixels: int = 8
-    """The most in a tile under a window, where each needs six more registers for its position."""
-    integer_sums_crowd: bool = False
-    """Whether its tile leaves no registers for the floats that are added to sums of integers."""
+    """The most pixels in a windowed convolution's tile. Each takes six more registers."""
+    integer_sums_spill: bool = False
+    """Whether its tile would spill with both float and integer accumulators."""
     hides_resets: bool = False
     """Whether its drivers may kill a dispatch and report nothing."""
     flushes_each_dispatch: bool = False
@@ -31,7 +31,7 @@ class Family:
     needs_a_first_clear: bool = False
     """On Arm's older drivers, glFinish waits only once a framebuffer has been cleared."""
 
-    # A processor that stands in for a GPU differs in these.
+    # Software renderers differ from GPUs in these.
     compiles_slowly: bool = False
     """Whether a shader should be a little slower, to save compiling another."""
     dispatches_block: bool = False
@@ -111,12 +111,17 @@ FAMILIES = (
         pattern=r"\bmali\b|immortalis|panfrost|\barm\b",
         kind="mobile",
         tuning=Tuning(
-            group_size=32, tile_rows=4, tile_slices=1, attention_queries=2, busy_invocations=2048
+            group_size=32,
+            tile_rows=4,
+            tile_slices=1,
+            fused_channels=24,
+            attention_queries=2,
+            busy_invocations=2048,
         ),
         dispatch_work=2**27,
         gains_by_fp16_arithmetic=True,
         window_pixels=2,
-        integer_sums_crowd=True,
+        integer_sums_spill=True,
         needs_a_first_clear=True,
         hides_resets=True,
     ),
@@ -144,6 +149,7 @@ FAMILIES = (
             tile_rows=2,
             tile_slices=1,
             depthwise_columns=2,
+            fused_channels=16,
             attention_queries=1,
             busy_invocations=512,
             winograd_channels=65536,
@@ -159,6 +165,7 @@ FAMILIES = (
             tile_rows=2,
             tile_slices=2,
             depthwise_columns=2,
+            fused_channels=16,
             attention_queries=2,
             weight_storage="texture",
             busy_invocations=2048,

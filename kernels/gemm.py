@@ -1,4 +1,4 @@
-"""What the kernels for convolutions and matrix products share."""
+"""What the GEMM and GEMV kernels share."""
 
 import math
 from typing import Any, NamedTuple

@@ -23,7 +23,7 @@ class Medium(Enum):
     DOWNLOAD_BUFFER = auto()
     SHARED_MEMORY = auto()
     BOUND_TEXTURE = auto()
-    """A texture of a picture's own size: the caller's, or one to be copied into that."""
+    """A texture of an image's own size: the caller's, or one to be copied into that."""
 
 
 TRANSFER_BUFFERS = (Medium.UPLOAD_BUFFER, Medium.DOWNLOAD_BUFFER)
@@ -32,12 +32,12 @@ _FLAT_MEDIA = (Medium.BUFFER, Medium.UNIFORM_BLOCK, Medium.SHARED_MEMORY, *TRANS
 
 @dataclass(frozen=True)
 class Storage:
-    """Several tensors may lie in one owner's texture: reshapes, slices and pieces of it."""
+    """Several tensors may lie in one owner's texture: reshapes, slices and parts of it."""
 
     owner: Tensor
     medium: Medium
     dtype: DType
-    """Of the stored elements: float16 for a float32 tensor that is kept in halves."""
+    """Of the stored elements: float16 for a float32 tensor that is stored as fp16."""
     format: TextureFormat
     extent: Extent
     row_slices: int

@@ -71,15 +71,15 @@ def split_group_size(target: Target) -> int:
 
 
 def _fitting_tile(product: Gemm, geometry: Geometry, target: Target) -> Tile:
-    """The tuned tile, or a smaller one where that would spill or lie mostly outside the result."""
+    """The tuned tile, or a smaller one under register pressure or for a small result."""
     tuning, family, slices = target.tuning, target.family, product.weights.slices
     pixels = tuning.tile_rows if geometry.pixels * 2 > tuning.tile_rows else 1
     columns = tuning.tile_slices
     if geometry.window and pixels > family.window_pixels:
         pixels, columns = pixels // 2, max(columns, 2)
     terms = geometry.taps * product.source.channels
-    is_crowded = family.integer_sums_crowd and not is_exact_in_floats(product, terms)
-    if is_crowded and pixels * columns > 2:
+    would_spill = family.integer_sums_spill and not is_exact_in_floats(product, terms)
+    if would_spill and pixels * columns > 2:
         pixels, columns = min(pixels, 2), 1 if geometry.window else 2
     is_large = geometry.pixels >= _ROWS_OF_LARGE and product.weights.size > _WEIGHTS_OF_LARGE
     if not family.has_register_pressure and is_large and not geometry.window:

@@ -10,7 +10,7 @@ class Tuning:
     """The kernel to use wherever it applies."""
     group_size: int = 64
     tile_rows: int
-    """Pixels in one invocation's tile of a convolution or matrix product."""
+    """Pixels in one invocation's tile of a GEMM."""
     tile_slices: int
     """Output slices in that tile."""
     depthwise_columns: int = 4
@@ -27,7 +27,7 @@ class Tuning:
     sizes: Literal["uniforms", "constants"] = "uniforms"
     """Constants make leaner shaders, but a program for each layer."""
     busy_invocations: int
-    """How many invocations keep the device busy. Smaller grids get smaller tiles or split sums."""
+    """How many invocations fill the GPU. Smaller grids get split-K or smaller tiles."""
     winograd_channels: int = 64
     """The fewest channels, in and out, at which a 3×3 convolution uses Winograd's method."""
 
@@ -42,7 +42,7 @@ TUNING_CHOICES: dict[str, tuple[Any, ...]] = {
     "group_size": (16, 32, 64, 128),
     "depthwise_columns": (2, 4, 8),
     "depthwise_lines": (1, 8, 32),
-    "fused_channels": (0, 16, 32),
+    "fused_channels": (0, 16, 24, 32),
     "attention_queries": (1, 2, 4),
     "winograd_channels": (64, 128, 65536),
     "busy_invocations": (16, 512, 2048, 8192, 32768, 131072),

@@ -1,8 +1,8 @@
-"""How a product's weights are packed, and how a shader gets at them.
+"""How a GEMM's weights are packed, and how a shader gets at them.
 
 Packed weights are a tensor like any other: a row for each word of depth, and a channel for each
 output. A 32-bit word holds as many neighbours along the depth as fit, lowest bits first, just as
-a model's file does. In a buffer, a slice's words for four weights lie abreast in one row, so that
+a model's file does. In a buffer, a slice's words for four weights are interleaved in a row, so
 one address and one cache line serve them all. Every kernel shares the same packing.
 """
 
@@ -38,7 +38,7 @@ _SPARE_TEXELS = 12
 
 @dataclass(frozen=True, eq=False)
 class Packed(Constant):
-    """Weights [groups, taps, depth, outputs] as words [groups, taps, rows, slices, abreast, 4]."""
+    """[groups, taps, depth, outputs] as words [groups, taps, rows, slices, interleave, 4]."""
 
     weights: Constant
     shape: Shape
@@ -47,7 +47,7 @@ class Packed(Constant):
     bits: int
     word: DType
     padded_depth: int
-    abreast: int
+    interleave: int
 
     def values(self) -> Array:
         return self._by_word().ravel()
@@ -65,7 +65,7 @@ class Packed(Constant):
         words = words.reshape(groups, outputs, -1)
         if outputs % 4:
             words = np.pad(words, ((0, 0), (0, -outputs % 4), (0, 0)))
-        slices = words.reshape(groups, ceil_div(outputs, 4), 4, -1, self.abreast)
+        slices = words.reshape(groups, ceil_div(outputs, 4), 4, -1, self.interleave)
         return slices.transpose(0, 3, 1, 4, 2)
 
     def _words(self, by_output: Constant) -> Array:
@@ -87,7 +87,7 @@ class Packed(Constant):
 
     @property
     def key(self) -> Hashable:
-        packing = self.dtype, self.bits, self.word, self.abreast
+        packing = self.dtype, self.bits, self.word, self.interleave
         return "packed", self.weights.key, self.shape, packing
 
     @property
@@ -96,7 +96,7 @@ class Packed(Constant):
 
 
 class WeightsFormat(NamedTuple):
-    """What shaders/weights.glsl needs. A step is what one turn of a kernel's inner loop takes."""
+    """What shaders/weights.glsl needs. A step is one iteration of a kernel's inner loop."""
 
     encoding: Literal["plain", "half", "signed", "unsigned"]
     bits: int
@@ -104,7 +104,7 @@ class WeightsFormat(NamedTuple):
     step_depth: int
     """The weights of one output in a step."""
     step_words: int
-    abreast: int
+    interleave: int
     word_type: str
     has_block_scales: bool
     is_ragged: bool
@@ -122,7 +122,7 @@ class WeightsFormat(NamedTuple):
 
     @property
     def step_rows(self) -> int:
-        return ceil_div(self.step_words, self.abreast)
+        return ceil_div(self.step_words, self.interleave)
 
 
 def read_weights(
@@ -133,7 +133,7 @@ def read_weights(
     On a GPU it takes no more, even if a word holds more, since each weight needs a register.
     """
     depth, target, storage = weights.shape[-2], launch.target, None
-    stored, bits, per_word, padded, abreast = weights, _WORD_BITS, 1, depth, 1
+    stored, bits, per_word, padded, interleave = weights, _WORD_BITS, 1, depth, 1
     encoding: Literal["plain", "half", "signed", "unsigned"] = "plain"
     if weights.constant is not None:
         dtype = FLOAT16 if may_store_as_fp16(weights, target) else weights.dtype
@@ -145,9 +145,9 @@ def read_weights(
         shape = (groups, weights.rows // (groups * depth), depth, weights.channels)
         rows = weights.rows // depth * padded // per_word
         if _goes_in_buffer(rows * weights.slices, target):
-            abreast = ceil_div(4, per_word)
-        words = (rows // abreast, 4 * abreast * weights.slices)
-        packed = Packed(weights.constant, shape, dtype, bits, word, padded, abreast)
+            interleave = ceil_div(4, per_word)
+        words = (rows // interleave, 4 * interleave * weights.slices)
+        packed = Packed(weights.constant, shape, dtype, bits, word, padded, interleave)
         stored = Tensor(words, word, packed)
         storage = _storage_of(stored, target)
         if per_word > 1:
@@ -160,9 +160,9 @@ def read_weights(
     if step_depth < wanted_depth and block % wanted_depth == 0:
         step_depth = wanted_depth
     launch.uniforms(
-        tap_rows=padded // (per_word * abreast),
+        tap_rows=padded // (per_word * interleave),
         last_weights_slice=weights.slices - 1,
-        last_tap_row=padded // (per_word * abreast) - 1,
+        last_tap_row=padded // (per_word * interleave) - 1,
         block_shift=max(block // step_depth, 1).bit_length() - 1,
     )
     step_depth = min(step_depth, depth) if depth < 4 else step_depth
@@ -172,7 +172,7 @@ def read_weights(
         per_word=per_word,
         step_depth=step_depth,
         step_words=ceil_div(step_depth, per_word),
-        abreast=abreast,
+        interleave=interleave,
         word_type=glsl_type(stored.dtype),
         has_block_scales=block_scales is not None,
         is_ragged=padded % step_depth != 0 and depth > 4,

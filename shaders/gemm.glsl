@@ -1,4 +1,4 @@
-{# One step of a product: some slices of a source row, times their weights, onto a sum. #}
+{# One step of a GEMM: some slices of a source row, times their weights, onto a sum. #}
 {% include "weights.glsl" %}
 {% set precision = "mediump " if in_fp16 else "" %}
 

@@ -32,9 +32,9 @@ Word load_word(int tap_start, int row, int column) {
 int first_block = 0;
 
 Weights weights_at(int tap_start, int step, int slice) {
-    int row = int(uint(step) / {{ weights.steps_in_word }}u) * {{ weights.step_rows }}, column = slice * {{ weights.abreast }};
+    int row = int(uint(step) / {{ weights.steps_in_word }}u) * {{ weights.step_rows }}, column = slice * {{ weights.interleave }};
 {% for word in range(weights.step_words) %}
-    Word word{{ word }} = load_word(tap_start, row + {{ word // weights.abreast }}, column + {{ word % weights.abreast }});
+    Word word{{ word }} = load_word(tap_start, row + {{ word // weights.interleave }}, column + {{ word % weights.interleave }});
 {% endfor %}
 {% if weights.steps_in_word > 1 %}
     word0 >>= (step & {{ weights.steps_in_word - 1 }}) * {{ weights.step_depth * weights.bits }};

@@ -8,9 +8,10 @@ import textwrap
 import pytest
 from PIL import Image
 
-import make_operators
+import make_tables
 from kit.data import convolution, tensor, values
-from kit.models import Graph
+from kit.models import Graph, result
+from support.bundles import bundle
 from support.decoders import summing_decoder
 from support.processes import ROOT, execute, python
 from support.running import RUNTIME
@@ -35,12 +36,23 @@ def blocks(language):
     ]
 
 
+def detector():
+    graph, images = Graph(), tensor((1, 320, 320, 3), name="images")
+    for name, axes in (("features", [1]), ("classes", [2])):
+        graph.op("MEAN", images, axes, out=result(name=name))
+    means = graph.op("MEAN", images, [0, 1, 2])
+    graph.op("SLICE", means, [0], [2], out=result(name="corners"))
+    return graph
+
+
 @pytest.fixture(autouse=True)
 def with_the_files_that_the_docs_name(tmp_path, monkeypatch):
     graph = Graph()
     convolution(graph, tensor((1, 8, 8, 3)), 3, 1)
     (tmp_path / "model.tflite").write_bytes(graph.build())
     (tmp_path / "decoder.tflite").write_bytes(summing_decoder())
+    (tmp_path / "detector.tflite").write_bytes(detector().build())
+    bundle(tmp_path).rename(tmp_path / "model.litertlm")
     (tmp_path / "app.py").write_text(
         f"import {RUNTIME}.interpreter as r; r.Interpreter('model.tflite')"
     )
@@ -68,10 +80,9 @@ def test_command_lines_run():
         assert done.returncode == 0, (line, done.stderr)
 
 
-def test_the_operators_page_is_current():
-    assert make_operators.PAGE.read_text(encoding="utf-8") == make_operators.page(), (
-        "run `make docs`"
-    )
+@pytest.mark.parametrize("name", make_tables.PAGES)
+def test_the_generated_tables_are_current(name):
+    assert make_tables.read(name) == make_tables.PAGES[name](), "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -65,7 +65,7 @@ def test_transposed_convolution_places_its_padding(size, stride, padding):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
-def test_a_batch_of_four_different_pictures(dtype):
+def test_a_batch_of_four_different_images(dtype):
     check(small_network((4, 9, 7, 3), dtype))
 
 

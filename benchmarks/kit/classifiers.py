@@ -25,7 +25,7 @@ class _Builder:
     def __init__(self, dtype: str) -> None:
         self.graph, self._is_float = Graph(), dtype == "float32"
         scale = None if self._is_float else _STEP
-        self.picture = T(values((1, 224, 224, 3), dtype), scale, shape=(1, 224, 224, 3))
+        self.image = T(values((1, 224, 224, 3), dtype), scale, shape=(1, 224, 224, 3))
 
     def convolution(self, x, depth, size=1, stride=1, activation=NONE):
         weights = self._weights((depth, size, size, x.shape[3]), 0, activation)
@@ -73,7 +73,7 @@ class _Builder:
 
 def mobilenet_v2(dtype: str) -> Graph:
     net = _Builder(dtype)
-    x = net.convolution(net.picture, 32, size=3, stride=2, activation=RELU6)
+    x = net.convolution(net.image, 32, size=3, stride=2, activation=RELU6)
     for expansion, depth, blocks, stride in _MOBILENET_STAGES:
         for block in range(blocks):
             y = x if expansion == 1 else net.convolution(x, expansion * x.shape[3], 1, 1, RELU6)
@@ -84,7 +84,7 @@ def mobilenet_v2(dtype: str) -> Graph:
 
 def resnet_18() -> Graph:
     net = _Builder("float32")
-    x = net.max_pool(net.convolution(net.picture, 64, size=7, stride=2, activation=RELU))
+    x = net.max_pool(net.convolution(net.image, 64, size=7, stride=2, activation=RELU))
     for depth in (64, 64, 128, 128, 256, 256, 512, 512):
         stride = depth // x.shape[3]
         y = net.convolution(net.convolution(x, depth, 3, stride, RELU), depth, size=3)

@@ -69,7 +69,7 @@ def convolution(graph, x, depth, outputs, size=3, stride=1, activation=NONE, see
 
 
 def small_network(shape=(1, 12, 10, 3), dtype="float32"):
-    """A convolution, a residual block, a mean and a softmax, for any size of picture."""
+    """A convolution, a residual block, a mean and a softmax, for any size of image."""
     graph = Graph()
     x = tensor(shape, dtype, signature=(-1, -1, -1, shape[3]))
     first = convolution(graph, x, shape[3], 8, activation=1)

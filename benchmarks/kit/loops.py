@@ -24,9 +24,9 @@ def updated(body, items, at, row):
     return body.op("DYNAMIC_UPDATE_SLICE", items, row, starts)
 
 
-def recurrent(turns, batch=2, units=8, write=spliced, backwards=False, length=None):
+def recurrent(iterations, batch=2, units=8, write=spliced, backwards=False, length=None):
     """h = tanh(x[t] @ w + h @ u), with each h in a list."""
-    length = length or turns
+    length = length or iterations
     shapes = [(length, batch, units), (batch, units), (length, batch, WIDTH)]
 
     def carried():
@@ -37,7 +37,7 @@ def recurrent(turns, batch=2, units=8, write=spliced, backwards=False, length=No
     starts, ends = [0, const(items.data), h, x], [result("int32"), result(), result(), result()]
     main.op("WHILE", *starts, out=ends, condSubgraphIndex=1, bodySubgraphIndex=2)
     main.outputs = ends[1:3]
-    condition.op("LESS", condition.inputs[0], turns, out=result("bool"))
+    condition.op("LESS", condition.inputs[0], iterations, out=result("bool"))
 
     count, items, h, x = body.inputs
     at = body.op("SUB", length - 1, count) if backwards else count

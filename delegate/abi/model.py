@@ -45,7 +45,7 @@ class TensorInfo:
     """How it is held, if it can be: constants of under 8 bits as int8."""
     shape: Shape
     dynamic_axes: tuple[int, ...] = ()
-    """The axes whose size the model leaves open."""
+    """The axes whose size is dynamic."""
     quantization: Quantization | None = None
     constant: Constant | None = None
     is_variable: bool = False

@@ -63,8 +63,8 @@ class Boundary:
     @property
     def results(self) -> list[Tensor]:
         """All that the graph has to compute."""
-        pictures = (picture.tensor for picture in self.textures_out.values())
-        return [*self.received, *pictures, *self.kept_out.values(), *self.assignments.values()]
+        textures = (bound.tensor for bound in self.textures_out.values())
+        return [*self.received, *textures, *self.kept_out.values(), *self.assignments.values()]
 
     @property
     def kept(self) -> set[Tensor]:

@@ -1,6 +1,6 @@
-"""Judges nodes whose shapes are not final: nodes are claimed before the program can resize.
+"""Judges nodes with dynamic shapes: nodes are claimed before the program can resize.
 
-A model stores an open size as 1, which windows and reshapes often cannot take.
+A model stores a dynamic dimension as 1, which windows and reshapes often cannot take.
 """
 
 import functools
@@ -11,7 +11,7 @@ from tflite_gl.abi.model import NodeInfo, SubgraphInfo, TensorInfo
 from tflite_gl.errors import MisfitError, TooLargeError, UnsupportedError
 from tflite_gl.kernels.logical.tensor import Shape
 
-# Both have many divisors. The first suits a picture's side, and the second a second of sound.
+# Both have many divisors. The first suits an image's side, and the second a second of sound.
 _SIDE, _LENGTH = 192, 20160
 
 
@@ -38,7 +38,7 @@ def judge_dynamic_dims(
     }
     is_declared = bool(dynamic_axes)
     if not is_declared and any(failure.kind is MisfitError for failure in as_stored.values()):
-        # Old converters mark no axis as open, but this model cannot run as it is.
+        # Old converters mark no axis as dynamic, but this model cannot run as it is.
         dynamic_axes = {
             index: _inner_axes(subgraph.tensors[index].shape) for index in subgraph.inputs
         }
@@ -73,7 +73,11 @@ def _reason(history: list[Failure]) -> str:
         if not failure.is_of_size:
             return failure.reason
     is_too_large = history[0].kind is TooLargeError
-    return "a tensor is too large for the device, whatever its open sizes" if is_too_large else ""
+    return (
+        "a tensor is too large for the device, whatever its dynamic dimensions"
+        if is_too_large
+        else ""
+    )
 
 
 def _inner_axes(shape: Shape) -> tuple[int, ...]:

@@ -1,6 +1,6 @@
 """Gives each tensor its storage, and drops the statements that would then move nothing.
 
-A reshape or a slice lies in its source's texture, a piece in that of its concatenation, and an
+A reshape or a slice lies in its source's texture, an input in that of its concatenation, and an
 updated tensor where it was.
 """
 
@@ -45,8 +45,8 @@ class _Placer:
         self._producers, self._outputs = graph.producers(), set(graph.outputs)
         linear = (*boundary.sent, *self._variables, *self._kept)
         self._storages = {tensor: in_texture(tensor, target.limits) for tensor in linear} | buffered
-        for picture in (*boundary.textures_in.values(), *boundary.textures_out.values()):
-            self._storages[picture.tensor] = in_bound_texture(picture.tensor, picture.format)
+        for bound in (*boundary.textures_in.values(), *boundary.textures_out.values()):
+            self._storages[bound.tensor] = in_bound_texture(bound.tensor, bound.format)
         self._linear = set(self._storages)
         self._moments = {statement: moment for moment, statement in enumerate(graph.statements)}
         self._last_reads = defaultdict[Tensor, int](int)

@@ -27,7 +27,7 @@ from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
 
 _SUMS = Gemm | Depthwise | SeparableConvolution
 _LARGEST_HALF = 65504
-# What a layer's activations are taken to stay below. Their square does not fit a half.
+# What a layer's activations are taken to stay below. Their square does not fit fp16.
 _USUAL_ACTIVATION = 256
 # These depend on an argument's fraction or its phase, which fp16 loses as the argument grows.
 _NEEDS_EVERY_BIT = frozenset(
@@ -40,13 +40,13 @@ _NEEDS_EVERY_BIT = frozenset(
 
 
 def choose_fp16_tensors(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
-    delicate, fp16_tensors = exact | _delicate_tensors(graph), set[Tensor]()
+    sensitive, fp16_tensors = exact | _sensitive_tensors(graph), set[Tensor]()
     sizes: dict[Tensor, float] = {}
     for statement in graph.statements:
         output, read = statement.output, statement.copied
         sizes[output] = _usual_size(statement, sizes)
         # A single row saves nothing as fp16, and as a gate its error would reach every pixel.
-        may_round = output in graph.declared and output not in delicate and output.rows > 1
+        may_round = output in graph.declared and output not in sensitive and output.rows > 1
         loses_nothing = read is not None and read.tensor in fp16_tensors and not read.padded
         if output.dtype == FLOAT32 and (
             loses_nothing or (may_round and sizes[output] <= _LARGEST_HALF)
@@ -90,17 +90,17 @@ def _usual_size(statement: Statement, sizes: dict[Tensor, float]) -> float:
     return magnitude(statement.epilogue, size_of, result)
 
 
-def _delicate_tensors(graph: Graph) -> set[Tensor]:
-    """Those that reach a division, a root, a comparison or the like before any other product."""
-    delicate: set[Tensor] = set()
+def _sensitive_tensors(graph: Graph) -> set[Tensor]:
+    """Those that reach a division, a root, a comparison or the like before any other GEMM."""
+    sensitive: set[Tensor] = set()
     for statement in reversed(graph.statements):
         operation = statement.operation
-        is_gentle = all(is_bounded(call.function) for call in _calls_in(statement))
+        is_bounded_throughout = all(is_bounded(call.function) for call in _calls_in(statement))
         if (
-            not is_gentle
+            not is_bounded_throughout
             or isinstance(operation, Normalization | Attention | GemvWithPrologue | Recurrence)
-            or statement.output in delicate
+            or statement.output in sensitive
         ):
             summed = operation.whole_inputs if isinstance(operation, _SUMS) else ()
-            delicate.update(tensor for tensor in statement.inputs if tensor not in summed)
-    return delicate
+            sensitive.update(tensor for tensor in statement.inputs if tensor not in summed)
+    return sensitive

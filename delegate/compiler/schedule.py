@@ -97,7 +97,7 @@ def _lifetimes(
     ]
     uses += [(len(dispatches), storages[t]) for t in boundary.results if t.constant is None]
     sent = set(boundary.sent)
-    foreign = boundary.variables | {picture.tensor for picture in boundary.textures_in.values()}
+    foreign = boundary.variables | {bound.tensor for bound in boundary.textures_in.values()}
     foreign |= boundary.kept
     firsts: dict[Tensor, tuple[int, Storage]] = {}
     lasts: dict[Tensor, int] = {}

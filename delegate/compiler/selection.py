@@ -22,7 +22,7 @@ class Selection(NamedTuple):
 
 
 def select_kernel(operation: Operation, target: Target) -> Selection:
-    """The one that the tuning names, or else the first that pays."""
+    """The one that the tuning names, or else the first that suits it."""
     group = _layer_group(operation)
     target = target.for_layers(group)
     candidates = tuple(

@@ -1,4 +1,4 @@
-"""Reads a model's input from a picture's texels, and makes a picture's texels from an output."""
+"""Reads a model's input from an image's texels, and makes an image's texels from an output."""
 
 from typing import NamedTuple
 
@@ -37,7 +37,7 @@ class Arrangement(NamedTuple):
 
 
 def arrangements(shape: Shape, size: tuple[int, int]) -> list[Arrangement]:
-    """The ways in which a tensor is one picture of a size. Channels last come first."""
+    """The ways in which a tensor is one image of a size. Channels last come first."""
 
     def fits(*sizes: int) -> bool:
         return [n for n in shape if n != 1] == [n for n in sizes if n != 1]
@@ -47,7 +47,7 @@ def arrangements(shape: Shape, size: tuple[int, int]) -> list[Arrangement]:
         found += [Arrangement(n, channels_first=True) for n in range(2, 5) if fits(n, *size)]
     if not found:
         raise DelegateError(
-            f"shape {list(shape)} is not one picture of {size[0]} rows and {size[1]} columns, "
+            f"shape {list(shape)} is not one image of {size[0]} rows and {size[1]} columns, "
             "as its texture is, with 1 to 4 channels"
         )
     return found

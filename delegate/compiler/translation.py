@@ -49,9 +49,9 @@ class PartitionSpec:
     outputs: Collection[int]
     tensor: Callable[[int], TensorInfo]
     handles: Handles
-    pictures: Mapping[int, TextureSpec]
+    textures: Mapping[int, TextureSpec]
     read_by_nodes: Collection[int]
-    """An output among these is read back even if it also goes to a picture."""
+    """An output among these is read back even if it also goes to a texture."""
     routing: Routing = THROUGH_THE_INTERPRETER
     not_read_back: Collection[int] = ()
 
@@ -62,9 +62,9 @@ def build_graph(partition: PartitionSpec, target: Target) -> tuple[Graph, Bounda
 
     def feed(info: TensorInfo) -> Value:
         assert info.dtype is not None
-        picture = partition.pictures.get(info.index)
-        if picture and picture.is_input:
-            io.boundary.textures_in[info.index], value = read_texture(io.builder, info, picture)
+        texture = partition.textures.get(info.index)
+        if texture and texture.is_input:
+            io.boundary.textures_in[info.index], value = read_texture(io.builder, info, texture)
             return value
         if info.index in partition.routing.kept_in:
             return io.take_kept(info.index, info.shape, info.dtype)
@@ -112,9 +112,9 @@ def _give_outputs(partition: PartitionSpec, scope: Scope, io: GraphIO) -> None:
         _route(index, scope.values[index], partition.routing, io)
     wanted = (index for index in given if index not in partition.not_read_back)
     for index in dict.fromkeys([*wanted, *(i for i in scope.updated if i not in own)]):
-        value, picture = scope.values[index], partition.pictures.get(index)
-        if picture and not picture.is_input:
-            boundary.textures_out[index] = write_texture(value, picture)
+        value, texture = scope.values[index], partition.textures.get(index)
+        if texture and not texture.is_input:
+            boundary.textures_out[index] = write_texture(value, texture)
             if index not in partition.read_by_nodes:
                 continue
         if (data := value.data) is None:

@@ -1,4 +1,4 @@
-"""Reductions and products of values."""
+"""Reductions, matmuls and convolutions of values."""
 
 import math
 from collections.abc import Iterable

@@ -16,7 +16,7 @@ from tflite_gl.kernels.logical.tensor import FLOAT16, FLOAT32, INT8, INT16, Arra
 _SMALL = 2**16
 # Constants may grow this much by folding. Beyond it, as for a FILL, a shader is the cheaper way.
 _MAX_GROWTH = 16
-# A recipe keeps no values, so it computes a shared ingredient again for each use.
+# A recipe keeps no values, so it computes a shared operand again for each use.
 _DEEPEST_RECIPE = 8
 
 
@@ -57,7 +57,7 @@ def fold(operation: Operation, size: int) -> Constant | None:
 
 
 def _as_recipe(expression: Expression) -> Constant | None:
-    """Views and dequantization, the two things that a product can take apart again."""
+    """Views and dequantization, the two things that a GEMM can take apart again."""
     if isinstance(expression, Read):
         return _seen_by(expression)
     if not isinstance(expression, Call) or expression.dtype != FLOAT32:

@@ -13,7 +13,7 @@ from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Emb
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Shape
 from tflite_gl.kernels.logical.views import bordered, permuted, strided, strides_of
 
-# A larger table of floats is kept as a product's weights are: packed, and shared with a tied layer.
+# A larger table of floats is kept as a GEMM's weights are: packed, and shared with a tied layer.
 _LARGEST_PLAIN_TABLE = 2**12
 # Each slice of a concatenation goes through its pieces.
 _MAX_PIECES_REMEMBERED = 8

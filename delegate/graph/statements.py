@@ -87,3 +87,12 @@ class Graph:
             for tensor in statement.inputs:
                 readers[tensor][statement] = None
         return readers
+
+    def fusable_producers(self) -> dict[Tensor, Statement]:
+        """Of the tensors that have one reader and are no outputs, and so need not be stored."""
+        readers, outputs = self.readers(), set(self.outputs)
+        return {
+            tensor: producer
+            for tensor, producer in self.producers().items()
+            if len(readers[tensor]) == 1 and tensor not in outputs
+        }

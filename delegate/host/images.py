@@ -1,4 +1,4 @@
-"""Reading a picture as a viewer shows it, and fitting it to a model's input.
+"""Reading an image as a viewer shows it, and fitting it to a model's input.
 
 Each ValueError's message is complete but for the file's name.
 """
@@ -15,50 +15,48 @@ from tflite_gl.kernels.logical.tensor import Array
 
 CHANNEL_AXES = {"first": 1, "last": 3}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-# Floats that pass 1 but stay below this are as likely an overshoot as a very dark picture.
+# Floats that pass 1 but stay below this are as likely an overshoot as a very dark image.
 _DARKEST = 8
 
 
 def read_image(source: str | Path | IO[bytes], mode: str = "RGB") -> Image.Image:
     """Upright and of 8 bits, in mode L, RGB or RGBA. Without alpha, what is clear shows white."""
-    picture = _decode(source)
-    if picture.mode[0] in "IF":
-        picture = _narrowed(picture)
-    if mode != "RGBA" and (
-        picture.mode[-2:] in ("LA", "PA", "BA") or "transparency" in picture.info
-    ):
-        white = Image.new("RGBA", picture.size, "white")
-        picture = Image.alpha_composite(white, picture.convert("RGBA"))
-    return (picture.convert("RGB") if picture.mode == "LAB" else picture).convert(mode)
+    image = _decode(source)
+    if image.mode[0] in "IF":
+        image = _narrowed(image)
+    if mode != "RGBA" and (image.mode[-2:] in ("LA", "PA", "BA") or "transparency" in image.info):
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return (image.convert("RGB") if image.mode == "LAB" else image).convert(mode)
 
 
 def _decode(source: str | Path | IO[bytes]) -> Image.Image:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of a large size, or of odd metadata
-            with Image.open(source) as picture:
-                upright = ImageOps.exif_transpose(picture) or picture.copy()
-                upright.format = picture.format
+            with Image.open(source) as image:
+                upright = ImageOps.exif_transpose(image) or image.copy()
+                upright.format = image.format
                 return upright
     except Image.DecompressionBombError:
         most = 2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6
-        raise ValueError(f"the picture has over {most} megapixels; scale it down") from None
+        raise ValueError(f"the image has over {most} megapixels; scale it down") from None
     except UnidentifiedImageError:
-        raise ValueError("not a readable picture") from None
+        raise ValueError("not a readable image") from None
     except Exception as error:  # each of Pillow's decoders raises kinds of its own
         cause = getattr(error, "strerror", None)
-        raise ValueError(cause or f"the picture is damaged: {error}") from None
+        raise ValueError(cause or f"the image is damaged: {error}") from None
 
 
-def _narrowed(picture: Image.Image) -> Image.Image:
-    """A grey picture of wide integers or floats, which Pillow's `convert` would just clamp."""
-    values = np.asarray(picture, np.float32)
+def _narrowed(image: Image.Image) -> Image.Image:
+    """A grey image of wide integers or floats, which Pillow's `convert` would just clamp."""
+    values = np.asarray(image, np.float32)
     low, high = values.min(), values.max()
-    if picture.mode == "F":
+    if image.mode == "F":
         white = 255 if high >= _DARKEST else 1
     else:
         # Mode I is 16 bits from a PNG or a PGM. A TIFF's 32 bits do not say which value is white.
-        white = 255 if (picture.mode, picture.format) == ("I", "TIFF") and high < 256 else 65535
+        white = 255 if (image.mode, image.format) == ("I", "TIFF") and high < 256 else 65535
     if not 0 <= low <= high <= white:
         raise ValueError(
             f"its values run from {low:g} to {high:g}, so it is not clear which is white; "
@@ -68,15 +66,15 @@ def _narrowed(picture: Image.Image) -> Image.Image:
 
 
 def _channel_axis(port: Port, channels: str | None) -> int:
-    """Of an input that takes pictures. `channels` is the user's word on it: "first" or "last"."""
+    """Of an input that takes images. `channels` is the user's word on it: "first" or "last"."""
     shape = list(port.stored_shape)
     axes = [CHANNEL_AXES[channels]] if channels else list(CHANNEL_AXES.values())
     axes = [axis for axis in axes if len(shape) == 4 and port.shape[axis] in _MODES]
-    # An axis that the model leaves open is stored with a size of 1, but is seldom the channels.
+    # A dynamic axis is stored with a size of 1, but is seldom the channels.
     axes = [axis for axis in axes if shape[axis] > 0] or axes
     if not axes:
         where = f" with its channels {channels}" if channels else ""
-        raise ValueError(f"the input of shape {shape} is no picture{where}")
+        raise ValueError(f"the input of shape {shape} is no image{where}")
     if len(axes) > 1:
         raise ValueError(
             f"the input of shape {shape} may have its channels first or last; "
@@ -86,13 +84,13 @@ def _channel_axis(port: Port, channels: str | None) -> int:
 
 
 def pixels_for(source: Path | IO[bytes], port: Port, channels: str | None) -> Array:
-    """A picture as bytes in an input's shape. Where a side is dynamic, the picture's is kept."""
+    """An image as bytes in an input's shape. Where a side is dynamic, the image's is kept."""
     axis, shape = _channel_axis(port, channels), port.shape
-    picture = read_image(source, _MODES[shape[axis]])
+    image = read_image(source, _MODES[shape[axis]])
     sides = (other for other in (1, 2, 3) if other != axis)
     height, width = (
         own if (port.stored_shape[side], shape[side]) == (-1, 1) else shape[side]
-        for side, own in zip(sides, picture.size[::-1], strict=True)
+        for side, own in zip(sides, image.size[::-1], strict=True)
     )
-    pixels = np.asarray(picture.resize((width, height))).reshape(1, height, width, -1)
+    pixels = np.asarray(image.resize((width, height))).reshape(1, height, width, -1)
     return np.moveaxis(pixels, 3, axis).repeat(shape[0], axis=0)

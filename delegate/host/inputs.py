@@ -1,4 +1,4 @@
-"""A model's inputs: seeded noise, or the user's arrays and pictures."""
+"""A model's inputs: seeded noise, or the user's arrays and images."""
 
 import zipfile
 from collections.abc import Sequence

@@ -82,12 +82,12 @@ class Runner:
             self._state.reset()
 
     def read(self, name: str) -> Array:
-        """A copy of one piece of state, by its input's name."""
+        """A copy of one state tensor, by its input's name."""
         with self._at_rest():
             return self._state.read(name)
 
     def write(self, name: str, array: ArrayLike) -> None:
-        """Replaces one piece of state, by its input's name."""
+        """Replaces one state tensor, by its input's name."""
         with self._at_rest():
             self._state.write(name, array)
 

@@ -15,7 +15,7 @@ from tflite_gl.runtime.session import Session
 
 @dataclass(frozen=True)
 class Pair:
-    """A piece of state: an input, and the name of the output that is its next value."""
+    """A state tensor: an input, and the name of the output that is its next value."""
 
     port: Port
     output: str

@@ -113,7 +113,7 @@ class Decoder:
             return False
         if layout.ring is None or start + length <= layout.ring:
             return True
-        # A chunk is written in one piece, over keys that padding must not displace. Its own
+        # A chunk is written at once, over keys that padding must not displace. Its own
         # queries still need those, so the model must look before it writes.
         widths = (port.shape[-1:] for port in layout.steps[length].inputs.values())
         looks_first = (layout.ring + length,) in widths

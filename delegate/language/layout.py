@@ -70,7 +70,7 @@ def _length_of(signature: Signature) -> int:
 
 
 def _cache_lengths(decode: Signature, state: Mapping[str, str], executor: Any) -> list[int | None]:
-    """How many tokens each piece of state holds. None for one that is recurrent."""
+    """How many tokens each state tensor holds. None for one that is recurrent."""
     described = {each.decode_input_name: each for each in executor.state_buffers}
     mask, lengths = first_of(MASKS, decode.inputs), list[int | None]()
     for name in state:

@@ -21,8 +21,8 @@ def hadamard(x: Value, size: int) -> Value:
     """
     shape, runs, bits = x.shape, x.size // size, size.bit_length() - 1
     rounds = ceil_div(bits, _MAX_BITS_AT_ONCE)
-    for turn in range(rounds):
-        count = (bits + turn) // rounds
+    for number in range(rounds):
+        count = (bits + number) // rounds
         signs = functools.reduce(np.kron, [np.array([[1, 1], [1, -1]])] * count)
         parts = x.reshape(runs, size >> count, 1 << count)
         x = swap_last(matmul(parts, x.builder.constant(signs, FLOAT32)))

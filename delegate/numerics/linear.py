@@ -1,4 +1,4 @@
-"""What convolutions and matrix products share: weights, bias, rescaling and activation."""
+"""What convolutions and matmuls share: weights, bias, rescaling and activation."""
 
 from collections.abc import Callable
 

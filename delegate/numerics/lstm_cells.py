@@ -30,7 +30,7 @@ _TABLES: dict[int | None, Array] = {}
 
 
 class Cell(ABC):
-    """All gates go through one matrix product, side by side on the last axis."""
+    """All gates go through one matmul, side by side on the last axis."""
 
     def __init__(self, node: Node) -> None:
         self.node, self.options = node, node.options(CellOptions)

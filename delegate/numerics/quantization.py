@@ -87,7 +87,7 @@ def centred(x: Value) -> Value:
 
 
 def dequantize(x: Value) -> Value:
-    """Of a constant, this is a recipe, which a product takes apart to keep its weights packed."""
+    """Of a constant, this is lazy, and a GEMM takes it apart to keep its weights packed."""
     if x.dtype.kind == "f":
         return x.astype(FLOAT32)
     quantization, shape = quantization_of(x), x.shape

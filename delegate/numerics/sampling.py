@@ -1,4 +1,4 @@
-"""Reading a picture at points that the data gives."""
+"""Reading an image at points that the data gives."""
 
 import numpy as np
 
@@ -19,9 +19,9 @@ def coordinate(points: Value, axis: int, copies: int) -> Value:
     return points.view(view, (*points.shape[:-1], copies))
 
 
-def sample_bilinearly(picture: Value, points: Value) -> Value:
+def sample_bilinearly(image: Value, points: Value) -> Value:
     """[batch, height, width, channels] at points [batch, lines, columns, 2]. Outside is zero."""
-    _, height, width, channels = picture.shape
+    _, height, width, channels = image.shape
 
     def neighbours(axis: int, size: int) -> tuple[Value, Value]:
         """Their positions and weights. Made anew for each use, so that no tensor holds them."""
@@ -31,9 +31,9 @@ def sample_bilinearly(picture: Value, points: Value) -> Value:
         weight = ((whole >= 0) & (whole < size)).choose(1 - (whole - at).apply(Function.ABS), 0)
         return whole.clip(0, size - 1).astype(INT32), weight
 
-    first_lines = positions(picture, points.shape, 0) * height
+    first_lines = positions(image, points.shape, 0) * height
     pixels = take(
-        picture, 3, (first_lines + neighbours(1, height)[0]) * width + neighbours(0, width)[0]
+        image, 3, (first_lines + neighbours(1, height)[0]) * width + neighbours(0, width)[0]
     )
     weights = neighbours(1, height)[1] * neighbours(0, width)[1]
     blended = reduce(pixels * weights.reshape(*weights.shape, 1), "add", [3])

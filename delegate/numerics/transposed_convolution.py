@@ -1,7 +1,7 @@
 """Transposed convolution, as ordinary convolutions.
 
 Each position within a stride, a *phase*, sees its own share of the taps. Phases whose shares have
-one form are the channels of one convolution, and then move out into the picture. No share is
+one form are the channels of one convolution, and then move out into the image. No share is
 filled up with zero weights, since those would spread a NaN.
 """
 

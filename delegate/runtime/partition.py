@@ -177,7 +177,7 @@ class Partition:
             outputs=self._outputs,
             tensor=self._tensor,
             handles=self._handles,
-            pictures={index: binding.spec for index, binding in bindings.items()},
+            textures={index: binding.spec for index, binding in bindings.items()},
             read_by_nodes=self._tensors.read_by_nodes,
             routing=self._tensors.routing,
             not_read_back=self._tensors.unwanted(self._record.nodes),

@@ -12,7 +12,7 @@ from tflite_gl.runtime.workspace import Workspace
 
 
 def computes_rightly(engine: Engine) -> bool:
-    """A float product, then an integer sum."""
+    """A float matmul, then an integer sum."""
     generator = np.random.default_rng(0)
     # Small whole numbers, so that every precision gives the exact answer.
     x, weights = (generator.integers(-4, 5, n).astype(FLOAT32) for n in ((600, 7), (7, 9)))

@@ -1,7 +1,7 @@
 """From TFLite's nodes to the graph: a visitor for each operator, and in a file for each kind of op.
 
 A visitor both decides whether its node is supported and builds it, so a node is never claimed and
-then found wanting. It refuses by raising UnsupportedError with the reason.
+then found unsupported. It refuses by raising UnsupportedError with the reason.
 """
 
 from tflite_gl.dispatcher.table import (

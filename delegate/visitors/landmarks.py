@@ -1,6 +1,6 @@
-"""MediaPipe's operators that crop a picture around landmarks.
+"""MediaPipe's operators that crop an image around landmarks.
 
-Their matrices are 4×4, and take a crop's (x, y, 0, 1) to the picture that it was cut from. A
+Their matrices are 4×4, and take a crop's (x, y, 0, 1) to the image that it was cut from. A
 runtime hides the version of an op that it lacks, but the first has other ranks and options.
 """
 
@@ -96,10 +96,10 @@ def visit_landmarks_to_transform_matrix_operator(node: Node) -> Value:
     "TransformTensorBilinear", FLOAT, inputs=2, max_version=2, limits=_SECOND_VERSION, custom=True
 )
 def visit_transform_tensor_bilinear_operator(node: Node) -> Value:
-    """Cuts the crop out. A pixel whose centre is outside those of the picture is zero."""
-    picture, matrix = node.operands()
-    require(picture.rank == 4 and picture.size, "it needs a 4-D picture")
-    batch, height, width, _ = picture.shape
+    """Cuts the crop out. A pixel whose centre is outside those of the image is zero."""
+    image, matrix = node.operands()
+    require(image.rank == 4 and image.size, "it needs a 4-D image")
+    batch, height, width, _ = image.shape
     columns, lines = _size(read_named(_CropSize, node.info.custom_options))
     centres = np.stack(np.meshgrid(np.arange(columns), np.arange(lines)), axis=-1) + 0.5
     grid = node.builder.constant(centres, FLOAT32).broadcast_to((batch, lines, columns, 2))
@@ -107,12 +107,12 @@ def visit_transform_tensor_bilinear_operator(node: Node) -> Value:
     is_inside = reduce(
         (points >= 0) & (points <= np.array([width - 1, height - 1])), "minimum", [3]
     )
-    return is_inside.choose(sample_bilinearly(picture, points), 0)
+    return is_inside.choose(sample_bilinearly(image, points), 0)
 
 
 @visits("TransformLandmarks", FLOAT, inputs=2, max_version=2, limits=_SECOND_VERSION, custom=True)
 def visit_transform_landmarks_operator(node: Node) -> Value:
-    """Takes landmarks of the crop back to the picture. Their depth stays as it is."""
+    """Takes landmarks of the crop back to the image. Their depth stays as it is."""
     landmarks, matrix = node.operands()
     require(landmarks.rank == 3 and landmarks.shape[2] in (2, 3), "its landmarks are not points")
     depths = cut_axis(landmarks, 2, range(2, landmarks.shape[2]))

@@ -1,4 +1,4 @@
-"""LSTMs, unrolled over time into matrix products and maps."""
+"""LSTMs, unrolled over time into matmuls and elementwise ops."""
 
 from tflite_gl.abi.options import BidirectionalLstmOptions, LstmOptions, SequenceLstmOptions
 from tflite_gl.dispatcher.node import Node
@@ -95,7 +95,7 @@ def _run(node: Node, x: Value, time_major: bool, backwards: bool = False) -> Val
         len(node.info.inputs) in (20, 24, len(_HALVES[0])), f"it has {len(node.info.inputs)} inputs"
     )
     cell = FloatCell(node) if x.dtype == FLOAT32 else IntegerCell(node)
-    # The input's share of the gates does not wait for the state, so it is one large product.
+    # The input's share of the gates does not wait for the state, so it is one large matmul.
     shares = cell.from_input(time_first(x, time_major))
     if isinstance(cell, FloatCell) and node.has_input(SIDE_WEIGHTS + FORGET):
         side = time_first(node.input(SIDE_INPUT), time_major)

@@ -93,8 +93,8 @@ def visit_max_unpooling_operator(node: Node) -> Value:
 
 @visits("Resampler", FLOAT, inputs=2, custom=True)
 def visit_resampler_operator(node: Node) -> Value:
-    """Samples a picture bilinearly at (x, y) positions. Outside, it is zero."""
+    """Samples an image bilinearly at (x, y) positions. Outside, it is zero."""
     source, warp = node.operands()
     fits = source.rank == warp.rank == 4 and (warp.shape[0], warp.shape[3]) == (source.shape[0], 2)
-    require(fits, "it needs a 4-D picture and its positions")
+    require(fits, "it needs a 4-D image and its positions")
     return sample_bilinearly(source, warp)

@@ -1,4 +1,4 @@
-"""Resizing pictures."""
+"""Resizing images."""
 
 import numpy as np
 

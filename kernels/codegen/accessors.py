@@ -81,7 +81,7 @@ def declaration(name: str, binding: Binding) -> str:
     if access is Access.UNIFORM_BLOCK:
         block = f"{name}_block {{ {prefix}vec4 {texels}[{storage.extent.width}]; }}"
         return f"layout(std140, binding = {unit}) uniform {block};"
-    # Not `restrict`: another piece of the same texture may be bound too.
+    # Not `restrict`: another region of the same texture may be bound too.
     way = "readonly" if access is Access.IMAGE else "writeonly"
     image = f"highp {prefix}image{shape} {texels}"
     return f"layout(binding = {unit}, {qualifier}) {way} uniform {image};"

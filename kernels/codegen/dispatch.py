@@ -1,4 +1,4 @@
-"""From a template, its tensors and its numbers to dispatches that a device can run."""
+"""From a template, its tensors and its uniforms to dispatches that a device can run."""
 
 import math
 import operator
@@ -36,7 +36,7 @@ class Dispatch:
     work: int
     """Roughly, its multiply-adds."""
     continues: bool = False
-    """Whether it is a further piece of the previous dispatch's grid, and so needs no barrier."""
+    """Whether it is a further part of the previous dispatch's grid, and so needs no barrier."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Destination:
 
 
 class Launch:
-    """Gathers one shader's tensors, numbers and expressions. `over` then makes its dispatches."""
+    """Gathers one shader's tensors, uniforms and expressions. `over` then makes its dispatches."""
 
     def __init__(self, kernel: str, destination: Destination) -> None:
         self._kernel, self._destination = kernel, destination
@@ -93,7 +93,7 @@ class Launch:
         return self
 
     def constants(self, **parameters: Parameter) -> "Launch":
-        """Numbers in the source, which the compiler can fold. Each new value costs a program."""
+        """Constants in the source, which the compiler can fold. Each new value costs a program."""
         for name, value in parameters.items():
             self.interface.parameters.add(name, value, constant=True)
         return self
@@ -165,5 +165,5 @@ class Launch:
 
 
 def _is_long(epilogue: Expression) -> bool:
-    """Whether a copy for each result of a tile would crowd the registers and the code cache."""
+    """Whether a copy for each result of a tile would cost too many registers and too much code."""
     return sum(isinstance(term, Call) for term in terms(epilogue)) > _MAX_UNROLLED_CALLS

@@ -1,4 +1,4 @@
-"""Work groups for a grid of invocations, within the device's limits and its watchdog's patience.
+"""Work groups for a grid of invocations, within the device's limits and the driver's watchdog time.
 
 By convention, x counts rows or pixels, y slices, and z whatever else there is.
 """

@@ -1,6 +1,6 @@
-"""A dispatch's numbers. Each is a plain uniform, or a constant in the source.
+"""A dispatch's parameters. Each is a plain uniform, or a constant in the source.
 
-As uniforms, sizes let layers of different shapes share a program. A shader knows each number by
+As uniforms, sizes let layers of different shapes share a program. A shader knows each parameter by
 its name in capitals, whichever it is.
 """
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from tflite_gl.kernels.logical.tensor import Array
 
-# OpenGL ES 3.1 guarantees 512 components. Any more numbers than this become constants.
+# OpenGL ES 3.1 guarantees 512 components. Any more parameters than this become constants.
 _MAX_UNIFORM_WORDS = 448
 # Below this, the product with a float reciprocal is near enough, however a GPU rounds it.
 _SMALL_DIVIDEND = 2**21

@@ -1,4 +1,4 @@
-"""The numbers that shaders/window.glsl reads."""
+"""The uniforms that shaders/window.glsl reads."""
 
 import math
 

@@ -35,7 +35,7 @@ class Attention(Operation):
     queries: Expression
     """Over [heads, rows, key depth]."""
     scores: Expression
-    """Over [heads, rows, keys], from the product as its `Result`: a scale, a cap and a mask."""
+    """Over [heads, rows, keys], from QKᵀ as its `Result`: a scale, a cap and a mask."""
     mask: Expression | None
     """An upper bound of `scores`. Keys for which it is hugely negative may be skipped."""
     keys: KVLayout

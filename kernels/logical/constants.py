@@ -1,4 +1,4 @@
-"""Constants as recipes: the model's own bytes, views of them, and an encoding.
+"""Lazy constants (`Recipe`): the model's own bytes, views of them, and an encoding.
 
 Making a recipe reads nothing. Weights are evaluated once, as they are packed for the GPU.
 """

@@ -1,4 +1,4 @@
-"""Elementwise expressions: what a map computes, and what is fused before or after a kernel.
+"""Elementwise expressions, which stand alone or are fused before or after a kernel.
 
 An expression is a function of a flat element index, and so has no shape of its own. Its terms
 compare by identity, and a term that is used twice is computed once.
@@ -112,7 +112,7 @@ def structure_of(root: Expression, describe: Callable[[Read | Lookup], Hashable]
 
 
 def trip_count(root: Expression) -> int:
-    """The most turns that the loops inside its functions may take, in all."""
+    """The most iterations that the loops inside its functions may take, in all."""
     calls = (term for term in terms(root) if isinstance(term, Call))
     looping = (c for c in calls if c.function is not Function.DIVIDE or c.dtype == INT64)
     return sum(TRIP_COUNTS.get(call.function, 0) for call in looping)

@@ -1,6 +1,6 @@
-"""The functions that an expression may call, and their NumPy twins for folding constants.
+"""The functions that an expression may call, and their NumPy versions for folding constants.
 
-A function with no twin still works: its node runs as a shader even on constants.
+A function with no NumPy version still works: its node runs as a shader even on constants.
 """
 
 from collections.abc import Callable
@@ -164,4 +164,4 @@ TRIP_COUNTS: dict[Function, int] = {
     Function.DIVIDE: 64,
     Function.REMAINDER: 64,
 }
-"""The most turns that one call's loops may take. DIVIDE loops for int64 only."""
+"""The greatest trip count of one call's loops. DIVIDE loops for int64 only."""

@@ -1,4 +1,4 @@
-"""Maps that depend on statistics of their own elements."""
+"""Normalizations: elementwise ops that depend on statistics of their own input."""
 
 import math
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class RowStatistic(NamedTuple):
 
 @dataclass(frozen=True)
 class Normalization(Operation):
-    """A map that depends on statistics of each row, as softmax and layer normalization do."""
+    """An elementwise op that depends on statistics of each row, as softmax and layer norm do."""
 
     statistics: tuple[RowStatistic, ...]
     expression: Expression
@@ -41,7 +41,7 @@ class Normalization(Operation):
 
     @property
     def steps_in_slice(self) -> int:
-        """The turns of all loops, for each slice that an invocation goes over."""
+        """The trip count of all loops, for each slice that an invocation goes over."""
         along = [*(each.terms for each in self.statistics if each.terms), self.expression]
         return sum(1 + trip_count(part) for part in along)
 
@@ -68,5 +68,5 @@ class GroupNormalization(Normalization):
         return math.lcm(self.group_channels, 4) // 4
 
     def steps_per_thread(self, threads: int) -> int:
-        """The turns of all loops, where a work group shares the pixels of one bundle."""
+        """The trip count of all loops, where a work group shares the pixels of one bundle."""
         return self.bundle_slices * ceil_div(self.shape[1], threads) * self.steps_in_slice

@@ -52,7 +52,7 @@ class Operation(ABC):
 
     @property
     def whole_inputs(self) -> list[Tensor]:
-        """Those that must be stored. A map that its expressions read may fuse into them."""
+        """Those that must be stored. An elementwise op may fuse into its other inputs' reads."""
         return [field for field in vars(self).values() if isinstance(field, Tensor)]
 
     @property
@@ -120,7 +120,7 @@ class Reduce(_OverExpression):
 
 @dataclass(frozen=True)
 class Concatenation(Operation):
-    """It has no kernel: its pieces are written in place, or it becomes a map."""
+    """It has no kernel: its inputs are written in place, or it becomes elementwise."""
 
     pieces: tuple[Tensor, ...]
     axis: int
@@ -196,7 +196,7 @@ class RoutedMatMul(Gemm):
 
 @dataclass(frozen=True)
 class Depthwise(Operation):
-    """Source [batch, height, width, channels] by weights [taps, channels], as in a product."""
+    """Source [batch, height, width, channels] by weights [taps, channels], as in a GEMM."""
 
     source: Tensor
     weights: Tensor
@@ -268,7 +268,7 @@ class Gather(Operation):
 class Embedding(Operation):
     """For each clamped int32 index, that output's constant weights [depth, outputs], as floats.
 
-    The weights are described as for a product, so that a layer that is tied to them shares them.
+    The weights are described as for a GEMM, so that a layer that is tied to them shares them.
     """
 
     weights: Tensor

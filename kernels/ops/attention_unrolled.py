@@ -26,8 +26,8 @@ class UnrolledAttentionKernel(Kernel[Attention]):
         queries = min(tuning.attention_queries, _MAX_UNROLLED // depths, operation.rows, spare)
         launch, variant = start_attention(self.name, operation, destination, queries)
         grid = (ceil_div(operation.rows, queries), 1, operation.starts.rows)
-        # A key at a time is a quarter of the code, but each turn rewrites every query's sums.
-        # With more blocks than MAX_STEPS, those turns would pass llvmpipe's cap.
+        # A key at a time is a quarter of the code, but each iteration rewrites all the sums.
+        # With more blocks than MAX_STEPS, the trip count would pass llvmpipe's cap.
         by_key = queries == 1 and operation.key_count <= 4 * MAX_STEPS
         work = queries * depths * operation.key_count
         return launch.over(grid, work=work, by_key=by_key, **variant)

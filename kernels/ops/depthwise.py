@@ -18,7 +18,7 @@ from tflite_gl.kernels.ops.reduce import split_reduction
 from tflite_gl.kernels.target import MAX_STEPS
 
 _WIDEST_UNROLLED_FILTER = 7
-# A wider line of weights leaves a GPU too few registers for more than two columns.
+# A wider line of weights makes the register pressure too high for more than two columns.
 _WIDEST_RUN_OF_FULL_STRIP = 3
 
 
@@ -43,7 +43,7 @@ def start_depthwise(
     lines: int,
     columns: int = 0,
 ) -> tuple[Launch, int, dict[str, Any]]:
-    """A launch for so many lines of strips in each picture, its strips in all, and its variant.
+    """A launch for so many lines of strips in each image, its strips in all, and its variant.
 
     A `run` is the taps of a filter's line that are unrolled.
     """

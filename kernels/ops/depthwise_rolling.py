@@ -1,4 +1,4 @@
-"""Depthwise convolution with the whole filter in registers, moving down the picture."""
+"""Depthwise convolution with the whole filter in registers, moving down the image."""
 
 import math
 

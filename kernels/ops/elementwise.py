@@ -1,4 +1,4 @@
-"""The elementwise map."""
+"""Any elementwise expression."""
 
 from dataclasses import replace
 

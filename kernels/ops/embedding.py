@@ -1,4 +1,4 @@
-"""Rows of a table that is packed as the weights of a product."""
+"""Rows of a table that is packed as the weights of a GEMM."""
 
 from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
 from tflite_gl.kernels.logical.operations import Embedding

@@ -1,4 +1,4 @@
-"""Softmax, and every other map that needs statistics of its row, in one dispatch."""
+"""Softmax, layer norm and whatever else needs statistics of its row, in one dispatch."""
 
 import math
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""Replaces a box of a tensor where it lies, as a cache of keys and values is written."""
+"""Replaces a box of a tensor where it lies, as a KV cache is written."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -26,9 +26,9 @@ from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import Target
 
 _FILTER_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], FLOAT32)
-# With fewer, tiles of the matrix product stand idle, and the larger weights dominate.
+# With fewer, tiles of the GEMM stand idle, and the larger weights dominate.
 _MIN_PATCHES = 32
-# Its terms and products are four times as large as the data, and should not rule the memory.
+# Its terms and products are four times as large as the data, and should not dominate memory.
 _MAX_SCRATCH_TEXELS = 2**21
 
 

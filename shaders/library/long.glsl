@@ -61,7 +61,7 @@ long4 divide(long4 a, long4 b) {
     long4 bits = magnitude_of(a);
     long4 divisor = magnitude_of(b);
     long4 rest = long4(uvec4(0), ivec4(0));
-    for (int turn = 0; turn < 64; ++turn) {
+    for (int count = 0; count < 64; ++count) {
         rest = add(rest, rest);
         rest.low |= uvec4(bits.high) >> 31;
         bits = add(bits, bits);

@@ -29,7 +29,7 @@ void compute(ivec3 at) {
 
     clear_sums();
     start_pixels(first_pixel, first_tap);
-    // No loop here is empty. One that tests first keeps a second copy of the sums on AMD.
+    // do-while: a `for` loop duplicates the accumulators on AMD. No trip count here is 0.
     int tap = HAS_WINDOW ? first_tap : 0;
     do {
         locate_next_tap(group);

@@ -2,7 +2,7 @@
 {% block compute %}
 {% include "depthwise.glsl" %}
 
-// One invocation moves a strip of {{ tile_columns }} pixels down the picture, with the whole filter in registers.
+// One invocation moves a strip of {{ tile_columns }} pixels down the image, with the whole filter in registers.
 // It fetches each source line once, and adds it to the {{ filter_lines }} output lines that see it.
 void compute(ivec3 at) {
     int image = at.x, slice = at.y;
@@ -22,7 +22,7 @@ void compute(ivec3 at) {
 {% endfor %}
     epilogue_begin(slice);
 
-    // `line` is the one that this turn completes. The first turns only fill the open lines.
+    // `line` is the one that this iteration completes. The first iterations complete none.
     for (int line = first_line - {{ filter_lines - 1 }} * DILATION.x; line < last_line; line += DILATION.x) {
         int first_row = (image * SOURCE_SIZE.x + corner.x) * SOURCE_SIZE.y;
         uint width = width_of_line(corner.x);

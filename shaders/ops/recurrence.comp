@@ -29,7 +29,7 @@ void fill_{{ fill.function }}(int iteration) {
 }
 
 {% endfor %}
-// One work group runs the whole loop. Its threads meet after each stage.
+// One work group runs the whole loop. There is a barrier after each stage.
 void compute(ivec3 at) {
 {% for fill in initial %}
     fill_{{ fill.function }}(0);

@@ -50,6 +50,16 @@ def mobilenet(dtype):
     return graph
 
 
+def separable_blocks():
+    """Of each width that some family fuses into one kernel."""
+    graph = Graph(outputs=[])
+    for channels, size in ((16, 5), (24, 3), (24, 5), (32, 3), (32, 5)):
+        x = tensor((1, 96, 96, channels))
+        y = convolution(graph, _depthwise(graph, x, channels, size=size), channels, channels, 1)
+        graph.outputs.append(graph.op("ADD", x, y, fusedActivationFunction=RELU6))
+    return graph
+
+
 def long_integer_sums():
     """Too many products for floats to sum exactly, in layers that are too large to be split."""
     graph = Graph(outputs=[])
@@ -189,6 +199,7 @@ NETWORKS = {
     "long_integer_sums": long_integer_sums,
     "face_detector": face_detector,
     "deeplab": deeplab,
+    "separable_blocks": separable_blocks,
     "resnet_block": resnet_block,
     "attention": attention,
     "decoder_attention": decoder_attention,

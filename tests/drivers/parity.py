@@ -31,7 +31,7 @@ def test_operator(op, dtype):
 @pytest.mark.parametrize("limits", ["device", "minimum"])
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 def test_small_network(dtype, limits):
-    check(small_network(dtype=dtype), turns=2, limits=limits)
+    check(small_network(dtype=dtype), runs=2, limits=limits)
 
 
 @pytest.mark.parametrize("precision", ["fp16", "fast"])

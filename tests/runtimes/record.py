@@ -57,7 +57,7 @@ def record(path, *, everything=False):
     cases = [
         *(_every_case() if everything else usual),
         _recorded("int8 network", small_network(dtype="int8")),
-        _recorded("a loop", *recurrent(turns=2)),
+        _recorded("a loop", *recurrent(iterations=2)),
         _recorded("a CPU node", with_cpu_node()),
         _recorded("a CPU node", with_cpu_node(), [values((1, 9, 5, 4))]),
     ]

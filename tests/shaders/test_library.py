@@ -28,5 +28,5 @@ def test_every_function_exists(function):
     assert definitions(function.value) or function.value in BUILT_INTO_GLSL
 
 
-def test_the_functions_that_loop_are_those_whose_turns_are_counted():
+def test_the_functions_that_loop_are_those_whose_iterations_are_counted():
     assert {function for function in Function if loops(function.value)} == set(TRIP_COUNTS)

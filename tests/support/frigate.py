@@ -32,10 +32,10 @@ def tflite_init(detector, interpreter):
     detector.tensor_input_details = interpreter.get_input_details()
 
 
-def tflite_detect_raw(detector, picture):
+def tflite_detect_raw(detector, image):
     """Like Frigate, it reads through views. A row is a class, a score and a box."""
     interpreter = detector.interpreter
-    interpreter.set_tensor(detector.tensor_input_details[0]["index"], picture)
+    interpreter.set_tensor(detector.tensor_input_details[0]["index"], image)
     interpreter.invoke()
     views = (interpreter.tensor(each["index"])()[0] for each in interpreter.get_output_details())
     boxes, classes, scores, count = views

@@ -249,5 +249,5 @@ def separable(rng, matches):
         "DEPTHWISE_CONV_2D", noise(rng, 2, 91, 93, depth), *filters, depthMultiplier=1, **options
     )
     x = graph.op("LOGISTIC", graph.op("ADD", x, noise(rng, 2, 1, -(-93 // stride), depth)))
-    convolution(graph, x, depth, pick(rng, 3, 14, 32), size=1 if matches else 3, activation=1)
+    convolution(graph, x, depth, pick(rng, 3, 10, 16), size=1 if matches else 3, activation=1)
     return graph

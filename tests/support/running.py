@@ -83,7 +83,7 @@ def assert_each_close(actual, expected, steps=0, tolerance=1e-5):
             np.testing.assert_allclose(got, want, rtol=share, atol=share * usual / 10)
 
 
-def check(graph, steps=0, tolerance=2e-5, expected=None, turns=1, **options):
+def check(graph, steps=0, tolerance=2e-5, expected=None, runs=1, **options):
     """Runs a graph with strict=True, and compares it with the reference kernels or `expected`."""
     content = graph.build()
     ours = delegated(content, **options)
@@ -93,7 +93,7 @@ def check(graph, steps=0, tolerance=2e-5, expected=None, turns=1, **options):
         return
     theirs = reference(content)
     theirs.allocate_tensors()
-    for _ in range(turns):
+    for _ in range(runs):
         assert_close(invoke(ours, graph.feeds), invoke(theirs, graph.feeds), steps, tolerance)
 
 

@@ -34,7 +34,7 @@ PASSES = (
     fuse_epilogues,
     lower_concatenations,
     fuse_elementwise,
-    # Again, for chains that read a result more than once, such as GELU's, which are one map by now.
+    # Again, for chains that read a result more than once, such as GELU's, now one expression.
     fuse_epilogues,
     fuse_rows,
     fuse_attention,

@@ -1,4 +1,4 @@
-"""Keeps the concatenations that their pieces' kernels can write in place. The rest become maps."""
+"""Keeps the concatenations whose inputs can be written in place. The rest become elementwise."""
 
 import itertools
 
@@ -32,7 +32,7 @@ def lower_concatenations(graph: Graph, target: Target) -> None:
 
 
 def _pays_in_place(concatenation: Concatenation, producers: dict[Tensor, Statement]) -> bool:
-    """A few maps had better fuse into one, and a piece that nothing computes needs a copy."""
+    """A few elementwise pieces had better fuse, and one that nothing computes needs a copy."""
     pieces = concatenation.pieces
     made = [producers[piece] for piece in dict.fromkeys(pieces) if piece in producers]
     if len(pieces) <= _MAX_FUSED_PIECES:

@@ -1,4 +1,4 @@
-"""Computes a map inside the expressions that read it, and composes their views.
+"""Inlines an elementwise op into the expressions that read it, and composes their views.
 
 This one rule also fuses the chains that converters emit for GELU and for rotary embeddings.
 """

@@ -1,4 +1,4 @@
-"""Moves a map into the kernel whose result it reads: biases, activations, residual adds."""
+"""Fuses an elementwise op into the kernel before it: biases, activations, residual adds."""
 
 from tflite_gl.compiler.passes.budget import is_affordable
 from tflite_gl.graph.statements import Graph, Statement
@@ -12,8 +12,7 @@ _WITHOUT_EPILOGUE = Concatenation | Update
 
 
 def fuse_epilogues(graph: Graph, target: Target) -> None:
-    reader_counts = {tensor: len(statements) for tensor, statements in graph.readers().items()}
-    outputs, fused = set(graph.outputs), set[Statement]()
+    fusable, fused = graph.fusable_producers(), set[Statement]()
     # The kernels that may still grow, with their places in the order.
     kernels: dict[Tensor, tuple[int, Statement]] = {}
     for place, statement in enumerate(graph.statements):
@@ -29,8 +28,7 @@ def fuse_epilogues(graph: Graph, target: Target) -> None:
                     break
             else:
                 continue
-        is_read_once = reader_counts.get(statement.output) == 1 and statement.output not in outputs
-        if is_read_once and not isinstance(statement.operation, _WITHOUT_EPILOGUE):
+        if statement.output in fusable and not isinstance(statement.operation, _WITHOUT_EPILOGUE):
             kernels[statement.output] = place, statement
     graph.statements = [statement for statement in graph.statements if statement not in fused]
 

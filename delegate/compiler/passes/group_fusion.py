@@ -1,7 +1,7 @@
-"""Joins a map with the sums over its own groups of channels that it reads: group and instance norm.
+"""Fuses group and instance norm: an elementwise op, and its sums over groups of channels.
 
-Converters spell these with the channels first or last, and fold the scales into small maps of the
-statistics. Everything is rewritten over the final map's own elements, so none of that matters.
+Converters spell these with the channels first or last, and fold the scales into small ops on the
+statistics. Everything is rewritten over the final op's own elements, so none of that matters.
 """
 
 import functools
@@ -63,7 +63,7 @@ def _grouped_shapes(statement: Statement, producers: _Producers) -> Iterator[Sha
 def _sums_behind(
     statement: Statement, size: int, producers: _Producers, maps: int = _LONGEST_CHAIN
 ) -> Iterator[Tensor]:
-    """The reductions under a size that a map reads, directly or through so many small maps."""
+    """The reductions under a size that an op reads, directly or through so many small ops."""
     if maps and isinstance(statement.operation, Elementwise):
         for tensor in statement.inputs:
             if tensor.size < size and tensor in producers:
@@ -98,7 +98,7 @@ def _to_total(reduction: Reduce) -> View:
 
 
 class _Groups:
-    """Gathers the statistics and maps that an expression over a grouped shape depends on."""
+    """Gathers the statistics and ops that an expression over a grouped shape depends on."""
 
     def __init__(self, shape: Shape, producers: _Producers) -> None:
         images, pixels, groups, self._group_channels = shape

@@ -1,4 +1,4 @@
-"""Tidies up after an unrolled loop, which reads inputs and writes lists one turn at a time."""
+"""Tidies up after an unrolled loop, which reads inputs and writes lists an iteration at a time."""
 
 import math
 from collections import Counter, defaultdict
@@ -23,7 +23,7 @@ _Producers = Mapping[Tensor, Statement]
 
 
 def flatten_lists(graph: Graph, target: Target) -> None:
-    """Makes one concatenation of a nest of them, in which each turn can write its own piece."""
+    """Makes one concatenation of a nest of them, in which each iteration writes its own piece."""
     producers = graph.producers()
     uses = Counter([*graph.outputs, *(t for s in graph.statements for t in s.operation.inputs)])
     spliced, statements = set[Tensor](), []
@@ -62,7 +62,7 @@ def _before_reshapes(whole: Concatenation, producers: _Producers) -> Concatenati
 
 
 def batch_matmuls(graph: Graph, target: Target) -> None:
-    """Where each turn multiplies its part of a sequence by the same weights, one product does."""
+    """Hoists a matmul out of a loop whose iterations each apply it to their part of a sequence."""
     producers = graph.producers()
     groups = defaultdict[tuple[Tensor, Hashable], dict[Statement, int]](dict)
     for statement in graph.statements:
@@ -80,7 +80,7 @@ def batch_matmuls(graph: Graph, target: Target) -> None:
 
 
 def _batched(sequence: Tensor, offsets: Mapping[Statement, int]) -> list[Statement]:
-    """The statements of one product for all turns, of which each turn is made to read its rows."""
+    """The statements of one matmul for all iterations, each of which then reads its rows."""
     first = next(iter(offsets))
     product = first.operation
     assert isinstance(product, MatMul)

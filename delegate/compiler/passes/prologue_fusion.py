@@ -24,13 +24,12 @@ _MAX_REPEATED = 2**19
 def fuse_prologues(graph: Graph, target: Target) -> None:
     if target.family.has_slow_barriers:
         return
-    producers, readers, outputs = graph.producers(), graph.readers(), set(graph.outputs)
-    fused: set[Statement] = set()
+    fusable, fused = graph.fusable_producers(), set[Statement]()
     for statement in graph.statements:
         gemv = statement.operation
-        if not isinstance(gemv, Gemm) or not _is_small_gemv(gemv) or gemv.source in outputs:
+        if not isinstance(gemv, Gemm) or not _is_small_gemv(gemv):
             continue
-        producer = producers.get(gemv.source) if len(readers[gemv.source]) == 1 else None
+        producer = fusable.get(gemv.source)
         prologue = _as_prologue(producer) if producer else None
         if producer is None or prologue is None or _repeated(gemv, prologue) > _MAX_REPEATED:
             continue

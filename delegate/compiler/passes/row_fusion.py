@@ -1,4 +1,4 @@
-"""Joins a map with the reductions of its own rows that it reads: softmax, layer and RMS norm.
+"""Fuses softmax, layer and RMS norm: an elementwise op, and its reductions along rows.
 
 It goes by the shape of the graph, so it does not matter how a converter spelled them.
 """
@@ -20,7 +20,7 @@ from tflite_gl.kernels.target import MAX_STEPS, Limits, Target
 
 # Each total takes shared memory, of which there is enough for four.
 _MAX_REDUCTIONS = 4
-# With the maps between them, such as a variance's root.
+# With the elementwise ops between them, such as a variance's root.
 _MAX_STATISTICS, _LONGEST_CHAIN = 12, 4
 _LEAST = Limits()
 
@@ -105,7 +105,7 @@ class _Rows:
         return name
 
     def _is_statistic(self, tensor: Tensor, maps: int = _LONGEST_CHAIN) -> bool:
-        """Whether it is a reduction of each row, or follows from such by so many maps."""
+        """Whether it is a reduction of each row, or follows from such by so many ops."""
         if tensor not in self._producers or tensor.size != self._shape[0]:
             return False
         operation = self._producers[tensor].operation

@@ -14,20 +14,18 @@ from tflite_gl.kernels.target import Target
 _WIDEST_FILTER = 5
 # A thread goes through every channel, where the depthwise kernel has one for each slice.
 _MAX_DEPTH = 256
-# With fewer pixels than this share of the busy threads, a GPU would idle.
+# With fewer pixels than this share of the threads that fill it, a GPU would idle.
 _PIXELS_FOR_BUSY = 8
 
 
 def fuse_separable(graph: Graph, target: Target) -> None:
-    producers, readers, outputs = graph.producers(), graph.readers(), set(graph.outputs)
-    fused: set[Statement] = set()
+    fusable, fused = graph.fusable_producers(), set[Statement]()
     for statement in graph.statements:
         pointwise = statement.operation
         if not isinstance(pointwise, Convolution) or not _gains(pointwise, target):
             continue
         source = pointwise.source
-        producer = producers.get(source) if len(readers[source]) == 1 else None
-        if producer is None or source in outputs or trip_count(producer.epilogue):
+        if (producer := fusable.get(source)) is None or trip_count(producer.epilogue):
             continue
         if isinstance(depthwise := producer.operation, Depthwise) and _fits(depthwise, pointwise):
             both = replace(

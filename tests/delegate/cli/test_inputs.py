@@ -50,7 +50,7 @@ def test_verify_with_each_kind_of_input(command, dtype):
         ("opaque.png", np.dstack([GREY, np.full_like(GREY, 255)])),
     ],
 )
-def test_a_picture_of_any_depth_gives_the_same_pixels(name, stored):
+def test_a_image_of_any_depth_gives_the_same_pixels(name, stored):
     Image.fromarray(stored).save(name)
     np.testing.assert_array_equal(loaded(name, (1, 6, 5, 3))[0], np.dstack([GREY] * 3))
 
@@ -61,14 +61,14 @@ def test_what_is_transparent_is_white_unless_the_model_takes_alpha():
     assert loaded("clear.png", (1, 6, 5, 4))[0, 0, 0].tolist() == [9, 9, 9, 0]
 
 
-def test_a_picture_goes_into_an_input_with_its_channels_first():
+def test_a_image_goes_into_an_input_with_its_channels_first():
     Image.fromarray(COLOUR).save("photo.png")
     expected = COLOUR.transpose(2, 0, 1)[None] / 127.5 - 1
     np.testing.assert_allclose(loaded("photo.png", (1, 3, 6, 5), "float32"), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 3, 1, 2)])
-def test_sides_that_the_model_leaves_open_keep_the_pictures_size(order):
+def test_sides_that_the_model_leaves_open_keep_the_images_size(order):
     Image.fromarray(COLOUR).save("photo.png")
     shape, signature = (tuple(each[i] for i in order) for each in ((1, 1, 1, 3), (1, -1, -1, 3)))
     actual = loaded("photo.png", shape, signature=signature)
@@ -123,7 +123,7 @@ BAD_FILES = {
     "others.npz": (written(zip_of_text), "not a readable"),
     "two.npz": (written(np.savez, RIGHT, RIGHT), "holds 2 files"),
     "empty.png": (b"", "empty"),
-    "text.png": (b"some text", "not a readable picture"),
+    "text.png": (b"some text", "not a readable image"),
     "short.png": (PNG[:60], "damaged"),
     "huge.png": (claiming_size(PNG, 20_000, 10_000), "megapixels"),
     "signed.tiff": (written(Image.fromarray(values((6, 5))).save, "tiff"), "which is white"),

@@ -21,7 +21,9 @@ def plan_of(content, feeds):
 @pytest.mark.parametrize("backwards", [False, True])
 @pytest.mark.parametrize(("batch", "units"), [(1, 8), (3, 5)])
 def test_a_small_loop_is_one_dispatch(write, backwards, batch, units):
-    short, long = (plan_of(*recurrent(turns, batch, units, write, backwards)) for turns in (9, 60))
+    short, long = (
+        plan_of(*recurrent(iterations, batch, units, write, backwards)) for iterations in (9, 60)
+    )
     assert len(long.dispatches) == len(short.dispatches) < 8
 
 
@@ -37,16 +39,18 @@ def test_a_large_layers_iteration_is_one_dispatch_and_needs_no_new_program(
     write, backwards, batch, units, monkeypatch
 ):
     monkeypatch.setattr("tflite_gl.compiler.passes.recurrence.rolling._MAX_MULTIPLY_ADDS", 16)
-    short, long = (plan_of(*recurrent(turns, batch, units, write, backwards)) for turns in (9, 12))
+    short, long = (
+        plan_of(*recurrent(iterations, batch, units, write, backwards)) for iterations in (9, 12)
+    )
     assert len(long.dispatches) - len(short.dispatches) == 3
     assert len({d.shader for d in long.dispatches}) <= len({d.shader for d in short.dispatches})
     assert long.weight_bytes == short.weight_bytes
     assert long.waits == 1
 
 
-@pytest.mark.parametrize("turns", [1, 2, 8])
-def test_a_loop_that_fills_only_a_part_of_its_list(turns):
-    plan_of(*recurrent(turns, length=10))
+@pytest.mark.parametrize("iterations", [1, 2, 8])
+def test_a_loop_that_fills_only_a_part_of_its_list(iterations):
+    plan_of(*recurrent(iterations, length=10))
 
 
 @pytest.mark.parametrize("size", [2, 3, 5, 6, 9])

@@ -17,7 +17,7 @@ from tflite_gl.kernels.target import Limits
 MILLION = 1_050_000
 
 
-def test_a_full_hd_picture_with_more_texels_than_a_2d_texture(monkeypatch):
+def test_a_full_hd_image_with_more_texels_than_a_2d_texture(monkeypatch):
     made, graph = spy(monkeypatch, "TexStorage2D", "TexStorage3D"), Graph()
     convolution(graph, tensor((1, 1080, 1920, 3)), 3, 12, size=1)
     check(graph, limits="minimum")
@@ -115,10 +115,10 @@ def test_a_tensor_beyond_the_device_leaves_its_node_on_the_cpu():
 
 
 def test_a_resize_beyond_the_device_is_an_error_and_the_next_shape_works():
-    graph = single("TANH", tensor((1, 4, 4, 4), name="picture"))
+    graph = single("TANH", tensor((1, 4, 4, 4), name="image"))
     interpreter = delegated(graph, limits="minimum")
     interpreter.resize_tensor_input(0, (1, 20_000, 20_000, 4))
-    with pytest.raises(RuntimeError, match=r"'picture' is too large.*limit is 8,388,608"):
+    with pytest.raises(RuntimeError, match=r"'image' is too large.*limit is 8,388,608"):
         interpreter.allocate_tensors()
     x = values((1, 5, 3, 4))
     assert_close(run(interpreter, [x]), [np.tanh(x)])

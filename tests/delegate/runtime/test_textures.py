@@ -203,7 +203,7 @@ def test_another_thread_gets_an_error(delegate):
 
 def test_textures_that_do_not_fit_are_refused(delegate):
     interpreter, source, _ = loaded(filtering(), delegate)
-    with pytest.raises(ValueError, match="not one picture of 9 rows and 6 columns"):
+    with pytest.raises(ValueError, match="not one image of 9 rows and 6 columns"):
         delegate.bind_input(source, host_texture(values((9, 6, 4))))
     with pytest.raises(ValueError, match="999 is not a texture"):
         delegate.bind_input(source, 999)

@@ -24,7 +24,7 @@ def checked(content, feeds, **options):
     return delegate
 
 
-def in_one_piece(delegate):
+def in_one_partition(delegate):
     return len(plans(delegate)) == 1 and "On the CPU" not in delegate.report()
 
 
@@ -53,14 +53,14 @@ def test_a_composite_keeps_the_order_of_its_inputs_and_outputs():
         [T(values(shape, seed=n)) for n, shape in enumerate([SHAPE, (3,), SHAPE])],
     )
     composite(main, 1, *inputs, out=[shaped(), shaped()])
-    assert in_one_piece(checked(build([main, body]), main.feeds, strict=True))
+    assert in_one_partition(checked(build([main, body]), main.feeds, strict=True))
 
 
 def test_complex_numbers_pass_into_a_body():
     x, main, body = np.complex64(values(SHAPE) + 1j * values(SHAPE, seed=1)), Graph(), Graph()
     body.op("COMPLEX_ABS", x, out=shaped())
     composite(main, 1, x)
-    assert in_one_piece(checked(build([main, body]), main.feeds, strict=True))
+    assert in_one_partition(checked(build([main, body]), main.feeds, strict=True))
 
 
 def test_nested_composites_are_inlined_whatever_the_order_of_their_subgraphs():
@@ -68,7 +68,7 @@ def test_nested_composites_are_inlined_whatever_the_order_of_their_subgraphs():
     main.op("NEG", composite(main, 2, composite(main, 1, tensor(SHAPE))))
     outer.op("ABS", composite(outer, 1, tensor(SHAPE)), out=shaped())
     delegate = checked(build([main, unary("TANH"), outer]), main.feeds, strict=True)
-    assert in_one_piece(delegate)
+    assert in_one_partition(delegate)
 
 
 def test_an_inlined_body_still_runs_as_a_signature():
@@ -98,15 +98,15 @@ def test_a_composite_that_calls_itself_or_nothing_is_refused(body):
     assert "its body is missing, or calls itself" in delegate.report()
 
 
-def loop(turns, grow=False):
-    """x = tanh(1.5 x) for some turns, or with `grow` a line longer each time."""
+def loop(iterations, grow=False):
+    """x = tanh(1.5 x) for some iterations, or with `grow` a line longer each time."""
 
     def carried():
         return [T(np.int32(0)), T(np.int32(5)), tensor(SHAPE)]
 
     main, condition, body = Graph(), Graph(given_inputs=carried()), Graph(given_inputs=carried())
     x, outputs = tensor(SHAPE), [result("int32"), result("int32"), result()]
-    last = main.op("WHILE", 0, turns, x, out=outputs, condSubgraphIndex=1, bodySubgraphIndex=2)
+    last = main.op("WHILE", 0, iterations, x, out=outputs, condSubgraphIndex=1, bodySubgraphIndex=2)
     main.op("NEG", last[2])
     condition.op("LESS", *condition.inputs[:2], out=result("bool"))
     count, limit, x = body.inputs
@@ -117,9 +117,9 @@ def loop(turns, grow=False):
     return build([main, condition, body]), main.feeds
 
 
-@pytest.mark.parametrize(("turns", "grow"), [(0, False), (5, False), (5, True)])
-def test_a_loop_of_known_length_runs_in_one_plan(turns, grow):
-    assert in_one_piece(checked(*loop(turns, grow), strict=True))
+@pytest.mark.parametrize(("iterations", "grow"), [(0, False), (5, False), (5, True)])
+def test_a_loop_of_known_length_runs_in_one_plan(iterations, grow):
+    assert in_one_partition(checked(*loop(iterations, grow), strict=True))
 
 
 @pytest.mark.parametrize("grow", [False, True])
@@ -174,7 +174,9 @@ def test_the_branches_of_if_are_delegated():
 @pytest.mark.parametrize(("flag", "never_run"), [(True, "NEG"), (False, "TANH")])
 def test_if_on_a_constant_is_inlined(flag, never_run):
     x = tensor(SHAPE)
-    assert in_one_piece(checked(branching(Graph(), const([flag]), x), [x.data], exclude=never_run))
+    assert in_one_partition(
+        checked(branching(Graph(), const([flag]), x), [x.data], exclude=never_run)
+    )
 
 
 @pytest.mark.parametrize("exclude", ["", "NEG"])
@@ -186,4 +188,4 @@ def test_if_on_a_shape_follows_a_resize(exclude):
     interpreter, long = delegated(branching(main, is_short, x), delegate), values((4, 5))
     assert_close(run(interpreter, [x.data]), [np.tanh(x.data)])
     assert_close(run(interpreter, [long]), [-long])
-    assert in_one_piece(delegate) == (not exclude)
+    assert in_one_partition(delegate) == (not exclude)

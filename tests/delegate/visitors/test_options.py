@@ -262,16 +262,16 @@ LSTM_VARIANTS = [{}, {"cifg": True}, {"project": True}, {"norm": True}, {"time_m
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
 @pytest.mark.parametrize("variant", [*LSTM_VARIANTS, {"peephole": True}], ids=str)
 def test_lstm_variants_keep_their_state(variant, dtype):
-    check(lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", dtype, **variant), turns=3)
+    check(lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", dtype, **variant), runs=3)
 
 
 def test_lstm_with_everything():
-    check(lstm("LSTM", "float32", cifg=True, peephole=True, project=True, norm=True), turns=3)
+    check(lstm("LSTM", "float32", cifg=True, peephole=True, project=True, norm=True), runs=3)
 
 
 def test_lstm_with_quantized_weights():
     # The CPU rounds this LSTM's activations to 8 bits, and the delegate does not.
-    check(lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", "hybrid", peephole=True), tolerance=2e-2, turns=2)
+    check(lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", "hybrid", peephole=True), tolerance=2e-2, runs=2)
 
 
 def test_basic_lstm():

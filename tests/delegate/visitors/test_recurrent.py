@@ -14,13 +14,13 @@ TOLERANCES = {"float32": 2e-5, "int8": 0, "hybrid": 4e-2}
 
 @pytest.mark.parametrize("activation", [NONE, RELU_N1_TO_1, RELU6, SIGN_BIT])
 def test_rnn_activations(activation):
-    check(recurrent.rnn("RNN", "float32", activation=activation), turns=3)
+    check(recurrent.rnn("RNN", "float32", activation=activation), runs=3)
 
 
 @pytest.mark.parametrize(("dtype", "time_major"), [("float32", True), ("hybrid", False)])
 def test_sequence_rnn(dtype, time_major):
     graph = recurrent.rnn("UNIDIRECTIONAL_SEQUENCE_RNN", dtype, time_major=time_major)
-    check(graph, tolerance=TOLERANCES[dtype], turns=2)
+    check(graph, tolerance=TOLERANCES[dtype], runs=2)
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ def test_sequence_rnn(dtype, time_major):
     ],
 )
 def test_bidirectional_rnn(dtype, form):
-    check(recurrent.bidirectional_rnn(dtype, **form), tolerance=TOLERANCES[dtype], turns=2)
+    check(recurrent.bidirectional_rnn(dtype, **form), tolerance=TOLERANCES[dtype], runs=2)
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_bidirectional_rnn_with_two_answers_keeps_the_cpus(dtype, form, reason
     ],
 )
 def test_bidirectional_lstm(dtype, form):
-    check(recurrent.bidirectional_lstm(dtype, **form), tolerance=TOLERANCES[dtype], turns=2)
+    check(recurrent.bidirectional_lstm(dtype, **form), tolerance=TOLERANCES[dtype], runs=2)
 
 
 def test_a_merged_lstm_with_the_batch_first_is_its_two_halves():
@@ -70,4 +70,4 @@ def test_a_merged_lstm_with_the_batch_first_is_its_two_halves():
 @pytest.mark.parametrize("dtype", TOLERANCES)
 @pytest.mark.parametrize("form", [{}, {"rank": 1, "memory": 1, "bias": False}])
 def test_svdf_until_its_memory_is_full(dtype, form):
-    check(recurrent.svdf(dtype, **form), tolerance=TOLERANCES[dtype], turns=4)
+    check(recurrent.svdf(dtype, **form), tolerance=TOLERANCES[dtype], runs=4)

@@ -7,7 +7,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
-import make_operators
+import make_tables
 from kit.data import values
 from kit.models import Graph, T, assemble, option_class, pack, single
 from support.running import litert, reference, run
@@ -65,9 +65,9 @@ def test_each_option_is_read_or_known_not_to_matter(op):
 
 
 def test_each_builtin_that_loads_has_a_visitor_or_a_reason():
-    on_the_host = " ".join(make_operators.ON_THE_HOST.values()).split()
+    on_the_host = " ".join(make_tables.ON_THE_HOST.values()).split()
     assert set(on_the_host) <= set(BUILTIN_NAMES) - set(VISITORS)
-    assert [op for op in make_operators.never_loaded() if loads(op, 1) or loads(op, 2)] == []
+    assert [op for op in make_tables.never_loaded() if loads(op, 1) or loads(op, 2)] == []
 
 
 def test_the_runtime_has_no_version_that_is_newer_than_ours():

@@ -51,11 +51,11 @@ def _matrix(op, dtype):
 
 @case("TransformTensorBilinear")
 def _crop(op, dtype):
-    picture = values((2, 7, 9, 5))
+    image = values((2, 7, 9, 5))
     centres = np.stack(np.meshgrid(np.arange(WIDTH), np.arange(HEIGHT)), -1) + 0.5
     places = _applied(np.stack([centres] * 2)) - 0.5
     inside = ((places >= 0) & (places <= (8, 6))).all(-1, keepdims=True)
-    return Case(_graph(op, picture, MATRICES), np.float32(resampled(picture, places) * inside))
+    return Case(_graph(op, image, MATRICES), np.float32(resampled(image, places) * inside))
 
 
 @case("TransformLandmarks")

@@ -95,7 +95,7 @@ def _activation(draft):
 
 
 def convolve(draft, x, outputs=None):
-    """With `outputs`, the picture keeps its size."""
+    """With `outputs`, the image keeps its size."""
     x, size = draft.with_rank(x, 4), draft.choice([1, 1, 3])
     step, padding = 1 if outputs else draft.choice([1, 1, 2]), SAME
     batch, *space, depth = x.shape

@@ -1,4 +1,4 @@
-"""Finds attention by its pattern: a product of matrices, a softmax, and another product."""
+"""Finds attention by its pattern: a matmul, a softmax, and another matmul."""
 
 from dataclasses import replace
 
@@ -20,13 +20,13 @@ from tflite_gl.kernels.logical.expression import (
 )
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.operations import Elementwise, MatMul, Operation
-from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Array, Tensor
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Array
 from tflite_gl.kernels.logical.views import permuted
 from tflite_gl.kernels.target import Target
 
 
 def fuse_attention(graph: Graph, target: Target) -> None:
-    """What it replaces is left for dead."""
+    """Fuses QKᵀ, softmax and V. Dead-code elimination removes the originals."""
     finder = _Finder(graph)
     for statement in graph.statements:
         if attention := finder.ending_in(statement):
@@ -36,16 +36,17 @@ def fuse_attention(graph: Graph, target: Target) -> None:
 class _Finder:
     def __init__(self, graph: Graph) -> None:
         self._producers, self._readers = graph.producers(), graph.readers()
-        self._outputs = set(graph.outputs)
+        self._fusable = graph.fusable_producers()
 
     def ending_in(self, last: Statement) -> Attention | None:
-        if not (mixing := _float_matmul(last.operation)):
-            return None
-        weighing = self._private_producer(mixing.source)
-        softmax = softmax_of(weighing) if weighing else None
-        first = self._private_producer(softmax.scores) if softmax else None
-        scoring = _float_matmul(first.operation) if first else None
-        if not (weighing and softmax and first and scoring) or trip_count(first.epilogue):
+        if not (
+            (mixing := _float_matmul(last.operation))
+            and (weighing := self._fusable.get(mixing.source))
+            and (softmax := softmax_of(weighing))
+            and (first := self._fusable.get(softmax.scores))
+            and (scoring := _float_matmul(first.operation))
+            and not trip_count(first.epilogue)
+        ):
             return None
         (_, rows, count), depth = mixing.source.shape, scoring.source.channels
         depths = depth, mixing.weights.channels
@@ -75,9 +76,10 @@ class _Finder:
     def interleaved(self, attention: Attention, statement: Statement) -> Attention:
         """Has it write each token's heads together, if that is all that its one reader does."""
         output, depth = statement.output, attention.values.depth
-        reader = next(iter(self._readers[output])) if self._private_producer(output) else None
-        read = reader.copied if reader and isinstance(statement.epilogue, Result) else None
-        if reader is None or read is None or len(read.views) != 1:
+        if output not in self._fusable or not isinstance(statement.epilogue, Result):
+            return attention
+        (reader,) = self._readers[output]
+        if (read := reader.copied) is None or len(read.views) != 1:
             return attention
         view = read.views[0].simplified()
         if len(view.axes) < 3:
@@ -89,10 +91,6 @@ class _Finder:
         reader.operation = Elementwise(Read(output), reader.output.shape)
         statement.absorbed.append(reader)
         return replace(attention, interleaving=(heads, tokens))
-
-    def _private_producer(self, tensor: Tensor) -> Statement | None:
-        is_private = len(self._readers[tensor]) == 1 and tensor not in self._outputs
-        return self._producers.get(tensor) if is_private else None
 
 
 def _float_matmul(operation: Operation) -> MatMul | None:

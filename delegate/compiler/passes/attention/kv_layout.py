@@ -1,4 +1,4 @@
-"""Finds where keys and values lie, so that no head is transposed or repeated for its product."""
+"""Finds where keys and values lie, so that no head is transposed or repeated for its matmul."""
 
 from collections.abc import Mapping
 from typing import NamedTuple

@@ -90,7 +90,7 @@ def mask_in(scores: Expression) -> Expression | None:
 
 
 def _rises_with_product(term: Expression) -> bool:
-    """Whether it never falls as the scaled and capped product in it grows."""
+    """Whether it never falls as the scaled and capped QKᵀ in it grows."""
     if not _has_product(term):
         return True
     if not _has_tensors(term):

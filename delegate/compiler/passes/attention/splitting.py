@@ -10,7 +10,7 @@ from tflite_gl.kernels.target import Target
 
 # Fewer keys take less time than the join.
 _MIN_KEYS = 512
-# A work group for so many of the threads that keep the GPU busy: 48 on a large one.
+# A work group for so many of the threads that fill the GPU: 48 on a large one.
 _THREADS_FOR_A_GROUP = 683
 
 

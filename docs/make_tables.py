@@ -1,11 +1,13 @@
-"""Writes the tables at the end of operators.md from the dispatcher's table and the schema."""
+"""Writes the manual's tables of operators and of tuning defaults, from the source."""
 
 from pathlib import Path
 
 from tflite_gl.abi.builtins import BUILTIN_NAMES
+from tflite_gl.kernels.families import FAMILIES
+from tflite_gl.kernels.tuning import TUNING_CHOICES
 from tflite_gl.visitors import VISITOR_MODULES, VISITORS
 
-PAGE = Path(__file__).with_name("operators.md")
+FOLDER = Path(__file__).parent
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 ON_THE_HOST = {
     "The result's size depends on the data": (
@@ -37,8 +39,12 @@ def _table(title: str, heading: str, rows: list[tuple[object, ...]]) -> str:
     return "\n".join([f"## {title}", "", heading, *lines, ""])
 
 
-def page() -> str:
-    sections = [PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK]
+def read(name: str) -> str:
+    return (FOLDER / name).read_text(encoding="utf-8")
+
+
+def operators_page() -> str:
+    sections = [read("operators.md").partition(MARK)[0] + MARK]
     for module in VISITOR_MODULES:
         rows = [
             (op, ", ".join(visitor.types) or "any", visitor.max_version, visitor.limits)
@@ -53,5 +59,16 @@ def page() -> str:
     return "\n".join(sections)
 
 
+def performance_page() -> str:
+    names = " | ".join(family.name for family in FAMILIES)
+    heading = f"| Parameter | {names} |\n|---|{'---|' * len(FAMILIES)}"
+    rows = [(f"`{name}`", *(getattr(f.tuning, name) for f in FAMILIES)) for name in TUNING_CHOICES]
+    table = _table("Tuning defaults", heading, rows)
+    return "\n".join([read("performance.md").partition(MARK)[0] + MARK, table])
+
+
+PAGES = {"operators.md": operators_page, "performance.md": performance_page}
+
 if __name__ == "__main__":
-    PAGE.write_text(page(), encoding="utf-8")
+    for name, page in PAGES.items():
+        (FOLDER / name).write_text(page(), encoding="utf-8")
