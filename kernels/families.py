@@ -22,8 +22,8 @@ class Family:
     """Whether `mediump` saves instructions. Elsewhere, precision="fast" is plain fp16."""
     window_pixels: int = 8
     """The most pixels in a windowed convolution's tile. Each takes six more registers."""
-    integer_sums_spill: bool = False
-    """Whether its tile would spill with both float and integer accumulators."""
+    second_sums_spill: bool = False
+    """Whether its tile would spill with a second accumulator, for integers or block scales."""
     hides_resets: bool = False
     """Whether its drivers may kill a dispatch and report nothing."""
     flushes_each_dispatch: bool = False
@@ -121,7 +121,7 @@ FAMILIES = (
         dispatch_work=2**27,
         gains_by_fp16_arithmetic=True,
         window_pixels=2,
-        integer_sums_spill=True,
+        second_sums_spill=True,
         needs_a_first_clear=True,
         hides_resets=True,
     ),
@@ -149,7 +149,7 @@ FAMILIES = (
             tile_rows=2,
             tile_slices=1,
             depthwise_columns=2,
-            fused_channels=16,
+            fused_channels=0,
             attention_queries=1,
             busy_invocations=512,
             winograd_channels=65536,

@@ -28,7 +28,7 @@ class Tile(NamedTuple):
 
     def halved(self) -> "Tile":
         pixels, slices = self
-        return Tile(pixels // 2, slices) if pixels > slices else Tile(pixels, slices // 2)
+        return Tile(ceil_div(pixels, 2), slices) if pixels > slices else Tile(pixels, slices // 2)
 
 
 class Tiling(NamedTuple):
@@ -78,9 +78,11 @@ def _fitting_tile(product: Gemm, geometry: Geometry, target: Target) -> Tile:
     if geometry.window and pixels > family.window_pixels:
         pixels, columns = pixels // 2, max(columns, 2)
     terms = geometry.taps * product.source.channels
-    would_spill = family.integer_sums_spill and not is_exact_in_floats(product, terms)
+    would_spill = family.second_sums_spill and not is_exact_in_floats(product, terms)
     if would_spill and pixels * columns > 2:
         pixels, columns = min(pixels, 2), 1 if geometry.window else 2
+    elif family.second_sums_spill and product.block_scales:
+        pixels = min(pixels, 3)
     is_large = geometry.pixels >= _ROWS_OF_LARGE and product.weights.size > _WEIGHTS_OF_LARGE
     if not family.has_register_pressure and is_large and not geometry.window:
         pixels = max(pixels, min(2 * pixels, _TALL_TILE_ROWS))

@@ -38,10 +38,13 @@ def blocks(language):
 
 def detector():
     graph, images = Graph(), tensor((1, 320, 320, 3), name="images")
-    for name, axes in (("features", [1]), ("classes", [2])):
-        graph.op("MEAN", images, axes, out=result(name=name))
-    means = graph.op("MEAN", images, [0, 1, 2])
-    graph.op("SLICE", means, [0], [2], out=result(name="corners"))
+    graph.outputs = [
+        graph.op("MEAN", images, [1], out=result(name="features")),
+        graph.op("MEAN", images, [2], out=result(name="classes")),
+        graph.op(
+            "SLICE", graph.op("MEAN", images, [0, 1, 2]), [0], [2], out=result(name="corners")
+        ),
+    ]
     return graph
 
 

@@ -52,7 +52,7 @@ def start_depthwise(
         (columns or destination.target.tuning.depthwise_columns) if window.output_size[1] > 1 else 1
     )
     if run > _WIDEST_RUN_OF_FULL_STRIP and destination.target.family.has_register_pressure:
-        columns = min(columns, 2)
+        columns = min(ceil_div(columns, window.stride[1]), 2)
     across = Strips.along(window, 1, columns)
     strips = source.shape[0] * lines * math.prod(across)
     launch = Launch(kernel, destination).reads(source=source).reads_table(taps=operation.weights)
@@ -97,5 +97,6 @@ class DepthwiseKernel(Kernel[Depthwise]):
             output_height=Divisor(height, strips),
             runs_per_line=Divisor(window.size[1] // run, steps),
         )
+        variant["is_split"] = parts > 1 or run < window.size[1]
         work = 16 * variant["tile_columns"] * run * ceil_div(steps, parts)
         return launch.over((strips, result.slices, parts), work=work, **variant) + joining

@@ -2,9 +2,12 @@
 {% block compute %}
 {% include "depthwise.glsl" %}
 
+// False for the usual filter, of which one invocation sums a whole line in each step.
+const bool IS_SPLIT = {{ is_split | lower }};
+
 // One invocation sums a strip of {{ tile_columns }} pixels. A step is a run of {{ run }} taps in one line of the filter.
 void compute(ivec3 at) {
-    int image = at.x, slice = at.y, part = at.z;
+    int image = at.x, slice = at.y, part = IS_SPLIT ? at.z : 0;
     int first_column = peel_first_column(image);
     int output_line = image;
     ivec2 corner = ivec2(peel(image, OUTPUT_HEIGHT), first_column) * STRIDE - PADDING;
@@ -12,13 +15,11 @@ void compute(ivec3 at) {
 {% for p in range(tile_columns) %}
     {{ W }} sum{{ p }} = {{ W }}(0);
 {% endfor %}
-    int last_step = min((part + 1) * STEPS_PER_PART, STEPS);
-    ivec2 tap = ivec2(part * STEPS_PER_PART, 0);
-    tap.y = peel(tap.x, RUNS_PER_LINE);
-    int step = part * STEPS_PER_PART;
+    int step = part * STEPS_PER_PART, last_step = IS_SPLIT ? min(step + STEPS_PER_PART, STEPS) : STEPS;
     do {
+        ivec2 tap = ivec2(step, 0);
+        if (IS_SPLIT) tap.y = peel(tap.x, RUNS_PER_LINE);
         ivec2 start = corner + tap * ivec2(1, {{ run }}) * DILATION;
-        tap = tap.y + 1 < RUNS_PER_LINE.value ? tap + ivec2(0, 1) : ivec2(tap.x + 1, 0);
         int first_row = (image * SOURCE_SIZE.x + start.x) * SOURCE_SIZE.y;
         uint width = width_of_line(start.x);
 {% for tap in range(run) %}

@@ -173,7 +173,10 @@ def quantized_dense(weights_format):
     graph = Graph(outputs=[])
     weights, _ = stored_weights(graph, weights_format, (1536, 576))
     for tokens in (1, 128):
-        graph.outputs.append(graph.op("FULLY_CONNECTED", tensor((tokens, 576)), weights, None))
+        x = graph.op("ABS", tensor((tokens, 576)))
+        graph.outputs.append(
+            graph.op("SOFTMAX", graph.op("FULLY_CONNECTED", x, weights, None), beta=1.0)
+        )
     return graph
 
 

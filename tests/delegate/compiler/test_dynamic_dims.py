@@ -51,7 +51,9 @@ def test_a_reason_is_one_that_a_resize_leaves_standing():
 def test_a_tensor_that_is_too_large_at_any_size():
     graph = Graph()
     graph.op("NEG", T(np.float32([0]), shape=(1, 2**14, 2**16), signature=(-1, 2**14, 2**16)))
-    assert "too large for the device, whatever its open sizes" in report_of(graph, limits="minimum")
+    assert "too large for the device, whatever its dynamic dimensions" in report_of(
+        graph, limits="minimum"
+    )
 
 
 def test_shapes_that_no_resize_can_mend_are_refused():

@@ -31,7 +31,7 @@ PATTERNS = {
 GAINING = {
     passes.split_attention: {"NVIDIA", "AMD", "Intel", "Mali", "Adreno", "unknown"},
     passes.fuse_prologues: set(FAMILIES) - {"software"},
-    passes.fuse_separable: set(FAMILIES) - {"software"},
+    passes.fuse_separable: set(FAMILIES) - {"software", "Raspberry Pi"},
 }
 # No graph can run without the first, and the second only drops what nothing reads.
 NO_FUSIONS = {passes.lower_concatenations, passes.remove_dead_statements}
