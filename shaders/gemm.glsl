@@ -4,12 +4,12 @@
 
 struct Inputs { {{ precision }}{{ W }} slices[{{ weights.step_slices }}]; };
 
-{{ W }} input_slice(source_place place, int slice, bool inside) {
+{{ precision }}{{ W }} input_slice(source_place place, int slice, bool inside) {
 {% if source_is_ragged %}
     inside = inside && slice <= LAST_SOURCE_SLICE;
     slice = min(slice, LAST_SOURCE_SLICE);
 {% endif %}
-    {{ W }} value = {{ W }}(source_at(place, slice){{ " - ZERO_POINT" if has_zero_point }});
+    {{ precision }}{{ W }} value = {{ W }}(source_at(place, slice){{ " - ZERO_POINT" if has_zero_point }});
     return inside ? value : {{ W }}(0);
 }
 

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
+from typing import Any, cast
 
 from tflite_gl.kernels.logical.bounds import magnitude
 from tflite_gl.kernels.logical.constants import Decoded, Stored
@@ -29,7 +30,8 @@ class _Computed(Constant):
 
     @cached_property
     def key(self) -> Hashable:
-        return type(self.operation), *map(_key_of, vars(self.operation).values())
+        operation = cast(Any, self.operation)
+        return type(operation), *(_key_of(getattr(operation, f.name)) for f in fields(operation))
 
     @cached_property
     def magnitude(self) -> float:

@@ -158,3 +158,9 @@ def test_nodes_on_the_cpu_keep_their_weights(source, tmp_path):
     delegate = GLDelegate(exclude=["FULLY_CONNECTED"])
     interpreter = Interpreter(**model, experimental_delegates=[delegate])
     assert_close(run(interpreter, graph.feeds), run(reference(graph), graph.feeds))
+
+
+def test_uint8_weights_that_are_too_many_to_fold_at_once():
+    graph = Graph()
+    convolution(graph, tensor((1, 2, 2, 320), "uint8"), 320, 256, size=1)
+    check(graph)
