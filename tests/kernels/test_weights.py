@@ -12,7 +12,7 @@ from kit.models import SAME, Graph, build, const, result, single
 from support.families import forced_family
 from support.gl import spy
 from support.processes import saved
-from support.running import Interpreter, assert_close, litert, plans, reference, run
+from support.running import Interpreter, assert_close, check, litert, plans, reference, run
 from support.weights import FORMATS, stored_weights
 from tflite_gl import GLDelegate
 from tflite_gl.internal import aiming_at, target_of
@@ -67,7 +67,8 @@ def test_other_products_decode_their_weights_in_the_shader(op, name):
     graph.op(op, x, weights, *rest, **options)
     expected = run(reference(single(op, x, const(floats), *rest, **options)), graph.feeds)
     assert_close(run(ours(graph, delegate), graph.feeds), expected)
-    assert f"float32 by {name.split()[0]}" in plans(delegate)[0].dispatches[0].selection.layer_group
+    groups = [each.selection.layer_group for each in plans(delegate)[0].dispatches]
+    assert any(f"float32 by {name.split()[0]}" in group for group in groups)
 
 
 def tied(name, shape):

@@ -148,7 +148,7 @@ def test_bench(command):
 
 def test_tune_keeps_its_result_for_later_delegates(command, tmp_path, monkeypatch):
     def cost(target):
-        return 1.0 + (target.tuning.layout != "planar") + (target.tuning.tile_rows != 2)
+        return 1.0 + (target.tuning.layout != "planar") + (target.tuning.tile_rows != 16)
 
     def race(self, targets, seconds):
         return [[cost(target) - 0.1 * len(target.layer_tunings)] * 8 for target in targets]
@@ -163,10 +163,10 @@ def test_tune_keeps_its_result_for_later_delegates(command, tmp_path, monkeypatc
     flags = "--cache-dir", tmp_path, "--seconds", 0.01, "--json"
     result = command("tune", saved(small_network()), *flags)
     assert result["after"]["layout"] == "planar"
-    assert {"tile_rows": 2} in result["layers"].values()
+    assert {"tile_rows": 16} in result["layers"].values()
     found = dispatches(small_network(), cache_dir=tmp_path)
     tunings = [d.selection.target.tuning for d in found if d.shader.kernel == "convolution"]
-    assert {(tuning.layout, tuning.tile_rows) for tuning in tunings} == {("planar", 2)}
+    assert {(tuning.layout, tuning.tile_rows) for tuning in tunings} == {("planar", 16)}
 
     delegate = GLDelegate(cache_dir=tmp_path)
     delegated(single("NEG", tensor((3,))), delegate)

@@ -3,6 +3,7 @@ import pytest
 
 from kit.data import convolution, small_network, tensor, values, weights_for, wide_network
 from kit.models import SAME, VALID, Graph, const, single
+from support.families import forced_family
 from support.graphs import random_graph
 from support.running import assert_close, delegated, kernels, plan_of, run
 from tflite_gl.compiler import passes
@@ -83,7 +84,9 @@ def deep_chain(layers):
 
 
 def test_textures_are_reused_and_programs_shared():
-    plan = plan_of(deep_chain(12))
+    # In one layout throughout. On a GPU the two ends are linear, and the rest is planar.
+    with forced_family("software"):
+        plan = plan_of(deep_chain(12))
     peak = 2 * 64 * 64 * 16 * 4
     assert peak <= plan.activation_bytes <= 1.25 * peak
     assert len(plan.dispatches) == 12
