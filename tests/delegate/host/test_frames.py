@@ -66,7 +66,9 @@ def warped(rgb, roi, fill):
 @pytest.mark.parametrize("family", ["software", "Mali"])
 @pytest.mark.parametrize("format", SHAPES)
 def test_each_format_agrees_with_opencv(format, family):
-    pixels, roi = pixels_in(format), (30.2, 21.7, 31, 19, 0.4)
+    # Every position is then a multiple of 1/32, so that OpenCV 4 does not round it.
+    roi = (30.25, 21.75, SIZE[0] * 40 / 32, SIZE[1] * 35 / 32, math.atan2(3, 4))
+    pixels = pixels_in(format)
     rgb = as_rgb(pixels, format)
     with forced_family(family):
         whole, part = converted(pixels, format), converted(pixels, format, roi=roi)
