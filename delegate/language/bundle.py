@@ -17,6 +17,8 @@ from tflite_gl.language.tokenizers import HuggingFaceTokenizer, SentencePieceTok
 TEXT_MODELS = ("prefill_decode", "embedder", "per_layer_embedder")
 _CHUNK_BYTES, _MAX_SMALL_BYTES = 2**24, 2**28
 _LENGTH_BYTES = 8
+# A large model's weights usually follow a small FlatBuffer. None is longer than 2 GiB.
+_FLATBUFFER_BYTES = (2**25, 2**31)
 _PROTOBUFS = "litert_lm_builder.runtime.proto"
 
 
@@ -58,6 +60,8 @@ class Bundle:
         with tempfile.TemporaryDirectory(None, "tflite-gl-", _on_disk(), True) as folder:
             with (path := Path(folder, "model.tflite")).open("wb") as copy:
                 self._copy(section, copy, advance)
+            if not any(_is_valid(runtime, path, size) for size in _FLATBUFFER_BYTES):
+                raise BadFileError(f"{self.path}: its model is damaged")
             try:
                 return runtime.Interpreter(str(path), experimental_delegates=[delegate])
             except (ValueError, RuntimeError) as error:
@@ -89,6 +93,17 @@ class Bundle:
             return kind.FromString(self._bytes(f"{name}Proto"))
         except import_text_extra("google.protobuf.message").DecodeError:
             raise BadFileError(f"{self.path}: the bundle's metadata is damaged") from None
+
+
+def _is_valid(runtime: Any, model: Path, size: int) -> bool:
+    """Whether its first bytes hold a sound FlatBuffer. The runtime verifies bytes, but no file."""
+    with model.open("rb") as file:
+        content = file.read(min(size, model.stat().st_size))
+    try:
+        runtime.Interpreter(model_content=content)
+    except (ValueError, RuntimeError) as error:
+        return "valid Flatbuffer" not in str(error)
+    return True
 
 
 def _on_disk() -> str | None:

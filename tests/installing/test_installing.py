@@ -79,7 +79,7 @@ def test_from_a_git_url(environment, source):
         call("git", *command, cwd=source)
     call(environment / "pip", "install", f"git+{source.as_uri()}", cwd=environment)
     assert_works(environment)
-    assert_chats(environment, f"git+{source.as_uri()}")
+    assert_chats(environment, f"git+file://localhost{source}")  # older pips want a host
 
 
 def test_beside_numpy_2(environment, source):
