@@ -18,7 +18,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from contenders import sample_inputs
 from tflite_gl import GLDelegate
-from tflite_gl.compiler import schedule
+from tflite_gl.compiler import scheduling
 from tflite_gl.host.signatures import primary_signature
 from tflite_gl.internal import dispatches_of, summarize
 from tflite_gl.measuring.timing import time_interleaved
@@ -82,13 +82,13 @@ def peak_and_textures(model: Path, inputs: list[np.ndarray]) -> tuple[int, int]:
     """The most bytes of tensors that are alive at once, unpadded, and the bytes of textures."""
     alive = Counter()
 
-    def counting(lifetimes, assign=schedule.assign_slots):
+    def counting(lifetimes, assign=scheduling.assign_slots):
         for storage, lifetime in lifetimes.items():
             for moment in lifetime:
                 alive[moment] += storage.owner.size * storage.dtype.itemsize
         return assign(lifetimes)
 
-    with mock.patch.object(schedule, "assign_slots", counting):
+    with mock.patch.object(scheduling, "assign_slots", counting):
         _, delegate = loaded = load(model, inputs)
     textures = activation_bytes(delegate)
     del loaded

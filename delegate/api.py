@@ -43,7 +43,7 @@ class GLDelegate:
             works), or "current" (the caller's own).
         strict: Fail, naming the op and the reason, rather than leave a compute node on the CPU.
         exclude: Names of ops to leave on the CPU.
-        cache_dir: Where compiled programs and tuning results are kept. None keeps nothing.
+        cache_dir: Where compiled models, shaders and tuning results are kept. None keeps nothing.
         limits: "minimum" keeps to the least that OpenGL ES 3.1 guarantees.
         profile: Time each dispatch, for the report.
 

@@ -63,11 +63,13 @@ def device(value: object) -> int | str | None:
 
 
 def op_names(value: object) -> frozenset[str]:
-    # Late, so that `run` can check its other options without loading the compiler.
+    if not value:
+        return frozenset()
+    # Late, so that a start without this option need not load the compiler.
     from tflite_gl.abi.builtins import BUILTIN_NAMES
     from tflite_gl.visitors import HOST_OPS, VISITORS
 
-    names = value.replace(",", " ").split() if isinstance(value, str) else value or ()
+    names = value.replace(",", " ").split() if isinstance(value, str) else value
     if not isinstance(names, Iterable):
         raise ValueError(f"exclude={value!r} is not valid; give op names, such as 'SOFTMAX'")
     known = {name.upper(): name for name in (*BUILTIN_NAMES, *VISITORS, *HOST_OPS)}

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Launch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.logical.constants import largest_of
 from tflite_gl.kernels.logical.operations import (
     Convolution,

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tflite_gl.kernels.codegen.variants import Tile
 from tflite_gl.kernels.gemm import Geometry, is_exact_in_floats
 from tflite_gl.kernels.logical.operations import Gemm
 from tflite_gl.kernels.logical.tensor import ceil_div
@@ -20,15 +21,6 @@ _WORK_WORTH_A_PROGRAM = 2**23
 # From here on, a taller tile pays for its longer compilation. Past 14 rows, llvmpipe slows again.
 _ROWS_OF_LARGE, _WEIGHTS_OF_LARGE = 128, 2**17
 _TALL_TILE_ROWS = 13
-
-
-class Tile(NamedTuple):
-    pixels: int
-    slices: int
-
-    def halved(self) -> "Tile":
-        pixels, slices = self
-        return Tile(ceil_div(pixels, 2), slices) if pixels > slices else Tile(pixels, slices // 2)
 
 
 class Tiling(NamedTuple):

@@ -1,4 +1,4 @@
-{# Decodes weights, as kernels/weights.py packs them. Every format goes through `field_of`. #}
+{# Decodes weights, as kernels/packing.py packs them. Every format goes through `field_of`. #}
 {% set precision = "mediump " if in_fp16 is defined and in_fp16 else "" %}
 #define Word {{ weights.word_type }}
 

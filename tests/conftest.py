@@ -50,6 +50,20 @@ def visitor_bugs(monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def _fresh_schedules(request, monkeypatch):
+    """Tests patch the compiler, so each compiles anew, and then runs what the cache would give."""
+    from tflite_gl.runtime import compilation, serialization
+
+    def round_trip(self, facts, shared, make, may_store=True):
+        serialization.serialize(facts)
+        content = serialization.serialize(make(), shared, self._arrays)
+        return serialization.deserialize(content, shared, self._arrays)
+
+    if not request.node.get_closest_marker("cached_schedules"):
+        monkeypatch.setattr(compilation.Compilation, "_cached", round_trip)
+
+
+@pytest.fixture(autouse=True)
 def _rough_on_request():
     from support.rough import rough_gpu
 

@@ -16,7 +16,7 @@ class HeldFile:
     def __init__(self, path: Path) -> None:
         self.path, self._file = path, path.open("rb", buffering=0)
         weakref.finalize(self, self._file.close)
-        self._status, self._checksum = self._read_status(), self._read_checksum()
+        self._status, self.checksum = self._read_status(), self._read_checksum()
 
     @property
     def size(self) -> int:
@@ -36,7 +36,7 @@ class HeldFile:
     def require_unchanged(self) -> None:
         status = self._read_status()
         if status != self._status:
-            if status[0] != self.size or self._read_checksum() != self._checksum:
+            if status[0] != self.size or self._read_checksum() != self.checksum:
                 raise DelegateError(
                     f"the model's file was overwritten while it was in use ({self.path}). Make a "
                     "new interpreter, and update models by renaming a new file over the old one"

@@ -1,11 +1,11 @@
 """Decides which nodes to claim, by building them into a graph that is then thrown away."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, TensorInfo
 from tflite_gl.compiler.dynamic_dims import Failure, Failures, ShapeOf, judge_dynamic_dims
+from tflite_gl.compiler.rules import Rules
 from tflite_gl.compiler.unstored_shapes import UnstoredShapes
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.node import Scope
@@ -14,14 +14,6 @@ from tflite_gl.graph.value import GraphBuilder, Value
 from tflite_gl.visitors import HOST_OPS, VISITORS, decodes_weights, weights_of
 
 VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
-
-
-@dataclass(frozen=True)
-class Rules:
-    capacity: int
-    """The most texels that one tensor may take."""
-    is_excluded: Callable[[NodeInfo], bool]
-    strict: bool
 
 
 def find_refusals(subgraph: SubgraphInfo, handles: Handles, rules: Rules) -> dict[NodeInfo, str]:

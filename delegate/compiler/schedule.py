@@ -1,25 +1,24 @@
-"""Compiles a graph to a schedule: its dispatches in order, and the textures that they share."""
+"""What the compiler makes of a partition, as plain data."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple, cast
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from tflite_gl.compiler import passes
 from tflite_gl.compiler.boundary import Boundary
-from tflite_gl.compiler.collector import collector_paused
-from tflite_gl.compiler.placement import place_tensors
-from tflite_gl.compiler.precision import choose_fp16_tensors, find_exact_tensors
-from tflite_gl.compiler.selection import Selection, select_kernel
-from tflite_gl.compiler.texture_reuse import Slot, assign_slots
-from tflite_gl.compiler.update_pairs import pair_updates
-from tflite_gl.errors import DelegateError
-from tflite_gl.graph.statements import Graph, Origin, Statement
-from tflite_gl.kernels.codegen.accessors import Access
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
-from tflite_gl.kernels.logical.operations import Update
+from tflite_gl.compiler.texture_reuse import Slot
+from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.ops.update import UpdateKernel
 from tflite_gl.kernels.storage import Storage
 from tflite_gl.kernels.target import Target
+
+
+class Selection(NamedTuple):
+    kernel: str
+    tunables: tuple[str, ...]
+    target: Target
+    """With the tuning of this group of layers."""
+    layer_group: str
+    candidates: tuple[str, ...]
+    """Every kernel that would give the right answer."""
 
 
 class Scheduled(NamedTuple):
@@ -38,96 +37,3 @@ class Schedule:
     storages: dict[Tensor, Storage]
     slots: dict[Tensor, Slot]
     """For each owner of a texture that is neither a constant, a variable nor the caller's."""
-
-
-@collector_paused()
-def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
-    graph.outputs = boundary.results
-    passes.optimize(graph, target)
-    exact = find_exact_tensors(graph) if target.stores_fp16 else set()
-    fp16_tensors = choose_fp16_tensors(graph, exact) if target.stores_fp16 else set()
-    storages = place_tensors(graph, boundary, target, fp16_tensors)
-    changes = [
-        Statement.copy(value, variable, Origin(0, "ASSIGN_VARIABLE"))
-        for variable, value in boundary.assignments.items()
-        if value not in storages or storages[value].owner is not variable
-    ]
-    dispatches, assignments = (
-        _lower(each, storages, target, exact) for each in (graph.statements, changes)
-    )
-    slots = assign_slots(_lifetimes(dispatches, boundary, storages))
-    return Schedule(boundary, dispatches, assignments, storages, slots)
-
-
-def _lower(
-    statements: list[Statement], storages: dict[Tensor, Storage], target: Target, exact: set[Tensor]
-) -> list[Scheduled]:
-    scheduled, exact_target = [], replace(target, precision="fp32")
-    for group in pair_updates(statements, storages, target):
-        statement, operation = group[0], group[0].operation
-        nodes = tuple(dict.fromkeys(node for each in group for node in each.nodes()))
-        selection = select_kernel(operation, exact_target if statement.output in exact else target)
-        destination = Destination(
-            selection.target,
-            storages,
-            operation.result(),
-            statement.epilogue,
-            statement.output,
-            selection.kernel.extensions,
-        )
-        if len(group) > 1:
-            updates = [(cast(Update, each.operation), each.output) for each in group]
-            lowered = UpdateKernel().lower_together(updates, destination)
-        else:
-            lowered = selection.kernel.lower(operation, destination)
-        for dispatch in lowered:
-            _check_limits(dispatch, target, nodes)
-            scheduled.append(Scheduled(dispatch, selection, nodes))
-    return scheduled
-
-
-def _lifetimes(
-    dispatches: list[Scheduled], boundary: Boundary, storages: dict[Tensor, Storage]
-) -> dict[Storage, range]:
-    """Of each pooled texture, in dispatches. Uploads come before them all, and results after."""
-    uses = [
-        (moment, binding.storage)
-        for moment, scheduled in enumerate(dispatches)
-        for binding in scheduled.dispatch.bindings
-    ]
-    uses += [(len(dispatches), storages[t]) for t in boundary.results if t.constant is None]
-    sent = set(boundary.sent)
-    foreign = boundary.variables | {bound.tensor for bound in boundary.textures_in.values()}
-    foreign |= boundary.kept
-    firsts: dict[Tensor, tuple[int, Storage]] = {}
-    lasts: dict[Tensor, int] = {}
-    for moment, storage in uses:
-        if storage.owner.constant is None and not (storage.owner in foreign or storage.is_buffer):
-            firsts.setdefault(storage.owner, (-1 if storage.owner in sent else moment, storage))
-            lasts[storage.owner] = moment
-    return {storage: range(first, lasts[owner] + 1) for owner, (first, storage) in firsts.items()}
-
-
-def _check_limits(dispatch: Dispatch, target: Target, nodes: tuple[str, ...]) -> None:
-    """Drivers need not complain of a dispatch beyond their limits: some just compute nonsense."""
-    accesses, limits = [binding.access for binding in dispatch.bindings], target.limits
-    accesses += [Access.BUFFER] * target.family.hides_resets
-    resources = (
-        Access.IMAGE,
-        Access.WRITTEN_IMAGE,
-        Access.BUFFER,
-        Access.UPLOADS,
-        Access.DOWNLOADS,
-    )
-    texels = max(binding.storage.owner.texels for binding in dispatch.bindings)
-    needs = {
-        "shared bytes": (dispatch.shared_bytes, limits.shared_bytes),
-        "images and buffers": (sum(map(accesses.count, resources)), limits.images),
-        "samplers": (accesses.count(Access.SAMPLER), limits.samplers),
-        "texels in a tensor": (texels, limits.tensor_texels),
-    }
-    for what, (needed, limit) in needs.items():
-        if needed > limit:
-            raise DelegateError(
-                f"{', '.join(nodes)} needs {needed:,} {what}, and the device's limit is {limit:,}"
-            )

@@ -1,7 +1,8 @@
 """Chooses the kernel for each operation, and the tuning that it runs with."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
+from tflite_gl.compiler.schedule import Selection
 from tflite_gl.kernels.logical.operations import Convolution, Depthwise, Gemm, Operation
 from tflite_gl.kernels.logical.prologue import GemvWithPrologue
 from tflite_gl.kernels.ops import KERNELS
@@ -12,16 +13,7 @@ from tflite_gl.kernels.target import Target
 _ROW_CLASSES = {"a few rows": 3, "dozens of rows": 127, "hundreds of rows": 2047}
 
 
-class Selection(NamedTuple):
-    kernel: Kernel[Any]
-    target: Target
-    """With the tuning of this group of layers."""
-    layer_group: str
-    candidates: tuple[Kernel[Any], ...]
-    """Every kernel that would give the right answer."""
-
-
-def select_kernel(operation: Operation, target: Target) -> Selection:
+def select_kernel(operation: Operation, target: Target) -> tuple[Kernel[Any], Selection]:
     """The one that the tuning names, or else the first that suits it."""
     group = _layer_group(operation)
     target = target.for_layers(group)
@@ -34,7 +26,8 @@ def select_kernel(operation: Operation, target: Target) -> Selection:
     )
     named = [kernel for kernel in candidates if kernel.name == target.tuning.kernel]
     kernel = named[0] if named else next(k for k in candidates if k.pays(operation, target))
-    return Selection(kernel, target, group, candidates)
+    names = tuple(each.name for each in candidates)
+    return kernel, Selection(kernel.name, kernel.tunables, target, group, names)
 
 
 def _layer_group(operation: Operation) -> str:

@@ -1,59 +1,18 @@
 """Builds a partition's graph for the present shapes, with its transfers at both ends."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-
-from tflite_gl.abi.model import NodeInfo, TensorInfo
+from tflite_gl.abi.model import TensorInfo
 from tflite_gl.compiler.boundary import Boundary
 from tflite_gl.compiler.collector import collector_paused
 from tflite_gl.compiler.graph_io import GraphIO
-from tflite_gl.compiler.texture_io import TextureSpec, read_texture, write_texture
-from tflite_gl.dispatcher.handles import Handles
+from tflite_gl.compiler.partition_spec import PartitionSpec, Routing, argmax_key
+from tflite_gl.compiler.texture_io import read_texture, write_texture
 from tflite_gl.dispatcher.node import Scope
 from tflite_gl.errors import DelegateError, UnsupportedError
 from tflite_gl.graph.statements import Graph
 from tflite_gl.graph.value import Value
-from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.target import Target
 from tflite_gl.numerics.sorting import first_extremum
 from tflite_gl.visitors import visit_node
-
-
-@dataclass(frozen=True, eq=False)
-class Routing:
-    """Which of a subgraph's inputs and outputs a runner keeps on the GPU, by tensor index."""
-
-    state_in: Mapping[int, Tensor] = field(default_factory=dict)
-    """The variable that stands for an input."""
-    state_out: Mapping[Tensor, int] = field(default_factory=dict)
-    kept_in: Collection[int] = ()
-    kept_out: Collection[int] = ()
-    argmax: Collection[int] = ()
-    wanted: Collection[int] = ()
-    """The outputs that the caller reads as they are."""
-
-
-THROUGH_THE_INTERPRETER = Routing()
-
-
-def argmax_key(index: int) -> int:
-    """What stands for a tensor's index in the transfer of its argmax."""
-    return ~index
-
-
-@dataclass(frozen=True)
-class PartitionSpec:
-    """Some nodes of a subgraph, and all else that their plan depends on."""
-
-    nodes: Sequence[NodeInfo]
-    outputs: Collection[int]
-    tensor: Callable[[int], TensorInfo]
-    handles: Handles
-    textures: Mapping[int, TextureSpec]
-    read_by_nodes: Collection[int]
-    """An output among these is read back even if it also goes to a texture."""
-    routing: Routing = THROUGH_THE_INTERPRETER
-    not_read_back: Collection[int] = ()
 
 
 @collector_paused()

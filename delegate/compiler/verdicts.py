@@ -4,29 +4,19 @@ import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo
 from tflite_gl.abi.options import CompositeOptions
-from tflite_gl.compiler.claims import Rules, find_refusals, is_bound_to_gpu
+from tflite_gl.compiler.claims import find_refusals, is_bound_to_gpu
 from tflite_gl.compiler.collector import collector_paused
+from tflite_gl.compiler.rules import Refusals, Rules, Verdict
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.visitors import weights_of
-
-Refusals = dict[NodeInfo, str]
 
 # A CPU does about this many multiply-adds in the time of one round trip to the GPU.
 _WORK_WORTH_A_WAIT = 2**22
 _WORK_OF_ELEMENT, _USUAL_DYNAMIC_SIZE = 8, 32
-
-
-@dataclass(frozen=True)
-class Verdict:
-    refusals: Refusals
-    """The nodes that stay on the CPU, each with the reason."""
-    is_inlined: bool = False
-    """Whether every caller has it in its own plan, so that it never runs by itself."""
 
 
 @collector_paused()

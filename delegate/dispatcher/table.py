@@ -13,12 +13,6 @@ from tflite_gl.dispatcher.node import Allowance, Float16Node, Node, Scope
 from tflite_gl.errors import DelegateError, TooLargeError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, Value
 
-# These steer the interpreter or end a model with data-dependent work. Strict mode lets them stay
-# on the host, and the subgraphs that they then call are judged like any other.
-HOST_OPS = frozenset(
-    ("WHILE", "IF", "CALL_ONCE", "STABLEHLO_COMPOSITE", "TFLite_Detection_PostProcess")
-)
-
 FLOAT = "float32"
 FLOATS = "float32 float16"
 QUANTIZED = "int8 uint8 int16"

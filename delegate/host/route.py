@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tflite_gl.compiler.translation import THROUGH_THE_INTERPRETER, Routing, argmax_key
+from tflite_gl.compiler.partition_spec import THROUGH_THE_INTERPRETER, Routing, argmax_key
 from tflite_gl.host.signatures import Signature
 from tflite_gl.host.state import State
 from tflite_gl.kernels.logical.tensor import INT32, Array

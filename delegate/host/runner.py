@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tflite_gl.compiler.translation import THROUGH_THE_INTERPRETER
+from tflite_gl.compiler.partition_spec import THROUGH_THE_INTERPRETER
 from tflite_gl.host.frames import ImageBatch, as_image_batch
 from tflite_gl.host.pipeline import Pipeline, outcome_of
 from tflite_gl.host.route import Route, Values

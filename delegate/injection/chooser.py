@@ -10,9 +10,10 @@ from typing import Any
 from tflite_gl.injection import choices
 from tflite_gl.injection.activity import ACTIVITY
 from tflite_gl.injection.blueprint import Blueprint
-from tflite_gl.injection.machine import code_fingerprint, machine_facts, stamp
+from tflite_gl.injection.machine import machine_facts, stamp
 from tflite_gl.measuring.timing import time_interleaved
 from tflite_gl.options import USER_CACHE, folder
+from tflite_gl.runtime.cache import code_fingerprint
 
 Inference = Callable[[], object]
 

@@ -3,8 +3,6 @@
 import contextlib
 import functools
 import glob
-import hashlib
-import importlib
 import os
 import platform
 import re
@@ -28,18 +26,6 @@ def machine_facts() -> list[object]:
     variables = sorted(item for item in os.environ.items() if _VARIABLES.match(item[0]))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return [platform.machine(), platform.release(), cores, variables, _installation()]
-
-
-@functools.cache
-def code_fingerprint() -> str:
-    """Changes with any of the package's sources, and so with its kernels."""
-    digest = hashlib.sha256()
-    for package in ("tflite_gl", "tflite_gl.kernels", "tflite_gl.shaders"):
-        for folder in importlib.import_module(package).__path__:
-            sources = (p for p in Path(folder).rglob("*") if p.suffix in (".py", ".comp", ".glsl"))
-            for path in sorted(sources):
-                digest.update(path.read_bytes())
-    return digest.hexdigest()
 
 
 def stamp(path: str | Path) -> tuple[str, int, int] | None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from tflite_gl import internal
 from tflite_gl.api import GLDelegate
-from tflite_gl.compiler.selection import Selection
+from tflite_gl.compiler.schedule import Selection
 from tflite_gl.host.models import Inputs, Model
 from tflite_gl.kernels.target import Target
 from tflite_gl.kernels.tuning import TUNING_CHOICES
@@ -94,9 +94,9 @@ class Tuner:
 
 def _alternatives(selection: Selection, name: str) -> list[Any]:
     if name == "kernel":
-        return [kernel.name for kernel in selection.candidates if kernel is not selection.kernel]
+        return [kernel for kernel in selection.candidates if kernel != selection.kernel]
     present = getattr(selection.target.tuning, name)
-    choices = TUNING_CHOICES[name] if name in selection.kernel.tunables else ()
+    choices = TUNING_CHOICES[name] if name in selection.tunables else ()
     return [value for value in choices if value != present]
 
 

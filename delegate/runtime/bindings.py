@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tflite_gl.compiler.texture_io import TextureSpec, arrangements
+from tflite_gl.compiler.texture_spec import TextureSpec, arrangements
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl import enums
 from tflite_gl.gl.device import Device

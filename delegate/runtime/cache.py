@@ -1,20 +1,35 @@
 """The cache folder. Nothing here fails: what is damaged or unwritable counts as absent."""
 
 import contextlib
+import functools
 import hashlib
+import importlib
+import itertools
 import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
 
 _LOG = logging.getLogger("tflite_gl")
-_PROGRAM_FORMAT = 1
+_FORMAT = 1
 _CHECKSUM_BYTES = 32
 
 
-def _checksum(key: str, binary: bytes) -> bytes:
+def _checksum(key: str, content: bytes) -> bytes:
     """Covers the key too, so that a file under another's name is not believed."""
-    return hashlib.sha256(f"{_PROGRAM_FORMAT}\n{key}".encode() + binary).digest()
+    return hashlib.sha256(f"{_FORMAT}\n{key}".encode() + content).digest()
+
+
+@functools.cache
+def code_fingerprint() -> str:
+    """Changes with any of the package's sources, and so with its compiler and its kernels."""
+    digest = hashlib.sha256()
+    for package in ("tflite_gl", "tflite_gl.kernels", "tflite_gl.shaders"):
+        for top in importlib.import_module(package).__path__:
+            for folder, _, names in sorted(os.walk(top)):
+                for name in sorted(n for n in names if n.endswith((".py", ".comp", ".glsl"))):
+                    digest.update(Path(folder, name).read_bytes())
+    return digest.hexdigest()
 
 
 @dataclass(frozen=True)
@@ -25,14 +40,24 @@ class Cache:
     def name_for(kind: str, key: str, suffix: str) -> str:
         return f"{kind}/{hashlib.sha256(key.encode()).hexdigest()[:40]}{suffix}"
 
-    def load_program(self, key: str) -> bytes | None:
-        content = self.read(self.name_for("programs", key, ".bin"))
-        checksum, binary = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-        return binary if checksum == _checksum(key, binary) else None
+    def load(self, kind: str, key: str) -> bytes | None:
+        stored = self.read(self.name_for(kind, key, ".bin"))
+        checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+        return content if checksum == _checksum(key, content) else None
 
-    def store_program(self, key: str, binary: bytes) -> None:
-        if binary:
-            self.write(self.name_for("programs", key, ".bin"), _checksum(key, binary) + binary)
+    def store(self, kind: str, key: str, content: bytes) -> None:
+        if content:
+            self.write(self.name_for(kind, key, ".bin"), _checksum(key, content) + content)
+
+    def prune(self, kind: str, most_files: int, most_bytes: int) -> None:
+        """Deletes the oldest files of a kind, beyond these limits."""
+        with contextlib.suppress(OSError):
+            files = list(os.scandir(self.folder / kind)) if self.folder else []
+            files.sort(key=lambda file: -file.stat().st_mtime_ns)
+            totals = itertools.accumulate(file.stat().st_size for file in files)
+            for number, (file, total) in enumerate(zip(files, totals, strict=True)):
+                if number >= most_files or total > most_bytes:
+                    Path(file).unlink()
 
     def read(self, name: str) -> bytes:
         try:

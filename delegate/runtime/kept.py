@@ -4,12 +4,10 @@ import threading
 import weakref
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_gl.compiler.graph_io import GraphIO
-from tflite_gl.compiler.schedule import make_schedule
 from tflite_gl.gl import enums
 from tflite_gl.gl.objects import Buffer, Texture
 from tflite_gl.kernels.logical.tensor import Array, DType, Shape, Tensor
@@ -18,6 +16,9 @@ from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.plan import Plan
 from tflite_gl.runtime.transfers import write_elements
 from tflite_gl.runtime.workspace import Workspace
+
+if TYPE_CHECKING:
+    from tflite_gl.compiler.graph_io import GraphIO
 
 _MAX_PLANS, _MAX_SPARE_TEXTURES = 32, 16
 # Mapping a buffer that the GPU has yet to read would wait for all the work before that.
@@ -71,10 +72,13 @@ class KeptStore:
         weakref.finalize(kept, self._dropped.append, (kind, kept._texture)).atexit = False
         return storage
 
-    def plan(self, key: Hashable, build: Callable[[GraphIO], None]) -> Plan:
+    def plan(self, key: Hashable, build: Callable[["GraphIO"], None]) -> Plan:
         """The plan of a graph of our own, which is built once for each key."""
         with self._lock:
             if key not in self._plans:
+                from tflite_gl.compiler.graph_io import GraphIO
+                from tflite_gl.compiler.scheduling import make_schedule
+
                 build(io := GraphIO(self.engine.target))
                 schedule = make_schedule(*io.finish(), self.engine.target)
                 self._plans[key] = self.context.run(lambda: Plan(schedule, self._workspace))
@@ -84,7 +88,7 @@ class KeptStore:
             return self._plans[key]
 
     def read(self, kept: KeptTensor) -> Array:
-        def build(io: GraphIO) -> None:
+        def build(io: "GraphIO") -> None:
             io.download(1, io.take_kept(0, kept.shape, kept.dtype).broadcast_to(kept.shape))
 
         array = np.empty(kept.shape, kept.dtype)

@@ -8,8 +8,7 @@ import numpy as np
 
 from tflite_gl.abi.model import OMITTED, TensorInfo
 from tflite_gl.compiler.boundary import Transfer
-from tflite_gl.compiler.schedule import make_schedule
-from tflite_gl.compiler.translation import PartitionSpec, build_graph
+from tflite_gl.compiler.partition_spec import PartitionSpec
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.errors import DelegateError
 from tflite_gl.kernels.logical.tensor import Array, Shape
@@ -22,6 +21,8 @@ from tflite_gl.runtime.tensors import Folded, SubgraphTensors
 from tflite_gl.runtime.workspace import Workspace
 
 _KEPT_PLANS, _KEPT_BYTES = 16, 256 * 2**20
+# A program whose shapes never repeat must not write to the cache at every call.
+_STORED_PLANS = 8
 
 
 class _Prepared(NamedTuple):
@@ -173,7 +174,9 @@ class Partition:
     def _build(self, key: Hashable, bindings: dict[int, TextureBinding]) -> _Prepared:
         workspace = self._workspace
         spec = PartitionSpec(
+            subgraph=self._tensors.info.index,
             nodes=self._record.nodes,
+            inputs=self._inputs,
             outputs=self._outputs,
             tensor=self._tensor,
             handles=self._handles,
@@ -182,8 +185,9 @@ class Partition:
             routing=self._tensors.routing,
             not_read_back=self._tensors.unwanted(self._record.nodes),
         )
-        graph, boundary = build_graph(spec, workspace.target)
-        schedule = make_schedule(graph, boundary, workspace.target)
+        may_store = len(self._recent) < _STORED_PLANS
+        schedule = workspace.compilation.schedule(spec, workspace.target, may_store=may_store)
+        boundary = schedule.boundary
         plan = self._context.run(lambda: Plan(schedule, workspace))
         # Copies, since these may be views of the model's file.
         folded = {index: values.copy() for index, values in boundary.folded.items()}

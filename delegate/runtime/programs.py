@@ -11,7 +11,7 @@ from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.runtime.cache import Cache
 
-_KEPT_PROGRAMS = 256
+_FOLDER, _KEPT_PROGRAMS = "programs", 256
 _RECENT = weakref.WeakKeyDictionary[Device, OrderedDict[Shader, Program]]()
 
 
@@ -28,13 +28,13 @@ def programs_for(
         program = programs[shader] = recent.get(shader) or Program(device.context)
         if shader not in recent:
             key = "\n".join((device.vendor, device.renderer, device.version, shader.fingerprint()))
-            if not (is_cached and (binary := cache.load_program(key)) and program.load(binary)):
+            if not (is_cached and (binary := cache.load(_FOLDER, key)) and program.load(binary)):
                 program.start_compiling(shader.source(desktop=device.desktop))
                 compiling[key] = program
     for key, program in compiling.items():
         program.finish_compiling()
         if is_cached:
-            cache.store_program(key, program.binary())
+            cache.store(_FOLDER, key, program.binary())
     for shader, program in programs.items():
         if shader not in recent:
             names = [sampler_name(b.unit) for b in bindings[shader] if b.access is Access.SAMPLER]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tflite_gl.abi.model import NodeInfo
-from tflite_gl.compiler.selection import Selection
+from tflite_gl.compiler.schedule import Selection
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.kernels.target import Limits, Target
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from tflite_gl.compiler.translation import Routing
+from tflite_gl.compiler.partition_spec import Routing
 from tflite_gl.kernels.logical.tensor import Array
 from tflite_gl.runtime.kept import KeptStore, KeptTensor
 

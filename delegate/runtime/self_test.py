@@ -3,7 +3,7 @@
 import numpy as np
 
 from tflite_gl.compiler.graph_io import GraphIO
-from tflite_gl.compiler.schedule import make_schedule
+from tflite_gl.compiler.scheduling import make_schedule
 from tflite_gl.graph.algebra import matmul, reduce
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32
 from tflite_gl.runtime.engine import Engine

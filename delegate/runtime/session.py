@@ -12,9 +12,8 @@ import numpy as np
 from tflite_gl.abi.members import points_to_context
 from tflite_gl.abi.reading import read_model
 from tflite_gl.abi.subgraph import Subgraph
-from tflite_gl.compiler.claims import Rules
+from tflite_gl.compiler.rules import Rules
 from tflite_gl.compiler.variables import find_handles
-from tflite_gl.compiler.verdicts import judge_model
 from tflite_gl.errors import DelegateError
 from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.records import SessionRecord, SubgraphRecord
@@ -39,7 +38,9 @@ class Session:
         self.record = SessionRecord(self.records, self.workspace.model_key, self.workspace.target)
         rules = Rules(engine.target.limits.tensor_texels, engine.is_excluded, engine.options.strict)
         handles = find_handles(model, rules)
-        judged = zip(model, handles, judge_model(model, handles, rules), strict=True)
+        judged = zip(
+            model, handles, self.workspace.compilation.verdicts(handles, rules), strict=True
+        )
         self._judged = dict(zip((member.address for member in subgraphs), judged, strict=True))
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from tflite_gl.compiler.graph_io import GraphIO
-from tflite_gl.compiler.schedule import make_schedule
+from tflite_gl.compiler.scheduling import make_schedule
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import Array, Tensor
 from tflite_gl.runtime.plan import Plan

@@ -5,9 +5,9 @@ from collections.abc import Callable
 
 from tflite_gl.abi.model import SubgraphInfo
 from tflite_gl.abi.subgraph import Subgraph
-from tflite_gl.compiler.verdicts import Verdict
+from tflite_gl.compiler.rules import Verdict
 from tflite_gl.dispatcher.handles import Handles
-from tflite_gl.dispatcher.table import HOST_OPS
+from tflite_gl.dispatcher.host_ops import HOST_OPS
 from tflite_gl.errors import DelegateError
 from tflite_gl.runtime.partition import Partition
 from tflite_gl.runtime.records import PartitionRecord, SubgraphRecord

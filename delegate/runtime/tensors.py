@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tflite_gl.abi.model import NodeInfo, SubgraphInfo, TensorInfo
 from tflite_gl.abi.subgraph import Subgraph
-from tflite_gl.compiler.translation import THROUGH_THE_INTERPRETER
+from tflite_gl.compiler.partition_spec import THROUGH_THE_INTERPRETER
 from tflite_gl.errors import DelegateError
 from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.tensor import Array

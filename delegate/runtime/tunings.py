@@ -12,13 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from tflite_gl.abi.model import SubgraphInfo
-from tflite_gl.kernels.ops import KERNELS
 from tflite_gl.kernels.target import Target
 from tflite_gl.kernels.tuning import TUNING_CHOICES
 from tflite_gl.runtime.cache import Cache
 
 _VERSION = 3
-_LAYER_CHOICES = TUNING_CHOICES | {"kernel": tuple(kernel.name for kernel in KERNELS)}
 # What a kernel and an operation were called up to version 2.
 _RENAMED = {"matrix_vector": "gemv", "MatrixProduct": "MatMul"}
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
@@ -85,8 +83,11 @@ def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _applied(stored: dict[str, Any], target: Target) -> Target:
+    from tflite_gl.kernels.ops import KERNELS  # which an untuned warm start has no need of
+
     tuning = dataclasses.replace(target.tuning, **_valid(stored["tuning"], TUNING_CHOICES))
-    layers = {group: _valid(own, _LAYER_CHOICES) for group, own in stored["layers"].items()}
+    choices = TUNING_CHOICES | {"kernel": tuple(kernel.name for kernel in KERNELS)}
+    layers = {group: _valid(own, choices) for group, own in stored["layers"].items()}
     return dataclasses.replace(target, tuning=tuning, layer_tunings=layers)
 
 

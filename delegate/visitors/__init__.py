@@ -4,8 +4,8 @@ A visitor both decides whether its node is supported and builds it, so a node is
 then found unsupported. It refuses by raising UnsupportedError with the reason.
 """
 
+from tflite_gl.dispatcher.host_ops import HOST_OPS
 from tflite_gl.dispatcher.table import (
-    HOST_OPS,
     VISITORS,
     VisitorError,
     decodes_weights,

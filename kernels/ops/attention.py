@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.types import glsl_type
 from tflite_gl.kernels.logical.attention import Attention

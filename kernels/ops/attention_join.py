@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.logical.attention import AttentionJoin
 from tflite_gl.kernels.logical.tensor import FLOAT32
 from tflite_gl.kernels.ops.kernel import Kernel

@@ -1,6 +1,7 @@
 """Attention with whole queries in registers, for a device whose shared memory is slow."""
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination
 from tflite_gl.kernels.logical.attention import Attention
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.attention import start_attention

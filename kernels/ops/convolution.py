@@ -2,8 +2,9 @@
 
 import math
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.grids import Grid
+from tflite_gl.kernels.codegen.launch import Destination
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.window import window_uniforms
 from tflite_gl.kernels.gemm import geometry_of, start_gemm

@@ -3,7 +3,8 @@
 import numpy as np
 
 from tflite_gl.kernels.codegen.addressing import Addressing, addressing
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.logical.expression import Read
 from tflite_gl.kernels.logical.operations import Elementwise

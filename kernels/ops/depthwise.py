@@ -3,7 +3,8 @@
 import math
 from typing import Any, NamedTuple
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.gemm import is_exact_in_floats
 from tflite_gl.kernels.logical.operations import (

@@ -2,7 +2,8 @@
 
 import math
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.logical.operations import (
     Depthwise,

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.logical.expression import terms, trip_count
 from tflite_gl.kernels.logical.operations import Elementwise
 from tflite_gl.kernels.ops.kernel import Kernel

@@ -1,6 +1,7 @@
 """Rows of a table that is packed as the weights of a GEMM."""
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.logical.operations import Embedding
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.weights import read_weights

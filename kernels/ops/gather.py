@@ -1,6 +1,7 @@
 """Rows of a table, at positions that are only known at run time."""
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.logical.operations import Gather
 from tflite_gl.kernels.ops.kernel import Kernel
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.reduction import threads_per_result
 from tflite_gl.kernels.codegen.types import glsl_type

@@ -2,7 +2,8 @@
 
 import math
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.reduction import SHARED_BYTES_PER_THREAD
 from tflite_gl.kernels.logical.normalization import GroupNormalization
 from tflite_gl.kernels.logical.tensor import ceil_div

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, Generic, TypeVar
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination
 from tflite_gl.kernels.logical.operations import Operation
 from tflite_gl.kernels.target import Target
 

@@ -1,6 +1,7 @@
 """One round of a merge sort that keeps only the largest keys."""
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.logical.operations import Merge
 from tflite_gl.kernels.ops.kernel import Kernel

@@ -1,11 +1,12 @@
 """Softmax, layer norm and whatever else needs statistics of its row, in one dispatch."""
 
 import math
-from typing import NamedTuple
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.reduction import SHARED_BYTES_PER_THREAD, threads_per_result
 from tflite_gl.kernels.codegen.types import glsl_type
+from tflite_gl.kernels.codegen.variants import RowStatistic
 from tflite_gl.kernels.logical.expression import Result, terms
 from tflite_gl.kernels.logical.normalization import GroupNormalization, Normalization
 from tflite_gl.kernels.logical.operations import identity
@@ -17,16 +18,7 @@ from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import MAX_STEPS, Target
 
 
-class _Statistic(NamedTuple):
-    """As the template needs it."""
-
-    name: str
-    type: str
-    combine: str | None
-    total_type: str | None
-
-
-def define_normalization(launch: Launch, operation: Normalization) -> tuple[_Statistic, ...]:
+def define_normalization(launch: Launch, operation: Normalization) -> tuple[RowStatistic, ...]:
     """Defines a function for each of the operation's expressions."""
     result = operation.result()
     per_row, known, statistics = Tensor((result.rows, 1), result.dtype), list[Result](), []
@@ -39,7 +31,7 @@ def define_normalization(launch: Launch, operation: Normalization) -> tuple[_Sta
         launch.function(f"{name.name}_finish", finish, per_row, *given)
         known.append(name)
         total_type = glsl_type(summed.dtype) if summed else None
-        statistics.append(_Statistic(name.name, glsl_type(name.dtype), combine, total_type))
+        statistics.append(RowStatistic(name.name, glsl_type(name.dtype), combine, total_type))
     launch.function("normalized", operation.expression, result, *known)
     return tuple(statistics)
 

@@ -1,6 +1,7 @@
 """Pooling over two or three axes."""
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.window import window_uniforms
 from tflite_gl.kernels.logical.operations import Pool, identity
 from tflite_gl.kernels.logical.tensor import ceil_div

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.types import glsl_type
 from tflite_gl.kernels.logical.expression import Expression, Read, Result
 from tflite_gl.kernels.logical.operations import MatMul

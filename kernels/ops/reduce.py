@@ -2,7 +2,8 @@
 
 import math
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.reduction import SHARED_BYTES_PER_THREAD, threads_per_result
 from tflite_gl.kernels.logical.expression import Read, terms, trip_count

@@ -1,6 +1,7 @@
 """Bilinear interpolation."""
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.logical.operations import Resize
 from tflite_gl.kernels.logical.tensor import ceil_div

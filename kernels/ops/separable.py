@@ -1,6 +1,7 @@
 """A depthwise convolution whose results go straight into a pointwise one."""
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.logical.expression import Result
 from tflite_gl.kernels.logical.separable import SeparableConvolution

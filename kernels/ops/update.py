@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
 from tflite_gl.kernels.codegen.types import glsl_type, glsl_zero
 from tflite_gl.kernels.logical.operations import Update

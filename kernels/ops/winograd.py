@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tflite_gl.kernels.codegen.dispatch import Destination, Dispatch, Launch
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.window import window_uniforms
 from tflite_gl.kernels.logical.operations import (

@@ -17,7 +17,7 @@ from support.weights import FORMATS, stored_weights
 from tflite_gl import GLDelegate
 from tflite_gl.internal import aiming_at, target_of
 from tflite_gl.kernels.logical.constants import Stored
-from tflite_gl.kernels.weights import Packed
+from tflite_gl.kernels.packing import Packed
 
 BITS = {"int8": 8, "int4": 4, "int2": 2, "float16": 16}
 

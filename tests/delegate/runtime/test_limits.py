@@ -10,7 +10,7 @@ from kit.models import VALID, Graph, const, result, single
 from support.gl import spy
 from support.running import assert_close, check, delegated, refusal, run
 from tflite_gl import GLDelegate
-from tflite_gl.compiler import schedule
+from tflite_gl.compiler import scheduling
 from tflite_gl.internal import aiming_at, target_of
 from tflite_gl.kernels.target import Limits
 
@@ -125,9 +125,9 @@ def test_a_resize_beyond_the_device_is_an_error_and_the_next_shape_works():
 
 
 def test_each_dispatch_is_checked_against_the_limits(monkeypatch):
-    delegate, real = GLDelegate(limits="minimum"), schedule._check_limits
+    delegate, real = GLDelegate(limits="minimum"), scheduling._check_limits
     monkeypatch.setattr(
-        schedule,
+        scheduling,
         "_check_limits",
         lambda one, on, nodes: real(one, replace(on, limits=replace(on.limits, images=0)), nodes),
     )

@@ -7,7 +7,7 @@ from kit.data import values
 from kit.models import result, single
 from support.cases import CASES
 from support.running import check, delegated, run
-from tflite_gl.kernels.codegen.dispatch import Launch
+from tflite_gl.kernels.codegen.launch import Launch
 
 SEGMENT_OPS = [op for op in CASES if op.startswith("UNSORTED_SEGMENT")]
 

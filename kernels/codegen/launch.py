@@ -1,0 +1,154 @@
+"""From a template, its tensors and its uniforms to dispatches that a device can run."""
+
+import math
+import operator
+import struct
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+
+from tflite_gl.kernels.codegen import grids
+from tflite_gl.kernels.codegen.accessors import COUNTER_UNIT
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.expressions import ExpressionWriter
+from tflite_gl.kernels.codegen.grids import Grid
+from tflite_gl.kernels.codegen.interface import ShaderInterface
+from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
+from tflite_gl.kernels.codegen.shader import Shader
+from tflite_gl.kernels.codegen.types import glsl_type, glsl_zero
+from tflite_gl.kernels.logical.expression import Call, Expression, Result, terms
+from tflite_gl.kernels.logical.tensor import DType, Shape, Tensor
+from tflite_gl.kernels.storage import Storage, in_table
+from tflite_gl.kernels.target import Target
+
+_ORIGIN = struct.Struct("=3i")
+_MAX_UNROLLED_CALLS = 12
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where an operation's result goes: through an epilogue, into a tensor, on a device."""
+
+    target: Target
+    storages: Mapping[Tensor, Storage]
+    result: Tensor
+    """The shape and type that the kernel computes. The output has the same texels."""
+    epilogue: Expression
+    output: Tensor
+    extensions: tuple[str, ...] = ()
+
+    def scratch(self, shape: Shape, dtype: DType) -> "Destination":
+        """For a result that only this operation's later dispatches read."""
+        tensor = Tensor(shape, dtype)
+        return replace(self, result=tensor, epilogue=Result(dtype), output=tensor)
+
+
+class Launch:
+    """Gathers one shader's tensors, uniforms and expressions. `over` then makes its dispatches."""
+
+    def __init__(self, kernel: str, destination: Destination) -> None:
+        self._kernel, self._destination = kernel, destination
+        self.target = destination.target
+        self.interface = ShaderInterface(self.target, destination.storages)
+        self._functions: list[str] = []
+        # First, so that each dispatch of a grid that was cut can put in its own.
+        self.interface.parameters.add("origin", (0, 0, 0), constant=False)
+        result, output = destination.result, destination.output
+        storage = self.interface.storage_of(output)
+        if result.channels != output.channels:
+            storage = storage.reshaped(result)
+        self.interface.write("output", output, storage)
+        self.uniforms(slices=result.slices, channels=result.channels)
+
+    def reads(self, **tensors: Tensor) -> "Launch":
+        for name, tensor in tensors.items():
+            self.interface.read(name, tensor)
+        return self
+
+    def reads_table(self, **tensors: Tensor) -> "Launch":
+        """For weights, which get a texture of just their size where they are constant."""
+        for name, tensor in tensors.items():
+            table = in_table(tensor, self.target.limits) if tensor.constant else None
+            self.interface.read(name, tensor, table)
+        return self
+
+    def uniforms(self, **parameters: Parameter) -> "Launch":
+        """Uniforms, unless the tuning makes every size a constant."""
+        for name, value in parameters.items():
+            self.interface.parameters.add(name, value)
+        return self
+
+    def constants(self, **parameters: Parameter) -> "Launch":
+        """Constants in the source, which the compiler can fold. Each new value costs a program."""
+        for name, value in parameters.items():
+            self.interface.parameters.add(name, value, constant=True)
+        return self
+
+    def function(self, name: str, root: Expression, grid: Tensor, *results: Result) -> "Launch":
+        """Defines an expression over the texels of `grid`, as expressions.py describes."""
+        self._functions.append(ExpressionWriter(name, grid, self.interface).write(root, results))
+        return self
+
+    def over(
+        self,
+        grid: Grid,
+        *,
+        work: int = 16,
+        work_group: Grid | None = None,
+        shared_bytes: int = 0,
+        wide: bool = False,
+        **variant: Hashable,
+    ) -> list[Dispatch]:
+        """Runs `compute` at each point of a grid, in as many dispatches as the device calls for.
+
+        `work` is one invocation's. `work_group` is for invocations that meet at barriers, and
+        `wide` for those that gain from having the same y. `variant` fills the template.
+        """
+        target, result = self.target, self._destination.result
+        self.function("epilogue", self._destination.epilogue, result, Result(result.dtype))
+        # A line of invocations leaves the fewest lanes idle.
+        is_flat = target.family.pays_for_idle_lanes and work_group is None
+        if is_flat:
+            self.uniforms(grid_x=Divisor(grid[0]), grid_y=Divisor(grid[1]))
+            grid, group = (math.prod(grid), 1, 1), (target.group_size, 1, 1)
+        else:
+            group = work_group or grids.fitting_group(grid, target.group_size, wide=wide)
+        self.uniforms(grid=grid)
+        uniforms, output = self.interface.parameters.packed(), self._destination.output
+        variant |= {
+            "group_size": group,
+            "is_flat": is_flat,
+            "counter_unit": COUNTER_UNIT if target.family.hides_resets else None,
+            "has_barriers": work_group is not None,
+            "copies_uniforms": target.family.has_slow_uniforms,
+            "rolls_epilogue": target.family.compiles_slowly or _is_long(self._destination.epilogue),
+            "uniform_vectors": len(uniforms) // 16,
+            "parameters": tuple(self.interface.parameters.definitions),
+            "definitions": "\n".join([*self.interface.definitions, *self._functions]),
+            "has_spare_lanes": result.channels % 4 != 0 or target.family.compiles_slowly,
+            "T": glsl_type(result.dtype),
+            "zero": glsl_zero(result.dtype),
+            "Output": glsl_type(output.dtype),
+            "output_zero": glsl_zero(output.dtype),
+        }
+        shader = Shader(self._kernel, tuple(variant.items()), self._destination.extensions)
+        group_work = work * math.prod(group)
+        affordable = max(target.family.dispatch_work // group_work, 1)
+        counts = grids.group_counts(grid, group)
+        return [
+            Dispatch(
+                shader,
+                tuple(self.interface.bindings),
+                _ORIGIN.pack(*map(operator.mul, first, group)) + uniforms[_ORIGIN.size :],
+                groups,
+                group,
+                shared_bytes,
+                group_work * math.prod(groups),
+                continues=any(first),
+            )
+            for first, groups in grids.boxes(counts, affordable, target.limits.groups)
+        ]
+
+
+def _is_long(epilogue: Expression) -> bool:
+    """Whether a copy for each result of a tile would cost too many registers and too much code."""
+    return sum(isinstance(term, Call) for term in terms(epilogue)) > _MAX_UNROLLED_CALLS
