@@ -15,7 +15,7 @@ ITERATIONS, TRIALS = (100, 1000), 3
 
 def prepare(content: bytes) -> tuple[float, int, int]:
     """The seconds to claim and allocate, the dispatches, and the programs."""
-    delegate, start = GLDelegate(strict=True), time.perf_counter()
+    delegate, start = GLDelegate(strict=True, cache_dir=None), time.perf_counter()
     interpreter = Interpreter(model_content=content, experimental_delegates=[delegate])
     interpreter.allocate_tensors()
     seconds, dispatches = time.perf_counter() - start, dispatches_of(delegate)

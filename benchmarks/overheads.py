@@ -52,7 +52,7 @@ def cold_and_warm_start(model: Path) -> tuple[float, float]:
 
 
 def load(model: Path, inputs: list[np.ndarray]) -> tuple[Callable, GLDelegate]:
-    delegate = GLDelegate()
+    delegate = GLDelegate(cache_dir=None)
     interpreter = Interpreter(str(model), experimental_delegates=[delegate])
     signature = primary_signature(interpreter)
     runner = signature.bound(interpreter, dict(zip(signature.inputs, inputs, strict=True)))

@@ -48,13 +48,13 @@ def skips(nodes: int) -> Graph:
 
 
 def prepare(model: Path) -> None:
-    delegates = [GLDelegate(strict=True)]
+    delegates = [GLDelegate(strict=True, cache_dir=None)]
     find_runtime().Interpreter(str(model), experimental_delegates=delegates).allocate_tensors()
 
 
 def verify(model: Path) -> None:
     with contextlib.redirect_stdout(io.StringIO()) as printed:
-        code = cli.main(["verify", "--strict", str(model)])
+        code = cli.main(["verify", "--strict", "--cache-dir", "none", str(model)])
     if code:
         sys.exit(f"verify failed:\n{printed.getvalue()}")
 

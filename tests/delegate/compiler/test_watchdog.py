@@ -3,18 +3,18 @@ import pytest
 from support.attention import attention
 from support.families import FAMILIES, forced_family
 from support.running import delegated
-from tflite_gl.runtime import partition
+from tflite_gl.compiler import scheduling
 
 
 @pytest.mark.parametrize("family", ["Mali", "Adreno", "Raspberry Pi"])
 def test_attention_over_a_long_context_is_cut_to_the_drivers_patience(family, monkeypatch):
-    schedules, make = [], partition.make_schedule
+    schedules, make = [], scheduling.make_schedule
 
     def noting(*arguments):
         schedules.append(make(*arguments))
         return schedules[-1]
 
-    monkeypatch.setattr(partition, "make_schedule", noting)
+    monkeypatch.setattr(scheduling, "make_schedule", noting)
     with forced_family(family):
         delegated(attention(tokens=512, keys=4096, depth=64)).allocate_tensors()
     dispatches = [each.dispatch for each in schedules[-1].dispatches]

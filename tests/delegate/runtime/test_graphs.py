@@ -9,7 +9,7 @@ from support.recurrent import lstm
 from support.running import assert_close, delegated, invoke, reference, run
 from tflite_gl import GLDelegate
 from tflite_gl.abi.subgraph import Subgraph
-from tflite_gl.runtime import partition
+from tflite_gl.compiler import translation
 
 
 def assert_right_at(graph, shapes, delegate=None):
@@ -49,8 +49,8 @@ def test_a_model_stored_with_open_sizes_of_one():
 
 @pytest.mark.parametrize("make", [small_network, with_cpu_node])
 def test_a_shape_that_comes_back_builds_nothing(make, monkeypatch):
-    graph, built, real = make(), [], partition.build_graph
-    monkeypatch.setattr(partition, "build_graph", lambda *given: built.append(1) or real(*given))
+    graph, built, real = make(), [], translation.build_graph
+    monkeypatch.setattr(translation, "build_graph", lambda *given: built.append(1) or real(*given))
     channels, delegate = graph.feeds[0].shape[3], GLDelegate()
     interpreter = delegated(graph, delegate)
     for turn in range(8):
@@ -62,9 +62,9 @@ def test_a_shape_that_comes_back_builds_nothing(make, monkeypatch):
 
 
 def test_the_plans_that_are_kept_are_bounded(monkeypatch):
-    graph, built, real = Graph(), [], partition.build_graph
+    graph, built, real = Graph(), [], translation.build_graph
     graph.op("TANH", tensor((1,)))
-    monkeypatch.setattr(partition, "build_graph", lambda *given: built.append(1) or real(*given))
+    monkeypatch.setattr(translation, "build_graph", lambda *given: built.append(1) or real(*given))
     interpreter = delegated(graph)
     for size in [*range(2, 40), 2]:
         run(interpreter, [values((size,))])

@@ -76,7 +76,7 @@ def test_an_r8_input_is_prepared_as_it_is_bound(delegate, monkeypatch):
     pixels = values((6, 9, 1), "uint8")
     interpreter, source, result = loaded(single("NEG", tensor((1, 6, 9, 1))), delegate)
     delegate.bind_input(source, small_texture(pixels, GL.GL_R8, GL.GL_RED), scale=255)
-    monkeypatch.delattr("tflite_gl.runtime.partition.make_schedule")
+    monkeypatch.delattr("tflite_gl.compiler.scheduling.make_schedule")
     interpreter.invoke()
     assert_close([interpreter.get_tensor(result["index"])[0]], [-np.float32(pixels)])
 
