@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from tflite_gl.api import GLDelegate
 from tflite_gl.errors import BadFileError, is_from_the_delegate
+from tflite_gl.host.damage import is_damaged
 from tflite_gl.host.litertlm import Section, import_text_extra, read_sections
 from tflite_gl.host.runtimes import explain_load_failure, find_runtime
 from tflite_gl.language.tokenizers import HuggingFaceTokenizer, SentencePieceTokenizer, Tokenizer
@@ -60,7 +61,7 @@ class Bundle:
         with tempfile.TemporaryDirectory(None, "tflite-gl-", _on_disk(), True) as folder:
             with (path := Path(folder, "model.tflite")).open("wb") as copy:
                 self._copy(section, copy, advance)
-            if not any(_is_valid(runtime, path, size) for size in _FLATBUFFER_BYTES):
+            if all(is_damaged(_first_bytes(path, size), runtime) for size in _FLATBUFFER_BYTES):
                 raise BadFileError(f"{self.path}: its model is damaged")
             try:
                 return runtime.Interpreter(str(path), experimental_delegates=[delegate])
@@ -95,15 +96,9 @@ class Bundle:
             raise BadFileError(f"{self.path}: the bundle's metadata is damaged") from None
 
 
-def _is_valid(runtime: Any, model: Path, size: int) -> bool:
-    """Whether its first bytes hold a sound FlatBuffer. The runtime verifies bytes, but no file."""
+def _first_bytes(model: Path, size: int) -> bytes:
     with model.open("rb") as file:
-        content = file.read(min(size, model.stat().st_size))
-    try:
-        runtime.Interpreter(model_content=content)
-    except (ValueError, RuntimeError) as error:
-        return "valid Flatbuffer" not in str(error)
-    return True
+        return file.read(min(size, model.stat().st_size))
 
 
 def _on_disk() -> str | None:
