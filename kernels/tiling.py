@@ -105,4 +105,5 @@ def _for_split_k(tile: Tile, geometry: Geometry, target: Target) -> Tile:
     most = min(geometry.pixels, target.family.window_pixels if geometry.window else geometry.pixels)
     while tile.slices > tile.pixels and 2 * tile.pixels <= most:
         tile = Tile(2 * tile.pixels, tile.slices // 2)
-    return tile
+    # With the weights of four slices in registers, Intel falls back to SIMD8.
+    return Tile(tile.pixels, min(tile.slices, 2))
