@@ -69,7 +69,7 @@ def _mali_instruction(line, **place):
         r"\b(TEX[CS]|LD_ATTR_TEX|LD_CVT)": 16,
     }
     return Instruction(
-        float_products=_amount(line, {r"\bFMA\.f32": 1, r"\bFMA\.v2f16": 2}),
+        float_products=_amount(line, {r"\bFMA\.f32": 1}),
         integer_products=_amount(line, {r"\bIMUL\.i32": 1, r"\bIMUL\.v2": 2, r"\bIDP": 4}),
         fetched=_amount(line, fetches),
         **place,

@@ -36,8 +36,8 @@ class GLDelegate:
     several interpreters, on any threads. Every option also accepts a string.
 
     Args:
-        precision: "fp16" stores fp16, and still computes in fp32. "fast" also multiplies in
-            fp16 on the GPUs that gain by it. Long sums always stay in fp32.
+        precision: "fp16" stores fp16, and still computes in fp32. "fast" is the same, since
+            fp16 arithmetic saves no instructions on any family of GPUs.
         device: An index, or part of a renderer's name. The default is the best GPU.
         context: "egl" (headless), "glfw" (a hidden window), "auto" (the first of those that
             works), or "current" (the caller's own).

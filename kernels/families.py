@@ -18,8 +18,6 @@ class Family:
     tuning: Tuning
     dispatch_work: int
     """The most multiply-adds in one dispatch. Mobile drivers reset a job after 500 ms."""
-    gains_by_fp16_arithmetic: bool = False
-    """Whether `mediump` saves instructions. Elsewhere, precision="fast" is plain fp16."""
     window_pixels: int = 8
     """The most pixels in a windowed convolution's tile. Each takes six more registers."""
     second_sums_spill: bool = False
@@ -119,7 +117,6 @@ FAMILIES = (
             busy_invocations=2048,
         ),
         dispatch_work=2**27,
-        gains_by_fp16_arithmetic=True,
         window_pixels=2,
         second_sums_spill=True,
         needs_a_first_clear=True,

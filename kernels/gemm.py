@@ -7,16 +7,8 @@ import numpy as np
 
 from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.logical.constants import largest_of
-from tflite_gl.kernels.logical.operations import (
-    Convolution,
-    Depthwise,
-    Gemm,
-    RoutedMatMul,
-)
-from tflite_gl.kernels.logical.tensor import (
-    FLOAT16,
-    ceil_div,
-)
+from tflite_gl.kernels.logical.operations import Convolution, Depthwise, Gemm, RoutedMatMul
+from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.logical.window import Window
 from tflite_gl.kernels.weights import read_weights
 
@@ -74,7 +66,7 @@ def start_gemm(
     shares_source: bool = False,
 ) -> tuple[Launch, int, dict[str, Any]]:
     """A launch with all that shaders/gemm.glsl needs, the steps of a tap, and its variant."""
-    source, geometry, target = product.source, geometry_of(product), destination.target
+    source, geometry = product.source, geometry_of(product)
     launch = Launch(kernel, destination)
     (launch.interface.share if shares_source else launch.interface.read)("source", source)
     weights = read_weights(launch, product.weights, product.block_scales, wanted_depth)
@@ -91,7 +83,6 @@ def start_gemm(
         pixel_stride=geometry.pixel_stride,
         group_stride=geometry.group_stride * (geometry.groups > 1),
     )
-    is_half = launch.interface.storage_of(source).dtype == FLOAT16 and weights.encoding == "half"
     whole = geometry.taps * source.channels
     # To save a program, llvmpipe always moves on to integers after each step.
     sums_floats = source.dtype.kind == "f" or not launch.target.family.compiles_slowly
@@ -99,7 +90,6 @@ def start_gemm(
         "weights": weights,
         "W": "vec4" if is_exact_in_floats(product, weights.step_depth) else "ivec4",
         "Sum": "vec4" if sums_floats and is_exact_in_floats(product, whole) else "ivec4",
-        "in_fp16": is_half and target.computes_fp16,
         "has_zero_point": source.dtype.kind != "f",
         "source_is_ragged": source.slices % weights.step_slices != 0,
     }

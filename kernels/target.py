@@ -45,10 +45,6 @@ class Target:
         return self.precision != "fp32"
 
     @property
-    def computes_fp16(self) -> bool:
-        return self.precision == "fast" and self.family.gains_by_fp16_arithmetic
-
-    @property
     def group_size(self) -> int:
         return min(self.tuning.group_size, self.limits.group_size)
 

@@ -1,15 +1,14 @@
 {# One step of a GEMM: some slices of a source row, times their weights, onto a sum. #}
 {% include "weights.glsl" %}
-{% set precision = "mediump " if in_fp16 else "" %}
 
-struct Inputs { {{ precision }}{{ W }} slices[{{ weights.step_slices }}]; };
+struct Inputs { {{ W }} slices[{{ weights.step_slices }}]; };
 
-{{ precision }}{{ W }} input_slice(source_place place, int slice, bool inside) {
+{{ W }} input_slice(source_place place, int slice, bool inside) {
 {% if source_is_ragged %}
     inside = inside && slice <= LAST_SOURCE_SLICE;
     slice = min(slice, LAST_SOURCE_SLICE);
 {% endif %}
-    {{ precision }}{{ W }} value = {{ W }}(source_at(place, slice){{ " - ZERO_POINT" if has_zero_point }});
+    {{ W }} value = {{ W }}(source_at(place, slice){{ " - ZERO_POINT" if has_zero_point }});
     return inside ? value : {{ W }}(0);
 }
 
@@ -23,13 +22,13 @@ Inputs inputs_at(source_place place, int step, bool inside) {
 
 {% macro term(depth) %}w.at_depth[{{ depth }}] * x.slices[{{ depth // 4 }}][{{ depth % 4 }}]{% endmacro %}
 {{ Sum }} accumulate({{ Sum }} sum, Weights w, Inputs x) {
-{% if Sum == W and not in_fp16 and not weights.has_block_scales %}
+{% if Sum == W and not weights.has_block_scales %}
 {% for depth in range(weights.step_depth) %}
     sum += {{ term(depth) }};
 {% endfor %}
     return sum;
 {% else %}
-    {{ precision }}{{ W }} few = {{ term(0) }};
+    {{ W }} few = {{ term(0) }};
 {% for depth in range(1, weights.step_depth) %}
     few += {{ term(depth) }};
 {% endfor %}

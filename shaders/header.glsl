@@ -4,9 +4,8 @@
 #extension {{ name }} : require
 {% endfor %}
 {% if desktop %}
-// GLSL 4.30 ignores these on numbers, and allows none on samplers and images.
+// GLSL 4.30 ignores it on numbers, and allows none on samplers and images.
 #define highp
-#define mediump
 {% else %}
 precision highp float;
 precision highp int;

@@ -1,10 +1,9 @@
 {# Decodes weights, as kernels/packing.py packs them. Every format goes through `field_of`. #}
-{% set precision = "mediump " if in_fp16 is defined and in_fp16 else "" %}
 #define Word {{ weights.word_type }}
 
 // One step's weights for one slice of outputs.
 struct Weights {
-    {{ precision }}{{ W }} at_depth[{{ weights.step_depth }}];
+    {{ W }} at_depth[{{ weights.step_depth }}];
     vec4 scale;
 };
 

@@ -46,21 +46,10 @@ def test_every_program_compiles_and_fits_the_registers(driver, models):
     assert not faults, "\n".join(faults)
 
 
-@pytest.mark.parametrize("driver", ["g52", "g610"])
-def test_fast_saves_instructions_on_mali_and_spills_nothing(driver, models):
+@pytest.mark.parametrize("driver", COMPILERS)
+def test_fast_fits_the_registers_too(driver, models):
     floats = [path for path in models if path.stem in ("mobilenet", "resnet_block", "attention")]
-    plain, fast = (
-        compile_on(driver, [*floats, "--options", json.dumps({"precision": precision})])
-        for precision in ("fp32", "fast")
-    )
+    fast = compile_on(driver, [*floats, "--options", json.dumps({"precision": "fast"})])
     assert fast.errors == []
-    assert not any(fault_of(driver, program) for program in fast.programs)
-    sizes = [
-        sum(
-            program.statistics.size
-            for program, _ in each.runs["mobilenet"]
-            if program.is_convolution
-        )
-        for each in (plain, fast)
-    ]
-    assert sizes[1] < sizes[0]
+    assert any("rgba16f" in program.source for program in fast.programs)
+    assert not [fault for program in fast.programs if (fault := fault_of(driver, program))]

@@ -85,9 +85,12 @@ def test_weights_that_halves_cannot_hold_stay_whole(size):
     check(single("FULLY_CONNECTED", tensor((5, 8)), weights, None), precision="fp16")
 
 
-@pytest.mark.parametrize(("family", "halves"), [("Mali", True), ("Raspberry Pi", False)])
-def test_fast_multiplies_in_halves_where_the_gpu_can(family, halves):
+@pytest.mark.parametrize("family", ["Mali", "Raspberry Pi"])
+def test_fast_is_plain_fp16(family):
     with forced_family(family):
-        shaders = (d.shader for d in plan_of(small_network(), precision="fast").dispatches)
-        assert any("mediump" in shader.source(desktop=False) for shader in shaders) == halves
+        fast, fp16, fp32 = (
+            [each.shader for each in plan_of(small_network(), precision=precision).dispatches]
+            for precision in ("fast", "fp16", "fp32")
+        )
+        assert fast == fp16 != fp32
         check(small_network(), precision="fast", tolerance=2e-3)
