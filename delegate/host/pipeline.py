@@ -9,6 +9,7 @@ import os
 import queue
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from functools import partial
@@ -23,26 +24,29 @@ _Tasks = queue.SimpleQueue[Callable[[], object] | None]
 
 class Pipeline:
     def __init__(self) -> None:
-        self._room, self._lock = threading.Semaphore(MAX_IN_FLIGHT), threading.Lock()
+        self._lock = threading.Lock()
         self._queues: list[_Tasks] = []
-        self._latest = threading.Event()
-        self._latest.set()
+        self._latest: deque[threading.Lock] = deque(maxlen=MAX_IN_FLIGHT)
+        """Each is held until its run ends. Ctrl-C could leave an Event or a Semaphore stuck."""
         self._process, self._is_exiting = os.getpid(), False
 
     def add(self, start: Start) -> "Future[Any]":
         if self._is_exiting:
             return outcome_of(lambda: start()())
-        future, done = Future[Any](), threading.Event()
-        self._room.acquire()
+        future, running = Future[Any](), threading.Lock()
+        running.acquire()
         with self._lock:
+            if len(self._latest) == MAX_IN_FLIGHT:
+                _wait_for(self._latest[0])
             self._queues = self._queues or self._start_threads()
-            self._queues[0].put(partial(self._start, start, future, done))
-            self._latest = done
+            self._queues[0].put(partial(self._start, start, future, running))
+            self._latest.append(running)
         return future
 
     def drain(self) -> None:
         """Waits until every run so far has taken effect."""
-        self._latest.wait()
+        if self._latest:
+            _wait_for(self._latest[-1])
 
     def _start_threads(self) -> list[_Tasks]:
         queues = [_Tasks() for _ in range(3)]
@@ -54,19 +58,18 @@ class Pipeline:
         weakref.finalize(self, atexit.unregister, at_exit).atexit = False
         return queues
 
-    def _start(self, start: Start, future: "Future[Any]", done: threading.Event) -> None:
+    def _start(self, start: Start, future: "Future[Any]", running: threading.Lock) -> None:
         started = outcome_of(start) if future.set_running_or_notify_cancel() else None
-        self._queues[1].put(partial(self._collect, started, future, done))
+        self._queues[1].put(partial(self._collect, started, future, running))
 
     def _collect(
-        self, started: "Future[Any] | None", future: "Future[Any]", done: threading.Event
+        self, started: "Future[Any] | None", future: "Future[Any]", running: threading.Lock
     ) -> None:
         if started:
             # Callbacks have a thread of their own, so that they may use the runner.
             ended = outcome_of(lambda: started.result()())
             self._queues[2].put(partial(self._resolve, future, ended))
-        done.set()
-        self._room.release()
+        running.release()
 
     def _resolve(self, future: "Future[Any]", ended: "Future[Any]") -> None:
         if error := ended.exception():
@@ -83,6 +86,11 @@ def outcome_of(call: Callable[[], Any]) -> "Future[Any]":
     except Exception as error:
         future.set_exception(error)
     return future
+
+
+def _wait_for(running: threading.Lock) -> None:
+    with running:
+        pass
 
 
 def _serve(tasks: _Tasks) -> None:

@@ -154,6 +154,7 @@ def late():
     print(runner.submit(x=x).result()["y"].max())
 feed(1); threading.Thread(target=late).start()""",
     "Ctrl-C": """
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 for delay in (0.01, 0.03, 0.2):
     try:
         threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT)).start()
