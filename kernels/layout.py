@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from tflite_gl.kernels.logical.tensor import Tensor, ceil_div, is_wide
 
-# `wrap` and `wrap_layered` in shaders/library/basic.glsl hold the same two numbers.
+# `wrap` and `wrap_layered` in shaders/library/storage.glsl hold the same two numbers.
 LINE_TEXELS = 2048
 LAYER_LINES = 128
 _MIN_PLANAR_ROWS = 16
