@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from tflite_gl.compiler.passes.budget import samplers_for
 from tflite_gl.graph.statements import Statement
 from tflite_gl.kernels.logical.expression import tensors_in
 from tflite_gl.kernels.logical.operations import Update
@@ -29,15 +30,15 @@ def _can_share(
     if len(updates) < 2:
         return False
     first, second = (storages[each.output].owner for each in pair)
-    roots = (root for update in updates for root in update.expressions)
-    fetched = {t for root in roots for t in tensors_in(root) if t.size > 1 or not t.constant}
-    read = [storages[tensor] for tensor in fetched if tensor in storages]
+    roots = [root for update in updates for root in update.expressions]
+    inputs = {tensor for root in roots for tensor in tensors_in(root)}
+    read = [storages[tensor] for tensor in inputs if tensor in storages]
     # An update that cuts rows also reads its target, as another image.
     images = 2 + sum(update.box_shape[-1] < update.target.channels for update in updates)
     buffers = any(each.medium is Medium.UPLOAD_BUFFER for each in read) + target.family.hides_resets
     return (
         first is not second
         and not any(each.owner in (first, second) for each in read)
-        and len(fetched) <= target.limits.samplers
+        and samplers_for(inputs, roots) <= target.limits.samplers
         and images + buffers <= target.limits.images
     )

@@ -1,7 +1,11 @@
 """How large a fused expression may grow."""
 
+from collections.abc import Iterable
+from typing import TypeGuard
+
 from tflite_gl.graph.statements import Statement
 from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, terms, trip_count
+from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.target import Limits
 
 # A reduction has two expressions, and OpenGL ES guarantees 16 samplers.
@@ -14,11 +18,7 @@ _MAX_TRIP_COUNT = 128
 
 def is_affordable(expression: Expression) -> bool:
     parts = terms(expression)
-    fetches = [
-        term
-        for term in parts
-        if isinstance(term, Lookup) or (isinstance(term, Read) and not term.is_scalar)
-    ]
+    fetches = list(filter(_is_fetch, parts))
     tensors = {term.tensor for term in fetches}
     return (
         len(tensors) <= _MAX_TENSORS
@@ -29,6 +29,17 @@ def is_affordable(expression: Expression) -> bool:
 
 
 def fits_one_shader(statement: Statement) -> bool:
-    """For a statement with several expressions. A scalar travels as a uniform."""
-    fetched = [tensor for tensor in statement.inputs if tensor.constant is None or tensor.size > 1]
-    return len(fetched) < Limits().samplers
+    """For a statement with several expressions."""
+    roots = [*statement.operation.expressions, statement.epilogue]
+    return samplers_for(statement.inputs, roots) < Limits().samplers
+
+
+def samplers_for(inputs: Iterable[Tensor], roots: Iterable[Expression]) -> int:
+    """One for each input, but for those that the expressions get as uniforms alone."""
+    reads = [term for root in roots for term in terms(root) if isinstance(term, Read | Lookup)]
+    uniforms = {read.tensor for read in reads} - {read.tensor for read in reads if _is_fetch(read)}
+    return len(set(inputs) - uniforms)
+
+
+def _is_fetch(term: Expression) -> TypeGuard[Read | Lookup]:
+    return isinstance(term, Lookup) or (isinstance(term, Read) and not term.is_scalar)

@@ -3,6 +3,7 @@
 It goes by the shape of the graph, so it does not matter how a converter spelled them.
 """
 
+from tflite_gl.compiler.passes.budget import samplers_for
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import (
     Expression,
@@ -57,11 +58,10 @@ def _row_shapes(expression: Expression, output: Tensor) -> list[Shape]:
 def _is_whole(normalization: Normalization, statistics: set[Tensor]) -> bool:
     """Whether one dispatch can compute it, and it reads its statistics in no other way."""
     inputs = normalization.inputs
-    fetched = [tensor for tensor in inputs if tensor.constant is None or tensor.size > 1]
     return (
         0 < normalization.totals <= _MAX_REDUCTIONS
         and statistics.isdisjoint(inputs)
-        and len(fetched) < _LEAST.samplers
+        and samplers_for(inputs, normalization.expressions) < _LEAST.samplers
         and normalization.steps_in_row <= _LEAST.group_size * MAX_STEPS
     )
 

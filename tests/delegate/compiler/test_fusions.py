@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from kit.models import Graph
 from support import patterns
 from support.families import FAMILIES, forced_family
-from support.running import assert_close, delegated, kernels, run
+from support.running import assert_close, check, delegated, kernels, run
 from tflite_gl.compiler import passes, update_pairs
 
 # The pattern, and how many seeds it gets on each family.
@@ -84,3 +85,19 @@ def test_paired_updates_change_no_answer(matches, family, monkeypatch):
         on = run(delegated(model), model.feeds)
         monkeypatch.setattr(update_pairs, "_can_share", lambda *_: False)
         assert_close(on, run(delegated(model), model.feeds), tolerance=0)
+
+
+@pytest.mark.parametrize("additions", range(6))
+def test_updates_are_paired_only_within_the_samplers(additions):
+    """Each known start is one number, and still needs a sampler once it is padded."""
+    graph, rng, caches = Graph(), np.random.default_rng(0), []
+    for at in (2, 5):
+        box = patterns.noise(rng, 2, 2, 3, 8)
+        for _ in range(additions):
+            box = graph.op("ADD", box, patterns.noise(rng, 2, 2, 3, 8))
+        starts = graph.op("PACK", 0, 1, np.int32(at), 0, valuesCount=4)
+        cache = graph.op("DYNAMIC_UPDATE_SLICE", patterns.noise(rng, 2, 3, 9, 8), box, starts)
+        caches.append(cache)
+    graph.outputs = [graph.op("NEG", cache) for cache in caches]
+    with forced_family("NVIDIA"):
+        check(graph, limits="minimum")

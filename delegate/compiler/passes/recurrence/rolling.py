@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
+from tflite_gl.compiler.passes.budget import samplers_for
 from tflite_gl.compiler.passes.dead_code import remove_dead_statements
 from tflite_gl.compiler.passes.recurrence.body import Body, IrregularError, Iterations
 from tflite_gl.graph.statements import Graph, Statement, unshaped
@@ -117,12 +118,11 @@ def _most_iterations(recurrence: Recurrence, target: Target) -> int:
 
 def _fits(recurrence: Recurrence) -> bool:
     local, least = recurrence.local_tensors, Limits()
-    fetched = [each for each in recurrence.inputs if each.constant is None or each.size > 1]
     return (
         len(recurrence.stages) <= _MAX_STAGES
         and recurrence.multiply_adds <= _MAX_MULTIPLY_ADDS
         and 16 * sum(each.texels for each in local) <= least.shared_bytes
-        and len(fetched) < least.samplers
+        and samplers_for(recurrence.inputs, recurrence.expressions) < least.samplers
         and all(each.dtype.itemsize <= 4 for each in local)
         and {glsl_type(each.dtype) for each in recurrence.results}
         == {glsl_type(recurrence.result().dtype)}
