@@ -60,3 +60,9 @@ def is_from_the_delegate(error: Exception) -> bool:
 
 def is_interruption(error: Exception) -> bool:
     return f"{CALLBACK_PREFIX}{KeyboardInterrupt.__name__}" in str(error)
+
+
+def lacks_a_kernel(error: Exception) -> bool:
+    """Whether the runtime has none for a node's op, or refuses its types, such as float16."""
+    symptoms = ("unresolved custom op", "failed to prepare")
+    return not is_from_the_delegate(error) and any(each in str(error) for each in symptoms)

@@ -12,7 +12,7 @@ from tflite_gl.abi.model import NodeInfo
 from tflite_gl.api import GLDelegate
 from tflite_gl.checking.comparison import Comparison, Expectation
 from tflite_gl.checking.editing import WEIGHTED_OPS, Editor, Place, find_schema
-from tflite_gl.errors import cause_of
+from tflite_gl.errors import cause_of, lacks_a_kernel
 from tflite_gl.host.models import Inputs, Interpreter, Model
 from tflite_gl.host.signatures import Port, Signature
 from tflite_gl.internal import claiming_up_to, device_of, subgraphs_of
@@ -84,9 +84,11 @@ class Checker:
         try:
             resolvers, expected = self._expect(model.changed(self.float_weights), inputs)
         except (RuntimeError, ValueError) as error:
-            if "unresolved custom op" in str(error):
+            if lacks_a_kernel(error):
                 signature.bound(self._interpreter, inputs)()
-                return replace(findings, doubt=f"the CPU lacks one of its ops ({cause_of(error)})")
+                return replace(
+                    findings, doubt=f"the CPU has no kernel for a node ({cause_of(error)})"
+                )
             if not optional:
                 raise
             return replace(findings, doubt=f"the CPU cannot run it on noise ({cause_of(error)})")

@@ -28,6 +28,7 @@ from tflite_gl.cli.common import (
 from tflite_gl.cli.input_flags import add_input_flags
 from tflite_gl.cli.state_flags import ResidentState, add_state_flags
 from tflite_gl.cli.tune import tune
+from tflite_gl.errors import lacks_a_kernel
 from tflite_gl.host.models import Model
 from tflite_gl.internal import dispatches_of, summarize
 from tflite_gl.measuring.timing import Samples, runs_a_second, time_interleaved
@@ -66,11 +67,14 @@ def execute(arguments: argparse.Namespace) -> Exit:
     opening = time.perf_counter() - start
     with explained(model.path), progress() as bar:
         task = bar.add_task("Timing", total=1)
-        gpu, gpu_start = _started(partial(load, delegate))
-        cpu, cpu_start = _started(partial(model.bound, inputs, threads=threads))
-        samples = time_interleaved(
-            {"gpu": gpu, "cpu": cpu}, arguments.seconds, partial(bar.advance, task)
-        )
+        runs, starts = dict[str, Inference](), dict[str, float]()
+        runs["gpu"], starts["gpu"] = _started(partial(load, delegate))
+        try:
+            runs["cpu"], starts["cpu"] = _started(partial(model.bound, inputs, threads=threads))
+        except RuntimeError as error:
+            if not lacks_a_kernel(error):
+                raise
+        samples = time_interleaved(runs, arguments.seconds, partial(bar.advance, task))
     summary = summarize(delegate)
     invokes = (each for each in summary["invokes"] if each["subgraph"] == model.signature.subgraph)
     result: dict[str, Any] = {
@@ -80,12 +84,16 @@ def execute(arguments: argparse.Namespace) -> Exit:
         "nodes_on_cpu": len(summary["on_cpu"]),
         "state": state.pairs,
         "invoke": next(invokes, None),
-        "gpu": _figures(samples["gpu"], opening + gpu_start),
-        "xnnpack": _figures(samples["cpu"], cpu_start),
+        "gpu": _figures(samples["gpu"], opening + starts["gpu"]),
+        "xnnpack": None,
+        "verdict": "Use the GPU delegate: the CPU has no kernel for one of the model's nodes.",
+        "cpu_time_verdict": None,
     }
-    result["verdict"] = _verdict(result["gpu"], result["xnnpack"])
-    result["cpu_time_verdict"] = _cpu_time_verdict(result["gpu"], result["xnnpack"])
-    del gpu, cpu
+    if "cpu" in samples:
+        result["xnnpack"] = _figures(samples["cpu"], starts["cpu"])
+        result["verdict"] = _verdict(result["gpu"], result["xnnpack"])
+        result["cpu_time_verdict"] = _cpu_time_verdict(result["gpu"], result["xnnpack"])
+    del runs
     result["throughput"] = _throughput(model, partial(state.submitter, inputs, delegate), arguments)
     if arguments.profile or arguments.trace:
         result["dispatches"] = _profile(model, load, arguments)
@@ -199,6 +207,7 @@ def _show(result: dict[str, Any]) -> None:
         (
             [title, *(f"{result[key][name]:.2f}" for name in _COLUMNS[:-1]), result[key]["runs"]]
             for title, key in (("GPU delegate", "gpu"), ("XNNPACK", "xnnpack"))
+            if result[key]
         ),
     )
     if result["state"]:
@@ -211,4 +220,4 @@ def _show(result: dict[str, Any]) -> None:
     if flow := result["throughput"]:
         rate, count = flow["runs_per_second"], flow["in_flight"]
         say(f"With {count} runs in flight, the GPU delegate does {rate:.1f} a second.")
-    say(f"{result['verdict']}\n{result['cpu_time_verdict']}")
+    say("\n".join(filter(None, (result["verdict"], result["cpu_time_verdict"]))))

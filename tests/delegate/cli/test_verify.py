@@ -216,3 +216,12 @@ def test_the_exclusion_that_it_suggests_is_of_one_node(command, wrong_sine):
     model = saved(chain("NEG", "SIN", "NEG"))
     assert "`--exclude SIN:1`" in command("verify", model, code=1)
     assert command("verify", model, "--exclude", "SIN:1,NEG:2", "--json")["nodes_on_gpu"] == 1
+
+
+@pytest.mark.usefixtures("newest_runtime")
+def test_a_model_that_only_the_gpu_runs_is_in_doubt_and_is_still_timed(command):
+    path = saved(single("CUMSUM", T(np.ones((3, 8), np.float16)), 1))
+    assert "the CPU has no kernel" in command("verify", path, code=4)
+    assert "the CPU has no kernel" in command("bench", path, "--seconds", "0.05")
+    result = command("bench", path, "--seconds", "0.05", "--json")
+    assert (result["xnnpack"], result["gpu"]["runs"] > 0) == (None, True)
