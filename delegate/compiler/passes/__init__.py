@@ -17,6 +17,7 @@ from tflite_gl.compiler.passes.recurrence.rolling import roll_recurrences
 from tflite_gl.compiler.passes.row_fusion import fuse_rows
 from tflite_gl.compiler.passes.separable_fusion import fuse_separable
 from tflite_gl.compiler.passes.simplification import simplify_epilogues
+from tflite_gl.errors import DelegateError
 from tflite_gl.graph.statements import Graph
 from tflite_gl.kernels.target import Target
 
@@ -54,3 +55,14 @@ PASSES = (
 def optimize(graph: Graph, target: Target) -> None:
     for rewrite in PASSES:
         rewrite(graph, target)
+    _check_order(graph)
+
+
+def _check_order(graph: Graph) -> None:
+    """A pass that moved a read before its write would give a wrong answer, and no error."""
+    unwritten = {statement.output for statement in graph.statements}
+    for statement in graph.statements:
+        if not unwritten.isdisjoint(statement.inputs):
+            nodes = ", ".join(statement.nodes())
+            raise DelegateError(f"a bug in tflite-gl has put {nodes} before one of its inputs")
+        unwritten.discard(statement.output)

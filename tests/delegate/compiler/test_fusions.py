@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from kit.data import small_network
 from kit.models import Graph
 from support import patterns
 from support.families import FAMILIES, forced_family
@@ -101,3 +102,24 @@ def test_updates_are_paired_only_within_the_samplers(additions):
     graph.outputs = [graph.op("NEG", cache) for cache in caches]
     with forced_family("NVIDIA"):
         check(graph, limits="minimum")
+
+
+@pytest.mark.parametrize("widths", [(6, 4, 8), (4, 6, 8), (3, 16)])
+def test_joined_gemms_read_a_source_that_is_already_there(widths):
+    """One whose width is no multiple of four goes last in the joined GEMM, wherever it stood."""
+    graph, rng = Graph(), np.random.default_rng(0)
+    x = graph.op("NEG", patterns.noise(rng, 1, 5, 2, 8))
+    graph.outputs = [
+        graph.op("FULLY_CONNECTED", x, patterns.weights(rng, width, 8), None, keepNumDims=True)
+        for width in widths
+    ]
+    graph.outputs = [graph.op("CONCATENATION", *graph.outputs, axis=3)]
+    check(graph)
+
+
+def test_a_pass_that_spoils_the_order_is_an_error(monkeypatch):
+    monkeypatch.setattr(
+        passes, "PASSES", (*passes.PASSES, lambda graph, _: graph.statements.reverse())
+    )
+    with pytest.raises(RuntimeError, match="before one of its inputs"):
+        run(delegated(model := small_network()), model.feeds)

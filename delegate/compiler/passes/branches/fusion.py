@@ -26,7 +26,8 @@ def join_branches(graph: Graph, target: Target) -> None:
     for siblings in [*_channel_splits(graph), *_like_gemms(graph, producers, target)]:
         if taken.intersection(siblings):
             continue
-        lockstep = Lockstep(siblings, readers, outputs, taken, target)
+        earliest = min(siblings, key=places.__getitem__)
+        lockstep = Lockstep(siblings, earliest, readers, outputs, taken, target)
         # A tie goes to matmuls, whose elementwise remainder a GEMV can take as its prologue.
         if lockstep.dispatches_saved() + isinstance(siblings[0].operation, MatMul) > 0:
             for group, statements in lockstep.apply(graph.declared):

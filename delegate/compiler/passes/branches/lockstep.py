@@ -39,6 +39,7 @@ class Lockstep:
     def __init__(
         self,
         siblings: list[Statement],
+        earliest: Statement,
         readers: Mapping[Tensor, Collection[Statement]],
         outputs: Collection[Tensor],
         taken: Collection[Statement],
@@ -52,7 +53,9 @@ class Lockstep:
         if split := siblings[0].copied:
             self._add(siblings, [Elementwise(Read(split.tensor), split.tensor.shape)])
         else:
-            self._add(siblings, [_side_by_side([cast(Gemm, each.operation) for each in siblings])])
+            # Each may have its own copy of the source, and only the earliest's is there in time.
+            gemms = [cast(Gemm, each.operation) for each in siblings]
+            self._add(siblings, [_side_by_side(gemms, cast(Gemm, earliest.operation).source)])
         for step in self._steps:  # which grows meanwhile
             branches = [self._by_kind(each.output, n, taken) for n, each in enumerate(step.group)]
             for kind in branches[0]:
@@ -215,12 +218,11 @@ def _joined_outputs(weights: list[Tensor]) -> Tensor:
     return Tensor((*weights[0].shape[:-1], outputs), weights[0].dtype, joined)
 
 
-def _side_by_side(gemms: list[Gemm]) -> Gemm:
+def _side_by_side(gemms: list[Gemm], source: Tensor) -> Gemm:
     scales = [each.block_scales for each in gemms if each.block_scales]
     weights = _joined_outputs([each.weights for each in gemms])
-    return replace(
-        gemms[0], weights=weights, block_scales=_joined_outputs(scales) if scales else None
-    )
+    block_scales = _joined_outputs(scales) if scales else None
+    return replace(gemms[0], source=source, weights=weights, block_scales=block_scales)
 
 
 def _as_groups(
