@@ -94,9 +94,7 @@ def read_record(record: type[R], address: int) -> R:
         # No version tells whether this runtime's struct has grown, but its allocator knows.
         size = min(size, ctypes.CFUNCTYPE(c_size_t, c_void_p)((_SIZE_OF_BLOCK, C_LIBRARY))(address))
     ctypes.memmove(ctypes.byref(struct), address, size)
-    fields = {name: _plain(getattr(struct, name)) for name, *_ in struct._fields_}
-    # A placeholder may be uninitialized memory, which must not reach the cache's keys.
-    return record(**{name: 0 if name[0] == "_" else value for name, value in fields.items()})
+    return record(**{name: _plain(getattr(struct, name)) for name, *_ in struct._fields_})
 
 
 def _plain(field: Any) -> Any:

@@ -1,12 +1,14 @@
 """Reads all of an interpreter's subgraphs, and links each node to those that it calls."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, is_well_ordered
+from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, TensorInfo, is_well_ordered
+from tflite_gl.abi.options import FullyConnectedOptions
 from tflite_gl.abi.subgraph import Subgraph
 
 _DEEPEST_CALL = 32
+_VERSION_WITH_QUANT_SPEC = 15
 
 
 def read_model(subgraphs: Sequence[Subgraph]) -> list[SubgraphInfo]:
@@ -47,4 +49,15 @@ def _describe(subgraph: Subgraph, number: int, nodes: list[NodeInfo]) -> Subgrap
     used = {index for node in nodes for index in (*node.inputs, *node.outputs, *node.intermediates)}
     tensors = {index: subgraph.tensor(index) for index in {*used, *inputs, *outputs} - {OMITTED}}
     computed = frozenset(subgraph.outputs() if is_sound else ())
-    return SubgraphInfo(number, tuple(nodes), tensors, inputs, outputs, computed, defect)
+    cleaned = tuple(_without_unset_options(node, tensors) for node in nodes)
+    return SubgraphInfo(number, cleaned, tensors, inputs, outputs, computed, defect)
+
+
+def _without_unset_options(node: NodeInfo, tensors: Mapping[int, TensorInfo]) -> NodeInfo:
+    """In tflite-runtime 2.14, the end of FULLY_CONNECTED's options is uninitialized memory."""
+    if not isinstance(options := node.options, FullyConnectedOptions):
+        return node
+    is_int2 = any(tensors[i].type_name == "int2" for i in node.inputs[1:2] if i in tensors)
+    has_spec = options.quant_spec and (node.version >= _VERSION_WITH_QUANT_SPEC or is_int2)
+    fields = vars(options) | {"_quantized_bias_type": 0, "quant_spec": has_spec}
+    return replace(node, options=FullyConnectedOptions(**fields))

@@ -16,8 +16,6 @@ from tflite_gl.numerics.hadamard import hadamard
 from tflite_gl.numerics.linear import apply_weights, float_weights, integer_sums
 from tflite_gl.numerics.quantization import NO_ACTIVATION, TANH, rescale_as_double
 
-_VERSION_WITH_SPEC = 15
-
 
 @visits(
     "FULLY_CONNECTED",
@@ -31,10 +29,7 @@ def visit_fully_connected_operator(node: Node) -> Value:
     x, weights, options = node.input(0), node.input(1), node.options(FullyConnectedOptions)
     require(options.weights_format == 0, "its weights are shuffled")
     # A spec changes what the weights and the activations mean, by rules that are not published.
-    may_have_spec = (
-        node.info.version >= _VERSION_WITH_SPEC or node.input_info(1).type_name == "int2"
-    )
-    require(not (may_have_spec and options.quant_spec), "it has a quant_spec")
+    require(not options.quant_spec, "it has a quant_spec")
     require(weights.rank == 2 and weights.shape[1] > 0, "its weights are not a matrix")
     depth = weights.shape[1]
     leading = x.shape[:-1] if options.keep_num_dims else (x.size // depth,)
