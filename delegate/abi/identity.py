@@ -12,14 +12,16 @@ from tflite_gl.kernels.logical.tensor import Array
 _HASHED_BYTES = 2**14
 
 
-def digest_of(model: Sequence[SubgraphInfo], file_checksum: int | None) -> bytes:
+def digest_of(
+    model: Sequence[SubgraphInfo], arrays: Sequence[Array], file_checksum: int | None
+) -> bytes:
     """With the checksum of the model's file, it reads none of the large weights again."""
     digest = hashlib.sha256(repr(file_checksum).encode())
     for subgraph in model:
         ends = subgraph.inputs, subgraph.outputs, sorted(subgraph.computed_outputs)
         tensors = [_description(subgraph.tensors[index]) for index in sorted(subgraph.tensors)]
         digest.update(repr((ends, subgraph.nodes, tensors)).encode())
-    for array in arrays_of(model):
+    for array in arrays:
         digest.update(repr(array.shape).encode())
         if array.nbytes <= _HASHED_BYTES:
             digest.update(array.tobytes())

@@ -30,7 +30,7 @@ _MAX_FILES, _MAX_FILE_BYTES, _MAX_BYTES = 1024, 2**25, 2**28
 class Compilation:
     def __init__(self, model: Sequence[SubgraphInfo], mapping: ModelMapping, cache: Cache) -> None:
         self._model, self._cache, self._arrays = model, cache, arrays_of(model)
-        self._digest = digest_of(model, mapping.checksum) if cache.folder else b""
+        self._digest = digest_of(model, self._arrays, mapping.checksum) if cache.folder else b""
 
     def verdicts(self, handles: Sequence[Handles], rules: Rules) -> list[Verdict]:
         def judge() -> list[Verdict]:

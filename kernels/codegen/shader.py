@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from tflite_gl import shaders
+from tflite_gl.shaders import fingerprint, render
 
 
 class Shader(NamedTuple):
@@ -16,11 +16,11 @@ class Shader(NamedTuple):
     extensions: tuple[str, ...] = ()
 
     def source(self, *, desktop: bool) -> str:
-        header = shaders.render(
+        header = render(
             "header.glsl", kernel=self.kernel, desktop=desktop, extensions=self.extensions
         )
-        return header + shaders.render(f"ops/{self.kernel}.comp", **dict(self.variant))
+        return header + render(f"ops/{self.kernel}.comp", **dict(self.variant))
 
     def fingerprint(self) -> str:
         """Equal only for equal sources, in any process and any version."""
-        return f"{shaders.fingerprint()} {self!r}"
+        return f"{fingerprint()} {self!r}"

@@ -2,9 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from tflite_gl.kernels.logical.tensor import (
-    ceil_div,
-)
+from tflite_gl.kernels.logical.tensor import ceil_div
 
 
 class WeightsFormat(NamedTuple):
