@@ -36,8 +36,7 @@ class GLDelegate:
     several interpreters, on any threads. Every option also accepts a string.
 
     Args:
-        precision: "fp16" stores fp16, and still computes in fp32. "fast" is the same, since
-            fp16 arithmetic saves no instructions on any family of GPUs.
+        precision: "fp16" stores fp16, and still computes in fp32. "fast" is the same.
         device: An index, or part of a renderer's name. The default is the best GPU.
         context: "egl" (headless), "glfw" (a hidden window), "auto" (the first of those that
             works), or "current" (the caller's own).
