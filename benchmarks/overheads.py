@@ -19,10 +19,10 @@ from ai_edge_litert.interpreter import Interpreter
 from contenders import sample_inputs
 from tflite_gl import GLDelegate
 from tflite_gl.compiler import scheduling
-from tflite_gl.host.signatures import primary_signature
 from tflite_gl.internal import dispatches_of, summarize
 from tflite_gl.measuring.timing import time_interleaved
 from tflite_gl.runtime.recorder import Recorder
+from tflite_gl.stock.signatures import primary_signature
 
 FIRST_RESULT = """
 import sys, time

@@ -18,8 +18,8 @@ from pathlib import Path
 from kit.data import tensor, weights_for
 from kit.models import Graph
 from tflite_gl import GLDelegate, cli
-from tflite_gl.host.runtimes import find_runtime
 from tflite_gl.internal import device_of
+from tflite_gl.stock.runtimes import find_runtime
 
 WIDTH = 8
 SLACK = 1.2

@@ -11,7 +11,7 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from tflite_gl.api import GLDelegate
-    from tflite_gl.host.images import read_image
+    from tflite_gl.files.images import read_image
     from tflite_gl.language.model import LanguageModel
 else:
     # Under `run`, each process imports this package before its program starts. So NumPy, which the

@@ -23,8 +23,8 @@ from tflite_gl.runtime.session import Session, Sessions
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-    from tflite_gl.host.frames import Frame
-    from tflite_gl.host.runner import Runner
+    from tflite_gl.runner.frames import Frame
+    from tflite_gl.runner.runner import Runner
 
 _warned_of_software = False
 
@@ -102,7 +102,7 @@ class GLDelegate:
         `pixels` is a uint8 array as OpenCV shapes it, or with context="current" a texture's name.
         `format` is rgb, bgr, rgba, bgra, gray, nv12, i420 or yuyv.
         """
-        from tflite_gl.host.frames import Frame
+        from tflite_gl.runner.frames import Frame
 
         return Frame(self._kept, pixels, format, matrix)
 
@@ -118,7 +118,7 @@ class GLDelegate:
         `state` maps each input that is state to the output that is its next value. By default,
         inputs and outputs of the same name pair up. It starts at zero, and all signatures share it.
         """
-        from tflite_gl.host.runner import Runner
+        from tflite_gl.runner.runner import Runner
 
         return Runner(interpreter, self._session_of(interpreter), self._kept, state, keep, argmax)
 

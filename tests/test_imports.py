@@ -9,8 +9,8 @@ from support.processes import ROOT
 
 # Each folder or loose file may import only those before it.
 ORDER = """
-shaders kernels errors text abi gl graph dispatcher numerics visitors compiler options runtime host
-api internal language checking measuring injection __init__ cli __main__
+shaders kernels errors text abi gl graph dispatcher numerics visitors compiler options stock files
+runtime runner api internal language checking measuring injection __init__ cli __main__
 """.split()
 _DEVICE_SIDE = ("gl", "kernels.codegen", "kernels.ops", "kernels.storage")
 KNOWS_NOTHING_OF = {

@@ -16,7 +16,7 @@ from typing import NoReturn
 from tflite_gl import GLUnavailableError, __version__
 from tflite_gl.cli.common import CommandError, Exit, add_delegate_flags, print_json
 from tflite_gl.errors import BadFileError, DelegateError, MissingPackageError
-from tflite_gl.host.files import bundled_models
+from tflite_gl.files.opening import bundled_models
 from tflite_gl.injection.journal import leave_run
 from tflite_gl.text import printable
 

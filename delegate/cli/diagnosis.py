@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tflite_gl.gl.discovery import MESA_PACKAGES
-from tflite_gl.host.runtimes import NO_RUNTIME_ADVICE, NUMPY_2_ADVICE, clashes_with_numpy
+from tflite_gl.stock.runtimes import NO_RUNTIME_ADVICE, NUMPY_2_ADVICE, clashes_with_numpy
 
 Problem = dict[str, str]
 

@@ -12,7 +12,7 @@ from tflite_gl.cli import diagnosis
 from tflite_gl.cli.common import Exit, make_delegate, print_json, print_table, say
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl.discovery import usable_devices
-from tflite_gl.host.runtimes import clashes_with_numpy, installed_runtimes, package_of, version_of
+from tflite_gl.stock.runtimes import clashes_with_numpy, installed_runtimes, package_of, version_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from tflite_gl.host.images import CHANNEL_AXES
-from tflite_gl.host.inputs import noise_for, read_inputs
-from tflite_gl.host.models import Inputs, Model
+from tflite_gl.files.images import CHANNEL_AXES
+from tflite_gl.files.inputs import noise_for, read_inputs
+from tflite_gl.files.models import Inputs, Model
 
 MODEL_HELP = "a .tflite file, or a .task or .litertlm bundle"
 

@@ -19,10 +19,10 @@ from tflite_gl.cli.common import (
     say,
 )
 from tflite_gl.cli.input_flags import MODEL_HELP
-from tflite_gl.host.models import Model
-from tflite_gl.host.signatures import Port, Signature, read_signatures
+from tflite_gl.files.models import Model
 from tflite_gl.internal import device_of, dispatches_of, summarize
 from tflite_gl.runtime.report import amount, counted, kind_of_refusal, mebibytes
+from tflite_gl.stock.signatures import Port, Signature, read_signatures
 
 Entry = dict[str, Any]
 T = TypeVar("T")

@@ -12,8 +12,8 @@ import numpy as np
 from tflite_gl import GLDelegate
 from tflite_gl.cli.common import CommandError
 from tflite_gl.cli.input_flags import load_inputs
-from tflite_gl.host.models import Inputs, Model
-from tflite_gl.host.runner import Runner
+from tflite_gl.files.models import Inputs, Model
+from tflite_gl.runner.runner import Runner
 
 
 def add_state_flags(parser: argparse.ArgumentParser) -> None:

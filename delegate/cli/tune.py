@@ -18,7 +18,7 @@ from tflite_gl.cli.common import (
     say,
 )
 from tflite_gl.cli.input_flags import add_input_flags, load_inputs
-from tflite_gl.host.models import Inputs, Model
+from tflite_gl.files.models import Inputs, Model
 from tflite_gl.kernels.tuning import TUNING_CHOICES
 from tflite_gl.measuring import tuner
 from tflite_gl.measuring.timing import wins_beyond_noise

@@ -21,8 +21,8 @@ from tflite_gl.cli.common import (
     say,
 )
 from tflite_gl.cli.input_flags import add_input_flags, load_inputs
-from tflite_gl.host.inputs import noise_for
-from tflite_gl.host.models import Model
+from tflite_gl.files.inputs import noise_for
+from tflite_gl.files.models import Model
 
 _VERDICTS = MISMATCH, CANNOT_TELL, MATCH = "mismatch", "cannot tell", "match"
 _MAX_ROWS = 12

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from tflite_gl.compiler.boundary import Boundary
-from tflite_gl.compiler.texture_reuse import Slot
+from tflite_gl.compiler.memory.texture_reuse import Slot
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.storage import Storage

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from tflite_gl.abi.held_file import HeldFile
-from tflite_gl.host.runtimes import explain_load_failure
 from tflite_gl.injection.machine import stamp
+from tflite_gl.stock.runtimes import explain_load_failure
 
 Native = Any
 """The C++ object behind an `Interpreter`."""

@@ -7,11 +7,11 @@ import functools
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from tflite_gl.host.runtimes import RUNTIME_MODULES
 from tflite_gl.injection.activity import ACTIVITY, COMPILED_MODEL, NO_INTERPRETER, warn
 from tflite_gl.injection.imports import patch_modules
 from tflite_gl.injection.policy import Policy, StandIn
 from tflite_gl.options import PREFERENCES, checked, choice, flag
+from tflite_gl.stock.runtimes import RUNTIME_MODULES
 
 if TYPE_CHECKING:
     from tflite_gl.api import GLDelegate

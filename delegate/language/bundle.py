@@ -10,10 +10,10 @@ from typing import IO, Any
 
 from tflite_gl.api import GLDelegate
 from tflite_gl.errors import BadFileError, is_from_the_delegate
-from tflite_gl.host.damage import is_damaged
-from tflite_gl.host.litertlm import Section, import_text_extra, read_sections
-from tflite_gl.host.runtimes import explain_load_failure, find_runtime
+from tflite_gl.files.damage import is_damaged
+from tflite_gl.files.litertlm import Section, import_text_extra, read_sections
 from tflite_gl.language.tokenizers import HuggingFaceTokenizer, SentencePieceTokenizer, Tokenizer
+from tflite_gl.stock.runtimes import explain_load_failure, find_runtime
 
 TEXT_MODELS = ("prefill_decode", "embedder", "per_layer_embedder")
 _CHUNK_BYTES, _MAX_SMALL_BYTES = 2**24, 2**28

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tflite_gl.api import GLDelegate
-from tflite_gl.host.signatures import Port, Signature, read_signatures
 from tflite_gl.language import layout as names
 from tflite_gl.language.layout import Layout
+from tflite_gl.stock.signatures import Port, Signature, read_signatures
 
 
 class Embedder:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tflite_gl.host.signatures import Port, Signature
+from tflite_gl.stock.signatures import Port, Signature
 
 # Exporters have had several names for each.
 TOKENS, POSITIONS = ("tokens", "token_ids"), ("input_pos", "positions")

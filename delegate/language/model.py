@@ -11,8 +11,7 @@ from typing import Any
 
 from tflite_gl.api import GLDelegate
 from tflite_gl.errors import BadFileError
-from tflite_gl.host.files import opened
-from tflite_gl.host.signatures import read_signatures
+from tflite_gl.files.opening import opened
 from tflite_gl.language.bundle import Bundle
 from tflite_gl.language.decoder import Decoder
 from tflite_gl.language.feeds import Embedder
@@ -20,6 +19,7 @@ from tflite_gl.language.layout import EMBEDDERS, read_layout
 from tflite_gl.language.sampling import Sampler, require_number
 from tflite_gl.language.streaming import TextStream
 from tflite_gl.language.template import ChatTemplate, Message
+from tflite_gl.stock.signatures import read_signatures
 
 # No tokenizer has longer tokens, so a text of more cannot fit, and need not be read.
 _MAX_TOKEN_CHARACTERS = 256

@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from tflite_gl.host.litertlm import import_text_extra
+from tflite_gl.files.litertlm import import_text_extra
 
 
 class Tokenizer(ABC):

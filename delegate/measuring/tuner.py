@@ -9,7 +9,7 @@ from typing import Any
 from tflite_gl import internal
 from tflite_gl.api import GLDelegate
 from tflite_gl.compiler.schedule import Selection
-from tflite_gl.host.models import Inputs, Model
+from tflite_gl.files.models import Inputs, Model
 from tflite_gl.kernels.target import Target
 from tflite_gl.kernels.tuning import TUNING_CHOICES
 from tflite_gl.measuring.timing import time_interleaved, wins_beyond_noise

@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 from tflite_gl.abi.identity import arrays_of, digest_of
 from tflite_gl.abi.mapping import ModelMapping
 from tflite_gl.abi.model import SubgraphInfo
+from tflite_gl.compiler.claiming.rules import Rules, Verdict
 from tflite_gl.compiler.collector import collector_paused
 from tflite_gl.compiler.partition_spec import PartitionSpec
-from tflite_gl.compiler.rules import Rules, Verdict
 from tflite_gl.compiler.schedule import Schedule
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.kernels.target import Target
@@ -34,7 +34,7 @@ class Compilation:
 
     def verdicts(self, handles: Sequence[Handles], rules: Rules) -> list[Verdict]:
         def judge() -> list[Verdict]:
-            from tflite_gl.compiler.verdicts import judge_model
+            from tflite_gl.compiler.claiming.verdicts import judge_model
 
             return judge_model(self._model, handles, rules)
 

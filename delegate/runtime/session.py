@@ -12,8 +12,8 @@ import numpy as np
 from tflite_gl.abi.members import points_to_context
 from tflite_gl.abi.reading import read_model
 from tflite_gl.abi.subgraph import Subgraph
-from tflite_gl.compiler.rules import Rules
-from tflite_gl.compiler.variables import find_handles
+from tflite_gl.compiler.claiming.rules import Rules
+from tflite_gl.compiler.claiming.variables import find_handles
 from tflite_gl.errors import DelegateError
 from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.records import SessionRecord, SubgraphRecord

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from tflite_gl.abi.model import SubgraphInfo
 from tflite_gl.abi.subgraph import Subgraph
-from tflite_gl.compiler.rules import Verdict
+from tflite_gl.compiler.claiming.rules import Verdict
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.host_ops import HOST_OPS
 from tflite_gl.errors import DelegateError

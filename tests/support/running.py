@@ -117,7 +117,7 @@ def dispatches(graph, **options):
 
 def transfers_by_texture():
     """So that no dispatch is there only to copy from or to a transfer buffer."""
-    return mock.patch("tflite_gl.compiler.placement.route_through_buffers", return_value={})
+    return mock.patch("tflite_gl.compiler.memory.placement.route_through_buffers", return_value={})
 
 
 def kernels(graph, **options):

@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from tflite_gl.compiler.regions import regions_of_pieces
+from tflite_gl.compiler.memory.regions import regions_of_pieces
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.expression import Call, Expression, Read

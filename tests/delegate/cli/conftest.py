@@ -4,7 +4,7 @@ import pytest
 
 from support.running import RUNTIME
 from tflite_gl.cli import main
-from tflite_gl.host import runtimes
+from tflite_gl.stock import runtimes
 
 
 @pytest.fixture(autouse=True)

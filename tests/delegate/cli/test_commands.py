@@ -16,9 +16,9 @@ from support.processes import execute, saved
 from support.running import delegated, dispatches
 from tflite_gl import GLDelegate, __version__
 from tflite_gl.cli import diagnosis, main
-from tflite_gl.host import runtimes
 from tflite_gl.measuring import tuner
 from tflite_gl.measuring.timing import wins_beyond_noise
+from tflite_gl.stock import runtimes
 
 
 def test_version():

@@ -13,8 +13,8 @@ from kit.data import small_network, tensor, values
 from kit.models import single
 from support.processes import ROOT, execute, saved
 from tflite_gl.errors import BadFileError
-from tflite_gl.host.inputs import read_inputs
-from tflite_gl.host.models import Model
+from tflite_gl.files.inputs import read_inputs
+from tflite_gl.files.models import Model
 
 pytestmark = pytest.mark.usefixtures("newest_runtime")
 GREY, COLOUR = values((6, 5), "uint8"), values((6, 5, 3), "uint8")

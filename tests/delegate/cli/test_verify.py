@@ -11,7 +11,7 @@ from support.running import reference, run
 from tflite_gl.checking import checker as checking
 from tflite_gl.checking.comparison import Expectation
 from tflite_gl.checking.editing import Editor
-from tflite_gl.host import models
+from tflite_gl.files import models
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.visitors import unary
 

@@ -8,7 +8,8 @@ from kit.models import Graph
 from support import patterns
 from support.families import FAMILIES, forced_family
 from support.running import assert_close, check, delegated, kernels, run
-from tflite_gl.compiler import passes, update_pairs
+from tflite_gl.compiler import passes
+from tflite_gl.compiler.passes import update_pairs
 
 # The pattern, and how many seeds it gets on each family.
 PATTERNS = {

@@ -6,7 +6,7 @@ from support.bundles import bundle, continued, text_of
 from support.decoders import CONTEXT, PREFILL, WINDOW, embedder
 from support.running import plans
 from tflite_gl import GLDelegate, LanguageModel
-from tflite_gl.host.runner import Runner
+from tflite_gl.runner.runner import Runner
 
 PROMPT = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3, 2, 3, 8, 4]
 KINDS = [

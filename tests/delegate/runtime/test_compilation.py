@@ -11,7 +11,8 @@ from support.decoders import summing_decoder
 from support.processes import python, saved
 from support.running import Interpreter, assert_close, delegated, reference, run
 from tflite_gl import GLDelegate
-from tflite_gl.compiler import scheduling, verdicts
+from tflite_gl.compiler import scheduling
+from tflite_gl.compiler.claiming import verdicts
 from tflite_gl.runtime import compilation
 from tflite_gl.runtime.serialization import deserialize, serialize
 

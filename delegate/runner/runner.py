@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tflite_gl.compiler.partition_spec import THROUGH_THE_INTERPRETER
-from tflite_gl.host.frames import ImageBatch, as_image_batch
-from tflite_gl.host.pipeline import Pipeline, outcome_of
-from tflite_gl.host.route import Route, Values
-from tflite_gl.host.signatures import Port, listed, read_signatures, require_among
-from tflite_gl.host.state import State
 from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.runner.frames import ImageBatch, as_image_batch
+from tflite_gl.runner.pipeline import Pipeline, outcome_of
+from tflite_gl.runner.route import Route, Values
+from tflite_gl.runner.state import State
 from tflite_gl.runtime.kept import KeptStore, KeptTensor
 from tflite_gl.runtime.runner_call import RunnerCall
 from tflite_gl.runtime.session import Session
+from tflite_gl.stock.signatures import Port, listed, read_signatures, require_among
 
 _Given = dict[str, Array | KeptTensor | ImageBatch]
 

@@ -17,7 +17,7 @@ from support.runners import chain, runner_of
 from support.running import delegated
 from tflite_gl import GLDelegate
 from tflite_gl.gl import enums
-from tflite_gl.host.pipeline import MAX_IN_FLIGHT
+from tflite_gl.runner.pipeline import MAX_IN_FLIGHT
 
 SHAPE = (40, 30, 6)
 

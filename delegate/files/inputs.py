@@ -8,11 +8,11 @@ from typing import IO
 import numpy as np
 
 from tflite_gl.errors import BadFileError
-from tflite_gl.host.files import opened
-from tflite_gl.host.images import pixels_for
-from tflite_gl.host.models import Model
-from tflite_gl.host.signatures import Port
+from tflite_gl.files.images import pixels_for
+from tflite_gl.files.models import Model
+from tflite_gl.files.opening import opened
 from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.stock.signatures import Port
 
 
 def read_inputs(model: Model, paths: Sequence[Path], channels: str | None) -> dict[str, Array]:

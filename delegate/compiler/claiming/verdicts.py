@@ -8,9 +8,9 @@ from graphlib import TopologicalSorter
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo
 from tflite_gl.abi.options import CompositeOptions
-from tflite_gl.compiler.claims import find_refusals, is_bound_to_gpu
+from tflite_gl.compiler.claiming.claims import find_refusals, is_bound_to_gpu
+from tflite_gl.compiler.claiming.rules import Refusals, Rules, Verdict
 from tflite_gl.compiler.collector import collector_paused
-from tflite_gl.compiler.rules import Refusals, Rules, Verdict
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.visitors import weights_of
 

@@ -10,8 +10,8 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from tflite_gl.host.signatures import Port
 from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.stock.signatures import Port
 
 CHANNEL_AXES = {"first": 1, "last": 3}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}

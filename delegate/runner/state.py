@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tflite_gl.host.signatures import Port, Signature, require_among
 from tflite_gl.kernels.logical.tensor import Array, Tensor
 from tflite_gl.runtime import state as on_gpu
 from tflite_gl.runtime.session import Session
+from tflite_gl.stock.signatures import Port, Signature, require_among
 
 
 @dataclass(frozen=True)

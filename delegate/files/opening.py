@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from tflite_gl.errors import BadFileError
-from tflite_gl.host import litertlm
+from tflite_gl.files import litertlm
 
 _DEEPEST_BUNDLE = 3
 # A bundle may unpack to this many bytes, or to this many times its own size if that is more.

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from tflite_gl.errors import BadFileError
-from tflite_gl.host.damage import is_damaged
-from tflite_gl.host.files import read_model
-from tflite_gl.host.runtimes import explain_load_failure, find_runtime
-from tflite_gl.host.signatures import Signature, primary_signature, read_signatures
+from tflite_gl.files.damage import is_damaged
+from tflite_gl.files.opening import read_model
 from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.stock.runtimes import explain_load_failure, find_runtime
+from tflite_gl.stock.signatures import Signature, primary_signature, read_signatures
 
 Interpreter = Any
 Inputs = Mapping[str, Array]

@@ -16,13 +16,13 @@ from tflite_gl.compiler.image_to_tensor import FrameSpec, InputSpec
 from tflite_gl.errors import DelegateError
 from tflite_gl.graph.movement import concatenate
 from tflite_gl.graph.value import Value
-from tflite_gl.host.geometry import fit_region
-from tflite_gl.host.pixel_formats import frame_size, require_format
-from tflite_gl.host.signatures import Port
 from tflite_gl.kernels.formats import texture_format
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, UINT8, Array, Shape, Tensor
+from tflite_gl.runner.geometry import fit_region
+from tflite_gl.runner.pixel_formats import frame_size, require_format
 from tflite_gl.runtime.bindings import inspect_texture
 from tflite_gl.runtime.kept import KeptStore, KeptTensor, texture_name
+from tflite_gl.stock.signatures import Port
 
 _ORDERS = {"rgb": (0, 1, 2, 3), "bgr": (2, 1, 0, 3)}
 _RESULT = -1

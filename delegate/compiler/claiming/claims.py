@@ -4,9 +4,9 @@ import functools
 from collections.abc import Iterator, Sequence
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, TensorInfo
-from tflite_gl.compiler.dynamic_dims import Failure, Failures, ShapeOf, judge_dynamic_dims
-from tflite_gl.compiler.rules import Rules
-from tflite_gl.compiler.unstored_shapes import UnstoredShapes
+from tflite_gl.compiler.claiming.dynamic_dims import Failure, Failures, ShapeOf, judge_dynamic_dims
+from tflite_gl.compiler.claiming.rules import Rules
+from tflite_gl.compiler.claiming.unstored_shapes import UnstoredShapes
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.node import Scope
 from tflite_gl.errors import UnsupportedError, require

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from tflite_gl.compiler.partition_spec import THROUGH_THE_INTERPRETER, Routing, argmax_key
-from tflite_gl.host.signatures import Signature
-from tflite_gl.host.state import State
 from tflite_gl.kernels.logical.tensor import INT32, Array
+from tflite_gl.runner.state import State
 from tflite_gl.runtime.kept import KeptStore, KeptTensor
 from tflite_gl.runtime.runner_call import RunnerCall
 from tflite_gl.runtime.tensors import SubgraphTensors
+from tflite_gl.stock.signatures import Signature
 
 Values = dict[str, Array | KeptTensor]
 

@@ -8,8 +8,8 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from tflite_gl.compiler.boundary import Boundary
-from tflite_gl.compiler.regions import Block, Region, region_of_read, regions_of_pieces
-from tflite_gl.compiler.transfer_buffers import route_through_buffers
+from tflite_gl.compiler.memory.regions import Block, Region, region_of_read, regions_of_pieces
+from tflite_gl.compiler.memory.transfer_buffers import route_through_buffers
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import tensors_in
 from tflite_gl.kernels.logical.operations import Concatenation, Update

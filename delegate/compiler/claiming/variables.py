@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tflite_gl.abi.model import NodeInfo, SubgraphInfo, TensorInfo
 from tflite_gl.abi.options import VarHandleOptions
-from tflite_gl.compiler.rules import Rules
+from tflite_gl.compiler.claiming.rules import Rules
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.kernels.logical.tensor import Tensor

@@ -1,0 +1,1 @@
+"""Reads the files that users bring: models, bundles, images and metadata."""

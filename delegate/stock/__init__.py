@@ -1,0 +1,1 @@
+"""Adapts the stock runtimes. No other package uses their private attributes."""
