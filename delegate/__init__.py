@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 else:
     # Under `run`, each process imports this package before its program starts. So NumPy, which the
     # program may still want to configure, and the compiler wait until they are asked for.
-    _LAZY = {"GLDelegate": "api", "LanguageModel": "language.model", "read_image": "host.images"}
+    _LAZY = {"GLDelegate": "api", "LanguageModel": "language.model", "read_image": "files.images"}
 
     def __getattr__(name):
         if name not in _LAZY:
