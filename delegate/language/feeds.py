@@ -102,7 +102,8 @@ def _local_keys(width: int, start: int, count: int, end: int, ring: int | None) 
 def _as_mask(is_seen: NDArray[Any], port: Port) -> NDArray[Any]:
     if port.dtype.kind != "f":
         return is_seen
-    # A little above finfo.min, so that adding a score cannot overflow.
-    masked = np.full(is_seen.shape, 0.9 * np.finfo(port.dtype).min, port.dtype)
+    # Attention skips a key only if no score could outweigh its mask. In float16 that takes -inf.
+    lowest = -np.inf if port.dtype == np.float16 else np.finfo(port.dtype).min
+    masked = np.full(is_seen.shape, lowest, port.dtype)
     masked[is_seen] = 0
     return masked

@@ -55,10 +55,28 @@ def test_scores_are_never_stored():
     assert plan.activation_bytes < 2 * 2 * 512 * 512 * 4 / 4
 
 
+@pytest.mark.parametrize("family", ["software", "NVIDIA", "Mali"])
+@pytest.mark.parametrize("keys", [16, 600])
+@pytest.mark.parametrize("closed", [-1e4, -1e5, -1e9, -1e30, -3e38])
+def test_a_masked_key_counts_if_its_score_outweighs_the_mask(closed, keys, family):
+    graph, mask = Graph(), np.where(np.arange(keys) < 4, 0, closed).astype(np.float32)
+    queries, stored_keys, stored_values = (tensor((1, n, 4), seed=n) for n in (1, keys, keys))
+    queries.data[:] = stored_keys.data[0, -3] = (-1.1 * closed / 4) ** 0.5
+    stored_keys.data[0, :4] = 0
+    scores = graph.op("ADD", graph.op("BATCH_MATMUL", queries, stored_keys, adjY=True), T(mask))
+    graph.op("BATCH_MATMUL", graph.op("SOFTMAX", scores, beta=1.0), stored_values)
+    with forced_family(family):
+        check(graph, expected=[stored_values.data[:, -3:-2]])
+        assert kernels(graph)[0].startswith("attention")
+
+
 @pytest.mark.parametrize("family", ["software", "Mali"])
-def test_closed_keys_are_skipped(family):
-    """Only a key that is never read can hold a NaN and do no harm."""
-    graph = attention(keys=600, mask=causal(5, 600))
+@pytest.mark.parametrize(
+    ("closed", "cap"), [(-np.inf, None), (np.finfo(np.float32).min, None), (-1e4, 50.0)]
+)
+def test_keys_are_skipped_if_no_score_can_outweigh_their_mask(closed, cap, family):
+    """A NaN in a key is harmless only if that key is never read."""
+    graph = attention(keys=600, mask=causal(5, 600, closed), cap=cap)
     expected = run(reference(graph), graph.feeds)[0]
     for memory in (feed for feed in graph.feeds if feed.shape[1:2] == (600,) and feed.ndim == 4):
         memory[:, 320:] = np.nan

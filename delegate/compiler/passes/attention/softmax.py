@@ -1,13 +1,14 @@
 """Recognizes a softmax, and the mask in its scores."""
 
 import functools
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tflite_gl.graph.statements import Statement
-from tflite_gl.kernels.logical.bounds import scalar_of, unclipped
+from tflite_gl.kernels.logical.bounds import magnitude, scalar_of, unclipped
 from tflite_gl.kernels.logical.constants import literal
 from tflite_gl.kernels.logical.expression import (
     Call,
@@ -21,8 +22,8 @@ from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.normalization import Normalization, RowStatistic
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
 
-# No model's scores come near it, and float16's finfo.min still masks it.
-_LARGEST_SCORE = 5e4
+# A bound is widened by this factor, which covers a shader's rounding in float16 too.
+_ROUNDING_MARGIN = 1.01
 
 
 class Softmax(NamedTuple):
@@ -59,7 +60,7 @@ def _unrounded(term: Expression) -> Expression:
 
 
 def _beta_of(weight: Expression, scores: Tensor, peak: Result) -> float | None:
-    """For exp((scores - peak) × beta)."""
+    """Returns beta if the weight is exp((scores - peak) × beta), and otherwise None."""
     match weight:
         case Call(
             Function.EXPONENTIAL,
@@ -70,13 +71,13 @@ def _beta_of(weight: Expression, scores: Tensor, peak: Result) -> float | None:
 
 
 def mask_in(scores: Expression) -> Expression | None:
-    """An upper bound of the scores, which needs only their masks.
+    """Returns an upper bound of the scores that reads only their masks, and not the keys.
 
-    None where there is no mask, or where a tensor enters the scores in any other way.
+    The bound holds for any QKᵀ that does not overflow. Returns None if there is no mask, or if a
+    tensor enters the scores in any other way.
     """
     if not _rises_with_product(scores) or not _has_tensors(scores):
         return None
-    largest = Read(literal(np.asarray(_LARGEST_SCORE, FLOAT32)))
 
     @functools.cache
     def bounded(term: Expression) -> Expression:
@@ -84,13 +85,25 @@ def mask_in(scores: Expression) -> Expression | None:
             return term
         if isinstance(term, Call) and _has_tensors(term):
             return replace(term, arguments=tuple(map(bounded, term.arguments)))
-        return largest if term.dtype == FLOAT32 else Call(Function.TO_FLOAT, (largest,), term.dtype)
+        return _largest_value_of(term)
 
     return bounded(scores)
 
 
+def _largest_value_of(term: Expression) -> Expression:
+    """Returns a constant that a scaled or capped QKᵀ cannot exceed without overflowing.
+
+    An op that overflows gives finfo.max or infinity. The constant is less than finfo.max, so a mask
+    of finfo.min outweighs it.
+    """
+    bound = magnitude(term, lambda _: math.inf, float(np.finfo(FLOAT32).max)) * _ROUNDING_MARGIN
+    below_overflow = float(np.nextafter(np.finfo(term.dtype).max, term.dtype.type(0)))
+    largest = Read(literal(np.asarray(min(below_overflow, bound), FLOAT32)))
+    return largest if term.dtype == FLOAT32 else Call(Function.TO_FLOAT, (largest,), term.dtype)
+
+
 def _rises_with_product(term: Expression) -> bool:
-    """Whether it never falls as the scaled and capped QKᵀ in it grows."""
+    """Returns whether the term never falls when the scaled and capped QKᵀ in it grows."""
     if not _has_product(term):
         return True
     if not _has_tensors(term):
