@@ -22,6 +22,7 @@ from tflite_gl.gl.api import GL
 
 # While the thread waits for a fence, it looks for new jobs this often.
 _POLL_NANOSECONDS = 500_000
+_MILLISECOND = 1_000_000
 
 T = TypeVar("T")
 Factory = Callable[[], "Context"]
@@ -107,7 +108,7 @@ class OwnContext(Context):
         """Those that wait for the GPU, oldest first."""
         self._busy = threading.Lock()
         self._exists: Callable[[], bool] = lambda: True
-        self._exiting = False
+        self._exiting, self._fence_timeout = False, _POLL_NANOSECONDS
         self._thread = threading.Thread(target=self._serve, name="tflite-gl", daemon=True)
         self._thread.start()
         try:
@@ -172,7 +173,7 @@ class OwnContext(Context):
     def _serve(self) -> None:
         while True:
             if self._fenced:
-                self._collect_oldest(_POLL_NANOSECONDS * self._jobs.empty())
+                self._collect_oldest(self._fence_timeout * self._jobs.empty())
                 if self._jobs.empty():
                     continue
             if not (job := self._jobs.get()):
@@ -196,8 +197,13 @@ class OwnContext(Context):
     def _collect_oldest(self, nanoseconds: int) -> None:
         job, gl = self._fenced[0], self.gl
         if self._exists():
+            start = time.perf_counter_ns()
             status = gl.ClientWaitSync(job.fence, enums.SYNC_FLUSH_COMMANDS_BIT, nanoseconds)
             if status == enums.TIMEOUT_EXPIRED:
+                # Mesa's Direct3D 12 driver (WSL2) rounds a timeout down to whole milliseconds.
+                # A shorter one returns at once, and this thread would spin.
+                if time.perf_counter_ns() - start < nanoseconds // 2:
+                    self._fence_timeout = _MILLISECOND
                 return
             gl.DeleteSync(job.fence)
         with self._busy:

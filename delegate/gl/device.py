@@ -37,7 +37,13 @@ class Device:
         count = gl.integer(enums.NUM_EXTENSIONS)
         extensions = {gl.GetStringi(enums.EXTENSIONS, index) for index in range(count)}
         self.extensions = frozenset(name.decode(errors="replace") for name in extensions)
-        self.has_timer_queries = self.desktop or "GL_EXT_disjoint_timer_query" in self.extensions
+        has_timer_queries = self.desktop or "GL_EXT_disjoint_timer_query" in self.extensions
+        # Mesa's iris and crocus put timestamps in the render batch and dispatches in the compute
+        # batch, so their queries miss the work.
+        self.can_time_dispatches = has_timer_queries and not (
+            self.family.dispatches_block or self.renderer.startswith("Mesa Intel")
+        )
+        """Whether a GL_TIME_ELAPSED query measures the dispatches that it encloses."""
         self.limits = self._read_limits(extensions)
         self.has_program_binaries = gl.integer(enums.NUM_PROGRAM_BINARY_FORMATS) > 0
         self._texture_units, self._next_unit = gl.integer(enums.MAX_COMBINED_TEXTURE_IMAGE_UNITS), 0

@@ -1,5 +1,6 @@
 """Headless contexts through EGL."""
 
+import contextlib
 import ctypes
 import os
 from collections.abc import Callable
@@ -21,6 +22,7 @@ _RENDERABLE_TYPE, _SURFACE_TYPE, _NONE = 0x3040, 0x3033, 0x3038
 _MAJOR_VERSION, _MINOR_VERSION = 0x3098, 0x30FB
 _RESET_NOTIFICATION_STRATEGY, _LOSE_CONTEXT_ON_RESET = 0x3138, 0x31BF
 _MAX_DEVICES = 64
+_DRM_IOCTL_DROP_MASTER = 0x641F
 _ERRORS = dict(
     enumerate(
         "NOT_INITIALIZED BAD_ACCESS BAD_ALLOC BAD_ATTRIBUTE BAD_CONFIG BAD_CONTEXT "
@@ -67,13 +69,42 @@ def wsl_factories() -> dict[str, Factory]:
 
 
 def _on_gbm(node: Path) -> tuple[GL, Callable[[], bool]]:
-    gbm = load_gbm()
-    # Like the display, the device and its file stay open.
-    descriptor = os.open(node, os.O_RDWR | os.O_CLOEXEC)
-    if not (device := gbm.gbm_create_device(descriptor)):
-        os.close(descriptor)
-        raise GLError("gbm_create_device failed")
-    return _make_current(EGL(), _PLATFORM_GBM, device)
+    """Makes a context on a DRM node. The node stays open only if that succeeds."""
+    egl, gbm = EGL(), load_gbm()
+    with contextlib.ExitStack() as on_failure:
+        descriptor = _open_without_master(node)
+        on_failure.callback(os.close, descriptor)
+        if not (device := gbm.gbm_create_device(descriptor)):
+            raise GLError("gbm_create_device failed")
+        on_failure.callback(_destroy_gbm_display, egl, gbm, device)
+        current = _make_current(egl, _PLATFORM_GBM, device)
+        on_failure.pop_all()
+    return current
+
+
+def _destroy_gbm_display(egl: EGL, gbm: ctypes.CDLL, device: int) -> None:
+    """Terminates a GBM device's display, which nobody else can hold, and destroys the device."""
+    egl.call("Terminate", egl.call("GetPlatformDisplayEXT", _PLATFORM_GBM, device, None))
+    gbm.gbm_device_destroy(ctypes.c_void_p(device))
+
+
+def _open_without_master(node: Path) -> int:
+    """Opens a DRM node without staying its master, which would lock out a display server.
+
+    Linux makes a file the master if it is opened on a card that has none.
+    """
+    import fcntl  # Windows lacks it
+
+    first = os.open(node, os.O_RDWR)
+    with contextlib.suppress(OSError):
+        fcntl.ioctl(first, _DRM_IOCTL_DROP_MASTER)
+        return first
+    # Either it is not the master, or it may not drop that, as before Linux 5.8. A second file is
+    # not the master in either case.
+    try:
+        return os.open(node, os.O_RDWR)
+    finally:
+        os.close(first)
 
 
 def _on_direct3d() -> tuple[GL, Callable[[], bool]]:

@@ -9,7 +9,7 @@ from tflite_gl.runtime.records import DispatchRecord
 
 
 class Profiler:
-    """With timer queries a run waits once. Without them, it waits after each dispatch."""
+    """Times dispatches with timer queries or, where those do not work, by waiting after each."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -19,7 +19,7 @@ class Profiler:
     def replay(self, dispatches: list[list[Command]], records: list[DispatchRecord]) -> None:
         device = self._device
         for commands, record in zip(dispatches, records, strict=False):
-            if device.has_timer_queries and not device.family.dispatches_block:
+            if device.can_time_dispatches:
                 query = self._idle.pop() if self._idle else TimerQuery(device.context)
                 replay(query.around(commands))
                 self._pending.append((query, record))
@@ -34,7 +34,7 @@ class Profiler:
         pending, self._pending = self._pending, []
         times = [query.seconds() for query, _ in pending]
         self._idle += (query for query, _ in pending)
-        # A change of the GPU's clock makes the times void.
+        # The times are invalid if the GPU's clock changed during the run.
         if pending and (
             self._device.desktop or not self._device.gl.integer(enums.GPU_DISJOINT_EXT)
         ):

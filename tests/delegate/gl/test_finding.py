@@ -1,6 +1,7 @@
 """Machines on which Mesa's first answer is software, each as a mock of its EGL."""
 
 import os
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -10,6 +11,7 @@ from tflite_gl.errors import GLError
 from tflite_gl.gl import discovery, egl
 
 DEVICE, GBM, SURFACELESS, DEFAULT = 0x313F, 0x31D7, 0x31DD, None
+DRM_IOCTL_DROP_MASTER = ord("d") << 8 | 0x1F
 
 
 @pytest.fixture
@@ -33,7 +35,8 @@ def machine(tmp_path, monkeypatch):
         for name in ("GALLIUM_DRIVER", "LIBGL_ALWAYS_SOFTWARE", "DISPLAY", "WAYLAND_DISPLAY"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setattr(egl, "DEVICE_FOLDER", tmp_path)
-        monkeypatch.setattr(egl, "load_gbm", lambda: SimpleNamespace(gbm_create_device=lambda _: 1))
+        gbm = SimpleNamespace(gbm_create_device=lambda _: 1, gbm_device_destroy=lambda _: None)
+        monkeypatch.setattr(egl, "load_gbm", lambda: gbm)
         monkeypatch.setattr(egl, "_make_current", make_current)
         monkeypatch.setattr(egl, "OwnContext", lambda _kind, start: start())
         monkeypatch.setattr(discovery, "Device", device)
@@ -58,6 +61,37 @@ def test_elsewhere_direct3d_is_not_tried(machine):
 
 def test_arms_libmali_is_reached_through_gbm(machine):
     assert machine(["dri/card0"], {GBM: "Mali-G610"}.get) == ["Mali-G610"]
+
+
+def descriptors_of(file):
+    return {int(link.name) for link in Path("/proc/self/fd").iterdir() if link.resolve() == file}
+
+
+def test_a_card_that_gives_no_context_is_closed(machine, tmp_path):
+    assert set(machine(["dri/card0"], {DEVICE: "llvmpipe"}.get)) == {"llvmpipe"}
+    assert not descriptors_of(tmp_path / "dri/card0")
+
+
+@pytest.mark.parametrize("may_drop_master", [True, False])
+def test_the_card_is_left_without_a_master(machine, tmp_path, monkeypatch, may_drop_master):
+    card, masters, real_open = tmp_path / "dri/card0", set(), os.open
+
+    def open_as_linux_does(path, *arguments):
+        has_master = masters & descriptors_of(card)
+        descriptor = real_open(path, *arguments)
+        masters.update([descriptor] if path == card and not has_master else [])
+        return descriptor
+
+    def ioctl(descriptor, request):
+        if not may_drop_master or request != DRM_IOCTL_DROP_MASTER:
+            raise PermissionError
+        masters.remove(descriptor)
+
+    monkeypatch.setattr("os.open", open_as_linux_does)
+    monkeypatch.setattr("fcntl.ioctl", ioctl)
+    assert machine(["dri/card0"], {GBM: "Mali-G610"}.get) == ["Mali-G610"]
+    (descriptor,) = descriptors_of(card)
+    assert descriptor not in masters
 
 
 @pytest.mark.parametrize("platform", [GBM, SURFACELESS, DEFAULT])
