@@ -1,4 +1,4 @@
-"""Checks one signature against the CPU, and finds where a mismatch or a doubt begins."""
+"""Checks one signature against the CPU, and finds the node at which a mismatch begins."""
 
 import bisect
 import contextlib
@@ -10,7 +10,8 @@ import numpy as np
 
 from tflite_gl.abi.model import NodeInfo
 from tflite_gl.api import GLDelegate
-from tflite_gl.checking.comparison import Comparison, Expectation
+from tflite_gl.checking.comparison import Comparison, Expectation, largest_error
+from tflite_gl.checking.disagreement import describe_differences, differs_clearly
 from tflite_gl.checking.editing import WEIGHTED_OPS, Editor, Place, find_schema
 from tflite_gl.errors import cause_of, lacks_a_kernel
 from tflite_gl.files.models import Inputs, Interpreter, Model
@@ -31,14 +32,18 @@ _HYBRID_TOLERANCE = 1e-1
 
 @dataclass
 class Findings:
+    """The results of checking one signature."""
+
     signature: Signature
     outputs: list[Comparison] = field(default_factory=list)
     compared_with: list[str] = field(default_factory=list)
-    """The CPU back ends that could run it, the reference first."""
+    """The CPU back ends that could run the signature. The first is the reference."""
+    differences: list[dict[str, float]] = field(default_factory=list)
+    """For each output, the GPU's largest difference from each back end."""
     doubt: str | None = None
-    """Why the signature as a whole shows nothing."""
+    """The reason why the whole signature could not be checked."""
     last_checked: list[tuple[NodeInfo, Comparison]] = field(default_factory=list)
-    """Before the outputs that are in doubt, the last nodes that are not."""
+    """The last nodes that could be checked, upstream of the outputs that could not."""
     culprit: NodeInfo | None = None
 
     @property
@@ -48,6 +53,8 @@ class Findings:
 
 
 class Checker:
+    """Runs a model's signatures on the GPU and on each CPU back end, and compares the results."""
+
     def __init__(
         self,
         model: Model,
@@ -55,7 +62,7 @@ class Checker:
         options: Mapping[str, Any],
         tolerance: float | None,
     ) -> None:
-        """`make_delegate` gives one with `options`, but for those that it is passed."""
+        """`make_delegate` returns a delegate with `options`, which its own arguments override."""
         self._model, self._schema, self._make_delegate = model, find_schema(), make_delegate
         self._excluded, self._tolerance = options.get("exclude", ()), tolerance
         delegate = make_delegate()
@@ -67,7 +74,7 @@ class Checker:
             for partition in record.partitions
             for node in partition.nodes
         }
-        self._share = _TOLERANCES[options.get("precision", "fp32")]
+        self._share = self._float_share = _TOLERANCES[options.get("precision", "fp32")]
         self._hybrid, self.float_weights = self._hybrid_nodes(), None
         on_cpu = {
             (i, node.index) for i, record in enumerate(self._records) for node in record.on_cpu
@@ -79,10 +86,10 @@ class Checker:
             self._share = self._share if self.float_weights else _HYBRID_TOLERANCE
 
     def check(self, signature: Signature, inputs: Inputs, *, optional: bool) -> Findings:
-        """An optional signature that the CPU cannot run is in doubt, and no error."""
+        """Checks one signature. If the CPU cannot run it, this raises unless it is `optional`."""
         model, findings = self._model.changed(signature=signature), Findings(signature)
         try:
-            resolvers, expected = self._expect(model.changed(self.float_weights), inputs)
+            on_cpu = _run_on_cpu(model.changed(self.float_weights), inputs)
         except (RuntimeError, ValueError) as error:
             if lacks_a_kernel(error):
                 signature.bound(self._interpreter, inputs)()
@@ -92,17 +99,60 @@ class Checker:
             if not optional:
                 raise
             return replace(findings, doubt=f"the CPU cannot run it on noise ({cause_of(error)})")
-        findings.compared_with = [_RESOLVERS[resolver] for resolver in resolvers]
-        findings.outputs = _compared(expected, signature.bound(self._interpreter, inputs)())
+        expected = self._expectations(signature, on_cpu)
+        actual = signature.bound(self._interpreter, inputs)()
+        findings.compared_with = [_RESOLVERS[resolver] for resolver in on_cpu]
+        findings.outputs = _compared(expected, actual)
+        self._compare_back_ends(model, inputs, actual, on_cpu, findings)
         if not self._nodes_of(signature):
             findings.doubt = "none of its nodes is on the GPU"
         elif not findings.fails and any(output.doubt for output in findings.outputs):
-            # An edited model is only a help. Without it, the doubt just stands.
+            # If the edited model does not run, the outputs simply stay in doubt.
             with contextlib.suppress(RuntimeError, ValueError):
                 model, expected = self._look_upstream(model, inputs, findings) or (model, expected)
         if findings.fails:
-            findings.culprit = self._first_to_diverge(model, inputs, resolvers[0], expected)
+            findings.culprit = self._first_to_diverge(model, inputs, next(iter(on_cpu)), expected)
         return findings
+
+    def _compare_back_ends(
+        self,
+        model: Model,
+        inputs: Inputs,
+        actual: list[Array],
+        on_cpu: Mapping[str, list[Array]],
+        findings: Findings,
+    ) -> None:
+        """Records each back end's difference, and doubts outputs where the default's is clear."""
+        results = {_RESOLVERS[resolver]: outputs for resolver, outputs in on_cpu.items()}
+        default, signature = on_cpu.get("AUTO"), model.signature
+        if self.float_weights:
+            # The user's own program runs the model with its quantized weights.
+            with contextlib.suppress(RuntimeError, ValueError):
+                default = results["XNNPACK with the quantized weights"] = model.bound(inputs)()
+        writers = self._writers(signature)
+        dequantized = {i: node.inputs[0] for i, node in writers.items() if node.op == "DEQUANTIZE"}
+        ports = [
+            self._port(dequantized[port.index], signature) if port.index in dequantized else port
+            for port in signature.outputs.values()
+        ]
+        is_quantized = bool(self._hybrid or dequantized) or any(
+            port.quantization[0] for port in (*ports, *signature.inputs.values())
+        )
+        for place, (output, port) in enumerate(zip(signature.outputs.values(), ports, strict=True)):
+            ours, comparison = actual[place], findings.outputs[place]
+            errors = {name: largest_error(ours, each[place]) for name, each in results.items()}
+            findings.differences.append(errors)
+            doubt, share = comparison.doubt, max(self._float_share, self._tolerance or 0)
+            if default and differs_clearly(
+                ours, default[place], port.quantization, share, is_model_quantized=is_quantized
+            ):
+                doubt = "XNNPACK, the stock interpreter's default, gives a clearly different answer"
+            if doubt and any(errors.values()):
+                doubt = f"{doubt}: {describe_differences(output.tensor_name, errors)}"
+            findings.outputs[place] = replace(comparison, doubt=doubt)
+
+    def _port(self, tensor: int, signature: Signature) -> Port:
+        return Port.of(self._interpreter._get_tensor_details(tensor, signature.subgraph))
 
     def _editor(self, model: Model) -> Editor:
         return Editor(model.content, self._schema)
@@ -117,25 +167,21 @@ class Checker:
         }
 
     def _nodes_of(self, signature: Signature) -> list[NodeInfo]:
-        """Those on the GPU that it may reach: its own, and those in bodies of control flow."""
+        """Returns the GPU nodes that a signature may run: its own, and control flow's bodies."""
         others = {other.subgraph for other in self._model.signatures} - {signature.subgraph}
         return [node for (subgraph, _), node in self.on_gpu.items() if subgraph not in others]
 
-    def _expect(self, model: Model, inputs: Inputs) -> tuple[list[str], list[Expectation]]:
-        """The CPU back ends that can run the model, and what they make of each output."""
-        results: dict[str, list[Array]] = {}
-        for resolver in _RESOLVERS:
-            last_hope = resolver == "AUTO" and not results
-            with contextlib.suppress(*() if last_hope else (RuntimeError, ValueError)):
-                results[resolver] = model.bound(inputs, resolver=resolver)()
-        tensors = zip(model.signature.outputs.values(), *results.values(), strict=True)
-        return list(results), [
-            Expectation(on_cpu, port.quantization, self._share, self._tolerance)
-            for port, *on_cpu in tensors
+    def _expectations(
+        self, signature: Signature, on_cpu: Mapping[str, list[Array]]
+    ) -> list[Expectation]:
+        tensors = zip(signature.outputs.values(), *on_cpu.values(), strict=True)
+        return [
+            Expectation(results, port.quantization, self._share, self._tolerance)
+            for port, *results in tensors
         ]
 
-    def _showing(self, model: Model, ports: list[Port]) -> Model:
-        """A copy that gives these tensors in place of its outputs."""
+    def _with_outputs(self, model: Model, ports: list[Port]) -> Model:
+        """Returns a copy of the model whose outputs are these tensors."""
         tensors = [port.index for port in ports]
         content = self._editor(model).with_outputs(model.signature.subgraph, tensors)
         outputs = {str(port.index): port for port in ports}
@@ -144,15 +190,18 @@ class Checker:
     def _look_upstream(
         self, model: Model, inputs: Inputs, findings: Findings
     ) -> tuple[Model, list[Expectation]] | None:
-        """Checks the last nodes on which the CPU back ends agree, in a copy that it returns."""
+        """Checks the last nodes on which the CPU back ends agree.
+
+        Returns the copy of the model that outputs those nodes' results, and their expectations.
+        """
         signature = model.signature
         writers = self._writers(signature)
-        details = (self._interpreter._get_tensor_details(i, signature.subgraph) for i in writers)
-        ports = [port for port in map(Port.of, details) if port.dtype.kind in "biufc"]
+        ports = [self._port(tensor, signature) for tensor in writers]
+        ports = [port for port in ports if port.dtype.kind in "biufc"]
         if not self._schema or not ports:
             return None
-        everything = self._showing(model.changed(self.float_weights), ports)
-        _, expectations = self._expect(everything, inputs)
+        everything = self._with_outputs(model.changed(self.float_weights), ports)
+        expectations = self._expectations(everything.signature, _run_on_cpu(everything, inputs))
         expected = {port.index: each for port, each in zip(ports, expectations, strict=True)}
         pairs = zip(signature.outputs.values(), findings.outputs, strict=True)
         doubtful = {port.index for port, output in pairs if output.doubt}
@@ -164,14 +213,14 @@ class Checker:
                 else:
                     last.add(index)
         ports = [port for port in ports if port.index in last]
-        model, kept = self._showing(model, ports), [expected[port.index] for port in ports]
+        model, kept = self._with_outputs(model, ports), [expected[port.index] for port in ports]
         comparisons = _compared(kept, model.bound(inputs, self._make_delegate())())
         nodes = [writers[port.index] for port in ports]
         findings.last_checked = list(zip(nodes, comparisons, strict=True))
         return model, kept
 
     def _writers(self, signature: Signature) -> dict[int, NodeInfo]:
-        """The node that writes each tensor that depends on the inputs, in the order of running."""
+        """Maps each tensor that depends on the inputs to the node that writes it, in run order."""
         record = self._records[signature.subgraph]
         nodes = [*record.on_cpu, *(node for p in record.partitions for node in p.nodes)]
         inputs, writers = {port.index for port in signature.inputs.values()}, dict[int, NodeInfo]()
@@ -183,11 +232,12 @@ class Checker:
     def _first_to_diverge(
         self, model: Model, inputs: Inputs, resolver: str, expected: list[Expectation]
     ) -> NodeInfo | None:
+        """Bisects for the first node that causes a mismatch when it is moved to the GPU."""
 
         def diverges(last: NodeInfo, *, without_it: bool = False) -> bool:
             trial = model
             if self.float_weights:
-                # What goes back to the CPU must not start to round its activations there.
+                # Hybrid nodes that go back to the CPU would round their activations there.
                 later = {p for p in self._hybrid if p[1] > last.index - without_it}
                 trial = model.changed(self._editor(model).with_float_weights(later))
             exclude = [*self._excluded, *[f"{last.op}:{last.index}"] * without_it]
@@ -202,6 +252,16 @@ class Checker:
         # Each subgraph counts its nodes from 0.
         *tied, last = (node for node in nodes if node.index == nodes[place].index)
         return next((node for node in tied if not diverges(node, without_it=True)), last)
+
+
+def _run_on_cpu(model: Model, inputs: Inputs) -> dict[str, list[Array]]:
+    """Returns the outputs from each back end that can run the model. Raises if none can."""
+    results: dict[str, list[Array]] = {}
+    for resolver in _RESOLVERS:
+        is_last_chance = resolver == "AUTO" and not results
+        with contextlib.suppress(*() if is_last_chance else (RuntimeError, ValueError)):
+            results[resolver] = model.bound(inputs, resolver=resolver)()
+    return results
 
 
 def _compared(expected: Sequence[Expectation], actual: Sequence[Array]) -> list[Comparison]:

@@ -1,4 +1,4 @@
-"""How far a tensor may be from the CPU's, and whether keeping to that shows anything."""
+"""Decides how far a tensor may be from the CPU's, and whether passing that test means anything."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,18 +7,16 @@ import numpy as np
 
 from tflite_gl.kernels.logical.tensor import Array
 
-# With these shares of the largest value allowed, nearly any answer would pass. A float output
-# often mixes sizes, as a detector's does with its boxes and scores.
+# If the allowed error exceeds this share of the largest value, nearly any answer would pass. The
+# share is lower for floats, which often mix magnitudes, as a detector's boxes and scores do.
 _LOOSE_FOR_FLOATS, _LOOSE_FOR_INTEGERS = 0.05, 0.25
-
-
 _FLOAT16_SHARE = 4e-3
 # A masked entry lies below this, and this many times as far from zero as any other value.
 _MASKED, _GAP_BEFORE_MASKED = -5e3, 50
 
 
 def masked_entries(values: Array) -> Array:
-    """Where a mask such as -1e4, -1e9 or finfo.min has been added."""
+    """Marks the entries to which a mask such as -1e4, -1e9 or finfo.min has been added."""
     if values.dtype.kind != "f":
         return np.zeros(values.shape, bool)
     is_low = np.isfinite(values) & (values < _MASKED)
@@ -27,7 +25,7 @@ def masked_entries(values: Array) -> Array:
 
 
 def largest_error(actual: Array, expected: Array) -> float:
-    """It is infinite where shapes, NaNs or infinities differ."""
+    """Returns the largest absolute difference, or inf if shapes, NaNs or infinities differ."""
     if actual.shape != expected.shape:
         return np.inf
     differs = (actual != expected) & ((actual == actual) | (expected == expected))
@@ -46,10 +44,12 @@ def _widened(values: Array) -> Array:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The result of comparing one of the GPU's tensors with the CPU's."""
+
     error: float
     allowed: float
     doubt: str | None
-    """Why keeping to what is allowed shows nothing."""
+    """The reason why the check is inconclusive, even if the error is within what is allowed."""
 
     @property
     def fails(self) -> bool:
@@ -57,7 +57,11 @@ class Comparison:
 
 
 class Expectation:
-    """What the CPU back ends make of one tensor. The first of them is the reference."""
+    """The CPU back ends' results for one tensor, and the error that they allow the GPU.
+
+    The first result is the reference. `share` is the usual error as a share of the largest value,
+    and `asked` is the user's `--tolerance`, which overrides it.
+    """
 
     def __init__(
         self,
@@ -90,7 +94,7 @@ class Expectation:
         self.is_loose = self._is_all_nan or self._allowed > max(self._usual, loose)
 
     def _error_of(self, actual: Array) -> float:
-        """A masked entry is judged on its own scale, and counts only if it fails on that."""
+        """Returns the largest error, ignoring masked entries whose relative error is small."""
         expected = self._expected
         if self._masked.any() and actual.shape == expected.shape:
             is_near = np.isclose(_widened(actual), expected, rtol=self._masked_share, atol=0)
@@ -103,7 +107,7 @@ class Expectation:
             return Comparison(error, self._allowed, "it is all NaN on the CPU too")
         if not self.is_loose or error > self._allowed:
             return Comparison(error, self._allowed, None)
-        # So close to the reference kernels, what the other back ends say is beside the point.
+        # A result this close to the reference needs none of the room that the other back ends make.
         if error <= self._usual:
             return Comparison(error, self._usual, None)
         doubt = "the CPU's back ends disagree so much that nearly any answer would pass"

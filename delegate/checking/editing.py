@@ -1,4 +1,4 @@
-"""Edited copies of a model, for `verify`. Every tensor and node keeps its index."""
+"""Makes edited copies of a model for `verify`. Every tensor and node keeps its index."""
 
 import importlib.util
 import math
@@ -12,7 +12,7 @@ import numpy as np
 from tflite_gl.kernels.logical.tensor import Array
 
 Place = tuple[int, int]
-"""A subgraph's index, and that of a node in it."""
+"""A subgraph's index, and the index of a node in that subgraph."""
 
 WEIGHTED_OPS = ("CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "LSTM", "RNN", "SVDF")
 """Parts of the names of the ops that may have integer weights and float activations."""
@@ -21,7 +21,7 @@ _LARGEST_FLATBUFFER = 2**31 - 2**24
 
 
 def find_schema() -> Any:
-    """The flatbuffer's generated classes, or None: older runtimes come without them."""
+    """Returns TFLite's generated schema module, or None for older runtimes, which lack it."""
     for package in ("ai_edge_litert", "tensorflow.lite.python"):
         name = f"{package}.schema_py_generated"
         if package in sys.modules and importlib.util.find_spec(name):
@@ -36,7 +36,7 @@ class Editor:
         self._bits = {types[name]: bits for name, bits in _WEIGHT_BITS.items() if name in types}
 
     def hybrid_nodes(self) -> set[Place]:
-        """Those with integer weights and float activations."""
+        """Returns the nodes that have integer weights and float activations."""
         model = self._schema.Model.GetRootAs(self._content)
         graphs = map(model.Subgraphs, range(model.SubgraphsLength()))
         types = {g.Tensors(i).Type() for g in graphs for i in range(g.TensorsLength())}
@@ -46,7 +46,10 @@ class Editor:
         return {place for place, *_ in self._integer_weights(self._unpack())}
 
     def with_float_weights(self, nodes: Collection[Place]) -> bytes | None:
-        """None if some of those nodes' weights cannot be decoded, or would not fit in a file."""
+        """Returns a copy of the model in which these nodes' weights are float32.
+
+        Returns None if some weights cannot be decoded, or the copy would exceed 2 GiB.
+        """
         model, size, buffers = self._unpack(), len(self._content), dict[object, int]()
         for place, graph, op, position in list(self._integer_weights(model)):
             if place not in nodes:
@@ -72,7 +75,7 @@ class Editor:
         return self._pack(model, size)
 
     def with_outputs(self, subgraph: int, tensors: Sequence[int]) -> bytes:
-        """With further outputs, whose values then outlast an invoke."""
+        """Returns a copy of the model that also outputs these tensors, so they can be read."""
         model = self._unpack()
         graph = model.subgraphs[subgraph]
         graph.outputs = list(dict.fromkeys([*graph.outputs.tolist(), *tensors]))
@@ -100,7 +103,7 @@ class Editor:
         return bytes(memoryview(builder.Bytes)[builder.Head() :])
 
     def _integer_weights(self, model: Any) -> Iterator[tuple[Place, Any, Any, int]]:
-        """Each hybrid node's place, subgraph and operator, with a position among its inputs."""
+        """Yields the place, subgraph, operator and input position of each hybrid node's weights."""
         codes = vars(self._schema.BuiltinOperator).items()
         weighted = {code for name, code in codes if any(part in name for part in WEIGHTED_OPS)}
         for subgraph, graph in enumerate(model.subgraphs):
@@ -115,7 +118,7 @@ class Editor:
                             yield (subgraph, index), graph, op, position
 
     def _parts(self, model: Any, graph: Any, tensor: Any) -> tuple[Array, Array] | None:
-        """Scales and zero points, which broadcast against the tensor or against its blocks."""
+        """Returns scales and zero points that broadcast against the tensor or its blocks."""
         quantization = tensor.quantization
         if model.buffers[tensor.buffer].data is None or tensor.sparsity or not quantization:
             return None
@@ -136,7 +139,7 @@ class Editor:
 
     def _decoded(self, model: Any, tensor: Any, scales: Array, zero_points: Array) -> Array:
         data, bits = model.buffers[tensor.buffer].data, self._bits[tensor.type]
-        # The lowest bits of a byte come first. Moved to its top, a field brings its sign back down.
+        # A byte's lowest bits come first. Shifting each field to the top and back extends its sign.
         tops = data[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
         stored = (tops.view(np.int8) >> (8 - bits)).reshape(-1)[: math.prod(tensor.shape.tolist())]
         shape = (len(scales), -1) if tensor.quantization.detailsType else tensor.shape

@@ -74,15 +74,19 @@ def _check_the_others(checker: Checker, model: Model, seed: int) -> Iterator[Fin
     for signature in model.signatures[1:]:
         if any(port.dtype.kind in "SUO" for port in signature.inputs.values()):
             # A training signature would take the noise for the name of a file to write.
-            yield Findings(signature, doubt="it takes text, which noise cannot stand for")
+            yield Findings(signature, doubt="it takes text, so it cannot be run on noise")
         else:
             inputs = noise_for(model.changed(signature=signature), seed)
             yield checker.check(signature, inputs, optional=True)
 
 
 def _figures(comparison: Comparison) -> dict[str, Any]:
-    error = comparison.error if math.isfinite(comparison.error) else None
+    error = _finite_or_none(comparison.error)
     return {"error": error, "allowed": comparison.allowed, "verdict": _verdict(comparison)}
+
+
+def _finite_or_none(error: float) -> float | None:
+    return error if math.isfinite(error) else None
 
 
 def _verdict(comparison: Comparison) -> str:
@@ -91,8 +95,14 @@ def _verdict(comparison: Comparison) -> str:
 
 def _outputs(findings: Findings) -> Iterator[dict[str, Any]]:
     signature = findings.signature
-    for port, comparison in zip(signature.outputs.values(), findings.outputs, strict=False):
-        yield {"name": port.tensor_name, **_figures(comparison), "signature": signature.name}
+    rows = zip(signature.outputs.values(), findings.outputs, findings.differences, strict=False)
+    for port, comparison, differences in rows:
+        yield {
+            "name": port.tensor_name,
+            **_figures(comparison),
+            "differences": {name: _finite_or_none(error) for name, error in differences.items()},
+            "signature": signature.name,
+        }
 
 
 def _summary(findings: Findings) -> dict[str, Any]:
@@ -135,9 +145,9 @@ def _show(result: dict[str, Any], *, has_files: bool) -> None:
 
 
 def _show_figures(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> None:
-    """Of very many rows, only those that come nearest to failing."""
+    """Prints a table of errors. If there are many rows, it prints only the worst."""
     rows = list(named)
-    worst = sorted(rows, key=lambda row: _alarm(row[1]))[:_MAX_ROWS]
+    worst = sorted(rows, key=lambda row: _worst_first(row[1]))[:_MAX_ROWS]
     cells = [
         (
             name,
@@ -153,7 +163,7 @@ def _show_figures(heading: str, named: Iterable[tuple[str, dict[str, Any]]]) -> 
         say(f"These are the worst of {len(rows)}; `--json` lists them all.")
 
 
-def _alarm(figures: dict[str, Any]) -> tuple[int, float]:
+def _worst_first(figures: dict[str, Any]) -> tuple[int, float]:
     error = math.inf if figures["error"] is None else figures["error"]
     return _VERDICTS.index(figures["verdict"]), -error / (figures["allowed"] or 1)
 
@@ -162,7 +172,7 @@ def _show_verdict(signature: dict[str, Any], *, is_one: bool) -> None:
     if signature["verdict"] == CANNOT_TELL:
         say(f"Cannot tell: {signature['reason']}.")
     if signature["last_checked"]:
-        say("These are the last nodes at which it can tell:")
+        say("These are the last nodes that could be checked:")
         nodes = signature["last_checked"]
         _show_figures("Node", ((f"{node['op']} (node {node['node']})", node) for node in nodes))
     elif signature["verdict"] == CANNOT_TELL and not find_schema():
@@ -174,6 +184,6 @@ def _show_verdict(signature: dict[str, Any], *, is_one: bool) -> None:
             f"`--exclude {culprit['op']}:{culprit['node']}` leaves it on the CPU."
         )
     elif signature["verdict"] == MISMATCH:
-        say("Mismatch, though no node on the GPU diverges: the nodes on the CPU do.")
+        say("Mismatch, but it comes from the nodes on the CPU: no node on the GPU diverges.")
     elif signature["verdict"] == MATCH and is_one:
         say("The GPU's outputs match the CPU's.")

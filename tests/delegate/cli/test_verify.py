@@ -10,6 +10,7 @@ from support.processes import saved
 from support.running import reference, run
 from tflite_gl.checking import checker as checking
 from tflite_gl.checking.comparison import Expectation
+from tflite_gl.checking.disagreement import differs_clearly
 from tflite_gl.checking.editing import Editor
 from tflite_gl.files import models
 from tflite_gl.kernels.logical.functions import Function
@@ -90,6 +91,50 @@ def test_where_any_answer_would_pass_it_cannot_tell_and_checks_earlier_nodes(com
     assert "Cannot tell" in printed
     assert "MUL (node 2)" in printed
     assert "match the CPU's" not in printed
+
+
+@pytest.mark.parametrize("flags", [[], ["--tolerance", 0.001]])
+@pytest.mark.parametrize("factor", [-1, 1.02])
+def test_a_default_back_end_that_disagrees_is_named(command, monkeypatch, factor, flags):
+    bound = models.Model.bound
+
+    def with_another_xnnpack(self, inputs, delegate=None, resolver="AUTO"):
+        run = bound(self, inputs, delegate, resolver)
+        return run if delegate or resolver != "AUTO" else lambda: [y * factor for y in run()]
+
+    monkeypatch.setattr(models.Model, "bound", with_another_xnnpack)
+    model = saved(chain("NEG"))
+    (output,) = command("verify", model, *flags, "--json", code=4)["outputs"]
+    assert [name for name, error in output["differences"].items() if error] == ["XNNPACK"]
+    printed = command("verify", model, *flags, code=4)
+    assert "XNNPACK, the stock interpreter's default, gives a clearly different answer" in printed
+    assert "from reference kernels by 0, from optimized kernels by 0 and from XNNPACK by" in printed
+
+
+def test_the_default_back_end_is_also_run_with_the_quantized_weights(command):
+    """XNNPACK rounds the activations to 8 bits, so one outlier wipes out the others."""
+    x = np.float32([[1e4, *[1] * 31]])
+    weights = T(np.int8([[0, *[100] * 31]] * 8), np.float32(0.01), constant=True)
+    model = saved(single("FULLY_CONNECTED", T(x), weights, None, version=3))
+    np.save("x.npy", x)
+    printed = command("verify", model, "--input", "x.npy", code=4)
+    assert "from XNNPACK with the quantized weights by 31" in printed
+
+
+@pytest.mark.parametrize(
+    ("actual", "default", "quantization", "is_clear"),
+    [
+        (np.int8([-128, -105]), np.int8([-105, -128]), (1 / 256, -128), False),
+        (np.int8([-128, 100]), np.int8([-128, 60]), (1 / 256, -128), False),
+        (np.int8([-128, 100]), np.int8([100, -128]), (1 / 256, -128), True),
+        (np.float32([0, 23 / 256]), np.float32([23 / 256, 0]), (1 / 256, -128), False),
+        (np.float32([0, 0.9]), np.float32([0.9, 0]), (1 / 256, -128), True),
+        (np.int32([900]), np.int32([901]), (0, 0), True),
+        (np.int32([0] * 9 + [20]), np.int32([0] * 10), (0, 0), False),
+    ],
+)
+def test_rounding_in_a_quantized_model_is_no_disagreement(actual, default, quantization, is_clear):
+    assert differs_clearly(actual, default, quantization, 1e-4, is_model_quantized=True) == is_clear
 
 
 def test_boxes_that_swap_places_do_not_excuse_any_score():
