@@ -19,6 +19,8 @@ from tflite_gl.cli.common import (
     say,
 )
 from tflite_gl.cli.input_flags import MODEL_HELP
+from tflite_gl.cli.metadata_view import metadata_entry, show_metadata
+from tflite_gl.files.metadata import read_metadata
 from tflite_gl.files.models import Model
 from tflite_gl.internal import device_of, dispatches_of, summarize
 from tflite_gl.runtime.report import amount, counted, kind_of_refusal, mebibytes
@@ -91,6 +93,8 @@ def execute(arguments: argparse.Namespace) -> Exit:
             failure = error
     result = {"model": str(model.path), **summarize(delegate)}
     result["signatures"] = list(map(_ports, signatures))
+    metadata = read_metadata(model.content)
+    result["metadata"] = metadata and metadata_entry(metadata)
     names = {signature.subgraph: signature.name for signature in model.signatures}
     for invoke in result["invokes"]:
         invoke["signature"] = names.get(invoke["subgraph"])
@@ -129,6 +133,8 @@ def _show(result: dict[str, Any], *, is_whole: bool) -> None:
     )
     most = None if is_whole else _MAX_ROWS
     _show_ports(result["signatures"], most)
+    if result["metadata"]:
+        show_metadata(result["metadata"], most)
     _show_invokes(result["invokes"], most)
     _show_partitions(result["partitions"], most)
     _show_refusals(result["on_cpu"], most)

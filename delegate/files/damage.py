@@ -1,10 +1,12 @@
-"""Whether a model's FlatBuffer is damaged, found out without crashing the program."""
+"""Finds out whether a model's FlatBuffer is damaged, without crashing the program."""
 
 import signal
-import struct
 import subprocess
 import sys
+from itertools import chain
 from types import ModuleType
+
+from tflite_gl.files.flatbuffer import DAMAGE_ERRORS, Table
 
 _OPERATOR_CODES, _SUBGRAPHS, _BUFFERS, _DATA = 1, 2, 4, 0
 _TRIAL_LOAD = """
@@ -31,25 +33,12 @@ def _crashes_a_child_process(content: bytes) -> bool:
 
 
 def _is_cut_short(content: bytes) -> bool:
-    """Whether the model's op codes, subgraphs or buffers lie past the end of the file.
-
-    It is for tflite-runtime, which has no verifier and no schema: hence the fields' numbers.
-    """
-    from flatbuffers.table import Table
-
-    def field(table: Table, number: int) -> tuple[int, int]:
-        """A vector's start and its length."""
-        offset = table.Offset(4 + 2 * number)
-        return (table.Vector(offset), table.VectorLen(offset)) if offset else (0, 0)
-
-    def tables(number: int) -> list[Table]:
-        start, count = field(model, number)
-        return [Table(content, model.Indirect(start + 4 * place)) for place in range(count)]
-
+    """Returns whether the model's op codes, subgraphs or buffers lie past the end of the file."""
     try:
-        model = Table(content, Table(content, 0).Indirect(0))
-        ends = [table.Pos + 4 for table in (*tables(_OPERATOR_CODES), *tables(_SUBGRAPHS))]
-        ends += [sum(field(buffer, _DATA)) for buffer in tables(_BUFFERS)]
-    except (struct.error, TypeError):  # the library's own check of an offset is a TypeError
+        model = Table(content)
+        tables = chain(model.tables(_OPERATOR_CODES), model.tables(_SUBGRAPHS))
+        ends = [table.position + 4 for table in tables]
+        ends += [sum(buffer.span(_DATA)) for buffer in model.tables(_BUFFERS)]
+    except DAMAGE_ERRORS:
         return True
-    return bool(max(ends, default=0) > len(content))
+    return max(ends, default=0) > len(content)

@@ -12,6 +12,7 @@ import pytest
 
 from kit.data import small_network, tensor, weights_for, with_cpu_node
 from kit.models import Graph, assemble, pack, result, single
+from support.metadata import AXIS_LABELS, described, with_metadata
 from support.processes import execute, saved
 from support.running import delegated, dispatches
 from tflite_gl import GLDelegate, __version__
@@ -92,6 +93,20 @@ def test_inspect_gives_the_cost_of_each_signature_and_counts_shared_weights_once
     activations = sum(partition["activation_bytes"] for partition in result["partitions"])
     assert 2**19 <= result["gpu_bytes"] - activations < 2**20
     assert re.search(r"long +\d+ +1 +128.0 KiB +256.0 KiB", command("inspect", saved(pack(model))))
+
+
+def test_inspect_shows_a_models_metadata(command):
+    graph, files = single("NEG", tensor((1, 4))), {"labels.txt": "a\nb\nc\nd"}
+    inputs = [described("image", "A photo.", mean=[127.5], std=[2])]
+    outputs = [described("scores", files={"labels.txt": AXIS_LABELS})]
+    model = saved(with_metadata(graph, inputs, outputs, files, name="Net\x1b[2J\n"))
+    printed = command("inspect", model)
+    assert r"Metadata: Net\x1b[2J\n" in printed
+    assert re.search(r"image +mean 127.5; std 2 +A photo.", printed)
+    assert "'a', 'b', 'c' and 1 more" in printed
+    metadata = command("inspect", model, "--json")["metadata"]
+    assert (metadata["inputs"][0]["std"], metadata["outputs"][0]["labels"]) == ([2], list("abcd"))
+    assert command("inspect", saved(graph), "--json")["metadata"] is None
 
 
 def test_inspect_sums_up_a_model_in_many_pieces(command):
