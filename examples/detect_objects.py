@@ -16,6 +16,7 @@ import cv2
 import numpy as np
 from detectors import Detection, Detector
 from rich.progress import MofNCompleteColumn, Progress, TextColumn
+from yolo import UnknownModelError
 
 from common import printable
 from labels import read_labels
@@ -44,7 +45,7 @@ class Source:
         self._most_frames = most_frames
 
     def detections(self, detector: Detector, stop: threading.Event):
-        """Each frame, with what is in it."""
+        """Yields each frame with the objects found in it."""
         pending, pixels, count = deque(), self._first, 0
         while pixels is not None and count != self._most_frames and not stop.is_set():
             pending.append((pixels, detector.submit(pixels)))
@@ -55,15 +56,14 @@ class Source:
         for oldest, run in pending:
             yield oldest, detector.finish(*run)
 
-    def annotate(
-        self, detector: Detector, labels: list[str], stop: threading.Event, bar: Progress
-    ) -> str:
+    def annotate(self, detector: Detector, stop: threading.Event, bar: Progress) -> str:
+        """Writes a copy of the video with boxes drawn on it, and returns a one-line summary."""
         rate, size = self._capture.get(cv2.CAP_PROP_FPS) or USUAL_RATE, self._first.shape[1::-1]
         video = cv2.VideoWriter(str(self._output), cv2.VideoWriter_fourcc(*"mp4v"), rate, size)
         if not video.isOpened():
             sys.exit(f"Cannot write {self._output}.")
         task, seen = bar.add_task(self.name, total=self.length, speed=""), Counter()
-        start, count, speed = time.perf_counter(), 0, ""
+        start, count, speed, labels = time.perf_counter(), 0, "", detector.labels
         for count, (pixels, found) in enumerate(self.detections(detector, stop), start=1):
             for each in found:
                 name = (
@@ -83,9 +83,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("model", type=Path)
     parser.add_argument("sources", nargs="+", metavar="source", help="a file, or a camera's number")
-    parser.add_argument("--labels", type=Path, help="a text file with the classes' names")
+    parser.add_argument(
+        "--labels", type=Path, help="a text file of class names (default: a YOLO's own)"
+    )
     parser.add_argument("--output", type=Path, default=Path("detections"), help="a folder")
-    parser.add_argument("--frames", type=int, help="stop after so many (default: at Ctrl-C)")
+    parser.add_argument(
+        "--frames", type=int, help="stop after this many frames (default: at Ctrl-C)"
+    )
     parser.add_argument("--min-score", type=float, default=0.5)
     arguments = parser.parse_args()
     sys.stdout.reconfigure(errors="backslashreplace")
@@ -97,17 +101,20 @@ def main() -> None:
         Source(name, arguments.output / f"{number}_{Path(name).stem}.mp4", arguments.frames)
         for number, name in enumerate(arguments.sources)
     ]
+    try:
+        detector = Detector(arguments.model, GLDelegate(), arguments.min_score, labels)
+    except UnknownModelError as error:
+        sys.exit(f"Cannot detect objects with {arguments.model}: {error}.")
     arguments.output.mkdir(parents=True, exist_ok=True)
-    detector, stop = Detector(arguments.model, GLDelegate(), arguments.min_score), threading.Event()
-    detector.finish(*detector.submit(np.zeros((2, 2, 3), np.uint8)))  # compiles the model
 
     _, *usual = Progress.get_default_columns()
     name, speed = (
         TextColumn(t, markup=False) for t in ("{task.description}", "{task.fields[speed]}")
     )
     bar = Progress(name, *usual, MofNCompleteColumn(), speed, transient=True)
+    stop = threading.Event()
     with bar, ThreadPoolExecutor(len(sources)) as threads:
-        jobs = [threads.submit(each.annotate, detector, labels, stop, bar) for each in sources]
+        jobs = [threads.submit(each.annotate, detector, stop, bar) for each in sources]
         try:
             for job in jobs:
                 job.result()

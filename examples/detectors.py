@@ -1,17 +1,16 @@
-"""SSD and YOLO behind one interface: from a frame to boxes in its pixels."""
+"""Puts SSD and YOLO behind one interface, which takes a frame and gives boxes in its pixels."""
 
-import sys
 from concurrent.futures import Future
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+from yolo import UnknownModelError, Yolo, read_export_metadata
 
 from common import open_model
 from tflite_gl import GLDelegate
 
-MAX_OVERLAP, YOLO_BARS = 0.5, 114
+LETTERBOX_GREY = 114
 
 
 class Detection(NamedTuple):
@@ -22,56 +21,65 @@ class Detection(NamedTuple):
 
 
 class Detector:
-    """An SSD with TFLite's post-processing op, or a YOLO as Ultralytics exports it."""
+    """Runs an SSD with TFLite's post-processing op, or a YOLO as Ultralytics exports it."""
 
-    def __init__(self, model: Path, delegate: GLDelegate, min_score: float) -> None:
+    def __init__(
+        self, model: Path, delegate: GLDelegate, min_score: float, labels: list[str] | None = None
+    ) -> None:
+        """Compiles the model. Raises UnknownModelError if its outputs cannot be decoded."""
         interpreter = open_model(model, [delegate])
         self._delegate, self._runner = delegate, delegate.runner(interpreter)
+        interpreter.allocate_tensors()  # an SSD's outputs have no shapes before this
         signature = interpreter.get_signature_runner() if interpreter.get_signature_list() else None
-        inputs, self._outputs = interpreter.get_input_details(), interpreter.get_output_details()
+        inputs, outputs = interpreter.get_input_details(), interpreter.get_output_details()
         shape, self._min_score = inputs[0]["shape"].tolist(), min_score
-        if len(inputs) > 1 or len(shape) != 4 or len(self._outputs) not in (1, 4):
-            sys.exit(f"{model} is neither an SSD nor a YOLO.")
+        if len(inputs) > 1 or len(shape) != 4 or shape[0] != 1:
+            raise UnknownModelError("its input is not one image")
         self._input = next(iter(signature.get_input_details())) if signature else inputs[0]["name"]
         self._size = tuple(shape[:1:-1] if shape[1] == 3 else shape[2:0:-1])
-        if len(self._outputs) == 1:
-            self._preparing = {"fit": "letterbox", "fill": YOLO_BARS, "std": 255}
-        else:
+        self._quantization = {each["shape"].size: each["quantization"] for each in outputs}
+        shapes, metadata = [each["shape"].tolist() for each in outputs], read_export_metadata(model)
+        if not metadata and sorted(map(len, shapes)) == [1, 2, 2, 3]:
             is_float = inputs[0]["dtype"] == np.float32
-            self._preparing = {"mean": 127.5, "std": 127.5} if is_float else {}
+            self._yolo, self._preparing = None, {"mean": 127.5, "std": 127.5} if is_float else {}
+        else:
+            self._yolo = Yolo(metadata, self._size, shapes)
+            self._preparing = {"fit": "letterbox", "fill": LETTERBOX_GREY, "std": 255}
+        blank = self._outputs_of(self.submit(np.zeros((2, 2, 3), np.uint8))[0])
+        if self._yolo:
+            self._yolo.check_for_extras(blank, len(labels or ()))
+        self.labels = labels or (self._yolo.names if self._yolo else [])
 
     def submit(self, pixels: np.ndarray) -> tuple[Future, object]:
-        """Takes a frame as OpenCV decodes it, and gives what `finish` needs."""
+        """Starts on a frame as OpenCV decodes it, and returns the arguments for `finish`."""
         image = self._delegate.frame(pixels, "bgr").to_tensor(self._size, **self._preparing)
         return self._runner.submit(**{self._input: image}), image
 
     def finish(self, future: Future, image) -> list[Detection]:
-        outputs = list(future.result().values())
-        corners, labels, scores = self._of_yolo(*outputs) if len(outputs) == 1 else _of_ssd(outputs)
-        is_fraction = len(outputs) > 1 or np.abs(corners).max(initial=0) < 2
-        corners = image.to_frame(corners.reshape(-1, 2, 2) * (self._size if is_fraction else 1))
+        """Waits for a frame's result, and returns the objects in it."""
+        outputs = self._outputs_of(future)
+        if self._yolo:
+            corners, labels, scores = self._yolo.decode(outputs, self._min_score)
+        else:
+            corners, labels, scores = _decode_ssd(outputs, self._size)
+        corners = image.to_frame(corners.reshape(-1, 2, 2))
         found = zip(corners, labels.astype(int).tolist(), scores.tolist(), strict=True)
         return [Detection(*each) for each in found if each[2] >= self._min_score]
 
-    def _of_yolo(self, output: np.ndarray):
-        scale, zero_point = self._outputs[0]["quantization"]
-        rows = (output[0].astype(np.float32) - zero_point) * scale if scale else output[0]
-        if rows.shape[1] == 6 < rows.shape[0]:  # it has done its own suppression
-            return rows[:, :4], rows[:, 5], rows[:, 4]
-        rows = rows[:, rows[4:].max(axis=0) >= self._min_score].T
-        starts, sizes = rows[:, :2] - rows[:, 2:4] / 2, rows[:, 2:4]
-        labels, scores = rows[:, 4:].argmax(axis=1), rows[:, 4:].max(axis=1)
-        boxes = np.hstack([starts, sizes]).tolist()
-        kept = list(
-            cv2.dnn.NMSBoxesBatched(boxes, scores.tolist(), labels.tolist(), 0, MAX_OVERLAP)
-        )
-        return np.hstack([starts, starts + sizes])[kept], labels[kept], scores[kept]
+    def _outputs_of(self, future: Future) -> list[np.ndarray]:
+        def dequantized(output: np.ndarray) -> np.ndarray:
+            scale, zero_point = self._quantization[output.ndim]
+            return (output.astype(np.float32) - zero_point) * scale if scale else output
+
+        return list(map(dequantized, future.result().values()))
 
 
-def _of_ssd(outputs: list[np.ndarray]):
+def _decode_ssd(outputs: list[np.ndarray], size: tuple[int, int]):
+    """Returns the boxes' corners in the input's pixels, their classes and their scores."""
     # TensorFlow 2 exports them in another order.
     boxes, labels, scores, count = (
         outputs if outputs[0].ndim == 3 else (outputs[n] for n in (1, 3, 0, 2))
     )
     count = int(count.item())
-    return boxes[0, :count][:, [1, 0, 3, 2]], labels[0, :count], scores[0, :count]
+    corners = boxes[0, :count][:, [1, 0, 3, 2]] * np.tile(size, 2)
+    return corners, labels[0, :count], scores[0, :count]
