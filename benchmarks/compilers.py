@@ -1,8 +1,10 @@
-"""What real GPUs' compilers make of our convolutions, and of Google's GL delegate's, as a table.
+"""Prints what real GPUs' compilers make of a model, beside Google's GL delegate, as tables.
 
-These are figures of the machine code, and not times. No GPU is needed: the drivers run through
+These are counts from the machine code, and not times. No GPU is needed: the drivers run through
 kit/drivers/drivers.sh. Google's columns need `pip install --no-deps mediapipe==0.10.21`, and a
 model that its delegate takes whole. It makes its own choice of storage for each GPU, in float32.
+
+The first table is about the convolutions' inner loops.
 
 The inner loop   is the loop of a convolution's program that holds most multiply-adds, less the
                  loops within it. If the compiler unrolled that, it is all code outside loops.
@@ -22,6 +24,19 @@ Spills           are summed over all of the model's programs: stores, or on AMD 
 Each CONV_2D of more than one pixel weighs as its multiply-adds. So a ratio is the model's
 multiply-adds over the instructions, or bytes, that the inner loops take for them, and occupancy is
 a weighted mean. A Winograd product is judged as it stands, with no credit for the work it saves.
+
+The second table is about all that our dispatches execute. The trip counts are those of each
+dispatch's first work group, with every tensor zero (trip_counts.py).
+
+Instructions     are those of all the tiled GEMMs' invocations, with their epilogues. Both sides of
+                 a branch count.
+Serial steps     are the trip counts of those GEMMs' inner loops, added up over the layers.
+Bytes            are the distinct inputs and weights that a work group needs, for each multiply-add.
+Memory waits     are the times that a wave waits for a fetch which it started after its previous
+                 wait, added up over one layer of a model that has a "decode" signature. The zero
+                 mask makes attention read its whole cache.
+Barriers         are those that a work group passes in that layer. A GPU may skip them in a group
+                 of one wave.
 """
 
 import argparse
@@ -34,19 +49,26 @@ from pathlib import Path
 
 from ai_edge_litert.interpreter import Interpreter
 
-from disassembly import READERS, Loop, inner_loop
-from kit.drivers.compilers import COMPILERS, Compilation, Program, compile_on, run_on
+import trip_counts
+from disassembly import READERS, READERS_OF_WAITS, code_of, inner_loop
+from executed import LoopsDifferError, counts_of, decoder_layer, gemms_of
+from kit.drivers.compilers import COMPILERS, Compilation, Dispatch, Program, compile_on, run_on
 
 _COLUMNS = ("Multiply-adds an instruction", "Multiply-adds a byte", "Occupancy", "Spills")
-# The reader's count of instructions may differ from the driver's by padding and by its idle slots.
-_COUNT_TOLERANCE = 0.1
+_EXECUTED_COLUMNS = (
+    "GEMM instructions, millions",
+    "Serial steps",
+    "Bytes a multiply-add",
+    "A decoder layer's memory waits",
+    "Its barriers",
+)
 
 Work = Counter[Program]
-"""The multiply-adds that each program is there for. Other programs than convolutions have none."""
+"""The multiply-adds of the CONV_2D nodes that each program computes."""
 
 
 def layers_of(model: Path) -> dict[int, int]:
-    """The multiply-adds of each CONV_2D node, but for those that are dense layers in disguise."""
+    """Returns the multiply-adds of each CONV_2D node whose input has more than one pixel."""
     interpreter, layers = Interpreter(str(model)), {}
     shapes = {t["index"]: t["shape"].tolist() for t in interpreter.get_tensor_details()}
     for op in interpreter._get_ops_details():
@@ -64,13 +86,13 @@ def compiled(driver: str, arguments: list[object], **environment: str) -> Compil
     return compilation
 
 
-def our_work(dispatches: list[tuple[Program, list[str]]], layers: dict[int, int]) -> Work:
-    work = Counter({program: 0 for program, _ in dispatches})
+def our_work(dispatches: list[Dispatch], layers: dict[int, int]) -> Work:
+    work = Counter({dispatch.program: 0 for dispatch in dispatches})
     for index, multiply_adds in layers.items():
         products = [
-            program
-            for program, nodes in dispatches
-            if f"CONV_2D (node {index})" in nodes and re.match("convolution|matrix", program.kernel)
+            dispatch.program
+            for dispatch in dispatches
+            if f"CONV_2D (node {index})" in dispatch.nodes and dispatch.program.is_convolution
         ]
         for program in products:
             work[program] += multiply_adds / len(products)
@@ -78,7 +100,7 @@ def our_work(dispatches: list[tuple[Program, list[str]]], layers: dict[int, int]
 
 
 def googles_work(driver: str, ours: Compilation, model: Path, layers: dict[int, int]) -> Work:
-    """It has one dispatch for each convolution, in the model's order."""
+    """Google's delegate has one dispatch for each convolution, in the model's order."""
     with tempfile.TemporaryDirectory() as folder:
         path, script = Path(folder, "sources.json"), Path(__file__).with_name("google_shaders.py")
         # Mesa's name for an Adreno is one that Google's delegate does not know.
@@ -102,26 +124,43 @@ def googles_work(driver: str, ours: Compilation, model: Path, layers: dict[int, 
     return work
 
 
-def loop_of(driver: str, program: Program) -> Loop:
-    code = READERS[driver][0](program.printed, program.statistics)
-    read, size = sum(instruction.slots for instruction in code), program.statistics.size
-    if not read or (size and abs(read - size) > _COUNT_TOLERANCE * size):
-        raise SystemExit(f"{driver}: read {read} instructions where the driver counts {size}")
-    return inner_loop(code)
-
-
 def figures(driver: str, work: Work) -> list[str]:
-    """A cell for each of the columns."""
+    """Returns a row of the first table."""
     if not work.total():
         return ["-"] * len(_COLUMNS)
     instructions = fetched = occupancy = 0.0
     for program, multiply_adds in (+work).items():
-        loop, share = loop_of(driver, program), multiply_adds / work.total()
+        loop, share = inner_loop(code_of(driver, program)), multiply_adds / work.total()
         instructions += share * loop.instructions / loop.multiply_adds
         fetched += share * loop.fetched / loop.multiply_adds
         occupancy += share * program.statistics.occupancy
     spills = sum(program.statistics.spills for program in work)
     return [f"{1 / instructions:.2f}", f"{1 / fetched:.2f}", f"{occupancy:.1f}", str(spills)]
+
+
+def executed_figures(driver: str, dispatches: list[Dispatch], is_decoder: bool) -> list[str]:
+    """Returns a row of the second table."""
+    cells = ["-"] * len(_EXECUTED_COLUMNS)
+    if gemms := gemms_of(driver, dispatches):
+        instructions, steps, fetched = gemms
+        cells[:3] = f"{instructions / 1e6:,.0f}", f"{steps:,}", f"{fetched:.2f}"
+    if layer := [counts_of(driver, each) for each in decoder_layer(dispatches) if is_decoder]:
+        waits = str(sum(counts.waits for counts in layer)) if driver in READERS_OF_WAITS else "-"
+        cells[3:] = waits, str(sum(counts.barriers for counts in layer))
+    return cells
+
+
+def save_dispatches(driver: str, dispatches: list[Dispatch], folder: Path) -> None:
+    lines = (
+        f"{each.program.kernel} {each.groups} of {each.program.group_size}: "
+        f"{counts_of(driver, each)} {', '.join(each.nodes)}\n"
+        for each in dispatches
+    )
+    (folder / driver / "ours/dispatches.txt").write_text("".join(lines))
+
+
+def print_head(columns: tuple[str, ...]) -> None:
+    print("| GPU |", " | ".join(columns), "|\n|---|" + "---:|" * len(columns))
 
 
 def save_programs(driver: str, contender: str, work: Work, folder: Path) -> None:
@@ -134,7 +173,8 @@ def save_programs(driver: str, contender: str, work: Work, folder: Path) -> None
         (folder / f"{name}.comp").write_text(program.source)
         (folder / f"{name}.txt").write_text(program.printed)
         share = multiply_adds / (work.total() or 1)
-        lines.append(f"{name}: {share:.0%}, {program.statistics}, {loop_of(driver, program)}\n")
+        loop = inner_loop(code_of(driver, program))
+        lines.append(f"{name}: {share:.0%}, {program.statistics}, {loop}\n")
     (folder / "index.txt").write_text("".join(lines))
 
 
@@ -155,9 +195,10 @@ def main() -> None:
     model, layers = arguments.model, layers_of(arguments.model)
     options = json.dumps(dict(option.split("=", 1) for option in arguments.option))
     print("Ours.\n" if arguments.only_ours else "Ours / Google's.\n")
-    print("| GPU |", " | ".join(_COLUMNS), "|\n|---|" + "---:|" * len(_COLUMNS))
+    print_head(_COLUMNS)
+    is_decoder, executed = "decode" in Interpreter(str(model)).get_signature_list(), {}
     for driver in arguments.drivers:
-        ours = compiled(driver, [model, "--options", options])
+        ours = compiled(driver, [model, "--options", options], **trip_counts.ENVIRONMENT)
         contenders = {"ours": our_work(ours.runs[model.stem], layers)}
         if not arguments.only_ours:
             contenders["google"] = googles_work(driver, ours, model, layers)
@@ -168,6 +209,16 @@ def main() -> None:
         compiler = COMPILERS[driver]
         cells = compiler.gpu, per_instruction, per_byte, f"{occupancy} {compiler.occupancy_unit}"
         print("|", " | ".join((*cells, spills)), "|", flush=True)
+        try:
+            executed[compiler.gpu] = executed_figures(driver, ours.runs[model.stem], is_decoder)
+            if arguments.dump:
+                save_dispatches(driver, ours.runs[model.stem], arguments.dump)
+        except LoopsDifferError as error:
+            executed.setdefault(compiler.gpu, [f"Not counted: {error}"])
+    print("\nOurs, in all.\n")
+    print_head(_EXECUTED_COLUMNS)
+    for gpu, cells in executed.items():
+        print("|", " | ".join((gpu, *cells)), "|")
 
 
 if __name__ == "__main__":

@@ -1,26 +1,33 @@
-"""Reads each GPU's machine code, as Mesa 25 prints it, and finds its inner loop."""
+"""Reads each GPU's machine code, as Mesa 25 prints it, and finds its loops."""
 
+import functools
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 # Code in a loop counts this many times, when the part that does most of the work is chosen.
 _LOOP_WEIGHT = 4
 _MIN_PRODUCTS = 12
+# The reader's count of instructions may differ from the driver's by padding and by its idle slots.
+_COUNT_TOLERANCE = 0.1
 
 
 @dataclass
 class Instruction:
     slots: int = 1
-    """How many instructions it counts as."""
+    """The number of instructions that this one counts as."""
     float_products: int = 0
     integer_products: int = 0
     fetched: float = 0
-    """Bytes for each invocation."""
+    """The bytes that it loads for each invocation."""
     label: object = None
     target: object = None
     falls_through: bool = True
+    signals: int | None = None
+    """For a fetch from a texture or a buffer, the scoreboard entry that marks its arrival."""
+    awaits: Collection[int] = ()
+    """The scoreboard entries that it waits for."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +38,7 @@ class Loop:
 
 
 def _amount(text: str, rules: dict[str, Callable[[re.Match], float] | int]) -> float:
-    """What the first pattern that matches gives."""
+    """Returns the amount of the first rule whose pattern is found in the text, or else 0."""
     for pattern, amount in rules.items():
         if found := re.search(pattern, text):
             return amount(found) if callable(amount) else amount
@@ -44,7 +51,7 @@ def _target(pattern: str, text: str) -> str | None:
 
 
 def _v3d(printed, statistics):
-    """It prints each strategy that it tries, and the statistics tell which it kept."""
+    """The compiler prints each strategy that it tries, and the statistics tell which it kept."""
     tries = [re.findall(r"^0x\w{16} (.*)", part, re.MULTILINE) for part in printed.split("QPU:")]
     lines = next((lines for lines in tries if len(lines) == statistics.size), tries[-1])
     code = [
@@ -139,10 +146,17 @@ def _intel(printed, statistics):
     }
     for line in text.splitlines():
         line = re.sub(r"^\([+-]f\S+\) ", "", line)
+        awaited = re.findall(r"\$(\d+)\.dst", line)
+        if awaited:
+            waits = Instruction(slots=0, awaits=[int(token) for token in awaited])
+            code.insert(len(code) - ("MsgDesc" in line), waits)
         if label := _target(r"^(LABEL\d+):", line):
             code.append(Instruction(slots=0, label=label))
         elif registers := _target(r"MsgDesc:.* rlen (\d+)", line):
             code[-1].fetched = 32 * int(registers) / lanes
+            is_shared_or_uniform = re.search(r"Surface = 254|const MsgDesc", line)
+            if int(registers) and not is_shared_or_uniform:
+                code[-1].signals = int(_target(r"\$(\d+) ", line))
         elif re.match(r"(?!sync)[a-z][\w.]*( \w+)?\(\d+\)|nop", line):
             target = _target(r"^while.*?(LABEL\d+)", line)
             code.append(
@@ -152,7 +166,7 @@ def _intel(printed, statistics):
 
 
 def _amd(printed, statistics):
-    """A scalar load serves a whole wave."""
+    """A scalar load serves a whole wave. Vector loads arrive in order, and vmcnt counts them."""
     text = printed.partition("Shader main disassembly:")[2].partition("*** SHADER")[0]
     floats = {r"^v_(pk_(fmac?|mul)_f16|dot2)": 2, r"^v_(fma|mad|mac|mul)\w*_(f32|f16|mix)": 1}
     integers = {r"^v_dot4": 4, r"^v_(mul_lo_u32|mad_u64_u32|m(ul|ad)_[iu]32_[iu](24|16))": 1}
@@ -162,14 +176,18 @@ def _amd(printed, statistics):
         vectors: 4,
         r"^s_buffer_load_dwordx?(\d*)": lambda found: 4 * int(found[1] or 1) / statistics.lanes,
     }
-    code = []
+    code, loads = [], 0
     for line in map(str.strip, text.splitlines()):
         if label := _target(r"^\.?L?(BB[\d_]+):", line):
             code.append(Instruction(slots=0, label=label))
+        elif outstanding := _target(r"^s_waitcnt.* vmcnt\((\d+)\)", line):
+            code.append(Instruction(slots=0, awaits=range(loads - int(outstanding))))
         elif ";" in line and not line.startswith(("s_waitcnt", "s_clause")):
             amounts = (_amount(line, rules) for rules in (floats, integers, fetches))
             code.append(Instruction(1, *amounts, target=_target(r"branch\w* \.?L?(BB\S+)", line)))
             code[-1].falls_through = not line.startswith(("s_branch", "s_endpgm"))
+            if re.match(vectors, line) and not line.startswith("ds_"):
+                code[-1].signals, loads = loads, loads + 1
     return code
 
 
@@ -178,8 +196,9 @@ def _turing(printed, _statistics):
     fmul, ffma, imad, bra = 0x020, 0x023, 0x024, 0x947
     sized_loads = {0x980, 0x381, 0x983, 0x984, 0x99A, 0xB82}  # LD, LDG, LDL, LDS, SULD.D, LDC
     masked_loads = {0xB66, 0x367, 0x998}  # TLD, bindless TLD, SULD.P
+    on_chip = {0x984, 0xB82}  # LDS, LDC
     code = []
-    for index, line in enumerate(printed.split()):
+    for index, line in enumerate(re.findall(r"^[0-9a-f]{32}$", printed, re.MULTILINE)):
         word = int(line, 16)
         opcode = word & 0xFFF
         operation = opcode & 0x1FF  # less the bits that say where its operands are
@@ -191,6 +210,9 @@ def _turing(printed, _statistics):
         elif opcode == bra:
             offset = int.from_bytes((word >> 34).to_bytes(12, "little")[:6], "little", signed=True)
             code[-1].target = index + 1 + offset // 4
+        code[-1].awaits = [entry for entry in range(6) if word >> 116 + entry & 1]
+        if code[-1].fetched and opcode not in on_chip:
+            code[-1].signals = word >> 110 & 7
     return code
 
 
@@ -205,27 +227,72 @@ READERS = {
     "navi21": (_amd, {"AMD_DEBUG": "cs,asm"}),
     "turing": (_turing, {}),
 }
+# These readers also find the waits for memory.
+READERS_OF_WAITS = ("xe", "navi21", "turing")
+
+
+@functools.cache
+def code_of(driver, program) -> list[Instruction]:
+    """Reads a program's machine code, and checks its length against the driver's statistics."""
+    code = READERS[driver][0](program.printed, program.statistics)
+    read, size = sum(instruction.slots for instruction in code), program.statistics.size
+    if not read or (size and abs(read - size) > _COUNT_TOLERANCE * size):
+        raise SystemExit(f"{driver}: read {read} instructions where the driver counts {size}")
+    return code
+
+
+def own_parts(code: list[Instruction]) -> list[list[Instruction]]:
+    """Returns the code outside all loops, and then each loop's code without the loops in it."""
+    loops = _loops(code)
+    return [
+        [code[i] for i in sorted(body.difference(*(loop for loop in loops if loop < body)))]
+        for body in (set(range(len(code))), *loops)
+    ]
+
+
+def loop_depths(code: list[Instruction]) -> list[int]:
+    """Returns how many loops enclose each loop."""
+    loops = _loops(code)
+    return [sum(loop < other for other in loops) for loop in loops]
+
+
+def summed(part: list[Instruction]) -> Loop:
+    floats = sum(instruction.float_products for instruction in part)
+    products = floats if floats >= _MIN_PRODUCTS else sum(i.integer_products for i in part)
+    return Loop(products, sum(i.slots for i in part), sum(i.fetched for i in part))
+
+
+def main_part(parts: list[list[Instruction]]) -> int:
+    """Returns the index of the loop with most multiply-adds, or 0 if that loop was unrolled."""
+    products = [sum(instruction.float_products for instruction in part) for part in parts]
+    # Requantizing multiplies integers, and may do so more often than the sums multiply floats.
+    if sum(products) < _MIN_PRODUCTS:
+        products = [summed(part).multiply_adds for part in parts]
+    rest, *loops = products
+    return loops.index(max(loops)) + 1 if max(loops, default=-1) * _LOOP_WEIGHT >= rest else 0
 
 
 def inner_loop(code: list[Instruction]) -> Loop:
-    """The loop with most multiply-adds, less the loops in it; or the rest, if that was unrolled."""
-    loops = _loops(code)
+    parts = own_parts(code)
+    return summed(parts[main_part(parts)])
 
-    # Requantizing multiplies integers, and may do so more often than the sums multiply floats.
-    in_floats = sum(instruction.float_products for instruction in code) >= _MIN_PRODUCTS
 
-    def own_part(body):
-        part = [code[i] for i in body.difference(*(loop for loop in loops if loop < body))]
-        products = sum(i.float_products if in_floats else i.integer_products for i in part)
-        return Loop(products, sum(i.slots for i in part), sum(i.fetched for i in part))
+def serial_waits(part: list[Instruction]) -> int:
+    """Counts the waits for a fetch that started after the previous wait.
 
-    rest = own_part(set(range(len(code))))
-    best = max(map(own_part, loops), key=lambda loop: loop.multiply_adds, default=rest)
-    return best if best.multiply_adds * _LOOP_WEIGHT >= rest.multiply_adds else rest
+    Fetches that are in flight together cost one wait.
+    """
+    waits, in_flight = 0, set()
+    for instruction in part:
+        if not in_flight.isdisjoint(instruction.awaits):
+            waits, in_flight = waits + 1, set()
+        if instruction.signals is not None:
+            in_flight.add(instruction.signals)
+    return waits + bool(in_flight)
 
 
 def _loops(code):
-    """The natural loops, as sets of indices: a compiler may lay their blocks out in any order."""
+    """Returns the natural loops as sets of indices, since their blocks may lie in any order."""
     places = {instruction.label: index for index, instruction in enumerate(code)}
     after, before, heads = defaultdict(list), defaultdict(list), set()
     for index, instruction in enumerate(code):
@@ -241,7 +308,7 @@ def _loops(code):
         dominated = live - _reach(after, [0], head)
         if tails := dominated.intersection(before[head]):
             loops.append(_reach(before, tails, head) & live | {head})
-    return loops
+    return sorted(loops, key=lambda loop: (min(loop), -len(loop)))
 
 
 def _reach(edges, starts, avoided):

@@ -26,7 +26,7 @@ def main(model: Path, result: Path) -> None:
     except (RuntimeError, ValueError) as error:
         print(f"Google's delegate did not run: {error}")
         spy.dispatches.clear()
-    result.write_text(json.dumps([spy.programs[index].source for index in spy.dispatches]))
+    result.write_text(json.dumps([spy.programs[each.program].source for each in spy.dispatches]))
 
 
 if __name__ == "__main__":

@@ -36,12 +36,12 @@ def test_every_program_compiles_and_fits_the_registers(driver, models):
     assert compilation.errors == []
     assert compilation.runs.keys() == NETWORKS.keys()
     assert all(compilation.runs.values())
-    assert any(program.is_convolution for program, _ in compilation.runs["mobilenet"])
+    assert any(each.program.is_convolution for each in compilation.runs["mobilenet"])
     faults = [
-        f"{model}: {program.kernel} for {', '.join(nodes)} {fault}"
+        f"{model}: {each.program.kernel} for {', '.join(each.nodes)} {fault}"
         for model, dispatches in compilation.runs.items()
-        for program, nodes in dispatches
-        if (fault := fault_of(driver, program))
+        for each in dispatches
+        if (fault := fault_of(driver, each.program))
     ]
     assert not faults, "\n".join(faults)
 

@@ -1,4 +1,4 @@
-"""Runs under drivers.sh, and writes what the driver made of some programs as JSON."""
+"""Runs under drivers.sh, and writes the driver's listings and statistics as JSON."""
 
 import argparse
 import ctypes
@@ -9,6 +9,8 @@ from ctypes import byref, c_char_p, c_uint
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+
 from kit.drivers.nouveau import CodeCatcher
 from kit.drivers.spy import RENDERER, VENDOR, Spy
 
@@ -16,21 +18,52 @@ _LOCAL_SIZE = r"(?<=local_size_[xyz] = )\d+"
 _COMPUTE_SHADER, _MAX_INVOCATIONS = 0x91B9, 0x90EB
 
 
-def invoke_on_a_shim(interpreter):
+def run_on_a_shim(run):
     try:
-        interpreter.invoke()
+        run()
     except RuntimeError as error:
         if "did not finish" not in str(error):  # a shim computes nothing, which looks like a reset
             raise
 
 
+def operand_bytes(record):
+    """Returns the bytes of one input and of one weight for a tiled GEMM, and otherwise None."""
+    if record.shader.kernel != "convolution":
+        return None
+    source_bits = re.search(r"(\d+) by ", record.selection.layer_group)[1]
+    return int(source_bits) / 8, dict(record.shader.variant)["weights"].bits / 8
+
+
+def invoke(spy, delegate, interpreter):
+    """Returns each dispatch as the spy saw it, with its nodes and the size of its operands."""
+    from tflite_gl.internal import dispatches_of
+
+    interpreter.allocate_tensors()
+    for detail in interpreter.get_input_details():
+        interpreter.set_tensor(detail["index"], np.zeros(detail["shape"], detail["dtype"]))
+    spy.dispatches.clear()
+    run_on_a_shim(interpreter.invoke)
+    records = zip(spy.dispatches, dispatches_of(delegate), strict=True)
+    return [(*seen, record.nodes, operand_bytes(record)) for seen, record in records]
+
+
+def decode(spy, delegate, interpreter):
+    """Returns the dispatches of a decoder's second token, whose cache is already on the GPU."""
+    state = interpreter.get_signature_list()["decode"]["outputs"]
+    details = interpreter.get_signature_runner("decode").get_input_details()
+    inputs = {k: np.zeros(d["shape"], d["dtype"]) for k, d in details.items() if k not in state}
+    runner = delegate.stateful_runner(interpreter)
+    for _ in range(2):
+        spy.dispatches.clear()
+        run_on_a_shim(lambda: runner.run("decode", **inputs))
+    return list(spy.dispatches)
+
+
 def run_models(spy, models, options):
-    """Each model's dispatches: the index of the program, and the nodes that it computes."""
-    import numpy as np
+    """Returns the dispatches of each model, by its name."""
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     from tflite_gl import GLDelegate
-    from tflite_gl.internal import dispatches_of
 
     # One delegate for all, so that a program that two models share is compiled once.
     delegate = GLDelegate(**{"context": "current", "cache_dir": None, "strict": True, **options})
@@ -40,13 +73,8 @@ def run_models(spy, models, options):
             interpreter = Interpreter(
                 str(model), experimental_delegates=[delegate], experimental_op_resolver_type=plain
             )
-            interpreter.allocate_tensors()
-            for detail in interpreter.get_input_details():
-                interpreter.set_tensor(detail["index"], np.zeros(detail["shape"], detail["dtype"]))
-            spy.dispatches.clear()
-            invoke_on_a_shim(interpreter)
-            nodes = [dispatch.nodes for dispatch in dispatches_of(delegate)]
-            runs[model.stem] = list(zip(spy.dispatches, nodes, strict=True))
+            run = decode if "decode" in interpreter.get_signature_list() else invoke
+            runs[model.stem] = run(spy, delegate, interpreter)
         except (RuntimeError, ValueError) as error:
             spy.errors.append(f"{model.stem}: {error}")
         interpreter = None
@@ -81,7 +109,7 @@ def main():
     if arguments.sources:
         compile_sources(spy, json.loads(arguments.sources.read_text()))
     for program in spy.programs if catcher and not spy.errors else ():
-        program.printed = catcher.listing(program)
+        program.printed += catcher.listing(program)
     result = {
         "vendor": spy.string(VENDOR),
         "renderer": spy.string(RENDERER),

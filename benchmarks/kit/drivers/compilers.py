@@ -57,9 +57,9 @@ class Statistics:
     spills: int
     """Stores to scratch memory; for AMD, spilled registers; for NVIDIA, bytes of local memory."""
     occupancy: int
-    """In the compiler's own unit."""
+    """The occupancy, in the compiler's own unit."""
     size: int | None = None
-    """Instructions, where the driver counts them."""
+    """The number of instructions, where the driver counts them."""
     lanes: int | None = None
 
 
@@ -71,13 +71,27 @@ class Program:
 
     @property
     def kernel(self):
-        """The name in the second line of one of our shaders."""
+        """The kernel's name, which stands in the second line of each of our shaders."""
         found = re.search(r"^// kernel: (\w+)", self.source, re.MULTILINE)
         return found[1] if found else ""
 
     @property
+    def group_size(self):
+        return tuple(map(int, re.findall(r"local_size_[xyz] = (\d+)", self.source)))
+
+    @property
     def is_convolution(self):
         return self.kernel.startswith("convolution")
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    program: Program
+    groups: tuple[int, ...]
+    uniforms: tuple[int, ...]
+    nodes: tuple[str, ...] = ()
+    operand_bytes: tuple[float, float] | None = None
+    """For a tiled GEMM, the bytes of one input and of one weight."""
 
 
 @dataclass(frozen=True)
@@ -86,8 +100,8 @@ class Compilation:
     renderer: str
     errors: list[str]
     programs: list[Program]
-    runs: dict[str, list[tuple[Program, list[str]]]]
-    """For each model's name, each dispatch's program and nodes."""
+    runs: dict[str, list[Dispatch]]
+    """The dispatches of each model, by its name."""
 
 
 def run_on(driver, arguments, environment=None):
@@ -122,14 +136,17 @@ def compile_on(driver, arguments, environment=None):
         for seen in result["programs"]
     ]
     runs = {
-        model: [(programs[index], nodes) for index, nodes in dispatches]
+        model: [
+            Dispatch(programs[index], *(each and tuple(each) for each in rest))
+            for index, *rest in dispatches
+        ]
         for model, dispatches in result["runs"].items()
     }
     return Compilation(result["vendor"], result["renderer"], result["errors"], programs, runs)
 
 
 def _statistics(compiler, messages):
-    """Of the variant that spills most, where a driver compiled several."""
+    """Returns the statistics of the variant that spills most, if the driver compiled several."""
     variants = []
     for match in re.finditer(compiler.statistics, "\n".join(messages)):
         numbers = {name: int(value) for name, value in match.groupdict().items()}

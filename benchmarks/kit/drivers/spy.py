@@ -12,6 +12,7 @@ import sys
 import tempfile
 from ctypes import CFUNCTYPE, byref, c_char_p, c_int, c_uint, c_void_p
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 VENDOR, RENDERER = 0x1F00, 0x1F01
 _DEBUG_OUTPUT_SYNCHRONOUS, _DONT_CARE, _TYPE_ERROR = 0x8242, 0x1100, 0x824C
@@ -25,9 +26,16 @@ _LISTENER = CFUNCTYPE(None, c_uint, c_uint, c_uint, c_uint, c_int, c_char_p, c_v
 class Program:
     source: str
     messages: list[str] = field(default_factory=list)
-    """What the driver said through KHR_debug, which includes its compiler's statistics."""
+    """The driver's messages through KHR_debug, which include its compiler's statistics."""
     printed: str = ""
-    """What it wrote to standard output and error, where its debugging variables ask for that."""
+    """The driver's standard output and error, where its debugging variables ask for a listing."""
+
+
+class Dispatch(NamedTuple):
+    program: int
+    """An index into the spy's programs."""
+    groups: tuple[int, ...]
+    uniforms: list[int]
 
 
 class Spy:
@@ -36,18 +44,19 @@ class Spy:
     def __init__(self, egl: ctypes.CDLL, *, dispatching: bool = True) -> None:
         """`egl` is the copy of libglvnd's libEGL that the caller's GL calls go through."""
         self.programs: list[Program] = []
-        self.dispatches: list[int] = []
-        """Each is an index into `programs`."""
+        self.dispatches: list[Dispatch] = []
         self.errors: list[str] = []
         self.egl, self._dispatching = egl, dispatching
         self._callbacks = [_LISTENER(self._hear)]
         self._indices: dict[int, int] = {}
+        self._uniforms: dict[int, list[int]] = {}
         self._in_use, self._compiling = 0, None
         # ctypes would only print an exception in a callback.
         sys.unraisablehook = lambda failure: self.errors.append(repr(failure.exc_value))
         self._open_context()
         self._replace("LinkProgram", self._link, c_uint)
         self._replace("UseProgram", self._use, c_uint)
+        self._replace("Uniform4iv", self._set_uniforms, c_int, c_int, ctypes.POINTER(c_int))
         self._replace("DispatchCompute", self._dispatch, c_uint, c_uint, c_uint)
         self._replace("GetSynciv", self._signal, c_void_p, c_uint, c_int, c_void_p, c_void_p)
         self.call("Enable", _DEBUG_OUTPUT_SYNCHRONOUS)
@@ -105,10 +114,15 @@ class Spy:
         self._in_use = name
         use(name)
 
+    def _set_uniforms(self, set_uniforms, location, vectors, words):
+        self._uniforms[self._in_use] = words[: 4 * vectors]
+        set_uniforms(location, vectors, words)
+
     def _dispatch(self, dispatch, *groups):
-        self.dispatches.append(self._indices[self._in_use])
+        index = self._indices[self._in_use]
+        self.dispatches.append(Dispatch(index, groups, self._uniforms.get(self._in_use, [])))
         if self._dispatching:
-            with self._listening_for(self.programs[self.dispatches[-1]]):
+            with self._listening_for(self.programs[index]):
                 dispatch(*groups)
 
     def _signal(self, _query, *arguments):
