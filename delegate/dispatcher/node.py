@@ -116,7 +116,7 @@ class Node:
         return self.scope.tensor(self.info.inputs[position])
 
     def input(self, position: int) -> Value:
-        return self.scope.value(self.input_info(position).index)
+        return self.scope.value(_usable(self.input_info(position)).index)
 
     def optional(self, position: int) -> Value | None:
         return self.input(position) if self.has_input(position) else None

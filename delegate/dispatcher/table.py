@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from tflite_gl.abi.builtins import BUILTIN_NAMES
 from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
+from tflite_gl.dispatcher.emulated_types import EMULATING_OPS, EmulatingNode
 from tflite_gl.dispatcher.node import Allowance, Float16Node, Node, Scope
 from tflite_gl.errors import DelegateError, TooLargeError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, Value
@@ -124,7 +125,9 @@ def visit_node(info: NodeInfo, scope: Scope) -> None:
     require(info.version <= visitor.max_version, f"version {info.version} is not supported")
     require(len(info.inputs) in visitor.inputs, f"it has {len(info.inputs)} inputs")
     node, types = Node(info, scope), visitor.types
-    if FLOAT in types and "float16" not in types and _computes_in_float16(node, visitor):
+    if info.op in EMULATING_OPS:
+        node = EmulatingNode(info, scope)
+    elif FLOAT in types and "float16" not in types and _computes_in_float16(node, visitor):
         node, types = Float16Node(info, scope), (*types, "float16")
     if visitor.types and COMPLEX not in visitor.types:
         given = (scope.tensor(index) for index in info.inputs if index != OMITTED)

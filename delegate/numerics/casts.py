@@ -4,7 +4,7 @@ import numpy as np
 
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
-from tflite_gl.kernels.logical.tensor import FLOAT16, FLOAT32, INT32, DType
+from tflite_gl.kernels.logical.tensor import BOOL, FLOAT16, FLOAT32, INT32, DType
 from tflite_gl.numerics.complex_numbers import complex_of, real_part
 
 
@@ -29,3 +29,11 @@ def to_bits(x: Value) -> Value:
     return x.apply(
         Function.HALF_TO_BITS if x.dtype == FLOAT16 else Function.FLOAT_TO_BITS, dtype=INT32
     )
+
+
+def round_to_bfloat16(x: Value) -> Value:
+    """Rounds float32 values to the nearest bfloat16, with ties to even. The result is float32."""
+    bits = to_bits(x)
+    rounded = (bits + ((bits >> 16) & 1) + 0x7FFF) & -0x10000
+    is_nan = x.apply(Function.IS_NAN, dtype=BOOL)
+    return is_nan.choose(x, rounded.apply(Function.FLOAT_FROM_BITS, dtype=FLOAT32))

@@ -13,8 +13,11 @@ from tflite_gl.graph.movement import concatenate, cut_axis, pad_axis, swap_last
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32, ceil_div
+from tflite_gl.numerics.floats import larger
 
 _CHUNK_TOKENS = 64
+# Its exponential is 0 like that of -inf, but a mask of zeros does not turn it into a NaN.
+_LOWEST_LOG_DECAY = np.float32(-1e30)
 
 
 class Tokens(NamedTuple):
@@ -50,7 +53,7 @@ def _in_chunks(tokens: Tokens, state: Value) -> tuple[Value, Value]:
     )
     up_to, before = np.tri(size, dtype=FLOAT32), np.tri(size, k=-1, dtype=FLOAT32)
     # From token j to token i, as a sum of its own: a difference of running sums would cancel.
-    steps = swap_last(log_decay) * up_to
+    steps = swap_last(larger(state.builder.constant(_LOWEST_LOG_DECAY), log_decay)) * up_to
     between = matmul(steps, state.builder.constant(before)).apply(Function.EXPONENTIAL)
     so_far = matmul(steps, state.builder.constant(np.ones((size, 1), FLOAT32)))
     so_far = so_far.apply(Function.EXPONENTIAL)

@@ -11,6 +11,7 @@ from tflite_gl.dispatcher.table import MANY, visit_node, visits
 from tflite_gl.errors import UnsupportedError, require
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import BOOL, INT32, INT64
+from tflite_gl.visitors.composites import build_by_name
 
 # However short a body is, each call counts as this many nodes against the allowance.
 _MIN_COST_OF_CALL = 16
@@ -129,8 +130,10 @@ def _require_bodies(node: Node, count: int) -> None:
 
 @visits("STABLEHLO_COMPOSITE", "", inputs=(0, MANY), limits="every node of its body can be taken")
 def visit_composite_operator(node: Node) -> list[Value]:
-    """The name plays no part: the compiler finds norms and attention by their pattern."""
+    """Inlines the body, unless the stock runtimes compute this composite by its name."""
     _require_bodies(node, 1)
+    if (result := build_by_name(node)) is not None:
+        return [result]
     body = _Body(node, 0, node.info.inputs, len(node.outputs))
     return list(body.call(_arguments(node)).values())
 

@@ -11,15 +11,20 @@ from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function, round_half_away
 from tflite_gl.kernels.logical.tensor import FLOAT16, FLOAT32, INT32, INT64
 from tflite_gl.numerics import quantization as q
-from tflite_gl.numerics.casts import cast, to_bits
+from tflite_gl.numerics.casts import cast, round_to_bfloat16, to_bits
 from tflite_gl.numerics.floats import larger
 
 _SMALLEST_SPAN, _LARGEST_SPAN = 1e-30, 1e38
 
 
-@visits("CAST", ANY_TYPE, max_version=10)
+@visits("CAST", ANY_TYPE, max_version=10, limits="bfloat16 and float64 between two CASTs")
 def visit_cast_operator(node: Node) -> Value:
-    return cast(node.input(0), q.dtype_of(node.output))
+    x, output = node.input(0), node.output
+    if output.type_name == "bfloat16":
+        return round_to_bfloat16(cast(x, FLOAT32))
+    if output.type_name == "float64":
+        require(np.can_cast(x.dtype, FLOAT32), f"float32 cannot hold its {x.dtype} values")
+    return cast(x, q.dtype_of(output))
 
 
 @visits("BITCAST", ANY_REAL.replace(" bool", ""))

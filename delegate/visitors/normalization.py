@@ -16,6 +16,7 @@ from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, INT16, INT32, INT64
 from tflite_gl.numerics import fixed_point
 from tflite_gl.numerics import quantization as q
+from tflite_gl.numerics.attention import softmax
 from tflite_gl.numerics.floats import divide
 from tflite_gl.numerics.windows import SAME, pool, sliding_window
 
@@ -39,14 +40,7 @@ def visit_softmax_operator(node: Node) -> Value:
         return _softmax_int16(x, beta)
     if x.dtype.kind != "f":
         return _softmax_8_bit(x, beta, node.output)
-    wide = x.astype(FLOAT32)
-    peak = reduce(wide, "maximum" if beta >= 0 else "minimum", [-1])
-
-    def weights() -> Value:
-        """Made anew for each use, so that each fuses and no tensor has to hold them."""
-        return ((wide - peak) * beta).apply(Function.EXPONENTIAL)
-
-    return (weights() / reduce(weights(), "add", [-1])).astype(x.dtype)
+    return softmax(x.astype(FLOAT32), beta).astype(x.dtype)
 
 
 def _exponentials(x: Value, beta: float) -> Value:

@@ -1,12 +1,14 @@
 """Decides which nodes to claim, by building them into a graph that is then thrown away."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tflite_gl.abi.model import OMITTED, NodeInfo, SubgraphInfo, TensorInfo
 from tflite_gl.compiler.claiming.dynamic_dims import Failure, Failures, ShapeOf, judge_dynamic_dims
 from tflite_gl.compiler.claiming.rules import Rules
 from tflite_gl.compiler.claiming.unstored_shapes import UnstoredShapes
+from tflite_gl.dispatcher.emulated_types import EMULATED_TYPES, only_between_casts
 from tflite_gl.dispatcher.handles import Handles
 from tflite_gl.dispatcher.node import Scope
 from tflite_gl.errors import UnsupportedError, require
@@ -25,6 +27,7 @@ def find_refusals(subgraph: SubgraphInfo, handles: Handles, rules: Rules) -> dic
     failures, constants = trial(lambda info: info.shape)
     refusals = judge_dynamic_dims(subgraph, failures, lambda shape_of: trial(shape_of)[0])
     _leave_cpu_weights(nodes, refusals, constants)
+    _refuse_exposed_emulated_types(subgraph, refusals)
     return {node: refusals[node] for node in nodes if node in refusals}
 
 
@@ -107,3 +110,22 @@ def _leave_cpu_weights(
             refusals[node] = "it decodes weights for nodes on the CPU"
         takes_weights = weights_of(node.op) or decodes_weights(node.op)
         (on_cpu if takes_weights and node in refusals else elsewhere).update(node.inputs)
+
+
+def _refuse_exposed_emulated_types(subgraph: SubgraphInfo, refusals: dict[NodeInfo, str]) -> None:
+    """Leaves all users of a bfloat16 or float64 tensor on the CPU, if the CPU must see it."""
+    emulated = {i for i, tensor in subgraph.tensors.items() if tensor.type_name in EMULATED_TYPES}
+    users = defaultdict[int, list[NodeInfo]](list)
+    for node in subgraph.nodes:
+        for index in emulated.intersection(node.inputs + node.outputs):
+            users[index].append(node)
+    exposed = [
+        index
+        for index, nodes in users.items()
+        if index in subgraph.computed_outputs or any(node in refusals for node in nodes)
+    ]
+    while exposed:
+        tensor = subgraph.tensors[exposed.pop()]
+        for node in users.pop(tensor.index, ()):
+            refusals.setdefault(node, only_between_casts(tensor))
+            exposed += emulated.intersection(node.inputs + node.outputs)

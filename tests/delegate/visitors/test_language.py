@@ -16,6 +16,12 @@ def test_the_delta_rule_for_one_token_and_in_chunks(count, decay, family):
         check(case.graph, expected=case.numpy)
 
 
+@pytest.mark.parametrize(("count", "resets"), [(1, [0]), (2, [1]), (70, [0, 9, 10, 35, 69])])
+def test_a_log_decay_of_minus_infinity_clears_the_state(count, resets):
+    case = gated_delta_update("gated_delta_update", "float32", count, resets=resets)
+    check(case.graph, expected=case.numpy)
+
+
 FORMATS = [("fp32", 1), ("int8", 1), ("int4", 1), ("int4", 2)]
 
 

@@ -11,11 +11,12 @@ from support.cases.registry import Case, case
 
 
 @case("gated_delta_update")
-def gated_delta_update(op, dtype, count=5, decay=1.0):
+def gated_delta_update(op, dtype, count=5, decay=1.0, resets=()):
     queries, keys = (values((2, 2, count, 6), seed=seed) for seed in (1, 2))
     keys /= np.linalg.norm(keys, axis=-1, keepdims=True)
     given, first = values((2, 4, count, 5), seed=3), values((2, 4, 6, 5), seed=4)
     beta, log_decay = abs(values((2, 4, count), seed=5)) / 2, -decay * abs(values((2, 4, count)))
+    log_decay[..., list(resets)] = -np.inf
     state, outputs = first.astype(float), []
     for t in range(count):
         query, key = (each[:, :, t, None].repeat(2, axis=1) for each in (queries, keys))
