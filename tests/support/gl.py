@@ -1,17 +1,21 @@
 """Looking at the GL layer from outside, and playing a host program."""
 
+import collections
 import contextlib
 import ctypes
 
 import numpy as np
+import pytest
 from OpenGL import EGL
 from OpenGL import GLES3 as GL
 
 from tflite_gl.gl import native
 from tflite_gl.gl.discovery import open_device
 from tflite_gl.gl.program import Program
+from tflite_gl.runtime import programs
 
 _SURFACELESS = 0x31DD
+_REWRITTEN_PROGRAMS = collections.defaultdict(collections.OrderedDict)
 
 
 def device():
@@ -38,6 +42,29 @@ def spy(monkeypatch, *names):
 
         monkeypatch.setattr(gl, name, recording)
     return calls
+
+
+def source_in(strings):
+    """Returns the text behind the third argument of glShaderSource."""
+    return ctypes.cast(strings, ctypes.POINTER(ctypes.c_char_p))[0].decode()
+
+
+@contextlib.contextmanager
+def rewriting_shaders(rewrite):
+    """Passes each shader's source through a function, and caches those programs apart."""
+    gl = device().gl
+    set_source = gl.ShaderSource
+
+    def set_rewritten_source(shader, count, strings, lengths):
+        text = ctypes.c_char_p(rewrite(source_in(strings)).encode())
+        set_source(shader, count, ctypes.byref(text), lengths)
+
+    version = f"{device().version}, {rewrite.__name__}"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gl, "ShaderSource", set_rewritten_source)
+        patch.setitem(programs._RECENT, device(), _REWRITTEN_PROGRAMS[version, rewrite])
+        patch.setattr(device(), "version", version)
+        yield
 
 
 def live_objects():

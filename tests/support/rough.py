@@ -5,15 +5,9 @@ that section 4.7.1 of the shading language's specification allows, up or down by
 argument's bits. TEST_ROUGH=1 runs every test this way.
 """
 
-import collections
-import contextlib
-import ctypes
 import re
 
-import pytest
-
-from support.gl import device
-from tflite_gl.runtime import programs
+from support.gl import rewriting_shaders
 
 # A unit in the last place is a step of the bits. llvmpipe's own error fills the rest.
 _FOR_EACH_FLOAT_TYPE = """
@@ -81,22 +75,6 @@ def roughened(source):
     return source[:start] + (_PRELUDE if "rough_" in body else "") + body
 
 
-_PROGRAMS = collections.OrderedDict()
-
-
-@contextlib.contextmanager
 def rough_gpu():
-    """Shaders are rough within it. Their programs are kept apart from the others."""
-    gl = device().gl
-    set_source = gl.ShaderSource
-
-    def set_rough_source(shader, count, strings, lengths):
-        source = ctypes.cast(strings, ctypes.POINTER(ctypes.c_char_p))[0].decode()
-        text = ctypes.c_char_p(roughened(source).encode())
-        set_source(shader, count, ctypes.byref(text), lengths)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gl, "ShaderSource", set_rough_source)
-        patch.setitem(programs._RECENT, device(), _PROGRAMS)
-        patch.setattr(device(), "version", f"{device().version}, made rough")
-        yield
+    """Returns a context manager, within which new shaders are rough."""
+    return rewriting_shaders(roughened)
