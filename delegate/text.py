@@ -1,6 +1,6 @@
-"""Text from a model or a file, made safe to show."""
+"""Makes text from a model or a file safe to print."""
 
 
 def printable(text: str) -> str:
-    """Spells out as `repr` does what a terminal would act on: ESC, line breaks, bidi marks."""
+    """Escapes the characters that a terminal would act on, such as ESC and line breaks."""
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

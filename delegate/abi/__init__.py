@@ -1,1 +1,1 @@
-"""TFLite's C interface. No pointer leaves this package."""
+"""Implements TFLite's C delegate interface. No pointer leaves this package."""

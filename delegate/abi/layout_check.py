@@ -1,4 +1,4 @@
-"""Checks that the running runtime lays its structs out as structs.py says."""
+"""Checks that the runtime's structs have the layout that structs.py declares."""
 
 import ctypes
 import math
@@ -13,31 +13,39 @@ _FLOAT32_IN_ARENA = structs.TYPE_NAMES.index("float32"), structs.ARENA_ALLOCATIO
 
 
 def check_layout(context: structs.Context) -> None:
-    """Raises on an unknown layout. Plain numbers are judged before any pointer is followed."""
+    """Raises if the struct layout is unknown. It checks scalars before following any pointer."""
     functions = (context.GetExecutionPlan, context.GetNodeAndRegistration, context.ResizeTensor)
     _expect(
         all(functions) and context.impl and context.tensors_size < 2**31,
         "TfLiteContext lacks its functions",
     )
-    _expect(context.allow_fp32_relax_to_fp16 <= 1, "TfLiteContext has its flags elsewhere")
+    _expect(context.allow_fp32_relax_to_fp16 <= 1, "TfLiteContext has its flags at another offset")
     indices = range(context.tensors_size)
     for index in indices:
-        _expect(_numbers_fit(context.tensors[index]), f"TfLiteTensor {index} is not where expected")
+        _expect(
+            _has_valid_scalars(context.tensors[index]),
+            f"TfLiteTensor {index} is not where expected",
+        )
     for index in indices:
-        _expect(_size_fits(context.tensors[index]), f"TfLiteTensor {index} has its size elsewhere")
+        _expect(
+            _has_valid_size(context.tensors[index]),
+            f"TfLiteTensor {index} has its size at another offset",
+        )
 
 
 def check_node(
     context: structs.Context, node: structs.Node, registration: structs.Registration
 ) -> None:
-    _expect(0 <= registration.builtin_code < 2**16, "TfLiteRegistration has its code elsewhere")
+    _expect(
+        0 <= registration.builtin_code < 2**16, "TfLiteRegistration has its code at another offset"
+    )
     for tensors in (node.inputs, node.outputs):
-        _expect(_is_aligned(tensors), "TfLiteNode has its tensors elsewhere")
+        _expect(_is_aligned(tensors), "TfLiteNode has its tensors at another offset")
         in_range = all(-1 <= index < context.tensors_size for index in structs.read_ints(tensors))
         _expect(in_range, "TfLiteNode names a tensor that does not exist")
 
 
-def _numbers_fit(tensor: structs.Tensor) -> bool:
+def _has_valid_scalars(tensor: structs.Tensor) -> bool:
     enums = (tensor.type, tensor.allocation_type, tensor.quantization_type)
     return (
         all(0 <= value < _LARGEST_ENUM for value in enums)
@@ -47,7 +55,7 @@ def _numbers_fit(tensor: structs.Tensor) -> bool:
     )
 
 
-def _size_fits(tensor: structs.Tensor) -> bool:
+def _has_valid_size(tensor: structs.Tensor) -> bool:
     if not tensor.dims:
         return True
     if not 0 <= ctypes.c_int.from_address(tensor.dims).value < _LARGEST_RANK:

@@ -1,4 +1,4 @@
-"""The two things that TFLite's C interface keeps to itself, read from its C++ objects' members."""
+"""Reads private members of TFLite's C++ objects, for facts that its C interface omits."""
 
 import ctypes
 from ctypes import Structure, c_size_t, c_uint8
@@ -6,7 +6,8 @@ from ctypes import Structure, c_size_t, c_uint8
 from tflite_gl.abi import structs
 
 _WORD = ctypes.sizeof(c_size_t)
-# The flag is six words after the context in every known runtime, and the class goes on far longer.
+# In every known runtime the flag is six words after the context. The object extends far beyond the
+# words that are searched.
 _WORDS_SEARCHED = 24
 _LEADING_WORDS = 4
 _LONGEST_VECTOR = 2**24
@@ -38,11 +39,11 @@ class _Members(Structure):
 
 
 def find_endpoints(context: structs.Context) -> tuple[tuple[int, ...], tuple[int, ...]] | None:
-    """A subgraph's inputs and outputs in their order, or None in a runtime laid out otherwise.
+    """Returns a subgraph's inputs and outputs in order, or None if the layout is unknown.
 
     The context is a member of `tflite::Subgraph`. Soon after it come a flag and three vectors of
     tensor indices, which every standard library lays out as three pointers each. No pointer is
-    followed until all of them fit.
+    followed until all of them look valid.
     """
     start = ctypes.addressof(context) + ctypes.sizeof(context)
     for address in range(start, start + _WORDS_SEARCHED * _WORD, _WORD):
@@ -54,5 +55,8 @@ def find_endpoints(context: structs.Context) -> tuple[tuple[int, ...], tuple[int
 
 
 def points_to_context(interpreter: int, context: int) -> bool:
-    """Whether a `tflite::Interpreter` has this first subgraph. The pointer is among its first."""
+    """Returns whether `context` belongs to the first subgraph of a `tflite::Interpreter`.
+
+    That pointer is one of the interpreter's first members.
+    """
     return context in (c_size_t * _LEADING_WORDS).from_address(interpreter)[:]

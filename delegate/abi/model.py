@@ -1,4 +1,4 @@
-"""A subgraph's tensors and nodes, as plain data."""
+"""Describes a subgraph's tensors and nodes as plain data."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,14 +11,15 @@ from tflite_gl.kernels.logical.recipe import Constant
 from tflite_gl.kernels.logical.tensor import Array, DType, Shape
 
 OMITTED = -1
-"""Stands for an optional tensor in a node's inputs."""
+"""The tensor index that marks an omitted optional input."""
 
 
 @dataclass(frozen=True, eq=False)
 class Quantization:
-    """real = scale * (stored - zero point). Both arrays broadcast against the tensor.
+    """A tensor's quantization: real = scale * (stored - zero point).
 
-    With blocks, a matrix has a scale for each block of each row.
+    Both arrays broadcast against the tensor. With blockwise quantization, a matrix instead has one
+    scale for each block of each row.
     """
 
     scales: Array
@@ -31,18 +32,20 @@ class Quantization:
 
     @cached_property
     def scale_range(self) -> tuple[float, float]:
-        """The least and the greatest. Any NaN shows in both."""
+        """The smallest and the largest scale. Both are NaN if any scale is."""
         scales = self.scales.astype(np.float32)
         return float(scales.min()), float(scales.max())
 
 
 @dataclass(frozen=True, eq=False)
 class TensorInfo:
+    """A tensor as the model describes it."""
+
     index: int
     name: str
     type_name: str
     dtype: DType | None
-    """How it is held, if it can be: constants of under 8 bits as int8."""
+    """The NumPy type, or None if it is unsupported. Constants of under 8 bits are int8."""
     shape: Shape
     dynamic_axes: tuple[int, ...] = ()
     """The axes whose size is dynamic."""
@@ -50,7 +53,7 @@ class TensorInfo:
     constant: Constant | None = None
     is_variable: bool = False
     defect: str = ""
-    """Why the tensor cannot be used, if the model describes it wrongly."""
+    """The reason why the tensor cannot be used, if the model describes it wrongly."""
 
     def __str__(self) -> str:
         return f"tensor {self.index} {self.name[:80]!r}"
@@ -58,9 +61,11 @@ class TensorInfo:
 
 @dataclass(frozen=True, eq=False)
 class NodeInfo:
+    """A node as the model describes it. Its inputs and outputs are tensor indices."""
+
     index: int
     op: str
-    """The builtin's name, or a custom op's own."""
+    """The name of the builtin operator or of the custom op."""
     version: int
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
@@ -68,7 +73,7 @@ class NodeInfo:
     options: BuiltinOptions | None
     custom_options: bytes = b""
     bodies: tuple["SubgraphInfo", ...] = field(default=(), repr=False)
-    """The subgraphs that it calls, in the order in which its options name them."""
+    """The subgraphs that the node calls, in the order in which its options name them."""
 
     def __str__(self) -> str:
         return f"{self.op} (node {self.index})"
@@ -83,15 +88,15 @@ class SubgraphInfo:
     tensors: Mapping[int, TensorInfo]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    """Both are empty where the runtime does not show them."""
+    """`inputs` and `outputs` are both empty if the runtime does not expose them."""
     computed_outputs: frozenset[int] = frozenset()
-    """The outputs that its nodes write, which every runtime shows."""
+    """The outputs that the subgraph's nodes write. Every runtime exposes these."""
     defect: str = ""
-    """Why no node of it can be claimed, if the model describes it wrongly."""
+    """The reason why none of the nodes can be claimed, if the subgraph is malformed."""
 
 
 def is_well_ordered(nodes: Sequence[NodeInfo]) -> bool:
-    """Whether each tensor has one writer, which comes before all of its readers."""
+    """Returns whether each tensor has one writer, which comes before all of its readers."""
     used = {OMITTED}
     for node in nodes:
         used.update(node.inputs)

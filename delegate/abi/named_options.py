@@ -1,4 +1,4 @@
-"""Reads a FlexBuffer map, as custom ops keep their options, into the record that describes it."""
+"""Reads a custom op's options, which are a FlexBuffer map, into a typed record."""
 
 import typing
 from collections.abc import Callable
@@ -18,6 +18,7 @@ R = TypeVar("R")
 
 
 def read_named(record: type[R], data: bytes) -> R:
+    """Returns a `record` whose fields come from the map's entries of the same names."""
     from flatbuffers import flexbuffers  # few models need it
 
     readers = {name: _READERS[hint] for name, hint in typing.get_type_hints(record).items()}
@@ -25,5 +26,5 @@ def read_named(record: type[R], data: bytes) -> R:
         entries = flexbuffers.GetRoot(data).AsMap
         given = readers.keys() & {key.AsKey for key in entries.Keys}
         return record(**{name: readers[name](entries[name]) for name in given})
-    except Exception as error:  # the parser raises many kinds for damaged bytes
+    except Exception as error:  # the parser raises many exception types for damaged bytes
         raise UnsupportedError("its options are damaged") from error

@@ -1,4 +1,4 @@
-"""Reads a C struct into the record whose annotations describe it."""
+"""Reads a C struct into a record whose annotations describe the struct's fields."""
 
 import ctypes
 import functools
@@ -17,9 +17,9 @@ _MAX_AXES = 8
 
 
 class BuiltinOptions(SimpleNamespace):
-    """A builtin's options. A subclass lists the leading fields of its C struct, in their order.
+    """A builtin's options. A subclass lists the leading fields of its C struct, in order.
 
-    They are no dataclasses, of which so many would add 30 ms to every start.
+    The subclasses are not dataclasses, because defining so many would add 30 ms to every start.
     """
 
 
@@ -52,8 +52,8 @@ class _Bytes(Structure):
         return ctypes.string_at(self.start, self.size) if self.start else b""
 
 
-class _LateBytes(Structure):
-    """Ends the struct in new runtimes, and is absent in old ones."""
+class _TrailingBytes(Structure):
+    """A byte span at the end of a struct, which only newer runtimes have."""
 
     _fields_ = (("start", c_void_p), ("size", c_int))
 
@@ -70,8 +70,8 @@ CountedInts = Annotated[tuple[int, ...], _CountedInts]
 CountedLongs = Annotated[tuple[int, ...], _CountedLongs]
 LongForEachAxis = Annotated[tuple[int, ...], c_int64 * _MAX_AXES]
 TwoLongsForEachAxis = Annotated[tuple[int, ...], c_int64 * (2 * _MAX_AXES)]
-HasLateBytes = Annotated[bool, _LateBytes]
-"""Whether bytes were given. Rarely, an old runtime's block has slack that reads as True."""
+HasTrailingBytes = Annotated[bool, _TrailingBytes]
+"""Whether the span is non-empty. In an old runtime, heap padding can rarely read as True."""
 
 _PLAIN_TYPES = {int: c_int, bool: ctypes.c_bool, float: ctypes.c_float}
 R = TypeVar("R", bound=BuiltinOptions)
@@ -87,11 +87,12 @@ def _struct(record: type) -> type[Structure]:
 
 
 def read_record(record: type[R], address: int) -> R:
+    """Copies the C struct at `address` into a new `record`."""
     kind: type = record
     struct = _struct(kind)()
     size = ctypes.sizeof(struct)
-    if any(field[1] is _LateBytes for field in struct._fields_):
-        # No version tells whether this runtime's struct has grown, but its allocator knows.
+    if any(field[1] is _TrailingBytes for field in struct._fields_):
+        # No version number tells whether the struct has that field, but the allocation's size does.
         size = min(size, ctypes.CFUNCTYPE(c_size_t, c_void_p)((_SIZE_OF_BLOCK, C_LIBRARY))(address))
     ctypes.memmove(ctypes.byref(struct), address, size)
     return record(**{name: _plain(getattr(struct, name)) for name, *_ in struct._fields_})

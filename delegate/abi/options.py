@@ -1,4 +1,4 @@
-"""The option structs of tflite/core/c/builtin_op_data.h, as records."""
+"""Declares the option structs of tflite/core/c/builtin_op_data.h as records."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,7 +9,7 @@ from tflite_gl.abi.option_structs import (
     CountedInts,
     CountedLongs,
     Floats,
-    HasLateBytes,
+    HasTrailingBytes,
     Long,
     LongForEachAxis,
     R,
@@ -30,7 +30,7 @@ def _options_of(ops: str) -> Callable[[type[R]], type[R]]:
 
 
 def read_options(op: str, address: int | None) -> Any:
-    """A copy of a builtin's options. None where it has some, but the runtime gave it none."""
+    """Returns a copy of a builtin's options, or None if the runtime omitted required ones."""
     if op not in RECORDS:
         return BuiltinOptions()
     return read_record(RECORDS[op], address) if address else None
@@ -93,8 +93,8 @@ class FullyConnectedOptions(BuiltinOptions):
     weights_format: int
     keep_num_dims: bool
     _quantized_bias_type: int
-    """Holds the next field's place. It has no value in tflite-runtime 2.14."""
-    quant_spec: HasLateBytes
+    """Padding for the next field. tflite-runtime 2.14 leaves it uninitialized."""
+    quant_spec: HasTrailingBytes
 
 
 @_options_of("BATCH_MATMUL")

@@ -1,4 +1,4 @@
-"""Reads all of an interpreter's subgraphs, and links each node to those that it calls."""
+"""Reads all of an interpreter's subgraphs, and links each node to the subgraphs that it calls."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -12,7 +12,7 @@ _VERSION_WITH_QUANT_SPEC = 15
 
 
 def read_model(subgraphs: Sequence[Subgraph]) -> list[SubgraphInfo]:
-    """Call before any of them is delegated, which hides its nodes."""
+    """Describes every subgraph. Call it before any is delegated, since that hides the nodes."""
     nodes = [member.nodes() for member in subgraphs]
     callees = [{number for node in own for number in _called_by(node)} for own in nodes]
     read: dict[int, SubgraphInfo] = {}
@@ -29,7 +29,8 @@ def read_model(subgraphs: Sequence[Subgraph]) -> list[SubgraphInfo]:
     for _ in range(_DEEPEST_CALL):
         ready = [n for n in range(len(subgraphs)) if n not in read and callees[n] <= read.keys()]
         read |= {n: describe(n, list(map(linked, nodes[n]))) for n in ready}
-    # The rest nest too deeply, or call themselves or what does not exist. Such calls get no bodies.
+    # The remaining subgraphs nest too deeply, recurse, or call one that does not exist. Such calls
+    # get no bodies.
     read |= {
         n: describe(n, list(map(linked, nodes[n]))) for n in range(len(subgraphs)) if n not in read
     }
@@ -54,7 +55,7 @@ def _describe(subgraph: Subgraph, number: int, nodes: list[NodeInfo]) -> Subgrap
 
 
 def _without_unset_options(node: NodeInfo, tensors: Mapping[int, TensorInfo]) -> NodeInfo:
-    """In tflite-runtime 2.14, the end of FULLY_CONNECTED's options is uninitialized memory."""
+    """Clears FULLY_CONNECTED's last options, which tflite-runtime 2.14 leaves uninitialized."""
     if not isinstance(options := node.options, FullyConnectedOptions):
         return node
     is_int2 = any(tensors[i].type_name == "int2" for i in node.inputs[1:2] if i in tensors)

@@ -12,7 +12,7 @@ _MAX_ELEMENTS = 2**30
 
 
 class Level(NamedTuple):
-    """One axis in the order of storage: dense, or compressed like the rows of a CSR matrix."""
+    """One level of a sparse tensor: a dense axis, or one compressed like a CSR matrix's rows."""
 
     compressed: bool
     dense_size: int
@@ -23,7 +23,11 @@ class Level(NamedTuple):
 def densify(
     values: Array, shape: Shape, order: Shape, block_map: Shape, levels: list[Level]
 ) -> Array:
-    """Axes past the tensor's own run inside a block; `block_map` names the axis that each cuts."""
+    """Returns the dense form of a sparse tensor.
+
+    In `order`, axes beyond the tensor's rank run inside a block. `block_map` names the tensor axis
+    that each of them divides.
+    """
     rank = len(shape)
     require(
         sorted(order) == list(range(rank + len(block_map))) and len(levels) == len(order),
@@ -31,13 +35,13 @@ def densify(
     )
     require(
         len(set(block_map)) == len(block_map) and set(block_map) <= set(range(rank)),
-        "its sparse block map names no axis",
+        "its sparse block map names an invalid axis",
     )
     require(math.prod(shape) <= _MAX_ELEMENTS, "it is too large to expand")
     sizes, strides = list(shape), [math.prod(shape[axis + 1 :]) for axis in range(rank)]
     for number, axis in enumerate(block_map):
         block = levels[order.index(rank + number)].dense_size
-        require(block > 0 and shape[axis] % block == 0, "its sparse blocks do not tile it")
+        require(block > 0 and shape[axis] % block == 0, "its sparse blocks do not tile its shape")
         sizes.append(block)
         strides.append(strides[axis])
         sizes[axis] //= block

@@ -1,4 +1,4 @@
-"""The structs of tflite/core/c/common.h, as far as they are the same in every supported runtime."""
+"""Declares the parts of tflite/core/c/common.h that every supported runtime shares."""
 
 import ctypes
 import sys
@@ -94,8 +94,9 @@ class Registration(Structure):
         ("registration_external", c_void_p),
         ("async_kernel", c_void_p),
         ("inplace_operator", ctypes.c_uint64),
-        # The struct grows, and is passed by value: later fields must find zeros here. With 32-bit
-        # pointers the next arguments follow it on the stack, so there its size must be exact.
+        # Newer runtimes add fields to this struct, which is passed by value, so they must find
+        # zeros here. On 32-bit platforms the next arguments follow it on the stack, so its size
+        # must be exact.
         ("reserved", c_void_p * (9 if ctypes.sizeof(c_void_p) == 8 else 0)),
     )
 
@@ -160,32 +161,32 @@ _memory_view = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_ssize_t, c
 
 
 def memory(address: int, size: int) -> memoryview:
-    """Foreign memory, not copied. It is only valid while its owner keeps it."""
+    """Returns a view of memory that the runtime owns. It is valid only until that is freed."""
     view: memoryview = _memory_view(address, size, _WRITABLE)
     return view
 
 
 def read_ints(address: int | None) -> tuple[int, ...]:
-    """A TfLiteIntArray's values."""
+    """Returns a TfLiteIntArray's values."""
     if not address:
         return ()
     return tuple(memory(address + 4, 4 * c_int.from_address(address).value).cast("i"))
 
 
 def read_floats(address: int | None) -> tuple[float, ...]:
-    """A TfLiteFloatArray's values."""
+    """Returns a TfLiteFloatArray's values."""
     if not address:
         return ()
     return tuple(memory(address + 4, 4 * c_int.from_address(address).value).cast("f"))
 
 
 def int_array(values: tuple[int, ...]) -> "ctypes.Array[c_int]":
-    """A TfLiteIntArray that stays ours."""
+    """Returns a TfLiteIntArray that Python owns, and that the runtime must not free."""
     return (c_int * (len(values) + 1))(len(values), *values)
 
 
 def copy_to_heap(value: "Structure | ctypes.Array[c_int]") -> int:
-    """A copy that Python will not free, and that the runtime may."""
+    """Copies a value into memory that the runtime may free, and returns its address."""
     address: int | None = _malloc(ctypes.sizeof(value))
     if not address:
         raise MemoryError

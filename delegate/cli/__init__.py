@@ -37,7 +37,7 @@ def _parser(argv: Sequence[str]) -> argparse.ArgumentParser:
     json_help = "print one JSON object in place of the tables"
     parser.add_argument("--json", action="store_true", help=json_help)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    # Only the command in hand is imported, so that `run` adds little to its program's start.
+    # Import only the requested command, so that `run` adds little to its program's start-up time.
     asked = next((word for word in argv if word != "--json"), None)
     for name in [asked] if asked in _COMMANDS else _COMMANDS:
         module = importlib.import_module(f"{__name__}.{name}")
@@ -68,7 +68,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail("interrupted", Exit.INTERRUPTED)
     except OSError as error:
         return _fail_to_write(error)
-    # Outside the handlers: the program's errors are its own.
+    # Run the program outside the handlers above, so that its errors reach the user unchanged.
     program()
     return Exit.OK
 
@@ -101,7 +101,7 @@ def _execute_once(execute: _Execute, arguments: argparse.Namespace) -> int:
 
 
 def _execute_for_each(execute: _Execute, arguments: argparse.Namespace, members: list[Path]) -> int:
-    """For each model in a bundle. The worst exit code stands."""
+    """Runs the command on each model in a bundle, and returns the worst exit code."""
     codes, results = [], []
     for member in members:
         own = argparse.Namespace(**vars(arguments) | {"model": member})
@@ -134,12 +134,12 @@ def _fail(message: str, code: Exit) -> int:
 
 
 def _fail_to_write(error: OSError) -> int:
-    """An error that names no file comes from standard output."""
+    """Reports an OSError. If it names no file, it came from writing to standard output."""
     if error.filename:
         return _fail(f"{error.filename}: {error.strerror}", Exit.BAD_INPUT)
-    if error.errno is None:  # a library's own, and not from a system call
+    if error.errno is None:  # a library raised it, not a system call
         return _fail(str(error), Exit.FAILED)
-    # Or else Python would fail again as it flushes at exit.
+    # Redirect standard output, or Python would fail again when it flushes at exit.
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     if isinstance(error, BrokenPipeError):
         return int(Exit.CLOSED_PIPE)

@@ -45,10 +45,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_flags(parser)
     add_state_flags(parser)
     parser.add_argument(
-        "--seconds", type=seconds, default=2, help="for each of the two (default: 2)"
+        "--seconds", type=seconds, default=2, help="how long to time each side (default: 2)"
     )
     parser.add_argument(
-        "--threads", type=number(int, most=1024), help="for XNNPACK (default: every core)"
+        "--threads", type=number(int, most=1024), help="XNNPACK's threads (default: every core)"
     )
     parser.add_argument("--profile", action="store_true", help="time each dispatch; write a trace")
     parser.add_argument("--trace", type=Path, metavar="FILE", help="default: MODEL.trace.json")
@@ -68,9 +68,9 @@ def execute(arguments: argparse.Namespace) -> Exit:
     with explained(model.path), progress() as bar:
         task = bar.add_task("Timing", total=1)
         runs, starts = dict[str, Inference](), dict[str, float]()
-        runs["gpu"], starts["gpu"] = _started(partial(load, delegate))
+        runs["gpu"], starts["gpu"] = _timed_start(partial(load, delegate))
         try:
-            runs["cpu"], starts["cpu"] = _started(partial(model.bound, inputs, threads=threads))
+            runs["cpu"], starts["cpu"] = _timed_start(partial(model.bound, inputs, threads=threads))
         except RuntimeError as error:
             if not lacks_a_kernel(error):
                 raise
@@ -106,7 +106,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
     return Exit.OK
 
 
-def _started(load: Callable[[], Inference]) -> tuple[Inference, float]:
+def _timed_start(load: Callable[[], Inference]) -> tuple[Inference, float]:
     start = time.perf_counter()
     runner = load()
     runner()
@@ -126,23 +126,26 @@ def _verdict(gpu: dict[str, float], cpu: dict[str, float]) -> str:
     if lead <= 1 / _CLEAR_LEAD:
         return f"Use the CPU: XNNPACK is {1 / lead:.1f}x as fast as the GPU delegate."
     lighter = "the GPU delegate" if gpu["cpu_ms"] < cpu["cpu_ms"] else "XNNPACK"
-    return f"They are about as fast. Use {lighter}, which takes less CPU time."
+    return f"The two are about equally fast. Use {lighter}, which takes less CPU time."
 
 
 def _cpu_time_verdict(gpu: dict[str, float], cpu: dict[str, float]) -> str:
+    advice = "For a lower CPU load, use"
     lead = max(cpu["cpu_ms"], 1e-3) / max(gpu["cpu_ms"], 1e-3)
     if lead >= _CLEAR_LEAD:
-        return f"To free the CPU, use the GPU delegate: XNNPACK takes {lead:.1f}x its CPU time."
+        return f"{advice} the GPU delegate: XNNPACK takes {lead:.1f}x its CPU time."
     if lead <= 1 / _CLEAR_LEAD:
-        return f"To free the CPU, use XNNPACK: the GPU delegate takes {1 / lead:.1f}x its CPU time."
-    return "They take about as much CPU time."
+        return (
+            f"For a lower CPU load, use XNNPACK: the delegate takes {1 / lead:.1f}x its CPU time."
+        )
+    return "The two take about the same CPU time."
 
 
 def _throughput(
     model: Model, load: Callable[[], Any], arguments: argparse.Namespace
 ) -> dict[str, float] | None:
     if model.signature.name is None and len(model.signatures) > 1:
-        return None  # a runner knows only the named ones
+        return None  # a runner can run only named signatures
     with explained(model.path):
         rate = runs_a_second(load(), _IN_FLIGHT, arguments.seconds / 2)
     return {"in_flight": _IN_FLIGHT, "runs_per_second": round(rate, 2)}
@@ -166,7 +169,7 @@ def _profile(
 
 
 def _write_trace(dispatches: list[Any], path: Path) -> Path:
-    """In Chrome's trace event format, with the dispatches end to end."""
+    """Writes the dispatches end to end, in Chrome's trace event format."""
     events, now = [], 0.0
     for dispatch in dispatches:
         name, length = f"{dispatch['kernel']}: {', '.join(dispatch['nodes'])}", 1e3 * dispatch["ms"]
@@ -180,18 +183,18 @@ def _write_trace(dispatches: list[Any], path: Path) -> Path:
 
 
 def _show_profile(dispatches: list[Any]) -> None:
-    dearest = sorted(dispatches, key=lambda dispatch: -dispatch["ms"])[:_SHOWN_DISPATCHES]
-    rows = ((f"{d['ms']:.3f}", d["kernel"], _some(d["nodes"])) for d in dearest)
+    slowest = sorted(dispatches, key=lambda dispatch: -dispatch["ms"])[:_SHOWN_DISPATCHES]
+    rows = ((f"{d['ms']:.3f}", d["kernel"], _abbreviated(d["nodes"])) for d in slowest)
     print_table((">ms", "Kernel", "Nodes of the slowest dispatches"), rows)
     times = defaultdict[str, list[float]](list)
     for dispatch in dispatches:
         times[dispatch["kernel"]].append(dispatch["ms"])
     kernels = sorted(times.items(), key=lambda item: -sum(item[1]))
     sums = ((f"{sum(own):.3f}", kernel, len(own)) for kernel, own in kernels)
-    print_table((">ms in all", "Kernel", ">Dispatches"), sums)
+    print_table((">Total ms", "Kernel", ">Dispatches"), sums)
 
 
-def _some(nodes: list[str]) -> str:
+def _abbreviated(nodes: list[str]) -> str:
     rest = len(nodes) - _SHOWN_NODES
     return ", ".join(nodes[:_SHOWN_NODES]) + (f" and {rest} more" if rest > 0 else "")
 
@@ -203,7 +206,7 @@ def _show(result: dict[str, Any]) -> None:
         _show_profile(result["dispatches"])
         say(f"Wrote {result['trace']}, which opens in Perfetto.")
     print_table(
-        ("ms", ">Start-up", ">Median", ">90%", ">99%", ">CPU time a run", ">Runs"),
+        ("ms", ">Start-up", ">Median", ">90%", ">99%", ">CPU time per run", ">Runs"),
         (
             [title, *(f"{result[key][name]:.2f}" for name in _COLUMNS[:-1]), result[key]["runs"]]
             for title, key in (("GPU delegate", "gpu"), ("XNNPACK", "xnnpack"))
@@ -219,5 +222,5 @@ def _show(result: dict[str, Any]) -> None:
         say(f"{result['nodes_on_cpu']} node(s) stay on the CPU; `tflite-gl inspect` says why.")
     if flow := result["throughput"]:
         rate, count = flow["runs_per_second"], flow["in_flight"]
-        say(f"With {count} runs in flight, the GPU delegate does {rate:.1f} a second.")
+        say(f"With {count} runs in flight, the GPU delegate completes {rate:.1f} per second.")
     say("\n".join(filter(None, (result["verdict"], result["cpu_time_verdict"]))))

@@ -1,4 +1,4 @@
-"""What the commands share: exit codes, the delegate's flags, and output.
+"""Exit codes, delegate flags and printing, which all of the commands share.
 
 `run` imports this before its program starts, so the heavy imports wait until they are needed.
 """
@@ -35,7 +35,7 @@ class Exit(IntEnum):
 
 
 class CommandError(Exception):
-    """Ends the command with one line, and no traceback."""
+    """An error that ends the command with a one-line message and no traceback."""
 
     def __init__(self, message: str, code: Exit = Exit.BAD_INPUT) -> None:
         super().__init__(message)
@@ -43,7 +43,7 @@ class CommandError(Exception):
 
 
 def number(kind: type[Number], most: int) -> Callable[[str], Number]:
-    """An argument's type, for numbers from 0 up."""
+    """Returns an argparse type that accepts numbers from 0 to `most`."""
 
     def parse(text: str) -> Number:
         try:
@@ -71,7 +71,7 @@ def add_delegate_flags(parser: argparse.ArgumentParser) -> None:
         "--strict", action="store_true", default=None, help="fail if a node stays on the CPU"
     )
     group.add_argument(
-        "--exclude", action="append", metavar="OPS", help="ops to leave on the CPU, with commas"
+        "--exclude", action="append", metavar="OPS", help="comma-separated ops to leave on the CPU"
     )
     group.add_argument("--cache-dir", metavar="DIR", help="'none' turns the cache off")
     group.add_argument("--limits", choices=delegate_options.LIMITS, help="default: device")
@@ -100,7 +100,7 @@ def make_delegate(arguments: argparse.Namespace, **overrides: Any) -> tflite_gl.
 
 @contextlib.contextmanager
 def explained(path: Path) -> Iterator[None]:
-    """Turns the runtime's errors into one line about a model."""
+    """Turns the runtime's errors into a one-line message that names the model."""
     try:
         yield
     except BadFileError:
@@ -112,7 +112,7 @@ def explained(path: Path) -> Iterator[None]:
 
 
 def progress() -> Progress:
-    """On standard error, and only where that is a terminal."""
+    """Returns a progress bar on standard error, which is shown only in a terminal."""
     from rich.console import Console
     from rich.progress import Progress
 
@@ -126,11 +126,12 @@ def print_json(result: object) -> None:
 
 
 def say(text: str = "") -> None:
+    """Prints text, with any control characters other than line breaks escaped."""
     print("\n".join(map(printable, text.split("\n"))))
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """A heading that starts with '>' aligns its column to the right."""
+    """Prints a table. A heading that starts with '>' aligns its column to the right."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
@@ -144,7 +145,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     console = Console(markup=False, highlight=False, emoji=False)
     # A pipe has no width, and whatever reads it wants whole lines.
     console.width = console.width if console.is_terminal else 200
-    # Left to print it, rich would answer a closed pipe with the exit code of a mismatch.
+    # If rich printed the table itself, a closed pipe would exit with 1, which means a mismatch.
     with console.capture() as captured:
         console.print(table)
     print(captured.get(), end="")

@@ -1,4 +1,4 @@
-"""The usual reasons for having no GPU or no runtime, each with its fix."""
+"""Diagnoses the usual reasons for having no GPU or no runtime, and gives the fix for each."""
 
 import ctypes
 import os
@@ -32,7 +32,7 @@ def runtime_problems(modules: Sequence[str]) -> Iterator[Problem]:
 
 
 def driver_problems(kinds: Sequence[str], root: Path = Path("/")) -> Iterator[Problem]:
-    """`kinds` are those of the devices that opened."""
+    """Yields the reasons why no GPU was found. `kinds` has the kind of each device that opened."""
     if set(kinds) - {"software"}:
         return
     if (root / "dev/dxg").exists():
@@ -59,7 +59,7 @@ def driver_problems(kinds: Sequence[str], root: Path = Path("/")) -> Iterator[Pr
 
 
 def adapter_advice(renderer: str) -> Iterator[str]:
-    """Where the system, and not the delegate, chooses between a laptop's two GPUs."""
+    """Yields advice on choosing a laptop's GPU, on systems where the delegate cannot choose."""
     if "D3D12" in renderer:
         yield "For another GPU, set MESA_D3D12_DEFAULT_ADAPTER_NAME to a part of its name."
     elif sys.platform == "win32":
@@ -74,9 +74,9 @@ def _device_problems(root: Path) -> Iterator[Problem]:
     in_container = (root / ".dockerenv").exists() or (root / "run/.containerenv").exists()
     if (root / "dev/nvidiactl").exists():
         yield _problem(
-            "An NVIDIA GPU is there, but its OpenGL driver did not open.",
+            "An NVIDIA GPU is present, but its OpenGL driver did not open.",
             "In a container, set NVIDIA_DRIVER_CAPABILITIES=all (or add `graphics` to it), and "
-            "see that /usr/share/glvnd/egl_vendor.d/10_nvidia.json exists. Elsewhere, install "
+            "check that /usr/share/glvnd/egl_vendor.d/10_nvidia.json exists. Elsewhere, install "
             "the driver's EGL package.",
         )
     elif nodes and not any(os.access(node, os.R_OK | os.W_OK) for node in nodes):

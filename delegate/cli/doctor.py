@@ -16,7 +16,7 @@ from tflite_gl.stock.runtimes import clashes_with_numpy, installed_runtimes, pac
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It takes only the delegate's options."""
+    """Adds no flags, since `doctor` takes only the delegate's options."""
 
 
 def execute(arguments: argparse.Namespace) -> Exit:

@@ -1,4 +1,4 @@
-"""The flags that name a model and its inputs."""
+"""Defines the flags that name a model and its inputs."""
 
 import argparse
 from pathlib import Path
@@ -12,7 +12,7 @@ MODEL_HELP = "a .tflite file, or a .task or .litertlm bundle"
 
 def add_input_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", type=Path, help=MODEL_HELP)
-    parser.add_argument("--signature", metavar="NAME", help="which of the model's signatures")
+    parser.add_argument("--signature", metavar="NAME", help="the signature to run")
     parser.add_argument(
         "--input",
         "-i",
@@ -25,9 +25,9 @@ def add_input_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--channels",
         choices=CHANNEL_AXES,
-        help="where an image's channels go, if the input's shape does not tell",
+        help="where an image's channels go, if the input's shape is ambiguous",
     )
-    parser.add_argument("--seed", type=int, default=0, help="for the noise")
+    parser.add_argument("--seed", type=int, default=0, help="the seed for the noise")
 
 
 def load_inputs(model: Model, arguments: argparse.Namespace) -> Inputs:

@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--report", action="store_true", help="print the delegate's report at the end"
     )
     parser.add_argument(
-        "--profile", action="store_true", help="the same, with each dispatch's time"
+        "--profile", action="store_true", help="like --report, with each dispatch's time"
     )
     parser.add_argument(
         "--fallback",
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--only-if-faster",
         action="store_true",
-        help="time each model once on both, remember the result, and use the faster",
+        help="time each model once on the GPU and the CPU, remember the result, and use the faster",
     )
     parser.add_argument(
         "--prefer",
@@ -67,15 +67,16 @@ def prepare(arguments: argparse.Namespace) -> Callable[[], None]:
 
     def program() -> None:
         sys.argv = [name, *arguments.arguments]
-        ending = _Ending(run)
-        # Before the program's own handlers, so that it runs after them and after the last thread.
-        atexit.register(ending.conclude)
+        handler = _ExitHandler(run)
+        # Register this before the program's own handlers, so that it runs after them and after the
+        # last thread has ended.
+        atexit.register(handler.finish)
         run.lead()
         try:
             start()
         except BaseException as error:
-            ending.has_failed = not isinstance(error, SystemExit) or bool(error.code)
-            ending.has_crashed = not isinstance(error, SystemExit)
+            handler.has_failed = not isinstance(error, SystemExit) or bool(error.code)
+            handler.has_crashed = not isinstance(error, SystemExit)
             raise
 
     return program
@@ -89,14 +90,14 @@ def _is_a_model(path: Path) -> bool:
     return head[4:] == b"TFL3" or head == b"LITERTLM" or path.suffix == ".task"
 
 
-class _Ending:
-    """It prints to standard error, since standard output is the program's."""
+class _ExitHandler:
+    """Prints warnings and the report at exit, on standard error, and applies `--strict`."""
 
     def __init__(self, run: Journal) -> None:
         self._run = run
         self.has_failed = self.has_crashed = False
 
-    def conclude(self) -> None:
+    def finish(self) -> None:
         if os.getpid() != self._run.leader:
             return
         own, children = self._run.entry(), self._run.collect()

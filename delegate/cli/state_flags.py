@@ -1,4 +1,4 @@
-"""Running a signature with its state kept on the GPU, for `bench`."""
+"""Defines the flags with which `bench` keeps a signature's state on the GPU."""
 
 import argparse
 from collections.abc import Callable
@@ -40,7 +40,7 @@ def _pair(text: str) -> tuple[str, str]:
 
 
 class ResidentState:
-    """What the flags ask to keep of a model's chosen signature, which may be nothing."""
+    """The inputs that `--stateful` and `--state` keep on the GPU. There may be none."""
 
     def __init__(self, model: Model, arguments: argparse.Namespace) -> None:
         self._model, signature = model, model.signature
@@ -52,7 +52,7 @@ class ResidentState:
             )
 
     def inputs(self, arguments: argparse.Namespace) -> Inputs:
-        """All of the signature's. The state is zero, and the user's files go to the others."""
+        """Returns all of the signature's inputs. The state is zero, and files fill the others."""
         signature = self._model.signature
         ports = {name: port for name, port in signature.inputs.items() if name not in self.pairs}
         given = load_inputs(

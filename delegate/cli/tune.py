@@ -27,7 +27,7 @@ from tflite_gl.measuring.timing import wins_beyond_noise
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_input_flags(parser)
     parser.add_argument(
-        "--seconds", type=common.seconds, default=2, help="for the final comparison"
+        "--seconds", type=common.seconds, default=2, help="how long the final comparison takes"
     )
 
 
@@ -43,7 +43,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
     for group, choices in result["layers"].items():
         say(f"{group}: {', '.join(f'{name} {value}' for name, value in choices.items())}")
     say(f"From {result['before_ms']:.2f} ms to {result['after_ms']:.2f} ms.")
-    say(f"Kept in {result['file']}")
+    say(f"Saved in {result['file']}")
     return Exit.OK
 
 

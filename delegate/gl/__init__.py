@@ -1,1 +1,1 @@
-"""The OpenGL runtime: contexts, programs and textures."""
+"""Wraps OpenGL's contexts, programs, textures and buffers."""

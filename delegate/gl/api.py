@@ -1,6 +1,6 @@
-"""OpenGL's functions as raw pointers.
+"""Calls OpenGL through raw function pointers.
 
-PyOpenGL's wrappers cost several times as much for a call, and their error checking is a setting
+PyOpenGL's wrappers take several times as long for each call, and their error checking is a setting
 of the whole process, which belongs to the host program.
 """
 
@@ -17,62 +17,62 @@ _UINT, _INT, _SIZE, _BOOLEAN = ctypes.c_uint, ctypes.c_int, ctypes.c_ssize_t, ct
 _POINTER, _TEXT = ctypes.c_void_p, ctypes.c_char_p
 
 
-def _taking(*arguments: Any, returns: Any = None, names: str) -> dict[str, tuple[Any, ...]]:
+def _prototypes(*arguments: Any, returns: Any = None, names: str) -> dict[str, tuple[Any, ...]]:
     return dict.fromkeys(names.split(), (returns, *arguments))
 
 
 _RESET_STATUS = " ".join(f"GetGraphicsResetStatus{suffix}" for suffix in ("", "KHR", "EXT", "ARB"))
 _SIGNATURES = {
-    **_taking(names="Finish Flush"),
-    **_taking(returns=_UINT, names=f"GetError CreateProgram {_RESET_STATUS}"),
-    **_taking(_UINT, returns=_UINT, names="CreateShader"),
-    **_taking(_UINT, returns=_TEXT, names="GetString"),
-    **_taking(_UINT, _UINT, returns=_TEXT, names="GetStringi"),
-    **_taking(_UINT, returns=_BOOLEAN, names="IsTexture UnmapBuffer"),
-    **_taking(_POINTER, returns=_BOOLEAN, names="IsSync"),
-    **_taking(_UINT, _UINT, returns=_POINTER, names="FenceSync"),
-    **_taking(_POINTER, names="DeleteSync"),
-    **_taking(_POINTER, _UINT, ctypes.c_uint64, returns=_UINT, names="ClientWaitSync"),
-    **_taking(_INT, _POINTER, names="DeleteQueries GenQueries"),
-    **_taking(_UINT, _UINT, names="BeginQuery"),
-    **_taking(_UINT, names="EndQuery"),
-    **_taking(_UINT, _UINT, _POINTER, names="GetQueryObjectuiv"),
-    **_taking(_UINT, names="Clear CompileShader DeleteProgram DeleteShader LinkProgram"),
-    **_taking(_UINT, _UINT, names="AttachShader DetachShader"),
-    **_taking(_UINT, _UINT, names="BindBuffer BindFramebuffer BindSampler"),
-    **_taking(_UINT, _INT, names="PixelStorei"),
-    **_taking(_INT, _INT, names="Uniform1i"),
-    **_taking(_UINT, _POINTER, names="GetIntegerv"),
-    **_taking(_INT, _POINTER, names="DeleteBuffers DeleteFramebuffers DeleteSamplers"),
-    **_taking(_INT, _POINTER, names="GenBuffers GenFramebuffers GenSamplers"),
-    **_taking(_INT, _POINTER, names="DeleteTextures GenTextures"),
-    **_taking(_UINT, _UINT, _INT, names="ProgramParameteri SamplerParameteri TexParameteri"),
-    **_taking(_UINT, _UINT, _POINTER, names="GetIntegeri_v GetInteger64i_v"),
-    **_taking(_UINT, _UINT, _POINTER, names="GetProgramiv GetShaderiv"),
-    **_taking(_UINT, _INT, _POINTER, _POINTER, names="GetProgramInfoLog GetShaderInfoLog"),
-    **_taking(_UINT, _INT, _POINTER, _POINTER, names="ShaderSource"),
-    **_taking(_UINT, _INT, _UINT, _POINTER, names="GetTexLevelParameteriv"),
-    **_taking(_UINT, _INT, _POINTER, _POINTER, _POINTER, names="GetProgramBinary"),
-    **_taking(_UINT, _UINT, _POINTER, _INT, names="ProgramBinary"),
-    **_taking(_UINT, _TEXT, returns=_INT, names="GetUniformLocation"),
-    **_taking(_UINT, _SIZE, _POINTER, _UINT, names="BufferData"),
-    **_taking(_UINT, _SIZE, _SIZE, _POINTER, names="BufferSubData"),
-    **_taking(_UINT, _UINT, _UINT, _SIZE, _SIZE, names="BindBufferRange"),
-    **_taking(_UINT, _SIZE, _SIZE, _UINT, returns=_POINTER, names="MapBufferRange"),
-    **_taking(_UINT, _INT, _UINT, *[_INT] * 2, names="TexStorage2D"),
-    **_taking(_UINT, _INT, _UINT, *[_INT] * 3, names="TexStorage3D"),
-    **_taking(_UINT, *[_INT] * 5, _UINT, _UINT, _POINTER, names="TexSubImage2D"),
-    **_taking(_UINT, *[_INT] * 7, _UINT, _UINT, _POINTER, names="TexSubImage3D"),
-    **_taking(_UINT, *[_INT] * 7, names="CopyTexSubImage2D"),
-    **_taking(_UINT, _UINT, _UINT, _UINT, _INT, names="FramebufferTexture2D"),
-    **_taking(_UINT, _UINT, _UINT, _INT, _INT, names="FramebufferTextureLayer"),
-    **_taking(*[_INT] * 4, _UINT, _UINT, _POINTER, names="ReadPixels"),
+    **_prototypes(names="Finish Flush"),
+    **_prototypes(returns=_UINT, names=f"GetError CreateProgram {_RESET_STATUS}"),
+    **_prototypes(_UINT, returns=_UINT, names="CreateShader"),
+    **_prototypes(_UINT, returns=_TEXT, names="GetString"),
+    **_prototypes(_UINT, _UINT, returns=_TEXT, names="GetStringi"),
+    **_prototypes(_UINT, returns=_BOOLEAN, names="IsTexture UnmapBuffer"),
+    **_prototypes(_POINTER, returns=_BOOLEAN, names="IsSync"),
+    **_prototypes(_UINT, _UINT, returns=_POINTER, names="FenceSync"),
+    **_prototypes(_POINTER, names="DeleteSync"),
+    **_prototypes(_POINTER, _UINT, ctypes.c_uint64, returns=_UINT, names="ClientWaitSync"),
+    **_prototypes(_INT, _POINTER, names="DeleteQueries GenQueries"),
+    **_prototypes(_UINT, _UINT, names="BeginQuery"),
+    **_prototypes(_UINT, names="EndQuery"),
+    **_prototypes(_UINT, _UINT, _POINTER, names="GetQueryObjectuiv"),
+    **_prototypes(_UINT, names="Clear CompileShader DeleteProgram DeleteShader LinkProgram"),
+    **_prototypes(_UINT, _UINT, names="AttachShader DetachShader"),
+    **_prototypes(_UINT, _UINT, names="BindBuffer BindFramebuffer BindSampler"),
+    **_prototypes(_UINT, _INT, names="PixelStorei"),
+    **_prototypes(_INT, _INT, names="Uniform1i"),
+    **_prototypes(_UINT, _POINTER, names="GetIntegerv"),
+    **_prototypes(_INT, _POINTER, names="DeleteBuffers DeleteFramebuffers DeleteSamplers"),
+    **_prototypes(_INT, _POINTER, names="GenBuffers GenFramebuffers GenSamplers"),
+    **_prototypes(_INT, _POINTER, names="DeleteTextures GenTextures"),
+    **_prototypes(_UINT, _UINT, _INT, names="ProgramParameteri SamplerParameteri TexParameteri"),
+    **_prototypes(_UINT, _UINT, _POINTER, names="GetIntegeri_v GetInteger64i_v"),
+    **_prototypes(_UINT, _UINT, _POINTER, names="GetProgramiv GetShaderiv"),
+    **_prototypes(_UINT, _INT, _POINTER, _POINTER, names="GetProgramInfoLog GetShaderInfoLog"),
+    **_prototypes(_UINT, _INT, _POINTER, _POINTER, names="ShaderSource"),
+    **_prototypes(_UINT, _INT, _UINT, _POINTER, names="GetTexLevelParameteriv"),
+    **_prototypes(_UINT, _INT, _POINTER, _POINTER, _POINTER, names="GetProgramBinary"),
+    **_prototypes(_UINT, _UINT, _POINTER, _INT, names="ProgramBinary"),
+    **_prototypes(_UINT, _TEXT, returns=_INT, names="GetUniformLocation"),
+    **_prototypes(_UINT, _SIZE, _POINTER, _UINT, names="BufferData"),
+    **_prototypes(_UINT, _SIZE, _SIZE, _POINTER, names="BufferSubData"),
+    **_prototypes(_UINT, _UINT, _UINT, _SIZE, _SIZE, names="BindBufferRange"),
+    **_prototypes(_UINT, _SIZE, _SIZE, _UINT, returns=_POINTER, names="MapBufferRange"),
+    **_prototypes(_UINT, _INT, _UINT, *[_INT] * 2, names="TexStorage2D"),
+    **_prototypes(_UINT, _INT, _UINT, *[_INT] * 3, names="TexStorage3D"),
+    **_prototypes(_UINT, *[_INT] * 5, _UINT, _UINT, _POINTER, names="TexSubImage2D"),
+    **_prototypes(_UINT, *[_INT] * 7, _UINT, _UINT, _POINTER, names="TexSubImage3D"),
+    **_prototypes(_UINT, *[_INT] * 7, names="CopyTexSubImage2D"),
+    **_prototypes(_UINT, _UINT, _UINT, _UINT, _INT, names="FramebufferTexture2D"),
+    **_prototypes(_UINT, _UINT, _UINT, _INT, _INT, names="FramebufferTextureLayer"),
+    **_prototypes(*[_INT] * 4, _UINT, _UINT, _POINTER, names="ReadPixels"),
     # Every dispatch calls these. Given no argument types, ctypes passes ints three times as fast.
-    **_taking(names="ActiveTexture BindBufferBase BindImageTexture BindTexture"),
-    **_taking(names="DispatchCompute MemoryBarrier Uniform4iv UseProgram"),
+    **_prototypes(names="ActiveTexture BindBufferBase BindImageTexture BindTexture"),
+    **_prototypes(names="DispatchCompute MemoryBarrier Uniform4iv UseProgram"),
 }
-# These may wait, and so release the GIL. The rest keep it: with a busy thread nearby, getting it
-# back costs 5 ms each time.
+# These functions may block, so they release the GIL. The others keep it, because taking it back
+# from a busy thread costs 5 ms each time.
 _WAITING = frozenset(
     "ClientWaitSync CompileShader Finish GetQueryObjectuiv LinkProgram MapBufferRange "
     "ReadPixels".split()
@@ -89,14 +89,14 @@ _MAX_ERROR_FLAGS = 8
 
 
 class GL:
-    """`gl.DispatchCompute(...)` is `glDispatchCompute(...)` on the current context."""
+    """A context's GL functions. `gl.DispatchCompute(...)` calls `glDispatchCompute(...)`."""
 
     def __init__(self, address_of: Callable[[str], Any]) -> None:
         self._address_of = address_of
         self._waiting = set(_WAITING)
         self.lost = False
         self.reset_status: Function | None = None
-        """Mesa learns that the GPU was reset only inside this function."""
+        """The driver's glGetGraphicsResetStatus. Mesa detects a GPU reset only inside that call."""
 
     def __getattr__(self, name: str) -> Function:
         if name not in _SIGNATURES:
@@ -110,7 +110,7 @@ class GL:
         return function
 
     def dispatches_wait(self) -> None:
-        """Notes that the driver runs a dispatch inside the call, as software renderers do."""
+        """Makes glDispatchCompute release the GIL, since software renderers block in that call."""
         self._waiting.add("DispatchCompute")
 
     def query(self, function: Function, *arguments: object) -> int:
@@ -142,6 +142,7 @@ class GL:
         self.check_errors(action)
 
     def check_errors(self, action: str) -> None:
+        """Raises if an error flag is set. Unlike `check`, it does not ask for the reset status."""
         code = self.take_error()
         if code or self.lost:
             code = enums.CONTEXT_LOST if self.lost else code

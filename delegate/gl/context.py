@@ -1,6 +1,6 @@
-"""Where GL calls run: on a thread of ours, whose context is always current.
+"""Runs GL calls on a dedicated thread, where our context is always current.
 
-The host's threads never have their own contexts touched, Ctrl-C never lands between two GL calls,
+As a result, the program's own contexts are never touched, Ctrl-C never lands between two GL calls,
 and jobs from any number of threads run one after another.
 """
 
@@ -35,7 +35,7 @@ FORK_MESSAGE = (
 
 
 class Units(NamedTuple):
-    """How many binding points of each kind a job uses, counting from the first."""
+    """The number of binding points of each kind that a job uses, starting at 0."""
 
     samplers: int
     images: int
@@ -44,7 +44,7 @@ class Units(NamedTuple):
 
 
 class Context(ABC):
-    """An OpenGL context, and the way to get work done on it."""
+    """An OpenGL context that runs jobs, which are functions that make GL calls."""
 
     gl: GL
     kind: str
@@ -58,11 +58,11 @@ class Context(ABC):
         return self._run(job)
 
     def run_fenced(self, submit: Callable[[], Callable[[], None]]) -> None:
-        """Runs a job, and then the call that it returns, when the GPU has done the job's work."""
+        """Runs `submit`, waits for the GPU, and then runs the function that `submit` returned."""
         self.run(lambda: submit()())
 
     def start_fenced(self, submit: Callable[[], Callable[[], None]]) -> Callable[[], None]:
-        """The same, but it returns after the first part, with a call that waits for the second."""
+        """Starts `run_fenced` without waiting for the GPU. Returns a function that waits for it."""
         self.run_fenced(submit)
         return lambda: None
 
@@ -74,11 +74,11 @@ class Context(ABC):
     def _run(self, job: Callable[[], T]) -> T: ...
 
     def borrow(self, units: Units) -> None:  # noqa: B027
-        """A job calls this before it binds to these. A context of our own has nothing to save."""
+        """Saves the binding points that a job will change, if the context is the caller's."""
 
     @abstractmethod
     def later(self, cleanup: Callable[[], object]) -> None:
-        """Queues the deletion of a GL object. Safe on any thread, and inside a finalizer."""
+        """Queues the deletion of a GL object. It is safe on any thread, and in a finalizer."""
 
 
 class _Job:
@@ -86,7 +86,7 @@ class _Job:
 
     def __init__(self, action: Callable[[], Any] | None, *, is_fenced: bool = False) -> None:
         self.action, self.is_fenced = action, is_fenced
-        """A fenced job's action returns the one that follows its fence."""
+        """A fenced job's action returns the function to run once its fence has signalled."""
         self.fence: int | None = None
         self.result: Any = None
         self.error: BaseException | None = None
@@ -95,17 +95,21 @@ class _Job:
 
 
 class OwnContext(Context):
-    """A context that `make_current` makes current on a new thread."""
+    """A context that we create, and keep current on a dedicated thread."""
 
     def __init__(
         self, kind: str, make_current: Callable[[], tuple[GL, Callable[[], bool]]]
     ) -> None:
-        """`make_current` also returns a test of whether the context still exists."""
+        """Starts the thread, and calls `make_current` on it.
+
+        `make_current` returns the GL functions, and a function that tells whether the context still
+        exists.
+        """
         super().__init__()
         self.kind = kind
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._fenced = collections.deque[_Job]()
-        """Those that wait for the GPU, oldest first."""
+        """The jobs that are waiting for their fences, oldest first."""
         self._busy = threading.Lock()
         self._exists: Callable[[], bool] = lambda: True
         self._exiting, self._fence_timeout = False, _POLL_NANOSECONDS
@@ -116,12 +120,12 @@ class OwnContext(Context):
         except BaseException:
             self._jobs.put(None)
             raise
-        atexit.register(self._quiesce)
+        atexit.register(self._drain_at_exit)
 
     def _run(self, job: Callable[[], T]) -> T:
         if threading.get_ident() == self._thread.ident:
-            return job()  # from inside another job, which would wait for it forever
-        result: T = self._outcome(_Job(job))
+            return job()  # a nested job would deadlock if it were queued
+        result: T = self._wait_for(_Job(job))
         return result
 
     def run_fenced(self, submit: Callable[[], Callable[[], None]]) -> None:
@@ -129,14 +133,14 @@ class OwnContext(Context):
         if threading.get_ident() == self._thread.ident:
             submit()()
         else:
-            self._outcome(_Job(submit, is_fenced=True))
+            self._wait_for(_Job(submit, is_fenced=True))
 
     def start_fenced(self, submit: Callable[[], Callable[[], None]]) -> Callable[[], None]:
         collecting = _Job(None)
         self.run(lambda: self._fence(collecting, submit()))
-        return lambda: self._outcome(collecting, is_queued=True)
+        return lambda: self._wait_for(collecting, is_queued=True)
 
-    def _outcome(self, pending: _Job, *, is_queued: bool = False) -> Any:
+    def _wait_for(self, pending: _Job, *, is_queued: bool = False) -> Any:
         if sys.is_finalizing():
             raise GLError("Python is shutting down")
         try:
@@ -161,7 +165,7 @@ class OwnContext(Context):
             self._jobs.put(_Job(cleanup))
 
     def _withdraw(self, job: _Job) -> None:
-        """Waits out a job that has started: it may be writing to the interpreter's memory."""
+        """Cancels a job or, if it has started, waits for it, since it may be writing to tensors."""
         while True:
             with contextlib.suppress(KeyboardInterrupt):
                 with self._busy:
@@ -224,8 +228,11 @@ class OwnContext(Context):
         except BaseException as error:
             job.error = error
 
-    def _quiesce(self) -> None:
-        """Keeps the driver idle while exit unloads it. Daemon threads that invoke now just wait."""
+    def _drain_at_exit(self) -> None:
+        """Drains the queue at exit, so that the driver is idle while it is unloaded.
+
+        Daemon threads that invoke after this block forever.
+        """
         self._exiting = True
         if os.getpid() == self._process:
             idle = _Job(None)

@@ -1,4 +1,4 @@
-"""A context, with what is known of its driver."""
+"""Describes the GPU and the driver behind a context."""
 
 import re
 
@@ -16,7 +16,10 @@ _MAX_IMAGES, _MAX_SAMPLERS, _MAX_BLOCK_BYTES, _MAX_TEXELS = 8, 16, 65536, 2**26
 
 
 class Device:
-    """Apart from the constructor and `is_alive`, its methods run inside a job of its context."""
+    """A context, with its driver's name, limits and extensions.
+
+    Except for the constructor and `is_alive`, its methods must run inside a job of the context.
+    """
 
     def __init__(self, context: Context) -> None:
         self.context, self.gl = context, context.gl
@@ -53,12 +56,14 @@ class Device:
             self._clear_a_framebuffer()
 
     def take_texture_units(self, count: int) -> int:
-        """The first of so many in a row. Units come round again when all have been taken.
+        """Reserves `count` consecutive texture units, and returns the first.
 
-        With units of its own, a program that runs in every layer finds most textures still bound.
+        Allocation wraps around when the units run out. A program that has its own units, and that
+        runs in every layer, finds most of its textures still bound.
         """
         if self.context.kind == "current":
-            return 0  # each unit that we use there has to be saved and restored
+            # In the caller's context, each unit that we use must be saved and restored.
+            return 0
         first = self._next_unit if self._next_unit + count <= self._texture_units else 0
         self._next_unit = first + count
         return first
@@ -109,6 +114,7 @@ class Device:
         return None
 
     def is_alive(self) -> bool:
+        """Returns False if the context was lost."""
         try:
             self.context.run(self.gl.take_error)
         except GLError:

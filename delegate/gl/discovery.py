@@ -19,14 +19,14 @@ _INSTALL_ADVICE = (
 
 _Factories = dict[str, Factory]
 _Source = Callable[[], _Factories]
-# A device of ours stays open, so that later interpreters find their programs compiled.
+# Devices stay open, so that later interpreters find their programs already compiled.
 _opened: dict[str, Device] = {}
 _opening = threading.Lock()
 _driver_process: int | None = None
 
 
 def open_device(context: str, wanted: int | str | None) -> Device:
-    """The first device of a kind of context, or the one with an index or a part of a name."""
+    """Opens the best device, or the one whose index or partial name is `wanted`."""
     failures: list[str] = []
     seen: list[Device] = []
     for index, device in enumerate(usable_devices(context, failures)):
@@ -44,7 +44,7 @@ def open_device(context: str, wanted: int | str | None) -> Device:
 
 
 def usable_devices(context: str, failures: list[str]) -> Iterator[Device]:
-    """Opens devices one by one, best first. What does not open is added to `failures`."""
+    """Opens and yields devices one by one, best first. Adds each error to `failures`."""
     if context == "current":
         try:
             from tflite_gl.gl.host import HostContext
@@ -55,7 +55,7 @@ def usable_devices(context: str, failures: list[str]) -> Iterator[Device]:
         return
     _refuse_after_fork()
     shield_later_imports()
-    # Mesa gives llvmpipe in place of a GPU that it cannot drive, which another source may reach.
+    # Mesa substitutes llvmpipe for a GPU that it cannot drive, so try the other sources first.
     software: list[Device] = []
     for kind, source in _SOURCES:
         if context not in ("auto", kind) or (software and kind == "glfw" and not _has_a_display()):
@@ -78,7 +78,7 @@ def usable_devices(context: str, failures: list[str]) -> Iterator[Device]:
 def _devices_of(kind: str, source: _Source, failures: list[str]) -> Iterator[Device]:
     try:
         factories = source()
-    except Exception as error:  # glfw raises many kinds for a missing library
+    except Exception as error:  # glfw raises many exception types for a missing library
         if (failure := f"{kind}: its library did not load ({error})") not in failures:
             failures.append(failure)
         return
@@ -90,7 +90,7 @@ def _has_a_display() -> bool:
 
 
 def is_forked() -> bool:
-    """Whether a parent of this process had opened a driver before it forked."""
+    """Returns whether this process was forked after its parent had opened a driver."""
     return _driver_process not in (None, os.getpid())
 
 
@@ -115,7 +115,7 @@ def _open(name: str, factory: Factory, failures: list[str]) -> Device | None:
         return _opened[name]
 
 
-# These import late, so that `import tflite_gl` loads no driver.
+# These functions import their modules late, so that `import tflite_gl` loads no driver.
 def _wsl_adapter() -> _Factories:
     from tflite_gl.gl import egl
 

@@ -1,4 +1,4 @@
-"""Headless contexts through EGL."""
+"""Creates headless contexts through EGL."""
 
 import contextlib
 import ctypes
@@ -34,7 +34,7 @@ _ERRORS = dict(
 
 
 def factories(*, software: bool) -> dict[str, Factory]:
-    """A way to make a context on each GPU, the best first, or else on Mesa's software device."""
+    """Returns a context factory for each GPU, best first, or for Mesa's software device."""
     egl = EGL()
     handles = _devices(egl)
     candidates = [_describe(egl, index, handle) for index, handle in enumerate(handles)]
@@ -46,7 +46,7 @@ def factories(*, software: bool) -> dict[str, Factory]:
 
 
 def fallback_factories() -> dict[str, Factory]:
-    """For drivers that list no devices."""
+    """Returns context factories for drivers that do not enumerate their devices."""
     egl = EGL()
     return {
         "EGL without a surface": _factory(egl, _PLATFORM_SURFACELESS, None),
@@ -55,13 +55,16 @@ def fallback_factories() -> dict[str, Factory]:
 
 
 def gbm_factories() -> dict[str, Factory]:
-    """For drivers that have no surfaceless platform either, such as Arm's libmali."""
+    """Returns a context factory for each DRM node. Drivers such as Arm's libmali need these."""
     nodes = [*sorted(DEVICE_FOLDER.glob("dri/renderD*")), *sorted(DEVICE_FOLDER.glob("dri/card*"))]
     return {f"GBM on {node}": partial(OwnContext, "egl", partial(_on_gbm, node)) for node in nodes}
 
 
 def wsl_factories() -> dict[str, Factory]:
-    """On WSL2, Mesa uses the GPU only if it is told to. A user's own choice of driver stands."""
+    """Returns a factory for Direct3D 12 on WSL2, unless the user has chosen a driver.
+
+    On WSL2, Mesa uses the GPU only if it is told to.
+    """
     is_chosen = any(map(os.getenv, ("GALLIUM_DRIVER", "LIBGL_ALWAYS_SOFTWARE")))
     if is_chosen or not (DEVICE_FOLDER / "dxg").exists():
         return {}
@@ -108,7 +111,11 @@ def _open_without_master(node: Path) -> int:
 
 
 def _on_direct3d() -> tuple[GL, Callable[[], bool]]:
-    """Mesa reads the variable as a display starts. The program's own displays must not see it."""
+    """Makes a context on Mesa's Direct3D 12 driver.
+
+    Mesa reads GALLIUM_DRIVER when a display is initialized. It is unset afterwards, so that the
+    program's own displays are not affected.
+    """
     os.environ["GALLIUM_DRIVER"] = "d3d12"
     try:
         return _make_current(EGL(), _PLATFORM_SURFACELESS, None)
@@ -172,7 +179,7 @@ def _make_current(
     version = (_MAJOR_VERSION, 3, _MINOR_VERSION, 1)
     create = partial(get, "CreateContext", display, config, None)
     try:
-        # Without this strategy, a driver may keep quiet about a reset and return garbage.
+        # Without this strategy, a driver may hide a GPU reset and return garbage.
         context = create(
             _attributes(*version, _RESET_NOTIFICATION_STRATEGY, _LOSE_CONTEXT_ON_RESET)
         )

@@ -1,4 +1,4 @@
-"""The caller's own context, borrowed for the length of a job and left as it was."""
+"""Runs jobs in the caller's own context, and restores its GL state after each one."""
 
 import collections
 import ctypes
@@ -53,7 +53,7 @@ _BUFFERS = {
 
 
 class HostContext(Context):
-    """Jobs run on the calling thread, where the context must be current."""
+    """The caller's context. Its jobs run on the calling thread, where it must be current."""
 
     kind = "current"
 
@@ -68,8 +68,8 @@ class HostContext(Context):
         self._cleanups: collections.deque[Callable[[], object]] = collections.deque()
         self._running = threading.Lock()
         self._undo: list[Command] = []
-        """What puts back the host's state, from the last command to the first."""
-        # A later context can get this one's handle, but it will not know this object.
+        """The commands that restore the caller's state. They are replayed in reverse."""
+        # A later context can reuse this one's handle. Only this context recognizes the fence.
         self._marker = gl.FenceSync(enums.SYNC_GPU_COMMANDS_COMPLETE, 0)
         # With this sampler, any texture is complete, whatever its own filters are.
         self._sampler = gl.query(gl.GenSamplers, 1)
@@ -93,7 +93,7 @@ class HostContext(Context):
                 "must be current on the thread that uses the interpreter"
             )
         with self._running:
-            self.gl.take_error()  # the host's own, which must not be taken for ours
+            self.gl.take_error()  # clear the caller's errors, so that they are not taken for ours
             try:
                 self._borrow_common_state()
                 return job()
@@ -103,7 +103,7 @@ class HostContext(Context):
                 self._clean_up()
 
     def _is_current(self, finalizing: Callable[[], bool] = sys.is_finalizing) -> bool:
-        # Bound early: while Python shuts down, this module's globals may be gone.
+        # `finalizing` is a default argument because globals may be gone while Python shuts down.
         if finalizing() or os.getpid() != self._process or self._current() != self._handle:
             return False
         return bool(self.gl.IsSync(self._marker))
@@ -113,7 +113,7 @@ class HostContext(Context):
             self._cleanups.popleft()()
 
     def _borrow_common_state(self) -> None:
-        """Saves what any job may change, and gives it the values that a job expects."""
+        """Saves the state that any job may change, and resets it to what jobs expect."""
         gl, undo = self.gl, self._undo
         framebuffer = gl.integer(enums.READ_FRAMEBUFFER_BINDING)
         undo.append((gl.BindFramebuffer, (enums.READ_FRAMEBUFFER, framebuffer)))

@@ -1,7 +1,7 @@
-"""The system's own EGL, GLX and WGL, through ctypes.
+"""Calls the system's EGL, GLX and WGL libraries through ctypes.
 
-PyOpenGL comes last: before version 4 its first import binds the whole process to one of them, and
-that choice belongs to the host program.
+PyOpenGL is only the last resort. Before version 4, importing it binds the whole process to one of
+these libraries, and that choice belongs to the user's program.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ class WindowSystem(ABC):
     libraries: tuple[str, ...]
 
     def __init__(self, mode: int = ctypes.DEFAULT_MODE) -> None:
-        """Raises OSError if none of its libraries loads."""
+        """Loads the first available of `libraries`, or raises OSError."""
         *preferred, last = self.libraries
         for name in preferred:
             with contextlib.suppress(OSError):
@@ -34,7 +34,7 @@ class WindowSystem(ABC):
         self.current_context: Callable[[], int | None] = self.function("GetCurrentContext", 0)
 
     def function(self, name: str, arguments: int, result: Any = ctypes.c_void_p) -> Any:
-        """Each argument is a pointer, or an integer that fits one."""
+        """Returns one of the library's functions, whose arguments must all be pointer-sized."""
         prototype = ctypes.CFUNCTYPE(result, *[ctypes.c_void_p] * arguments)
         if hasattr(self._library, self.prefix + name):
             return prototype((self.prefix + name, self._library))
@@ -46,12 +46,12 @@ class WindowSystem(ABC):
         return self.function(name, len(arguments), result)(*arguments)
 
     def address_of(self, name: str) -> Any:
-        """Of an OpenGL function or an extension's, or None."""
+        """Returns the address of an OpenGL or extension function, or None."""
         return self.call("GetProcAddress", name.encode())
 
     @abstractmethod
     def release(self) -> Callable[[], object]:
-        """Leaves this thread with no context, and returns the call that brings it back."""
+        """Releases this thread's context, and returns a function that makes it current again."""
 
 
 class EGL(WindowSystem):
@@ -59,7 +59,7 @@ class EGL(WindowSystem):
     libraries = ("libEGL.dll",) if sys.platform == "win32" else ("libEGL.so", "libEGL.so.1")
 
     def address_of(self, name: str) -> Any:
-        # Before EGL 1.5, a driver need hand out only the functions of extensions.
+        # Before EGL 1.5, eglGetProcAddress is only required to return extension functions.
         if not (address := super().address_of(name)):
             with contextlib.suppress(OSError):
                 return getattr(ctypes.CDLL("libGLESv2.so.2"), name, None)
@@ -94,7 +94,7 @@ class _WGL(WindowSystem):
     libraries = ("opengl32",)
 
     def address_of(self, name: str) -> Any:
-        # Windows exports the functions of OpenGL 1.1, and hands out only the later ones.
+        # opengl32 exports OpenGL 1.1's functions, and wglGetProcAddress returns only later ones.
         return getattr(self._library, name, None) or super().address_of(name)
 
     def release(self) -> Callable[[], object]:
@@ -104,7 +104,7 @@ class _WGL(WindowSystem):
 
 
 class _PyOpenGL:
-    """The platform that the host program gave PyOpenGL, such as OSMesa."""
+    """The platform that the user's program chose for PyOpenGL, such as OSMesa."""
 
     def __init__(self) -> None:
         from OpenGL import platform
@@ -126,12 +126,12 @@ def load_gbm() -> ctypes.CDLL:
 
 
 def host_interface() -> WindowSystem | _PyOpenGL:
-    """The way to the host program's current context."""
+    """Returns the library through which the caller's context is current."""
     return _current_interface() or _PyOpenGL()
 
 
 def _current_interface() -> WindowSystem | None:
-    """The one through which a context is current on this thread. It loads no new driver."""
+    """Returns the library that has a current context on this thread, without loading any."""
     mode = getattr(os, "RTLD_NOLOAD", ctypes.DEFAULT_MODE)
     for kind in (EGL, _WGL if sys.platform == "win32" else _GLX):
         with contextlib.suppress(OSError):
@@ -142,7 +142,7 @@ def _current_interface() -> WindowSystem | None:
 
 @contextlib.contextmanager
 def host_context_set_aside() -> Iterator[None]:
-    """For calls that make another context current on one of the host program's threads."""
+    """Releases the caller's context, and restores it after the block has made another current."""
     with contextlib.ExitStack() as stack:
         if interface := _current_interface():
             stack.callback(interface.release())

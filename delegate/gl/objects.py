@@ -1,4 +1,4 @@
-"""Textures, buffers and framebuffers. Each is deleted when its Python object goes."""
+"""Wraps textures, buffers and framebuffers. Each is deleted along with its Python object."""
 
 import ctypes
 import weakref
@@ -41,7 +41,7 @@ class _Generated(GLObject):
 
 
 class Texture(_Generated):
-    """Immutable storage. This is the only place that makes a texture."""
+    """A texture with immutable storage. All textures are created here."""
 
     def __init__(self, context: Context, stored: TextureFormat, extent: Extent) -> None:
         gl = context.gl
@@ -66,11 +66,11 @@ class Texture(_Generated):
         replay(self.write_commands(box, texels))
 
     def write_from_buffer(self, box: Extent) -> None:
-        """From the start of the pixel unpack buffer that is bound."""
+        """Fills a box of the texture from the start of the bound pixel unpack buffer."""
         replay(self._writing(box, None))
 
     def write_commands(self, box: Extent, texels: Array) -> list[Command]:
-        """The commands that fill a box from an array, which must outlive them."""
+        """Returns the commands that fill a box from an array. The array must outlive them."""
         assert texels.nbytes == box.texels * self.format.texel_bytes
         return self._writing(box, texels.ctypes.data)
 
@@ -94,7 +94,7 @@ class Buffer(_Generated):
         gl.check(f"making a buffer of {size / 2**20:.1f} MiB")
 
     def map(self, access: int) -> int:
-        """The address of its bytes, until `unmap`. It may wait for the GPU."""
+        """Maps the buffer, and returns its address until `unmap`. This may wait for the GPU."""
         self._gl.BindBuffer(self.target, self.name)
         address: int | None = self._gl.MapBufferRange(self.target, 0, self.bytes, access)
         if not address:
@@ -110,7 +110,7 @@ class Buffer(_Generated):
 
 
 class LateTexture:
-    """Stands in recorded commands for a texture whose name is filled in before each run."""
+    """A placeholder in recorded commands, for a texture whose name is set before each run."""
 
     def __init__(self, stored: TextureFormat, extent: Extent) -> None:
         self.name, self.format, self.extent = ctypes.c_uint(), stored, extent
@@ -118,21 +118,24 @@ class LateTexture:
 
 
 class TimerQuery(_Generated):
+    """A GL_TIME_ELAPSED query."""
+
     def __init__(self, context: Context) -> None:
         super().__init__(context, context.gl.GenQueries, context.gl.DeleteQueries)
 
     def around(self, commands: list[Command]) -> list[Command]:
+        """Returns the commands, enclosed by the start and the end of this query."""
         begin = self._gl.BeginQuery, (enums.TIME_ELAPSED, self.name)
         return [begin, *commands, (self._gl.EndQuery, (enums.TIME_ELAPSED,))]
 
     def seconds(self) -> float:
-        """Waits for the GPU."""
+        """Waits for the GPU, and returns the time that the query measured."""
         nanoseconds = self._gl.query(self._gl.GetQueryObjectuiv, self.name, enums.QUERY_RESULT)
         return nanoseconds % 2**32 / 1e9
 
 
 class Framebuffer(_Generated):
-    """Makes one layer of a texture readable: OpenGL ES has no glGetTexImage."""
+    """A framebuffer for reading one layer of a texture, since OpenGL ES has no glGetTexImage."""
 
     def __init__(self, context: Context, texture: Texture, layer: int = 0) -> None:
         gl = context.gl

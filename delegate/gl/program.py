@@ -1,4 +1,4 @@
-"""A compute program."""
+"""Compiles, links, saves and loads compute programs."""
 
 import ctypes
 import logging
@@ -17,7 +17,7 @@ _BINARY_FORMAT = struct.Struct("<I")
 
 
 class Program(GLObject):
-    """It is ready after `load`, or after `start_compiling` and `finish_compiling`."""
+    """A compute program. Prepare it with `load`, or `start_compiling` and `finish_compiling`."""
 
     def __init__(self, context: Context) -> None:
         name = context.gl.CreateProgram()
@@ -26,7 +26,7 @@ class Program(GLObject):
         self.first_texture_unit = 0
 
     def start_compiling(self, source: str) -> None:
-        """Asks for no result, so that a driver with threads for it can work on many at once."""
+        """Starts compiling and linking without waiting, so that a driver can work in parallel."""
         gl = self._gl
         self._shader, self._source = gl.CreateShader(enums.COMPUTE_SHADER), source
         gl.ShaderSource(self._shader, 1, ctypes.byref(ctypes.c_char_p(source.encode())), None)
@@ -37,24 +37,24 @@ class Program(GLObject):
         gl.LinkProgram(self.name)
 
     def finish_compiling(self) -> None:
-        """A failure raises with the driver's message, and logs the numbered source."""
+        """Waits for the program. On failure, logs its source and raises the driver's message."""
         gl, source, self._source = self._gl, self._source, ""
         if self._is_linked():
-            gl.DetachShader(self.name, self._shader)  # frees the compiler's own form of it
+            gl.DetachShader(self.name, self._shader)  # this frees the shader object
             return
         if gl.query(gl.GetShaderiv, self._shader, enums.COMPILE_STATUS):
             raise self._failure("link", gl.GetProgramInfoLog, self.name, source)
         raise self._failure("compile", gl.GetShaderInfoLog, self._shader, source)
 
     def load(self, binary: bytes) -> bool:
-        """Takes what `binary` once gave. A driver may turn that down at any time."""
+        """Loads a result of `binary`. Returns False if the driver rejects it, as it always may."""
         (binary_format,), blob = _BINARY_FORMAT.unpack_from(binary), binary[_BINARY_FORMAT.size :]
         self._gl.check("preparing a program")
         self._gl.ProgramBinary(self.name, binary_format, blob, len(blob))
         return not self._gl.take_error() and self._is_linked()
 
     def binary(self) -> bytes:
-        """The linked program in the driver's own format, or nothing if it gives none."""
+        """Returns the linked program in the driver's format, or no bytes if the driver has none."""
         gl = self._gl
         size = gl.query(gl.GetProgramiv, self.name, enums.PROGRAM_BINARY_LENGTH)
         if size <= 0:
@@ -65,12 +65,12 @@ class Program(GLObject):
         return b"" if gl.take_error() else _BINARY_FORMAT.pack(binary_format.value) + blob.raw
 
     def move_samplers(self, names: list[str], first_unit: int) -> None:
-        """Its source has them on the units from 0 on."""
+        """Assigns the samplers to consecutive texture units. The source numbers them from 0."""
         self.first_texture_unit = first_unit
         if first_unit:
             self._gl.UseProgram(self.name)
             for unit, name in enumerate(names, start=first_unit):
-                # The location of one that the compiler has dropped is -1, which GL ignores.
+                # A sampler that was optimized out has the location -1, which GL ignores.
                 self._gl.Uniform1i(self._gl.GetUniformLocation(self.name, name.encode()), unit)
 
     def _is_linked(self) -> bool:

@@ -1,4 +1,4 @@
-"""Puts EGL's devices in order before any is opened, since opening one wakes a sleeping GPU."""
+"""Ranks EGL's devices before any is opened, since opening one wakes a sleeping GPU."""
 
 import os
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ class Candidate:
     index: int
     extensions: frozenset[str]
     node: str | None
-    """Its file in /dev/dri."""
+    """The path of the device's file in /dev/dri."""
 
 
 @dataclass(frozen=True, order=True)
@@ -26,39 +26,45 @@ class _Card:
     address: str
     vendor: int
     model: int
-    has_the_console: bool
+    is_boot_display: bool
     memory: int
-    """Only amdgpu tells."""
+    """The size of the VRAM in bytes. Only amdgpu reports it."""
 
 
 def best_first(candidates: list[Candidate]) -> list[Candidate]:
-    """The GPU that DRI_PRIME names, then discrete ones, then the rest, and software last."""
+    """Sorts devices: DRI_PRIME's choice first, then discrete GPUs, the rest, and software."""
     cards = {candidate: _card_of(candidate.node) for candidate in candidates}
     chosen = _prime_choice(os.environ.get("DRI_PRIME", ""), sorted({*filter(None, cards.values())}))
 
-    def merit(candidate: Candidate) -> tuple[int, ...]:
+    def rank(candidate: Candidate) -> tuple[int, ...]:
         card = cards[candidate]
         return (
             "EGL_MESA_device_software" not in candidate.extensions,
             card is not None and card == chosen,
             "EGL_NV_device_cuda" in candidate.extensions,
-            *(_merit_of(card) if card else ()),
+            *(_rank_of(card) if card else ()),
         )
 
-    return sorted(candidates, key=merit, reverse=True)
+    return sorted(candidates, key=rank, reverse=True)
 
 
-def _merit_of(card: _Card) -> tuple[int, ...]:
-    """An AMD GPU is discrete if it is beside Intel's integrated one, or has the more memory."""
+def _rank_of(card: _Card) -> tuple[int, ...]:
+    """Returns a sort key that is higher for cards that are likely to be discrete.
+
+    An AMD GPU counts as discrete beside Intel's integrated one, or beside another with less VRAM.
+    """
     is_arc = card.vendor == _INTEL and card.address != _INTEL_INTEGRATED_ADDRESS
     return card.vendor == _NVIDIA or is_arc, card.vendor == _AMD, card.memory
 
 
 def _prime_choice(prime: str, cards: list[_Card]) -> _Card | None:
-    """Mesa's three forms, which it ignores itself when a program picks an EGL device."""
+    """Returns the card that DRI_PRIME names: by number, by PCI address, or by vendor and model.
+
+    Mesa itself ignores the variable when a program picks an EGL device.
+    """
     prime = prime.removesuffix("!").lower()
     if prime.isdecimal() and cards:
-        default_first = sorted(cards, key=lambda card: not card.has_the_console)
+        default_first = sorted(cards, key=lambda card: not card.is_boot_display)
         return default_first[min(int(prime), len(cards) - 1)]
     for card in cards:
         tag = "pci-" + card.address.replace(":", "_").replace(".", "_")
@@ -84,6 +90,6 @@ def _card_of(node: str | None) -> _Card | None:
         address=folder.name,
         vendor=number("vendor"),
         model=number("device"),
-        has_the_console=number("boot_vga") == 1,
+        is_boot_display=number("boot_vga") == 1,
         memory=number("mem_info_vram_total"),
     )

@@ -1,7 +1,7 @@
 """Keeps the driver's LLVM from crashing a library that the host program imports later.
 
 Older Mesa loads its driver globally, and with it the system's LLVM. Triton, which PyTorch imports
-by itself, has another LLVM built in, and would bind half of its calls to that of the system.
+by itself, has another LLVM built in, and would bind half of its calls to the system's.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ _WITH_THEIR_OWN_LLVM = {"triton._C.libtriton"}
 
 
 class _Preloader:
-    """Loads such a module just before Python does, bound to its own symbols first."""
+    """An import hook that preloads modules with their own LLVM, bound to their own symbols."""
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -31,5 +31,6 @@ class _Preloader:
 
 @functools.cache
 def shield_later_imports() -> None:
+    """Installs the import hook, once."""
     if hasattr(os, "RTLD_DEEPBIND"):
         sys.meta_path.insert(0, _Preloader())

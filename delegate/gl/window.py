@@ -1,4 +1,4 @@
-"""A context in a hidden glfw window, for systems without EGL."""
+"""Creates a context in a hidden glfw window, for systems without EGL."""
 
 import sys
 import threading
@@ -23,15 +23,16 @@ _DESKTOP = {
     glfw.CONTEXT_VERSION_MAJOR: 4,
     glfw.CONTEXT_VERSION_MINOR: 3,
 }
-# Without this strategy, a driver may keep quiet about a reset and return garbage.
+# Without this strategy, a driver may hide a GPU reset and return garbage.
 _ROBUST = {glfw.CONTEXT_ROBUSTNESS: glfw.LOSE_CONTEXT_ON_RESET}
 _ATTEMPTS = (_OPENGL_ES | _ROBUST, _OPENGL_ES, _DESKTOP | _ROBUST, _DESKTOP)
 
 
 def open_context(*, host_uses_glfw: bool) -> Context:
-    """OpenGL ES 3.1, or else desktop OpenGL 4.3.
+    """Opens an OpenGL ES 3.1 context or, failing that, a desktop OpenGL 4.3 one.
 
-    glfw must start and make windows on the main thread, and a context may then move to any other.
+    glfw must be initialized and create its windows on the main thread. A context may then move to
+    any other thread.
     """
     if threading.current_thread() is threading.main_thread():
         with host_context_set_aside():
@@ -42,18 +43,18 @@ def open_context(*, host_uses_glfw: bool) -> Context:
             "glfw opens windows only on the main thread. Create the first GLDelegate there; "
             "later ones may be created on any thread"
         )
-    # Nothing can make the main thread do it. While glfw is ours alone, X11, Wayland and Windows
-    # need only that one thread makes all such calls, and outlives the window.
+    # We cannot make the main thread open the window. As long as only we use glfw, X11, Wayland and
+    # Windows merely need one thread to make all of its calls and to outlive the window.
     return OwnContext("glfw", lambda: _make_current(_hidden_window()))
 
 
 def _hidden_window() -> Any:
-    # pyGLFW turns errors into warnings; ours are collected for the exception.
+    # pyGLFW turns errors into warnings. Collect them for the exception's message.
     with warnings.catch_warnings(record=True) as complaints:
         warnings.simplefilter("always")
         window = glfw.init() and next(filter(None, map(_open, _ATTEMPTS)), None)
     if not window:
-        raise GLError(str(complaints[-1].message) if complaints else "it opened no window")
+        raise GLError(str(complaints[-1].message) if complaints else "glfw opened no window")
     return window
 
 
@@ -68,7 +69,7 @@ def _open(hints: dict[int, int]) -> Any:
         glfw.window_hint(hint, value)
     try:
         return glfw.create_window(1, 1, "tflite-gl", None, None)
-    except glfw.GLFWError as error:  # where the host program has errors raised
+    except glfw.GLFWError as error:  # the program may have set glfw to raise errors
         warnings.warn(str(error), stacklevel=1)
         return None
     finally:
@@ -77,8 +78,8 @@ def _open(hints: dict[int, int]) -> Any:
 
 
 def _exists() -> bool:
-    """False once the host program has called glfw.terminate(), which closes every window."""
+    """Returns False once the program has called glfw.terminate(), which closes every window."""
     try:
         return bool(glfw.get_current_context())
-    except glfw.GLFWError:  # where the host program has errors raised
+    except glfw.GLFWError:  # the program may have set glfw to raise errors
         return False

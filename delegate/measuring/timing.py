@@ -1,4 +1,4 @@
-"""Timing several contenders fairly on a machine whose speed drifts."""
+"""Times several contenders fairly on a machine whose speed drifts."""
 
 import time
 from collections import deque
@@ -17,17 +17,19 @@ _PARKING_SECONDS = 0.02
 
 @dataclass
 class Samples:
+    """The times of one contender's runs."""
+
     seconds: list[float] = field(default_factory=list)
     cpu_seconds: float = 0.0
-    """Of all of the process's threads, over all the runs."""
+    """The CPU time of all of the process's threads, summed over all runs."""
     rounds: list[float] = field(default_factory=list)
-    """The median of each."""
+    """The median time of each round."""
 
 
-def wins_beyond_noise(rival: Sequence[float], holder: Sequence[float]) -> bool:
-    """From the times of rounds in which the two took turns."""
-    losses = sum(new >= old for new, old in zip(rival, holder, strict=True))
-    return losses <= 1 and median(rival) < _WORTHWHILE * median(holder)
+def wins_beyond_noise(rival: Sequence[float], incumbent: Sequence[float]) -> bool:
+    """Returns whether `rival` is clearly faster than `incumbent`, given their times per round."""
+    losses = sum(new >= old for new, old in zip(rival, incumbent, strict=True))
+    return losses <= 1 and median(rival) < _WORTHWHILE * median(incumbent)
 
 
 def time_interleaved(
@@ -36,7 +38,10 @@ def time_interleaved(
     tick: Callable[[float], None] = lambda _: None,
     rounds: int = _ROUNDS,
 ) -> dict[K, Samples]:
-    """Gives each contender so many seconds, in alternating rounds. `tick` gets each share done."""
+    """Times each contender for `seconds`, in alternating rounds.
+
+    After each turn, `tick` is called with the fraction of the total work that the turn completed.
+    """
     samples = {key: Samples() for key in runs}
     for _ in range(rounds):
         for key, run in runs.items():
@@ -56,7 +61,7 @@ def time_interleaved(
 
 
 def runs_a_second(submit: Callable[[], "Future[Any]"], in_flight: int, seconds: float) -> float:
-    """With a new run submitted as soon as the oldest has ended."""
+    """Measures throughput, by submitting a new run as soon as the oldest has finished."""
     submit().result()
     start, count = time.perf_counter(), 0
     pending = deque(submit() for _ in range(in_flight))

@@ -1,4 +1,4 @@
-"""Tries each parameter's choices in turn against the best so far."""
+"""Tunes a model by trying each parameter's values in turn against the best so far."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -15,14 +15,14 @@ from tflite_gl.kernels.tuning import TUNING_CHOICES
 from tflite_gl.measuring.timing import time_interleaved, wins_beyond_noise
 
 _TRIAL_SHARE, _PROFILED_ROUNDS = 0.1, 8
-# These shape the tensors that lie between layers, and so hold for the whole model.
+# These parameters affect the tensors between layers, so they apply to the whole model.
 SHARED_CHOICES = ("layout", "tensor_access", "sizes")
 LAYER_CHOICES = ("kernel", *(name for name in TUNING_CHOICES if name not in SHARED_CHOICES))
-# Groups of layers that take less of the time than this are not worth their programs.
+# A group of layers that takes less than this share of the time is not worth extra programs.
 _MIN_SHARE = 0.02
 
 Rounds = list[float]
-"""Seconds, in each of the rounds in which some targets took turns."""
+"""One target's time in seconds, for each round of a comparison."""
 
 
 class Tuner:
@@ -33,11 +33,12 @@ class Tuner:
         self._trial_seconds = seconds * _TRIAL_SHARE
 
     def race(self, targets: Sequence[Target], seconds: float) -> list[Rounds]:
-        """Of a whole run on each."""
+        """Times a whole run of the model on each target, in alternating rounds."""
         runs = {number: self._start(target)[1] for number, target in enumerate(targets)}
         return [each.rounds for each in time_interleaved(runs, seconds, lambda _: None).values()]
 
     def improve(self, best: Target, name: str) -> Target:
+        """Returns `best` with the fastest value of the parameter `name`."""
         return (self._for_model if name in SHARED_CHOICES else self._by_layers)(best, name)
 
     def _for_model(self, best: Target, name: str) -> Target:
@@ -54,7 +55,10 @@ class Tuner:
         return any(-1 in port.stored_shape for port in ports)
 
     def _by_layers(self, best: Target, name: str) -> Target:
-        """One run of the model tries a choice in every group of layers that could use it."""
+        """Tunes a parameter for each group of layers.
+
+        One run tries a value in all of the groups.
+        """
         (own,), selections = self._profile([best])
         total = sum(map(median, own.values()))
         takers: dict[Any, list[str]] = defaultdict(list)
@@ -71,7 +75,7 @@ class Tuner:
     def _profile(
         self, targets: Sequence[Target]
     ) -> tuple[list[dict[str, Rounds]], dict[str, Selection]]:
-        """On each target, each group of layers' time. The selections are the first target's."""
+        """Returns each layer group's times on each target, and the first target's selections."""
         started = [self._start(target, profile=True) for target in targets]
         times = [defaultdict[str, Rounds](lambda: [0.0] * _PROFILED_ROUNDS) for _ in targets]
         for number in range(_PROFILED_ROUNDS):
@@ -85,7 +89,7 @@ class Tuner:
     def _start(
         self, target: Target, *, profile: bool = False
     ) -> tuple[GLDelegate, Callable[[], object]]:
-        # The losers' programs are not worth keeping.
+        # Turn the cache off, since most of these programs will never be used again.
         delegate = self._make_delegate(cache_dir=None, profile=profile)
         run = self._model.bound(self._inputs, internal.aiming_at(delegate, target))
         run()
@@ -101,7 +105,7 @@ def _alternatives(selection: Selection, name: str) -> list[Any]:
 
 
 def _with(target: Target, name: str, groups: Sequence[str], value: object) -> Target:
-    """A target on which some groups of layers have another value for one parameter."""
+    """Returns a target in which these groups of layers have another value for one parameter."""
     layers: Mapping[str, Mapping[str, Any]] = target.layer_tunings
     changed = {group: {**layers.get(group, {}), name: value} for group in groups}
     return replace(target, layer_tunings={**layers, **changed})
