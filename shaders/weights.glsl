@@ -30,18 +30,32 @@ Word load_word(int tap_start, int row, int column) {
 // Where the block scales of the present expert start.
 int first_block = 0;
 
-Weights weights_at(int tap_start, int step, int slice) {
+// One step's weights for one slice of outputs, still packed. In this form they take fewer registers.
+struct PackedWeights {
+    Word words[{{ weights.step_words }}];
+    vec4 scale;
+};
+
+PackedWeights packed_weights_at(int tap_start, int step, int slice) {
     int row = int(uint(step) / {{ weights.steps_in_word }}u) * {{ weights.step_rows }}, column = slice * {{ weights.interleave }};
+    PackedWeights stored;
 {% for word in range(weights.step_words) %}
-    Word word{{ word }} = load_word(tap_start, row + {{ word // weights.interleave }}, column + {{ word % weights.interleave }});
+    stored.words[{{ word }}] = load_word(tap_start, row + {{ word // weights.interleave }}, column + {{ word % weights.interleave }});
 {% endfor %}
+    stored.scale = {{ "load_block_scales(first_block + (step >> BLOCK_SHIFT), min(slice, LAST_WEIGHTS_SLICE))" if weights.has_block_scales else "vec4(1)" }};
+    return stored;
+}
+
+Weights unpack_weights(PackedWeights stored, int step) {
 {% if weights.steps_in_word > 1 %}
-    word0 >>= (step & {{ weights.steps_in_word - 1 }}) * {{ weights.step_depth * weights.bits }};
+    stored.words[0] >>= (step & {{ weights.steps_in_word - 1 }}) * {{ weights.step_depth * weights.bits }};
 {% endif %}
     Weights decoded;
 {% for depth in range(weights.step_depth) %}
-    decoded.at_depth[{{ depth }}] = field_of(word{{ depth // weights.per_word }}, {{ depth % weights.per_word }});
+    decoded.at_depth[{{ depth }}] = field_of(stored.words[{{ depth // weights.per_word }}], {{ depth % weights.per_word }});
 {% endfor %}
-    decoded.scale = {{ "load_block_scales(first_block + (step >> BLOCK_SHIFT), min(slice, LAST_WEIGHTS_SLICE))" if weights.has_block_scales else "vec4(1)" }};
+    decoded.scale = stored.scale;
     return decoded;
 }
+
+Weights weights_at(int tap_start, int step, int slice) { return unpack_weights(packed_weights_at(tap_start, step, slice), step); }
