@@ -21,7 +21,7 @@ ON_THE_HOST = {
     "Random numbers, which come from the runtime's generator": (
         "MULTINOMIAL RANDOM_STANDARD_NORMAL RANDOM_UNIFORM STABLEHLO_RNG_BIT_GENERATOR"
     ),
-    "They steer the interpreter, and the subgraphs that they call are delegated": (
+    "They control the interpreter, and the subgraphs that they call are delegated": (
         "CALL_ONCE STABLEHLO_CASE"
     ),
     "Codes that name no operator": "CUSTOM DELEGATE PLACEHOLDER_FOR_GREATER_OP_CODES",
@@ -29,7 +29,7 @@ ON_THE_HOST = {
 
 
 def never_loaded() -> list[str]:
-    """The rest of the schema, for which a test asks the runtime."""
+    """Returns the remaining builtins. A test checks that the runtime cannot load them."""
     known = {*VISITORS, *" ".join(ON_THE_HOST.values()).split()}
     return sorted(set(BUILTIN_NAMES) - known)
 
@@ -52,7 +52,8 @@ def operators_page() -> str:
             if visitor.visit.__module__ == module.__name__
         ]
         heading = "| Op | Types | Newest version | Limits |\n|---|---|---:|---|"
-        sections.append(_table(module.__doc__.partition(".")[0], heading, rows))
+        title = module.__doc__.partition(".")[0].removeprefix("Visitors for ")
+        sections.append(_table(title[0].upper() + title[1:], heading, rows))
     rows = [(", ".join(ops.split()), reason) for reason, ops in ON_THE_HOST.items()]
     rows.append((", ".join(never_loaded()), "No runtime loads a model that has one"))
     sections.append(_table("The other builtins", "| Ops | Why not on the GPU |\n|---|---|", rows))

@@ -135,9 +135,7 @@ def _cpu_time_verdict(gpu: dict[str, float], cpu: dict[str, float]) -> str:
     if lead >= _CLEAR_LEAD:
         return f"{advice} the GPU delegate: XNNPACK takes {lead:.1f}x its CPU time."
     if lead <= 1 / _CLEAR_LEAD:
-        return (
-            f"For a lower CPU load, use XNNPACK: the delegate takes {1 / lead:.1f}x its CPU time."
-        )
+        return f"{advice} XNNPACK: the GPU delegate takes {1 / lead:.1f}x its CPU time."
     return "The two take about the same CPU time."
 
 

@@ -1,4 +1,4 @@
-"""bfloat16 and float64 tensors, which a graph holds as float32 between two CASTs.
+"""Emulates bfloat16 and float64 tensors as float32, between two CASTs.
 
 float32 holds every bfloat16 value, and every float64 value that was cast from a narrower float.
 Its bytes are not the runtime's, so such a tensor must never enter or leave a partition.

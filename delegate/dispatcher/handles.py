@@ -1,4 +1,4 @@
-"""A subgraph's handles to resource variables."""
+"""Resolves a subgraph's handles to resource variables."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,11 +9,11 @@ from tflite_gl.kernels.logical.tensor import Tensor
 
 @dataclass(frozen=True)
 class Handles:
-    """Both go by the index of the handle's tensor."""
+    """A subgraph's variable handles. Both mappings are keyed by the handle's tensor index."""
 
     variables: Mapping[int, Tensor] = field(default_factory=dict)
     refusals: Mapping[int, str] = field(default_factory=dict)
-    """For the other handles, why their variables stay on the CPU."""
+    """For each handle that is not in `variables`, the reason why it stays on the CPU."""
 
     def variable(self, handle: int) -> Tensor:
         if handle not in self.variables:

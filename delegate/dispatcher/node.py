@@ -1,4 +1,4 @@
-"""What a visitor sees: its node, in the scope of the graph that is being built."""
+"""Gives a visitor access to its node, and to the graph that is being built."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
@@ -15,12 +15,12 @@ _INDEX_TYPES: dict[int, DType] = {2: INT32, 4: INT64}  # by TfLiteType
 
 
 MAX_INLINED_NODES = 2**19
-"""For one WHILE, IF or composite, with all that it calls."""
+"""The most nodes that one WHILE, IF or composite may inline, including nested calls."""
 
 
 @dataclass
-class Allowance:
-    """How many more nodes of called subgraphs may be built."""
+class InliningBudget:
+    """The number of nodes that may still be inlined from called subgraphs."""
 
     nodes: int = MAX_INLINED_NODES
 
@@ -34,12 +34,12 @@ class Allowance:
 
 @dataclass
 class Scope:
-    """The model's tensors as values of one graph."""
+    """Maps the model's tensor indices to the values of the graph that is being built."""
 
     builder: GraphBuilder
     tensor: Callable[[int], TensorInfo]
     feed: Callable[[TensorInfo], Value]
-    """Gives the value of a tensor that no node of this graph computes."""
+    """Returns the value of a tensor that no node of this graph computes."""
     handles: Handles = field(default_factory=Handles)
     values: dict[int, Value] = field(default_factory=dict)
     updated: list[int] = field(default_factory=list)
@@ -48,8 +48,8 @@ class Scope:
     """The resource variables that must have a value before this graph runs."""
     assigned: dict[Tensor, Value] = field(default_factory=dict)
     caller: NodeInfo | None = None
-    """In the scope of a called subgraph, the partition's own node that led there."""
-    allowance: Allowance = field(default_factory=Allowance)
+    """Inside an inlined subgraph, the partition's node whose call led here."""
+    budget: InliningBudget = field(default_factory=InliningBudget)
 
     def value(self, index: int) -> Value:
         if index not in self.values:
@@ -69,7 +69,8 @@ class Scope:
         if variable in self.assigned:
             return self.assigned[variable]
         self.read_first.append(variable)
-        # A copy, since the variable may change while its old value is still wanted. Most fuse away.
+        # Return a copy, since the variable may be assigned while its old value is still needed.
+        # Fusion removes most of these copies.
         return Value(self.builder, variable).broadcast_to(variable.shape)
 
     def _constant(self, info: TensorInfo) -> Value:
@@ -84,6 +85,8 @@ def _usable(info: TensorInfo) -> TensorInfo:
 
 
 class Node:
+    """A TFLite node as its visitor sees it, with its inputs as values of the graph."""
+
     def __init__(self, info: NodeInfo, scope: Scope) -> None:
         self.info, self.scope = info, scope
         self.op, self.builder = info.op, scope.builder
@@ -122,13 +125,16 @@ class Node:
         return self.input(position) if self.has_input(position) else None
 
     def operands(self) -> list[Value]:
-        """All inputs, which must be of one type."""
+        """Returns all of the inputs, and refuses the node unless they have the same type."""
         values = self.inputs
         require(len({value.dtype for value in values}) == 1, "its inputs differ in type")
         return values
 
     def known(self, position: int, what: str) -> Array:
-        """An integer input that the result's shape depends on, and that must be known by now."""
+        """Returns the data of an integer input, and refuses the node if that is not yet known.
+
+        `what` names the input in the reason for the refusal.
+        """
         data = self.input(position).data
         if data is None:
             raise UnsupportedError(f"its {what} is only known at run time")
@@ -151,7 +157,7 @@ class Node:
         return tuple(sizes)
 
     def index_type(self) -> DType:
-        """For ops whose options name their output's type, which overrides the declared one."""
+        """Returns the output type that the options name, which overrides the declared one."""
         dtype = _INDEX_TYPES.get(self.options(IndexTypeOptions).output_type)
         if dtype is None:
             raise UnsupportedError("its output is not int32 or int64")
@@ -165,6 +171,7 @@ class Node:
         self.scope.updated.append(info.index)
 
     def finish(self, results: Sequence[Value]) -> None:
+        """Checks the visitor's results against the declared outputs, and adds them to the scope."""
         declared = [info for info in self.outputs if self.op != "VAR_HANDLE"]
         require(len(results) == len(declared), f"it has {len(declared)} outputs")
         for info, value in zip(declared, results, strict=True):
@@ -176,7 +183,7 @@ class Node:
 
 
 class Float16Node(Node):
-    """Shows a node's float16 tensors as float32 to a visitor that knows only those."""
+    """Presents a node's float16 tensors as float32, for a visitor that handles only float32."""
 
     def __init__(self, info: NodeInfo, scope: Scope) -> None:
         super().__init__(info, scope)

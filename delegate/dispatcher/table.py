@@ -1,4 +1,4 @@
-"""The table of visitors, and `visit_node`, which routes a node through it."""
+"""Registers visitors in a table, and routes each node to its visitor."""
 
 import sys
 import traceback
@@ -10,7 +10,7 @@ from typing import TypeVar
 from tflite_gl.abi.builtins import BUILTIN_NAMES
 from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
 from tflite_gl.dispatcher.emulated_types import EMULATING_OPS, EmulatingNode
-from tflite_gl.dispatcher.node import Allowance, Float16Node, Node, Scope
+from tflite_gl.dispatcher.node import Float16Node, InliningBudget, Node, Scope
 from tflite_gl.errors import DelegateError, TooLargeError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, Value
 
@@ -55,20 +55,22 @@ def visits(
 ) -> Callable[[V], V]:
     """Registers a visitor, which returns its node's outputs. docs/operators.md is made from this.
 
-    `types` are those of the input at `typed_input`, or with None those of the first output.
-    `inputs` is their number, or the least and the most. `weights` are the positions of those that
-    the op takes as weights. An op `decodes` if it unpacks stored weights for other nodes. Ops that
-    are not builtins must say `custom`, so that a misspelt name is an error.
+    `types` lists the supported types of the input at `typed_input`, or of the first output if that
+    is None. `inputs` is the number of inputs, or their minimum and maximum. `weights` lists the
+    positions of the inputs that are weights. `decodes` marks an op that unpacks stored weights for
+    other nodes. An op that is not a builtin needs `custom`, so that a misspelt name is an error.
     """
     least, most = (inputs, inputs) if isinstance(inputs, int) else inputs
 
     if unknown := set(types.split()) - set(ANY_TYPE.split()):
-        raise ValueError(f"these are no types: {sorted(unknown)}")
+        raise ValueError(f"these types are unknown: {sorted(unknown)}")
 
     def register(visit: V) -> V:
         for op in ops.split():
             if (op in BUILTIN_NAMES) == custom:
-                raise ValueError(f"{op} is {'a' if custom else 'no'} builtin op")
+                raise ValueError(
+                    f"there is {'already a' if custom else 'no'} builtin op named {op}"
+                )
             if op in VISITORS:
                 raise ValueError(f"{op} has a visitor already")
             VISITORS[op] = Visitor(
@@ -87,7 +89,7 @@ def visits(
 
 
 def weights_of(op: str) -> tuple[int, ...]:
-    """The positions of the inputs that an op takes as weights, which may be quantized."""
+    """Returns the positions of the inputs that an op takes as weights, which may be quantized."""
     return VISITORS[op].weights if op in VISITORS else ()
 
 
@@ -96,7 +98,7 @@ def decodes_weights(op: str) -> bool:
 
 
 class VisitorError(UnsupportedError):
-    """A visitor failed where it should have built or refused: our bug, and not the model's."""
+    """A visitor raised an unexpected exception. That is a bug in tflite-gl, not in the model."""
 
     def __init__(self, cause: Exception) -> None:
         frame = traceback.extract_tb(cause.__traceback__)[-1]
@@ -138,7 +140,7 @@ def visit_node(info: NodeInfo, scope: Scope) -> None:
         require(name in types, f"type {name} is not supported")
     scope.builder.source = str(scope.caller or info)
     if scope.caller is None:
-        scope.allowance = Allowance()
+        scope.budget = InliningBudget()
     try:
         results = visitor.visit(node)
     except CapacityError as error:

@@ -1,1 +1,1 @@
-"""What visitors share: quantization, fixed point, windows, weights and LSTM cells."""
+"""Computations that visitors share: quantization, fixed point, windows, weights and LSTM cells."""

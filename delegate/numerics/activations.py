@@ -9,6 +9,7 @@ GELU_SLOPE, GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 
 def gelu(x: Value, *, by_tanh: bool) -> Value:
+    """Returns the GELU of float values, either exactly or by its tanh approximation."""
     if not by_tanh:
         return x * x.apply(Function.NORMAL_CDF)
     # (1 + tanh(u)) / 2 is logistic(2u), which cannot overflow.

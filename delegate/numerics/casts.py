@@ -1,4 +1,4 @@
-"""Conversions that C leaves open, as TFLite makes them."""
+"""Converts between types as TFLite does, also where C leaves the result undefined."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from tflite_gl.numerics.complex_numbers import complex_of, real_part
 
 
 def cast(x: Value, dtype: DType) -> Value:
-    """Floats saturate an integer type, and a NaN counts as too large."""
+    """Converts values to a type. Floats saturate an integer type, and a NaN gives its maximum."""
     if x.dtype.kind == "c" and dtype.kind != "c":
         return cast(real_part(x), dtype)
     if x.dtype.kind != "c" and dtype.kind == "c":
@@ -23,7 +23,7 @@ def cast(x: Value, dtype: DType) -> Value:
 
 
 def to_bits(x: Value) -> Value:
-    """A float's bits as int32. Other values are their own bits."""
+    """Returns the bits of floats as int32. Values of other types are returned unchanged."""
     if x.dtype.kind != "f":
         return x
     return x.apply(

@@ -1,4 +1,7 @@
-"""Sums, products and extrema in any type. Integers wrap, and for bool they mean "or" and "and"."""
+"""Computes sums, products and extrema in any type.
+
+Integers wrap. For bool, a sum is a logical OR and a product is a logical AND.
+"""
 
 from tflite_gl.graph.algebra import reduce
 from tflite_gl.graph.movement import with_size
@@ -11,21 +14,24 @@ from tflite_gl.numerics.floats import larger, smaller
 _FOR_BOOL: dict[Combine, Combine] = {"add": "maximum", "multiply": "minimum"}
 
 
-def suited(combine: Combine, x: Value) -> Combine:
+def for_type_of(combine: Combine, x: Value) -> Combine:
+    """Returns the function that implements `combine` for the type of `x`."""
     return _FOR_BOOL.get(combine, combine) if x.dtype == BOOL else combine
 
 
 def combined(total: Value, x: Value, combine: Combine) -> Value:
-    """As with C++'s std::max and std::min, an extremum is the total if either is a NaN."""
-    combine = suited(combine, x)
+    """Combines `x` into `total`. As in std::max, an extremum keeps `total` if either is a NaN."""
+    combine = for_type_of(combine, x)
     if combine in ("maximum", "minimum"):
         return (larger if combine == "maximum" else smaller)(x, total)
     return total.apply(Function(combine), x)
 
 
 def combined_along(x: Value, axis: int, combine: Combine) -> Value:
-    """The axis goes. An extremum passes over NaNs."""
+    """Reduces along an axis, and removes that axis. A maximum or minimum ignores NaNs."""
     wide = x.astype(accumulator(x.dtype))
     return (
-        reduce(wide, suited(combine, x), [axis]).astype(x.dtype).reshape(*with_size(x.shape, axis))
+        reduce(wide, for_type_of(combine, x), [axis])
+        .astype(x.dtype)
+        .reshape(*with_size(x.shape, axis))
     )

@@ -1,4 +1,4 @@
-"""Complex values from their parts, and back."""
+"""Builds complex values from their real and imaginary parts, and takes them apart."""
 
 from tflite_gl.graph.value import Operand, Value
 from tflite_gl.kernels.logical.functions import Function

@@ -1,7 +1,8 @@
 """The gated delta rule of linear attention (Yang, Kautz and Hatamizadeh, 2024).
 
 For each token the state S [key depth, value depth] decays by exp(g), and then gains the outer
-product of k and β(v - kS). The output is qS. Many tokens go in chunks, as a few matmuls each.
+product of k and β(v - kS). The output is qS. Longer inputs are split into chunks of tokens,
+and each chunk takes a few matmuls.
 """
 
 from typing import NamedTuple
@@ -16,12 +17,12 @@ from tflite_gl.kernels.logical.tensor import FLOAT32, ceil_div
 from tflite_gl.numerics.floats import larger
 
 _CHUNK_TOKENS = 64
-# Its exponential is 0 like that of -inf, but a mask of zeros does not turn it into a NaN.
+# This replaces -inf. Its exponential is also 0, but multiplying it by 0 gives no NaN.
 _LOWEST_LOG_DECAY = np.float32(-1e30)
 
 
 class Tokens(NamedTuple):
-    """Each is [heads, tokens, depth], and the last two have a depth of 1."""
+    """The inputs for a run of tokens, as [heads, tokens, depth]. The last two have depth 1."""
 
     queries: Value
     keys: Value
@@ -31,7 +32,7 @@ class Tokens(NamedTuple):
 
 
 def gated_delta_rule(tokens: Tokens, state: Value) -> tuple[Value, Value]:
-    """The outputs, and the state after the last token."""
+    """Returns each token's output, and the state after the last token."""
     return (_one_token if tokens.keys.shape[1] == 1 else _in_chunks)(tokens, state)
 
 
@@ -46,13 +47,14 @@ def _in_chunks(tokens: Tokens, state: Value) -> tuple[Value, Value]:
     heads, count, _ = tokens.keys.shape
     chunks = ceil_div(count, _CHUNK_TOKENS)
     size = ceil_div(count, chunks)
-    # A token of zeros changes nothing.
+    # Pad the last chunk with tokens of zeros, which leave the state unchanged.
     queries, keys, values, beta, log_decay = (
         pad_axis(each, 1, 0, chunks * size - count).reshape(heads, chunks, size, each.shape[-1])
         for each in tokens
     )
     up_to, before = np.tri(size, dtype=FLOAT32), np.tri(size, k=-1, dtype=FLOAT32)
-    # From token j to token i, as a sum of its own: a difference of running sums would cancel.
+    # Sum the log decay from token j to token i directly. A difference of running sums would lose
+    # precision through cancellation.
     steps = swap_last(larger(state.builder.constant(_LOWEST_LOG_DECAY), log_decay)) * up_to
     between = matmul(steps, state.builder.constant(before)).apply(Function.EXPONENTIAL)
     so_far = matmul(steps, state.builder.constant(np.ones((size, 1), FLOAT32)))
@@ -77,7 +79,10 @@ def _in_chunks(tokens: Tokens, state: Value) -> tuple[Value, Value]:
 
 
 def _inverse_of_unit_lower(matrix: Value, size: int) -> Value:
-    """Of the identity plus what lies below the diagonal. Each round doubles the diagonal blocks."""
+    """Inverts the identity plus the strictly lower triangle of `matrix`.
+
+    Each round doubles the size of the diagonal blocks that are already inverted.
+    """
     row, column = np.indices((size, size))
     inverse = matrix.builder.constant(np.eye(size, dtype=FLOAT32))
     for level in range((size - 1).bit_length()):

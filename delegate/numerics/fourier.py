@@ -1,4 +1,4 @@
-"""The Fourier transform of real values."""
+"""Computes the Fourier transform of real values."""
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from tflite_gl.numerics.complex_numbers import complex_of, imaginary_part, real_
 
 
 def real_transform_2d(x: Value) -> Value:
-    """NumPy's `rfft2` of [batch, height, width], whose last two sizes are powers of two."""
+    """Computes NumPy's `rfft2` of [batch, height, width]. Both sizes must be powers of two."""
     batch, height, width = x.shape
-    # A transform runs down the rows, so that the four channels of a texel go side by side.
+    # The kernel transforms along the rows' axis, so a texel's four channels run in parallel.
     columns = _real_transform(swap_last(x.reshape(batch * height, width)))
     spectrum = _transform(swap_last(columns).reshape(batch, height, width // 2 + 1))
-    # These are real. TFLite's kernel gives them a negative zero, which decides their phase.
+    # These entries are real. TFLite's kernel gives them an imaginary part of -0.0, which decides
+    # their phase.
     is_real = np.logical_and.outer(
         *(np.arange(n) * 2 % m == 0 for n, m in ((height, height), (width // 2 + 1, width)))
     )
@@ -28,12 +29,15 @@ def _transform(x: Value) -> Value:
 
 
 def _real_transform(x: Value) -> Value:
-    """Of [length, channels], by a complex one of half the length with the odd rows as imaginary."""
+    """Transforms real [length, channels] along its first axis.
+
+    It uses a complex transform of half the length, with the odd rows as the imaginary parts.
+    """
     length, channels = x.shape
     half = length // 2
     even, odd = (cut_axis(x, 0, range(first, length, 2)) for first in (0, 1))
     mixed = _transform(complex_of(even, odd).reshape(1, half, channels))
     twice = mixed.broadcast_to((2, half, channels)).reshape(length, channels)
     own, mirrored = (cut_axis(twice, 0, range(half + 1)[::way]) for way in (1, -1))
-    turned = 1j * roots_of_unity(np.arange(half + 1)[:, None], length)
-    return own * ((1 - turned) / 2) + mirrored.apply(Function.CONJUGATE) * ((1 + turned) / 2)
+    twiddles = 1j * roots_of_unity(np.arange(half + 1)[:, None], length)
+    return own * ((1 - twiddles) / 2) + mirrored.apply(Function.CONJUGATE) * ((1 + twiddles) / 2)

@@ -14,7 +14,7 @@ _MAX_BITS_AT_ONCE = 5
 
 
 def hadamard(x: Value, size: int) -> Value:
-    """Transforms each run of `size` elements, a power of two, and keeps their norm.
+    """Applies the orthonormal transform to each run of `size` elements, a power of two.
 
     The matrix is the Kronecker product of smaller ones. Each of those transforms the lowest bits
     of the position in the run, which then become the highest.

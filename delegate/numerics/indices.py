@@ -1,4 +1,4 @@
-"""Indices that the data gives."""
+"""Checks and flattens indices that are known only at run time."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from tflite_gl.kernels.logical.views import strides_of
 
 
 def checked(indices: Value, sizes: int | Shape) -> Value:
-    """Indices as int32. One that is out of range fails the run, as it does on the CPU."""
+    """Returns the indices as int32. One that is out of range fails the run, as on the CPU."""
     require(indices.dtype.kind == "i", "its indices are not signed integers")
     wide = indices.astype(accumulator(indices.dtype))
     fail_if((wide < 0) | (wide >= np.array(sizes)), "index out of bounds")
@@ -18,7 +18,10 @@ def checked(indices: Value, sizes: int | Shape) -> Value:
 
 
 def flat_indices(indices: Value, shape: Shape) -> tuple[Value, int]:
-    """Coordinates on the last axis as one index into a shape's first axes, and how many axes."""
+    """Flattens coordinates, given along the last axis, into indices of a shape's first axes.
+
+    Returns the flat indices, and the number of axes that they cover.
+    """
     require(indices.rank > 0 and indices.shape[-1] <= len(shape), "its indices do not fit")
     leading = shape[: indices.shape[-1]]
     flat = reduce(checked(indices, leading) * np.array(strides_of(leading)), "add", [-1])

@@ -1,4 +1,4 @@
-"""One step of a full LSTM, in floats and in integers."""
+"""Computes one step of a full LSTM, in floats or in integers."""
 
 import math
 from abc import ABC, abstractmethod
@@ -16,25 +16,25 @@ from tflite_gl.kernels.logical.tensor import INT8, INT16, INT32, INT64, Array
 from tflite_gl.numerics import fixed_point
 from tflite_gl.numerics import quantization as q
 from tflite_gl.numerics.linear import float_weights
-from tflite_gl.numerics.sequences import squash
+from tflite_gl.numerics.sequences import recurrent_activation
 
 INPUT, FORGET, CANDIDATE, OUTPUT = range(4)
-# Where the node's inputs are. The first four are followed by one for each later gate.
+# The positions of the node's inputs. Each of these four starts a run with one input for each gate.
 _INPUT_WEIGHTS, _RECURRENT_WEIGHTS, _BIASES, _NORM_WEIGHTS = 1, 5, 12, 20
 _PEEPHOLES = {INPUT: 9, FORGET: 10, OUTPUT: 11}
 _PROJECTION, _PROJECTION_BIAS, OUTPUT_STATE, CELL_STATE = 16, 17, 18, 19
-# Only half of a bidirectional node has these.
-SIDE_INPUT, SIDE_WEIGHTS = 24, 25
+# Only a direction of a bidirectional node has these auxiliary inputs.
+AUX_INPUT, AUX_WEIGHTS = 24, 25
 WEIGHTS = (*range(_INPUT_WEIGHTS, _BIASES), _PROJECTION)
 _TABLES: dict[int | None, Array] = {}
 
 
 class Cell(ABC):
-    """All gates go through one matmul, side by side on the last axis."""
+    """An LSTM cell. One matmul computes all of its gates, side by side on the last axis."""
 
     def __init__(self, node: Node) -> None:
         self.node, self.options = node, node.options(CellOptions)
-        # Without weights of its own, the input gate is one less the forget gate.
+        # If the input gate has no weights (CIFG), it is one minus the forget gate.
         self.gates = list(range(INPUT if node.has_input(_INPUT_WEIGHTS) else FORGET, 4))
         self.normalizes = node.has_input(_NORM_WEIGHTS + FORGET)
         normalized = [gate for gate in range(4) if node.has_input(_NORM_WEIGHTS + gate)]
@@ -49,9 +49,10 @@ class Cell(ABC):
     def from_input(self, sequence: Value) -> Value: ...
 
     @abstractmethod
-    def step(self, share: Value, hidden: Value, state: Value) -> tuple[Value, Value]: ...
+    def step(self, input_term: Value, hidden: Value, state: Value) -> tuple[Value, Value]: ...
 
-    def each(self, first: int) -> list[Value]:
+    def gate_inputs(self, first: int) -> list[Value]:
+        """Returns one input for each gate, from the run of inputs that starts at `first`."""
         values = [self.node.input(first + gate) for gate in self.gates]
         require(all(v.shape[:1] == (self.units,) for v in values), "its gates differ in size")
         return values
@@ -65,43 +66,50 @@ class Cell(ABC):
         has_one = gate in _PEEPHOLES and self.node.has_input(_PEEPHOLES[gate])
         return self.vector(_PEEPHOLES[gate]) if has_one else None
 
-    def apart(self, gates: Value) -> dict[int, Value]:
+    def split_gates(self, gates: Value) -> dict[int, Value]:
         pieces = split(gates, 1, [self.units] * len(self.gates))
         return dict(zip(self.gates, pieces, strict=True))
 
 
 class FloatCell(Cell):
+    """An LSTM cell that computes in float32. Its weights may be quantized."""
+
     def __init__(self, node: Node) -> None:
         super().__init__(node)
-        # For this, TFLite's kernel reads a buffer that it never wrote.
+        # With no activation, TFLite's kernel reads a buffer that it never wrote.
         require(self.options.activation != q.NO_ACTIVATION, "it has no activation")
-        recurrent = [float_weights(weights) for weights in self.each(_RECURRENT_WEIGHTS)]
+        recurrent = [float_weights(weights) for weights in self.gate_inputs(_RECURRENT_WEIGHTS)]
         self._recurrent = concatenate(recurrent, 0)
         if self._recurrent.rank == 2:
             self._recurrent = swap_last(self._recurrent)
         projection = node.optional(_PROJECTION)
         self._projection = None if projection is None else swap_last(float_weights(projection))
 
-    def weighed(self, sequence: Value, first: int) -> Value:
-        weights = concatenate([float_weights(w) for w in self.each(first)], 0)
+    def project(self, sequence: Value, first: int) -> Value:
+        """Multiplies a sequence by all of the gates' weights, which start at the input `first`."""
+        weights = concatenate([float_weights(w) for w in self.gate_inputs(first)], 0)
         require(weights.rank == 2, "its weights are not a matrix")
         return matmul(sequence, swap_last(weights))
 
     def from_input(self, sequence: Value) -> Value:
-        shares = self.weighed(sequence, _INPUT_WEIGHTS)
-        return shares if self.normalizes else shares + concatenate(self.each(_BIASES), 0)
+        input_terms = self.project(sequence, _INPUT_WEIGHTS)
+        return (
+            input_terms
+            if self.normalizes
+            else input_terms + concatenate(self.gate_inputs(_BIASES), 0)
+        )
 
-    def step(self, share: Value, hidden: Value, state: Value) -> tuple[Value, Value]:
+    def step(self, input_term: Value, hidden: Value, state: Value) -> tuple[Value, Value]:
         if self._recurrent.rank == 1:
-            recalled = concatenate([hidden] * len(self.gates), 1) * self._recurrent
+            recurrent_term = concatenate([hidden] * len(self.gates), 1) * self._recurrent
         else:
-            recalled = matmul(hidden, self._recurrent)
-        sums = self.apart(recalled + share)
-        keep = self._gate(FORGET, sums, state)
-        admit = self._gate(INPUT, sums, state) if INPUT in sums else 1 - keep
-        state = keep * state + admit * self._gate(CANDIDATE, sums, state)
+            recurrent_term = matmul(hidden, self._recurrent)
+        sums = self.split_gates(recurrent_term + input_term)
+        forget_gate = self._gate(FORGET, sums, state)
+        input_gate = self._gate(INPUT, sums, state) if INPUT in sums else 1 - forget_gate
+        state = forget_gate * state + input_gate * self._gate(CANDIDATE, sums, state)
         state = _clip_to(state, self.options.cell_clip)
-        hidden = self._gate(OUTPUT, sums, state) * self._squash(state)
+        hidden = self._gate(OUTPUT, sums, state) * self._activate(state)
         if self._projection is None:
             return hidden, state
         hidden, bias = matmul(hidden, self._projection), self.node.optional(_PROJECTION_BIAS)
@@ -116,10 +124,10 @@ class FloatCell(Cell):
             variance = reduce(centred * centred, "add", [1]) / self.units
             x = centred * (variance + 1e-8).apply(Function.INVERSE_ROOT)
             x = x * self.vector(_NORM_WEIGHTS + gate) + self.vector(_BIASES + gate)
-        return self._squash(x) if gate == CANDIDATE else x.apply(Function.LOGISTIC)
+        return self._activate(x) if gate == CANDIDATE else x.apply(Function.LOGISTIC)
 
-    def _squash(self, x: Value) -> Value:
-        return squash(x, self.options.activation)
+    def _activate(self, x: Value) -> Value:
+        return recurrent_activation(x, self.options.activation)
 
 
 def _clip_to(x: Value, limit: float) -> Value:
@@ -127,7 +135,7 @@ def _clip_to(x: Value, limit: float) -> Value:
 
 
 class IntegerCell(Cell):
-    """8-bit inputs, weights and outputs; a 16-bit state and gates. Steps compute in int32."""
+    """An LSTM cell with 8-bit inputs, weights and outputs, and a 16-bit state and gates."""
 
     def __init__(self, node: Node) -> None:
         super().__init__(node)
@@ -148,8 +156,8 @@ class IntegerCell(Cell):
         self._state_tanh = _table(node.builder, 15 + self._state_power)
 
     def _weights(self, first: int, x: Value) -> tuple[Value, Array]:
-        """The gates' weights as one matrix, and the factor from each sum to its gate's scale."""
-        weights = self.each(first)
+        """Returns the gates' weights as one matrix, and each column's requantization multiplier."""
+        weights = self.gate_inputs(first)
         require(all(w.dtype == INT8 and w.rank == 2 for w in weights), "its weights are not int8")
         factors = [
             q.affine(matrix).scale * q.affine(x).scale / self._gate_scales[gate]
@@ -162,33 +170,37 @@ class IntegerCell(Cell):
         weights, factors = self._weights(_INPUT_WEIGHTS, x)
         sums = matmul(sequence, weights, q.affine(x).zero_point)
         if not self.normalizes:
-            sums = sums + concatenate([bias.astype(INT32) for bias in self.each(_BIASES)], 0)
-        return _in_16_bits(q.rescale(sums, factors))
+            sums = sums + concatenate([bias.astype(INT32) for bias in self.gate_inputs(_BIASES)], 0)
+        return _saturate_int16(q.rescale(sums, factors))
 
-    def step(self, share: Value, hidden: Value, state: Value) -> tuple[Value, Value]:
+    def step(self, input_term: Value, hidden: Value, state: Value) -> tuple[Value, Value]:
         (weights, factors), state = self._recurrent, state.astype(INT32)
-        recalled = q.rescale(matmul(hidden, weights, q.affine(self._hidden).zero_point), factors)
-        sums = self.apart(_in_16_bits(recalled + share))
-        keep = self._gate(FORGET, sums, state)
-        admit = self._gate(INPUT, sums, state) if INPUT in sums else 32767 - keep
+        recurrent_term = q.rescale(
+            matmul(hidden, weights, q.affine(self._hidden).zero_point), factors
+        )
+        sums = self.split_gates(_saturate_int16(recurrent_term + input_term))
+        forget_gate = self._gate(FORGET, sums, state)
+        input_gate = self._gate(INPUT, sums, state) if INPUT in sums else 32767 - forget_gate
         candidate = self._gate(CANDIDATE, sums, state)
-        admitted = fixed_point.rounding_shift(admit * candidate, 30 + self._state_power)
-        state = _in_16_bits(fixed_point.rounding_shift(keep * state, 15) + admitted)
+        update_term = fixed_point.rounding_shift(input_gate * candidate, 30 + self._state_power)
+        state = _saturate_int16(fixed_point.rounding_shift(forget_gate * state, 15) + update_term)
         state = _clip_to(
             state, int(min(float(np.float32(self.options.cell_clip) / self._state_scale), 32767))
         )
         state = state.astype(INT16)
-        shown = self._gate(OUTPUT, sums, state.astype(INT32)) * q.apply_table(
+        gated_state = self._gate(OUTPUT, sums, state.astype(INT32)) * q.apply_table(
             state, self._state_tanh
         )
-        return self._project(shown), state
+        return self._project_output(gated_state), state
 
     def _gate(self, gate: int, sums: dict[int, Value], state: Value) -> Value:
         x = sums[gate]
         if (peephole := self.peephole(gate)) is not None:
             factor = np.float32(2.0**self._state_power) * q.affine(peephole).scale
-            seen = q.rescale(state * peephole.astype(INT32), factor / self._gate_scales[gate])
-            x = _in_16_bits(x + seen)
+            peephole_term = q.rescale(
+                state * peephole.astype(INT32), factor / self._gate_scales[gate]
+            )
+            x = _saturate_int16(x + peephole_term)
         if self.normalizes:
             x = self._normalize(x, self.vector(_NORM_WEIGHTS + gate), self.vector(_BIASES + gate))
         return q.apply_table(x.astype(INT16), self._tanh if gate == CANDIDATE else self._logistic)
@@ -203,16 +215,18 @@ class IntegerCell(Cell):
             Function.RESCALE, *fixed_point.inverse_root(variance)
         )
         weighted = normal * weights.astype(INT32) + bias.astype(INT32)
-        return _in_16_bits(q.rescale(fixed_point.rounding_shift(weighted, 10), float(scale) * 4096))
+        return _saturate_int16(
+            q.rescale(fixed_point.rounding_shift(weighted, 10), float(scale) * 4096)
+        )
 
-    def _project(self, shown: Value) -> Value:
+    def _project_output(self, gated_state: Value) -> Value:
         quantization = q.quantization_of(self._product)
         scale, zero_point = np.float32(quantization.scales), int(quantization.zero_points)
-        steps = q.rescale(shown, np.float32(2.0**-30 / float(scale)))
+        steps = q.rescale(gated_state, np.float32(2.0**-30 / float(scale)))
         weights, bias = self.node.optional(_PROJECTION), self.node.optional(_PROJECTION_BIAS)
         if weights is None:
             return (steps + zero_point).clip(-128, 127).astype(INT8)
-        # TFLite takes the zero point off here, where it adds it above, and then once more.
+        # With a projection, TFLite subtracts the zero point here, and again in the matmul.
         product = (steps - zero_point).clip(-128, 127).astype(INT8)
         require(weights.dtype == INT8, "its weights are not int8")
         sums = matmul(product, swap_last(weights), -zero_point)
@@ -227,12 +241,12 @@ class IntegerCell(Cell):
         return _clip_to(stored.clip(-128, 127), limit).astype(INT8)
 
 
-def _in_16_bits(x: Value) -> Value:
+def _saturate_int16(x: Value) -> Value:
     return x.clip(-32768, 32767)
 
 
 def _table(builder: GraphBuilder, integer_bits: int | None) -> Value:
-    """For every int16, its tanh with so many integer bits, or with None its logistic."""
+    """Returns a table of the tanh of every int16, or of its logistic if `integer_bits` is None."""
     if integer_bits not in _TABLES:
         x = builder.constant(np.arange(-32768, 32768), INT32)
         is_tanh = integer_bits is not None

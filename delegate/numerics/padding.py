@@ -1,4 +1,4 @@
-"""Padding with a value that may be known only at run time, also between the elements."""
+"""Pads tensors, also between their elements, with a value that may be known only at run time."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Reading an image at points that the data gives."""
+"""Samples an image at points that are known only at run time."""
 
 import numpy as np
 
@@ -9,22 +9,28 @@ from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import INT32
 from tflite_gl.kernels.logical.views import strided
 
-# For x and for y, how far each of a point's four neighbours is from the one before it.
+# The x and y offsets of a point's four neighbours from the top left one.
 _CORNERS = np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
 
 
 def coordinate(points: Value, axis: int, copies: int) -> Value:
-    """One element of the last axis, repeated. As a single view, it fuses with its readers."""
+    """Repeats one element of the last axis. This is a single view, so it fuses with its readers."""
     view = strided((points.tensor.rows, copies), (points.shape[-1], 0), axis)
     return points.view(view, (*points.shape[:-1], copies))
 
 
 def sample_bilinearly(image: Value, points: Value) -> Value:
-    """[batch, height, width, channels] at points [batch, lines, columns, 2]. Outside is zero."""
+    """Samples [batch, height, width, channels] at points [batch, lines, columns, 2].
+
+    The image is zero outside its bounds.
+    """
     _, height, width, channels = image.shape
 
     def neighbours(axis: int, size: int) -> tuple[Value, Value]:
-        """Their positions and weights. Made anew for each use, so that no tensor holds them."""
+        """Returns the four neighbours' positions and weights along one axis.
+
+        Each use calls this again, so that the results are fused and never stored.
+        """
         at = coordinate(points, axis, 4)
         at = (at > -1).choose(at.clip(-1, size), -1)
         whole = at.apply(Function.FLOOR) + _CORNERS[axis]

@@ -1,21 +1,25 @@
-"""Moving rows of updates to the rows that their indices name. Other indices name nothing.
+"""Scatters rows of updates to the rows that their indices name, and ignores invalid indices.
 
-With no atomics, the result's side has to search. In a large problem it searches sorted indices.
+Without atomics, each row of the result has to search for its updates. For a large problem the
+indices are sorted first, and the search is binary.
 """
 
 from tflite_gl.graph.movement import look_up, pad_axis, positions, take
 from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.operations import Combine, identity
-from tflite_gl.numerics.combining import combined, combined_along, suited
+from tflite_gl.numerics.combining import combined, combined_along, for_type_of
 from tflite_gl.numerics.sorting import count_not_above, largest_first
 
-# Up to this many, it is quicker to try each element of each update in each row.
+# Up to this many comparisons, it is faster to test every update against every row.
 _FEW_TRIALS = 2**18
 
 
 def scatter(base: Value, indices: Value, updates: Value, combine: Combine | None) -> Value:
-    """Combines updates [count, channels] into base [rows, channels]. With None, the last wins."""
+    """Combines updates [count, channels] into base [rows, channels].
+
+    If `combine` is None, the last update to a row replaces it.
+    """
     (rows, channels), count = base.shape, indices.size
     if base.size * count == 0:
         return base
@@ -26,9 +30,9 @@ def scatter(base: Value, indices: Value, updates: Value, combine: Combine | None
             numbers = names_row.choose(positions(base, names_row.shape, 0), -1)
             last = combined_along(numbers, 0, "maximum")
             return (last >= 0).reshape(rows, 1).choose(take(updates, 1, last), base)
-        nothing = identity(suited(combine, base), base.dtype)
+        neutral = identity(for_type_of(combine, base), base.dtype)
         terms = names_row.reshape(count, rows, 1).choose(
-            updates.reshape(count, 1, channels), nothing
+            updates.reshape(count, 1, channels), neutral
         )
         return combined(base, combined_along(terms, 0, combine), combine)
 
@@ -44,8 +48,8 @@ def scatter(base: Value, indices: Value, updates: Value, combine: Combine | None
 
 
 def _running_totals(x: Value, groups: Value, combine: Combine) -> Value:
-    """Down each run of rows in one group, by doubling the span of each total."""
-    function = Function(suited(combine, x))
+    """Computes a segmented scan down the rows, which restarts wherever `groups` changes."""
+    function = Function(for_type_of(combine, x))
     for power in range((x.shape[0] - 1).bit_length()):
         earlier, its_group = (
             pad_axis(v, 0, 2**power, -(2**power), fill) for v, fill in ((x, 0), (groups, -1))

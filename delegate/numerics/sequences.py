@@ -1,4 +1,4 @@
-"""What recurrent ops share: their activations, their state, and the walk over time."""
+"""The activations, the state and the unrolling over time that recurrent ops share."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -17,8 +17,12 @@ LONGEST_SEQUENCE = 4096
 _CURVES = {q.TANH: Function.HYPERBOLIC_TANGENT, q.SIGMOID: Function.LOGISTIC}
 
 
-def squash(x: Value, activation: int) -> Value:
-    """Unlike a fused activation, this may be a curve, and a range takes a NaN to its low end."""
+def recurrent_activation(x: Value, activation: int) -> Value:
+    """Applies a recurrent op's activation.
+
+    Unlike a fused activation, it may be a tanh or a sigmoid, and clamping turns a NaN into the
+    lower bound.
+    """
     if activation == q.NO_ACTIVATION:
         return x
     if activation == q.SIGN_BIT:
@@ -30,12 +34,12 @@ def squash(x: Value, activation: int) -> Value:
 
 
 def state_of(node: Node, position: int, *shape: int) -> Value:
-    require(node.input_info(position).is_variable, "its state is no variable")
+    require(node.input_info(position).is_variable, "its state is not a variable")
     return node.input(position).reshape(*shape)
 
 
 def time_first(x: Value, time_major: bool) -> Value:
-    """A sequence as [time, batch, depth]."""
+    """Returns a sequence as [time, batch, depth]."""
     require(x.rank == 3, "it needs a 3-D input")
     sequence = x if time_major else transpose(x, (1, 0, 2))
     steps = sequence.shape[0]
@@ -44,17 +48,17 @@ def time_first(x: Value, time_major: bool) -> Value:
 
 
 def unroll(
-    shares: Value, step: Callable[[Value], Value], *, time_major: bool, backwards: bool
+    sequence_terms: Value, step: Callable[[Value], Value], *, time_major: bool, backwards: bool
 ) -> Value:
-    """Steps through [time, batch, depth], and gives the outputs in the order of time."""
+    """Calls `step` on each time step of [time, batch, depth], and stacks the outputs by time."""
     order = -1 if backwards else 1
-    pieces = split(shares, 0, [1] * shares.shape[0])[::order]
-    outputs = [step(piece.reshape(*shares.shape[1:])) for piece in pieces]
+    pieces = split(sequence_terms, 0, [1] * sequence_terms.shape[0])[::order]
+    outputs = [step(piece.reshape(*sequence_terms.shape[1:])) for piece in pieces]
     return stack(outputs[::order], 0 if time_major else 1)
 
 
 def one_direction(node: Node, positions: Sequence[int | None]) -> Node:
-    """Half of a bidirectional node, with its inputs where a unidirectional one has them."""
+    """Returns one direction of a bidirectional node, with a unidirectional node's input order."""
     inputs = tuple(OMITTED if at is None else node.info.inputs[at] for at in positions)
     return Node(replace(node.info, inputs=inputs), node.scope)
 

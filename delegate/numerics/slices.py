@@ -1,4 +1,4 @@
-"""The geometry that StableHLO's gather and scatter share."""
+"""Computes the indexing that StableHLO's gather and scatter share."""
 
 from collections.abc import Sequence
 
@@ -11,10 +11,11 @@ BAD_AXES = "its axes do not fit its tensors"
 
 
 class Slices:
-    """A tensor that is made of slices of an operand, each at a start that the indices give.
+    """The layout of a gather's result or a scatter's updates, as slices of an operand.
 
-    Its `window_axes` run within a slice, along those of the operand's axes that are not `dropped`.
-    Its other axes are those of the indices, but for `vector_axis`.
+    Each slice starts where the indices say. The `window_axes` run within a slice, along the
+    operand's axes that are not `dropped`. The other axes are those of the indices, except for
+    `vector_axis`.
     """
 
     def __init__(
@@ -44,19 +45,19 @@ class Slices:
         )
         self._operand = operand
         self.along = dict(zip(inner, window_axes, strict=True))
-        """For an axis of the operand, the axis that runs along it."""
+        """Maps each of the operand's axes that is not dropped to its window axis."""
         self._starts = dict(
             zip(start_axes, split(indices, vector_axis, [1] * len(start_axes)), strict=True)
         )
 
     def shape(self, sizes: Sequence[int]) -> Shape:
-        """For slices of these sizes."""
+        """Returns the shape of the result or the updates, for slices of these sizes."""
         batch = iter(self._batch)
         inner = {own: sizes[axis] for axis, own in self.along.items()}
         return tuple(inner[own] if own in inner else next(batch) for own in range(self._rank))
 
     def whole_axes(self, sizes: Sequence[int]) -> int:
-        """How many last axes it shares with the operand. Those move together, as rows."""
+        """Returns how many of the operand's last axes are copied whole, and so can move as rows."""
         count = 0
         for axis in reversed(range(self._operand.rank)):
             in_place = self.along.get(axis) == self._rank - 1 - count and axis not in self._starts
@@ -66,7 +67,7 @@ class Slices:
         return count
 
     def coordinates(self, sizes: Sequence[int]) -> list[tuple[Value, Value]]:
-        """On each axis of the operand before the whole ones: the rows' starts and offsets."""
+        """Returns each row's slice start and offset, for each operand axis that is not whole."""
         whole, zero = self.whole_axes(sizes), self._operand.builder.constant(0, INT32)
         rows = self.shape(sizes)[: self._rank - whole]
         by_slice = self.shape([1] * len(sizes))[: len(rows)]

@@ -1,4 +1,4 @@
-"""Sorting, and searching what is sorted."""
+"""Sorts values, and searches sorted ones."""
 
 import math
 
@@ -12,7 +12,7 @@ from tflite_gl.numerics.casts import to_bits
 
 
 def largest_first(x: Value, count: int) -> Value:
-    """For each of [lines, length], where its largest values are. Equal ones keep their order."""
+    """Returns the indices of the `count` largest values in each row. Ties keep their order."""
     lines, length = x.shape
     ties = (-positions(x, x.shape, 1)).broadcast_to(x.shape)
     keys = stack([*_ordered_words(x), ties, ties], 2).reshape(lines, length, 1, 4)
@@ -22,17 +22,20 @@ def largest_first(x: Value, count: int) -> Value:
 
 
 def count_not_above(ascending: Value, x: Value) -> Value:
-    """For each element, how many of a sorted list do not exceed it. None exceeds a NaN."""
+    """Counts, for each element of `x`, the entries of a sorted list that do not exceed it.
+
+    For a NaN, that is all of them.
+    """
     count = x.builder.constant(0, INT32).broadcast_to(x.shape)
     for bit in reversed(range(ascending.size.bit_length())):
-        # Past the list's end its last entry is read, which the last line makes up for.
+        # A read past the list's end gives its last entry. The final clip corrects for that.
         is_above = x < look_up(ascending, count + (2**bit - 1))
         count = is_above.choose(count, count + 2**bit)
     return count.clip(0, ascending.size)
 
 
 def _ordered_words(x: Value) -> tuple[Value, Value]:
-    """Two int32 values that, compared in turn, order the elements as their own type does.
+    """Returns two int32 sort keys, whose lexicographic order is the order of the elements.
 
     A NaN ranks below all numbers.
     """
@@ -46,7 +49,7 @@ def _ordered_words(x: Value) -> tuple[Value, Value]:
 
 
 def first_extremum(x: Value, combine: Combine, axis: int) -> Value:
-    """The int32 position of the first largest or smallest value along an axis."""
+    """Returns the int32 index of the first largest or smallest value along an axis."""
     place, size = positions(x, x.shape, axis), x.shape[axis]
     found = x.equal(reduce(x, combine, [axis]))
     if x.dtype.kind == "f" and math.prod(x.shape[axis + 1 :]) == 1:

@@ -1,8 +1,8 @@
-"""Transposed convolution, as ordinary convolutions.
+"""Computes a transposed convolution as ordinary convolutions.
 
-Each position within a stride, a *phase*, sees its own share of the taps. Phases whose shares have
-one form are the channels of one convolution, and then move out into the image. No share is
-filled up with zero weights, since those would spread a NaN.
+Each output position within a stride, a *phase*, uses its own subset of the taps. Phases that read
+the same inputs become the channels of one convolution, and are then interleaved into the image. No
+subset is padded with zero weights, since those would spread a NaN.
 """
 
 import itertools
@@ -23,18 +23,21 @@ _LARGEST_STRIDE = 2**16
 
 
 class _Phases(NamedTuple):
-    """Neighbouring phases of one axis, which read the same inputs."""
+    """A run of neighbouring phases along one axis, which all read the same inputs."""
 
     distances: tuple[int, ...]
-    """How far back each of those inputs lies, the farthest first."""
+    """The distance back to each input that these phases read, the farthest first."""
     taps: list[list[int]]
-    """For each phase, its tap for each input."""
+    """For each phase, the tap that it applies to each of those inputs."""
 
 
 def convolve_transposed(
     x: Value, weights: Value, forward: Window, size: Shape, zero_point: int = 0
 ) -> Value:
-    """Undoes the geometry of a window, to a given size. Weights are [outputs, *taps, depth]."""
+    """Computes the transpose of a convolution over the window `forward`, with this output size.
+
+    The weights are [outputs, *taps, depth].
+    """
     require(x.shape[-1] == weights.shape[-1], "its weights do not fit its input")
     require(max(forward.stride) <= _LARGEST_STRIDE, "its stride is too large")
     skipped, cropped = zip(*map(divmod, forward.padding, forward.stride), strict=True)
@@ -46,7 +49,7 @@ def convolve_transposed(
     runs = list(map(_phases, forward.size, forward.stride, forward.dilation))
 
     def sums_of(chosen: tuple[_Phases, ...]) -> Value:
-        """[batch, count, phase, count, phase, ..., outputs], for the runs that are chosen."""
+        """Returns the sums for the chosen runs, as [batch, count, phase, ..., outputs]."""
         if len(chosen) < rank:
             parts = [sums_of((*chosen, run)) for run in runs[len(chosen)]]
             return concatenate(parts, 2 + 2 * len(chosen))
@@ -56,8 +59,8 @@ def convolve_transposed(
             sums = convolve(x, _arranged(weights, chosen), window, zero_point).reshape(*shape)
         else:
             sums = x.builder.constant(0, accumulator(x.dtype)).broadcast_to(shape)
-        woven = (a for axis in range(1, rank + 1) for a in (axis, axis + rank))
-        return transpose(sums, (0, *woven, 2 * rank + 1))
+        interleaved = (a for axis in range(1, rank + 1) for a in (axis, axis + rank))
+        return transpose(sums, (0, *interleaved, 2 * rank + 1))
 
     whole = [count * step for count, step in zip(counts, forward.stride, strict=True)]
     kept = [range(before, before + n) for before, n in zip(cropped, size, strict=True)]
@@ -65,10 +68,12 @@ def convolve_transposed(
 
 
 def _phases(size: int, stride: int, dilation: int) -> list[_Phases]:
-    shares: list[list[int]] = [[] for _ in range(stride)]
+    taps_by_phase: list[list[int]] = [[] for _ in range(stride)]
     for tap in reversed(range(size)):
-        shares[tap * dilation % stride].append(tap)
-    runs = itertools.groupby(shares, lambda taps: tuple(t * dilation // stride for t in taps))
+        taps_by_phase[tap * dilation % stride].append(tap)
+    runs = itertools.groupby(
+        taps_by_phase, lambda taps: tuple(t * dilation // stride for t in taps)
+    )
     return [_Phases(distances, list(taps)) for distances, taps in runs]
 
 
@@ -84,7 +89,10 @@ def _window(runs: tuple[_Phases, ...], skipped: Shape, counts: Shape) -> Window:
 
 
 def _arranged(weights: Value, runs: tuple[_Phases, ...]) -> Value:
-    """[1, taps, depth, phases * outputs]. Taps are evenly spaced both ways, so this is a view."""
+    """Returns the runs' weights as [1, taps, depth, phases * outputs].
+
+    The taps are evenly spaced across both inputs and phases, so this is only a view.
+    """
     output_stride, *strides, _ = strides_of(weights.shape)
     outputs, depth, offset = weights.shape[0], weights.shape[-1], 0
     by_input, by_phase = list[tuple[int, int]](), list[tuple[int, int]]()

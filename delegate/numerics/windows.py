@@ -1,4 +1,4 @@
-"""TFLite's SAME and VALID padding as a window, and pooling over one."""
+"""Turns TFLite's SAME and VALID padding into a window, and pools over windows."""
 
 from tflite_gl.errors import require, require_fit
 from tflite_gl.graph.algebra import reduce
@@ -14,6 +14,7 @@ _LARGEST_REACH = 2**24
 def sliding_window(
     padding: int, source: Shape, size: Shape, stride: Shape, dilation: Shape | None = None
 ) -> Window:
+    """Returns the window, with its padding and output size, for an input of size `source`."""
     dilation = dilation or (1,) * len(size)
     require(padding in (SAME, VALID), "its padding is neither SAME nor VALID")
     require(min(*size, *stride, *dilation) > 0, "a size, stride or dilation is not positive")

@@ -1,4 +1,4 @@
-"""From TFLite's nodes to the graph: a visitor for each operator, and in a file for each kind of op.
+"""Visitors turn TFLite's nodes into our graph. Related operators share a file.
 
 A visitor both decides whether its node is supported and builds it, so a node is never claimed and
 then found unsupported. It refuses by raising UnsupportedError with the reason.

@@ -1,4 +1,4 @@
-"""Activations."""
+"""Visitors for activations."""
 
 import math
 
@@ -41,9 +41,9 @@ def visit_leaky_relu_operator(node: Node) -> Value:
     if x.dtype == FLOAT32:
         return x.apply(Function.LEAK, alpha)
     factor, steps = q.scale_ratio(node.output, x), q.centred(x)
-    leaked = q.rescale(steps, factor * abs(alpha)) * (-1 if alpha < 0 else 1)
-    kept = q.rescale(steps, factor)
-    return q.saturate((steps < 0).choose(leaked, kept), node.output)
+    negative = q.rescale(steps, factor * abs(alpha)) * (-1 if alpha < 0 else 1)
+    positive = q.rescale(steps, factor)
+    return q.saturate((steps < 0).choose(negative, positive), node.output)
 
 
 @visits("PRELU", f"{FLOAT} {QUANTIZED}", inputs=2)
@@ -55,9 +55,9 @@ def visit_prelu_operator(node: Node) -> Value:
     if x.dtype == FLOAT32:
         return x.apply(Function.LEAK, alpha)
     factor, steps = q.scale_ratio(node.output, x), q.centred(x)
-    leaked = q.rescale(steps * q.centred(alpha), q.scale_ratio(node.output, x, alpha))
-    kept = q.rescale(steps, factor)
-    return q.saturate((steps < 0).choose(leaked, kept), node.output)
+    negative = q.rescale(steps * q.centred(alpha), q.scale_ratio(node.output, x, alpha))
+    positive = q.rescale(steps, factor)
+    return q.saturate((steps < 0).choose(negative, positive), node.output)
 
 
 @visits("ELU", f"{FLOAT} int8")
@@ -105,7 +105,10 @@ def _logistic(x: Array) -> Array:
 
 
 def _sigmoid_table(scale: float, *, is_tanh: bool) -> Array:
-    """For every int16, what TFLite interpolates from logistic samples that lie 1/24 apart."""
+    """Returns TFLite's logistic or tanh of every int16 value.
+
+    TFLite interpolates both linearly from samples of the logistic function that are 1/24 apart.
+    """
     shift = max(math.floor(math.log2(32767 / 2 / (scale * 4096 * 3))) + 1, 0)
     multiplier = int(scale * 4096 * 3 * 2**shift)
     position = (np.arange(-32768, 32768, dtype=INT64) * multiplier + ((1 << shift) >> 1)) >> shift
@@ -121,7 +124,7 @@ def _sigmoid_table(scale: float, *, is_tanh: bool) -> Array:
 
 
 def _interpolation_bias(knots: Array) -> Array:
-    """Half of what a chord between samples falls short of the curve by, in their units."""
+    """Returns half of the largest interpolation error near each sample, in units of 2^-16."""
     value = 1 / (1 + np.exp(-knots))
     return np.asarray(65536 * value * (1 - value) * (2 * value - 1) / (24**2 * 16))
 
@@ -135,6 +138,8 @@ def visit_hard_swish_operator(node: Node) -> Value:
 
 
 def _hard_swish_in_16_bits(x: Value, output: TensorInfo) -> Value:
+    """Computes a quantized HARD_SWISH in 16-bit fixed point, as TFLite's kernel does."""
+
     def factor(real: np.float32) -> tuple[int, int]:
         multiplier, shift = q.split_factor(real)
         return min((int(multiplier) + 2**15) >> 16, 32767), int(shift)

@@ -1,4 +1,4 @@
-"""Arithmetic on two or more operands, which broadcast."""
+"""Visitors for arithmetic on two or more operands, which broadcast."""
 
 import functools
 import math
@@ -23,14 +23,20 @@ _INTEGERS = "int8 uint8 int16 uint16 int32 uint32"
 
 
 def _operands(node: Node) -> list[Value]:
-    """For ops whose CPU kernels give the output the inputs' type, whatever the model declares."""
+    """Returns the operands, and refuses a node whose output is declared with another type.
+
+    The CPU kernels of these ops give the output the inputs' type, whatever the model declares.
+    """
     operands = node.operands()
     require(node.output.dtype == operands[0].dtype, "its output differs in type from its inputs")
     return operands
 
 
 def _on_common_scale(a: Value, b: Value, headroom: int) -> tuple[Value, Value, float]:
-    """Both operands as int32 with some extra bits, and twice the larger scale."""
+    """Rescales both operands to one scale, as int32 with `headroom` extra bits.
+
+    Returns them with that common scale, which is twice the larger of their own.
+    """
     common = 2 * float(max(q.affine(a).scale, q.affine(b).scale))
     first, second = (
         q.rescale(q.centred(x) << headroom, float(q.affine(x).scale) / common) for x in (a, b)
@@ -105,7 +111,8 @@ def visit_floor_division_operator(node: Node) -> Value:
         return rounded_up.choose(rest + b, rest)
     if a.dtype != FLOAT32:
         return a / b - rounded_up.astype(a.dtype)
-    # TFLite divides in double precision, where a quotient just under a whole number stays under.
+    # TFLite divides in double precision, so a quotient just below a whole number does not round up
+    # to it.
     exact = divide(a - rest, b).apply(Function.ROUND_HALF_EVEN) - rounded_up.astype(FLOAT32)
     plain = divide(a, b)
     return ((plain.apply(Function.ABS) < 2**21) & plain.unequal(0)).choose(
@@ -159,7 +166,8 @@ def visit_pow_operator(node: Node) -> Value:
             return base * base if known.item() == 2 else base * base * base
         return base.apply(Function.POWER, exponent)
     fail_if(exponent < 0, "an integer is raised to a negative power")
-    # Beyond 31, only the powers of -1, 0 and 1 fit, and those depend on the last bit alone.
+    # With an exponent above 31, only the powers of -1, 0 and 1 fit in int32, and they depend only
+    # on the exponent's parity.
     exponent = (exponent > 31).choose((exponent & 1) + 30, exponent)
     result = node.builder.constant(1, INT32)
     for bit in range(5):

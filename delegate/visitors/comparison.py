@@ -1,4 +1,4 @@
-"""Comparisons, logic and selection."""
+"""Visitors for comparisons, logic and selection."""
 
 import itertools
 import operator
@@ -30,7 +30,7 @@ def visit_comparison_operator(node: Node) -> Value:
     a, b = node.operands()
     compares_reals = a.dtype.itemsize == 1 or node.op in ("EQUAL", "NOT_EQUAL")
     if q.is_quantized(a) and compares_reals:
-        # TFLite compares reals that it has rounded to 1/256.
+        # TFLite compares the real values after rounding them to multiples of 1/256.
         a, b = (q.rescale(q.centred(x) << 8, q.affine(x).scale) for x in (a, b))
     return _RELATIONS[node.op](a, b)
 

@@ -42,7 +42,7 @@ def build_by_name(node: Node) -> Value | None:
 
 
 def _is_plain_attention(node: Node) -> bool:
-    """Whether the node has the types and the layout that XNNPACK's attention takes."""
+    """Returns whether the node has the types and the layout that XNNPACK's attention takes."""
     count = len(node.info.inputs)
     if count not in (3, 4) or len(node.outputs) != 1 or not all(map(node.has_input, range(count))):
         return False

@@ -1,4 +1,4 @@
-"""Calls of other subgraphs. Their nodes are built into the caller's graph, and so into its plan."""
+"""Visitors for calls of other subgraphs. The callee's nodes are inlined into the caller's graph."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -13,23 +13,27 @@ from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.tensor import BOOL, INT32, INT64
 from tflite_gl.visitors.composites import build_by_name
 
-# However short a body is, each call counts as this many nodes against the allowance.
+# However short its body is, each call costs at least this many nodes of the inlining budget.
 _MIN_COST_OF_CALL = 16
 MAX_TRIP_COUNT = 10_000
-# A loop that is steered by these alone can be counted on all of its counters' values at once.
+# If only these ops control a loop, its trip count can be found by evaluating them once, on a vector
+# of all of the counters' values.
 _ELEMENTWISE_OPS = frozenset(
     "ADD SUB MUL CAST MINIMUM MAXIMUM EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL "
     "LOGICAL_AND LOGICAL_OR LOGICAL_NOT".split()
 )
 Arguments = Mapping[int, Value]
-"""Values by their position among a body's inputs or outputs."""
+"""Values, keyed by their position among a body's inputs or outputs."""
 
 
 class _Body:
     """One of the subgraphs that a node calls."""
 
     def __init__(self, caller: Node, position: int, given: Sequence[int], outputs: int) -> None:
-        """`given` are the caller's tensors that it takes, and `outputs` how many it must return."""
+        """`given` lists the caller's tensors that the body takes.
+
+        It must have `outputs` outputs.
+        """
         self._caller = caller
         self.info = info = caller.info.bodies[position]
         fits = (len(info.inputs), len(info.outputs)) == (len(given), outputs)
@@ -38,11 +42,14 @@ class _Body:
         for inner, outer in zip(info.inputs, given, strict=True):
             if OMITTED not in (inner, outer):
                 self._tensors[inner] = _as_passed(info.tensors[inner], caller.scope.tensor(outer))
-        # Made once, so that every iteration of a loop has the same weights.
+        # Constants are created once, so that all iterations of a loop share the same weights.
         self._constants: dict[int, Value] = {}
 
     def call(self, arguments: Arguments, wanted: Collection[int] | None = None) -> Arguments:
-        """Builds the body. Given the positions of `wanted` outputs, only as far as they need."""
+        """Inlines the body, and returns its outputs.
+
+        With `wanted`, it builds only those outputs.
+        """
         info, scope = self.info, self._scope(arguments)
         nodes = info.nodes if wanted is None else self.needs(wanted)[0]
         for node in nodes:
@@ -62,7 +69,7 @@ class _Body:
         return results
 
     def needs(self, wanted: Collection[int]) -> tuple[list[NodeInfo], set[int]]:
-        """The nodes that lead to some of the outputs, and the inputs that they start from."""
+        """Returns the nodes and the input positions on which the `wanted` outputs depend."""
         tensors, nodes = {self.info.outputs[position] for position in wanted}, []
         for node in reversed(self.info.nodes):
             if tensors.intersection(node.outputs):
@@ -72,7 +79,7 @@ class _Body:
         return nodes[::-1], {at for at, index in enumerate(self.info.inputs) if index in tensors}
 
     def is_elementwise_in(self, inputs: Collection[int], wanted: Collection[int]) -> bool:
-        """Whether only elementwise ops lie between some of its inputs and some of its outputs."""
+        """Returns whether only elementwise ops lead from these inputs to the `wanted` outputs."""
         reached = {self.info.inputs[position] for position in inputs}
         for node in self.needs(wanted)[0]:
             if reached.intersection(node.inputs):
@@ -83,14 +90,14 @@ class _Body:
 
     def _scope(self, arguments: Arguments) -> Scope:
         outer = self._caller.scope
-        outer.allowance.spend(max(len(self.info.nodes), _MIN_COST_OF_CALL))
+        outer.budget.spend(max(len(self.info.nodes), _MIN_COST_OF_CALL))
         scope = Scope(
             outer.builder,
             self._tensors.__getitem__,
             _refuse_feed,
             values=dict(self._constants),
             caller=outer.caller or self._caller.info,
-            allowance=outer.allowance,
+            budget=outer.budget,
         )
         for position, value in arguments.items():
             if (index := self.info.inputs[position]) != OMITTED:
@@ -102,7 +109,11 @@ class _Body:
 
 
 def _as_passed(inner: TensorInfo, outer: TensorInfo) -> TensorInfo:
-    """Types of under 8 bits are only known for constants, which a body's input never is."""
+    """Returns a body's input as the caller passes it.
+
+    Types of under 8 bits are supported only for constants. A body's input is never marked as a
+    constant, so it then takes the description of the caller's tensor.
+    """
     require(inner.type_name == outer.type_name, f"its body's {inner} has another type")
     return replace(outer, index=inner.index) if inner.dtype is None else inner
 
@@ -116,7 +127,7 @@ def _arguments(node: Node, first: int = 0) -> Arguments:
     return {at - first: node.input(at) for at in positions if node.has_input(at)}
 
 
-def _truth(flag: Value, unknown: str) -> bool:
+def _constant_bool(flag: Value, unknown: str) -> bool:
     require(flag.dtype == BOOL and flag.size == 1, "its condition is not one bool")
     data = flag.data
     if data is None:
@@ -128,7 +139,7 @@ def _require_bodies(node: Node, count: int) -> None:
     require(len(node.info.bodies) == count, "its body is missing, or calls itself")
 
 
-@visits("STABLEHLO_COMPOSITE", "", inputs=(0, MANY), limits="every node of its body can be taken")
+@visits("STABLEHLO_COMPOSITE", "", inputs=(0, MANY), limits="every node of its body is supported")
 def visit_composite_operator(node: Node) -> list[Value]:
     """Inlines the body, unless the stock runtimes compute this composite by its name."""
     _require_bodies(node, 1)
@@ -141,7 +152,7 @@ def visit_composite_operator(node: Node) -> list[Value]:
 @visits("IF", "", inputs=(1, MANY), limits="the condition follows from constants and shapes")
 def visit_if_operator(node: Node) -> list[Value]:
     _require_bodies(node, 2)
-    branch = 0 if _truth(node.input(0), "its condition depends on the data") else 1
+    branch = 0 if _constant_bool(node.input(0), "its condition depends on the data") else 1
     body = _Body(node, branch, node.info.inputs[1:], len(node.outputs))
     return list(body.call(_arguments(node, first=1)).values())
 
@@ -157,23 +168,26 @@ def visit_while_operator(node: Node) -> list[Value]:
     given = node.info.inputs
     condition, body = _Body(node, 0, given, 1), _Body(node, 1, given, len(given))
     carried: Arguments = dict(enumerate(node.inputs))
-    allowance = node.scope.allowance
+    budget = node.scope.budget
     for remaining in reversed(range(_trip_count(condition, body, carried))):
-        before = allowance.nodes
+        before = budget.nodes
         carried = body.call(carried)
-        allowance.require(remaining * (before - allowance.nodes))
+        budget.require(remaining * (before - budget.nodes))
     return list(carried.values())
 
 
 def _trip_count(condition: _Body, body: _Body, carried: Arguments) -> int:
-    """Runs only what steers the loop, so that one that cannot be unrolled is refused at once."""
-    steering = condition.needs([0])[1]
-    while more := body.needs(steering)[1] - steering:
-        steering |= more
-    carried, count = {position: carried[position] for position in steering}, 0
-    while _truth(condition.call(carried)[0], "its trip count depends on the data"):
-        following = body.call(carried, steering)
-        whole = None if count else _counted_at_once(condition, body, carried, following)
+    """Returns a loop's trip count, or refuses the loop.
+
+    It builds only the nodes that control the loop, so that a refusal is quick.
+    """
+    controlling = condition.needs([0])[1]
+    while more := body.needs(controlling)[1] - controlling:
+        controlling |= more
+    carried, count = {position: carried[position] for position in controlling}, 0
+    while _constant_bool(condition.call(carried)[0], "its trip count depends on the data"):
+        following = body.call(carried, controlling)
+        whole = None if count else _vectorized_trip_count(condition, body, carried, following)
         carried, count = following, whole or count + 1
         require(count <= MAX_TRIP_COUNT, f"its trip count is over {MAX_TRIP_COUNT:,}, the limit")
         if whole:
@@ -181,10 +195,13 @@ def _trip_count(condition: _Body, body: _Body, carried: Arguments) -> int:
     return count
 
 
-def _counted_at_once(
+def _vectorized_trip_count(
     condition: _Body, body: _Body, first: Arguments, second: Arguments
 ) -> int | None:
-    """The trip count, or one over the limit, of a loop whose counters go in even steps."""
+    """Finds the trip count in one step, for a loop whose counters have constant increments.
+
+    Returns MAX_TRIP_COUNT + 1 for a longer loop, and None for a loop of another form.
+    """
     counters = [at for at in first if second[at].tensor is not first[at].tensor]
     ends = [(first[at], second[at]) for at in counters]
     if not all(end.is_constant and end.size == 1 for pair in ends for end in pair):
@@ -201,7 +218,7 @@ def _counted_at_once(
         stepped, guessed = value.data, ranges[at].data
         if stepped is None or guessed is None or not np.array_equal(stepped.flat[:-1], guessed[1:]):
             return None
-    goes_on = condition.call(given)[0].data
-    if goes_on is None:
+    continues = condition.call(given)[0].data
+    if continues is None:
         return None
-    return MAX_TRIP_COUNT + 1 if goes_on.all() else int(goes_on.argmin())
+    return MAX_TRIP_COUNT + 1 if continues.all() else int(continues.argmin())

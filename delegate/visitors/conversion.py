@@ -1,4 +1,4 @@
-"""Conversions between types."""
+"""Visitors for conversions between types."""
 
 import numpy as np
 
@@ -71,7 +71,7 @@ def visit_dequantize_operator(node: Node) -> Value:
 
 @visits("FAKE_QUANT", FLOAT, max_version=2, limits="no narrow range, as on the CPU")
 def visit_fake_quant_operator(node: Node) -> Value:
-    """Rounds to a grid that is moved so that zero lies on it."""
+    """Rounds to a quantization grid, which is nudged so that it contains zero."""
     options = node.options(FakeQuantOptions)
     require(not options.narrow_range, "its range is narrow")
     require(0 < options.num_bits <= 16, f"it has {options.num_bits} bits")
@@ -87,7 +87,7 @@ def visit_fake_quant_operator(node: Node) -> Value:
 
 @visits("DENSIFY", f"{FLOATS} int8", decodes=True, limits="constant input")
 def visit_densify_operator(node: Node) -> Value:
-    """Sparse constants are expanded as they are read."""
+    """Returns its input, since sparse constants are already expanded when the model is read."""
     x = node.input(0)
     require(x.is_constant, "its input is not a constant")
     return x

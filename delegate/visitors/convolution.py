@@ -1,4 +1,4 @@
-"""Convolutions."""
+"""Visitors for convolutions."""
 
 from tflite_gl.abi.options import (
     Convolution3DOptions,
@@ -39,7 +39,9 @@ def visit_conv_2d_operator(node: Node) -> Value:
     outputs, depth = weights.shape[0], weights.shape[3]
     require(0 < depth <= x.shape[3], "its weights do not fit its input")
     groups = x.shape[3] // depth
-    require(x.shape[3] % depth == 0 and outputs % groups == 0, "its channels make no whole groups")
+    require(
+        x.shape[3] % depth == 0 and outputs % groups == 0, "its channels do not split into groups"
+    )
 
     def contract(x: Value, weights: Value, zero_point: int) -> Value:
         grouped = weights.reshape(groups, outputs // groups, window.taps, depth)
@@ -57,7 +59,8 @@ def visit_depthwise_conv_2d_operator(node: Node) -> Value:
     require(fits, "its weights do not fit its input")
 
     def contract(x: Value, weights: Value, zero_point: int) -> Value:
-        # The converter writes any convolution of one channel so, such as a filter bank.
+        # The converter writes every convolution of a single input channel, such as a filter bank,
+        # as a depthwise one.
         if x.shape[3] == 1 and outputs > 4:
             return convolve(x, weights.reshape(1, window.taps, 1, outputs), window, zero_point)
         x = repeat(x, (1, 1, 1, outputs // x.shape[3]))

@@ -1,4 +1,4 @@
-"""Reading and writing at positions that the data gives."""
+"""Visitors for reading and writing at indices that are known only at run time."""
 
 import math
 

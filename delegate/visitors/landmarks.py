@@ -1,7 +1,8 @@
-"""MediaPipe's operators that crop an image around landmarks.
+"""Visitors for MediaPipe's operators that crop an image around landmarks.
 
-Their matrices are 4×4, and take a crop's (x, y, 0, 1) to the image that it was cut from. A
-runtime hides the version of an op that it lacks, but the first has other ranks and options.
+Their 4×4 matrices map a point (x, y, 0, 1) of the crop to the source image. Only version 2 of each
+op is supported. The runtime hides the version of an op that it lacks, but version 1 has other ranks
+and options, and is refused by those.
 """
 
 import math
@@ -49,7 +50,7 @@ def _size(options: _CropSize) -> tuple[int, int]:
 
 
 def _transformed(matrix: Value, points: Value) -> Value:
-    """The new x and y of points [batch, ..., coordinates]."""
+    """Applies the matrix to points [batch, ..., coordinates], and returns their new x and y."""
     batch, *between, _ = points.shape
     require(matrix.shape[-2:] == (4, 4) and matrix.size == 16 * batch, "it has no 4×4 matrix")
     a, b, shift = (
@@ -63,7 +64,10 @@ def _transformed(matrix: Value, points: Value) -> Value:
 
 @visits("Landmarks2TransformMatrix", FLOAT, max_version=2, limits=_SECOND_VERSION, custom=True)
 def visit_landmarks_to_transform_matrix_operator(node: Node) -> Value:
-    """The crop is turned as the line between two landmarks is, and encloses a subset of them."""
+    """Computes the matrix of a crop that encloses a subset of the landmarks.
+
+    The crop is rotated to follow the line between two landmarks.
+    """
     (landmarks,), options = node.operands(), read_named(_CropOptions, node.info.custom_options)
     require(landmarks.shape[2:] == (3,) and landmarks.size, "its landmarks are not 3-D points")
     batch, count, _ = landmarks.shape
@@ -74,21 +78,22 @@ def visit_landmarks_to_transform_matrix_operator(node: Node) -> Value:
 
     line = chosen(options.right_rotation_idx) - chosen(options.left_rotation_idx)
     slope = coordinate(line, 1, 1).apply(Function.ANGLE_OF, coordinate(line, 0, 1))
-    # [batch, 2, 4]: the x and y of the crop's right, down, left and up.
+    # The unit vectors to the crop's right, bottom, left and top, as [batch, 2, 4].
     directions = (slope + (_PHASES - options.target_rotation_radians)).apply(Function.SINE)
     subset, (across, down) = chosen(*options.subset_idxs), split(directions, 1, [1, 1])
     distances = coordinate(subset, 0, 4) * across + coordinate(subset, 1, 4) * down
     sides = directions * reduce(distances, "maximum", [1])
 
-    # Each column is a sum of the sides: one pixel right, one pixel down, none, and the corner.
+    # Each column of the matrix is a weighted sum of the four sides. The columns are the step of one
+    # pixel to the right, the step of one pixel down, zero, and the top left corner.
     (width, height), x, y = _size(options), options.scale_x, options.scale_y
-    shares = np.array([
+    weights = np.array([
         [x / width, 0, 0, (1 - x) / 2],
         [0, y / height, 0, (1 - y) / 2],
         [-x / width, 0, 0, (1 + x) / 2],
         [0, -y / height, 0, (1 + y) / 2],
     ])  # fmt: skip
-    rows = reduce(sides.reshape(batch, 2, 4, 1) * shares, "add", [2]).reshape(batch, 2, 4)
+    rows = reduce(sides.reshape(batch, 2, 4, 1) * weights, "add", [2]).reshape(batch, 2, 4)
     return pad_axis(rows, 1, 0, 2) + np.diag([0, 0, 1, 1])
 
 
@@ -96,7 +101,7 @@ def visit_landmarks_to_transform_matrix_operator(node: Node) -> Value:
     "TransformTensorBilinear", FLOAT, inputs=2, max_version=2, limits=_SECOND_VERSION, custom=True
 )
 def visit_transform_tensor_bilinear_operator(node: Node) -> Value:
-    """Cuts the crop out. A pixel whose centre is outside those of the image is zero."""
+    """Samples the crop from the image. Points beyond the outermost pixel centres give zero."""
     image, matrix = node.operands()
     require(image.rank == 4 and image.size, "it needs a 4-D image")
     batch, height, width, _ = image.shape
@@ -112,7 +117,7 @@ def visit_transform_tensor_bilinear_operator(node: Node) -> Value:
 
 @visits("TransformLandmarks", FLOAT, inputs=2, max_version=2, limits=_SECOND_VERSION, custom=True)
 def visit_transform_landmarks_operator(node: Node) -> Value:
-    """Takes landmarks of the crop back to the image. Their depth stays as it is."""
+    """Maps landmarks from the crop back to the image. Their depth is unchanged."""
     landmarks, matrix = node.operands()
     require(landmarks.rank == 3 and landmarks.shape[2] in (2, 3), "its landmarks are not points")
     depths = cut_axis(landmarks, 2, range(2, landmarks.shape[2]))

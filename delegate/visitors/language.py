@@ -1,4 +1,4 @@
-"""The custom ops of litert-torch's language models."""
+"""Visitors for the custom ops of litert-torch's language models."""
 
 from dataclasses import dataclass, replace
 
@@ -29,7 +29,7 @@ def visit_gated_delta_update_operator(node: Node) -> list[Value]:
         and heads % key_heads == 0
         and beta.shape == log_decay.shape == values.shape[:3]
         and state.shape == (batch, heads, key_depth, depth),
-        "its inputs' shapes do not go together",
+        "its inputs' shapes are incompatible",
     )
     queries, keys = (repeat(each, (1, heads // key_heads, 1, 1)) for each in (queries, keys))
     rows = batch * heads * count
@@ -57,21 +57,21 @@ class _MoeOptions:
     limits=f"constant weights; int4 in blocks of a power of two, from {SMALLEST_BLOCK}",
 )
 def visit_moe_operator(node: Node) -> Value:
-    """A mixture of experts: each token goes through the gated layers of its chosen few."""
+    """Builds a mixture of experts, where each token goes through its chosen experts' gated MLPs."""
     options, inputs = read_named(_MoeOptions, node.info.custom_options), node.inputs
-    x, shares, chosen, *layers, expert_scales = inputs
+    x, routing_weights, chosen, *layers, expert_scales = inputs
     count, active, depth = options.num_experts, options.num_active_experts, options.model_dim
     require(options.weight_type in ("fp32", "int8", "int4"), "its weights' type is unknown")
     require(options.activation in ("gelu", "gelu_tanh"), "its activation is unknown")
     require(len(layers) == (3 if options.weight_type == "fp32" else 6), "it lacks an input")
     require(0 < active <= count and min(depth, options.hidden_dim) > 0, "its sizes are invalid")
     require(max(depth, options.hidden_dim) <= 4 * MAX_STEPS, "its layers are too wide")
-    require(shares.dtype == expert_scales.dtype == FLOAT32, "its scales are not float32")
+    require(routing_weights.dtype == expert_scales.dtype == FLOAT32, "its scales are not float32")
     require(chosen.dtype == INT32 and expert_scales.size == count, "its routing is invalid")
     tokens = x.size // depth
     require_fit(
-        x.size == tokens * depth > 0 and shares.size == chosen.size == tokens * active,
-        "its inputs' shapes do not go together",
+        x.size == tokens * depth > 0 and routing_weights.size == chosen.size == tokens * active,
+        "its inputs' shapes are incompatible",
     )
 
     chosen = chosen.reshape(tokens * active, 1)
@@ -81,29 +81,34 @@ def visit_moe_operator(node: Node) -> Value:
     def layer(number: int, rows: Value, outputs: int) -> Value:
         weights, *scales = layers[number * len(layers) // 3 :][: len(layers) // 3]
         shape = (outputs, count, rows.shape[1])
-        return _routed(rows, experts, _stored(weights, shape, options.weight_type), *scales)
+        return _routed_matmul(
+            rows, experts, _expert_weights(weights, shape, options.weight_type), *scales
+        )
 
     rows = repeat(x.reshape(tokens, depth), (active, 1))
     gate, up = (layer(number, rows, options.hidden_dim) for number in (0, 1))
     results = layer(2, gelu(gate, by_tanh=options.activation == "gelu_tanh") * up, depth)
-    results = results * (look_up(expert_scales, experts) * shares.reshape(*experts.shape))
+    results = results * (look_up(expert_scales, experts) * routing_weights.reshape(*experts.shape))
     return reduce(results.reshape(tokens, active, depth), "add", [1]).reshape(*x.shape)
 
 
-def _stored(weights: Value, shape: tuple[int, int, int], kind: str) -> Value:
-    """From the model's [outputs, experts, depth] to [experts, depth, outputs]."""
+def _expert_weights(weights: Value, shape: tuple[int, int, int], kind: str) -> Value:
+    """Returns the weights [outputs, experts, depth] as [experts, depth, outputs]."""
     constant = weights.tensor.constant
     require(constant, "its weights are not constant")
     require(weights.dtype == (FLOAT32 if kind == "fp32" else INT8), "its weights' type is wrong")
     if kind == "int4" and isinstance(constant, Stored) and constant.bits is None:
-        # Pairs of them, in a tensor that is declared int8.
+        # The tensor is declared as int8, but each byte holds two int4 weights.
         pairs = constant.elements.view(UINT8)
         constant = replace(constant, elements=pairs, size=2 * constant.size, bits=4)
         weights = Value(weights.builder, Tensor((constant.size,), INT8, constant))
     return transpose(weights.reshape(*shape), (1, 2, 0))
 
 
-def _routed(rows: Value, experts: Value, weights: Value, scales: Value | None = None) -> Value:
+def _routed_matmul(
+    rows: Value, experts: Value, weights: Value, scales: Value | None = None
+) -> Value:
+    """Multiplies each row by the weights of its own expert, and applies their scales."""
     count, depth, outputs = weights.shape
     blocks = scales.size // (count * outputs) if scales is not None else 1
     if scales is not None:

@@ -1,4 +1,4 @@
-"""LSTMs, unrolled over time into matmuls and elementwise ops."""
+"""Visitors for LSTMs, unrolled over time into matmuls and elementwise ops."""
 
 from tflite_gl.abi.options import BidirectionalLstmOptions, LstmOptions, SequenceLstmOptions
 from tflite_gl.dispatcher.node import Node
@@ -10,11 +10,11 @@ from tflite_gl.graph.value import Value
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import FLOAT32
 from tflite_gl.numerics.lstm_cells import (
+    AUX_INPUT,
+    AUX_WEIGHTS,
     CELL_STATE,
     FORGET,
     OUTPUT_STATE,
-    SIDE_INPUT,
-    SIDE_WEIGHTS,
     WEIGHTS,
     FloatCell,
     IntegerCell,
@@ -31,8 +31,9 @@ from tflite_gl.numerics.sequences import (
 
 _BASIC_KERNEL = 1
 _STEPS = f"at most {LONGEST_SEQUENCE} steps"
-# The inputs of each half of a bidirectional node, which has no weights for normalization.
-_HALVES = (
+# For each direction of a bidirectional node, the positions of its inputs in the order of a
+# unidirectional node's. A bidirectional node has no layer-norm weights.
+_DIRECTIONS = (
     (0, *range(1, 18), 35, 36, *[None] * 4, 39, *range(40, 44)),
     (0, *range(18, 35), 37, 38, *[None] * 4, 39, *range(44, 48)),
 )
@@ -72,49 +73,57 @@ def visit_sequence_lstm_operator(node: Node) -> Value:
     FLOAT,
     inputs=48,
     weights=[
-        at for half in _HALVES for at in (*(half[i] for i in WEIGHTS), *half[SIDE_WEIGHTS:]) if at
+        at
+        for direction in _DIRECTIONS
+        for at in (*(direction[i] for i in WEIGHTS), *direction[AUX_WEIGHTS:])
+        if at
     ],
     max_version=3,
     limits=_STEPS,
 )
 def visit_bidirectional_lstm_operator(node: Node) -> list[Value]:
-    """A second input has weights of its own, or else is the input of the backward half."""
-    x, side, options = node.input(0), node.optional(39), node.options(BidirectionalLstmOptions)
-    forward, backward = (one_direction(node, half) for half in _HALVES)
-    behind = x if side is None or forward.has_input(SIDE_WEIGHTS + FORGET) else side
+    """Builds both directions. An auxiliary input with no weights feeds the backward one."""
+    x, auxiliary, options = node.input(0), node.optional(39), node.options(BidirectionalLstmOptions)
+    forward, backward = (one_direction(node, direction) for direction in _DIRECTIONS)
+    backward_input = (
+        x if auxiliary is None or forward.has_input(AUX_WEIGHTS + FORGET) else auxiliary
+    )
     return both_directions(
         _run(forward, x, options.time_major),
-        _run(backward, behind, options.time_major, backwards=True),
+        _run(backward, backward_input, options.time_major, backwards=True),
         merged=options.merge_outputs,
     )
 
 
 def _run(node: Node, x: Value, time_major: bool, backwards: bool = False) -> Value:
-    """The output after each step. The node's state moves on."""
+    """Unrolls the LSTM, updates the node's state, and returns the output of every step."""
     require(
-        len(node.info.inputs) in (20, 24, len(_HALVES[0])), f"it has {len(node.info.inputs)} inputs"
+        len(node.info.inputs) in (20, 24, len(_DIRECTIONS[0])),
+        f"it has {len(node.info.inputs)} inputs",
     )
     cell = FloatCell(node) if x.dtype == FLOAT32 else IntegerCell(node)
-    # The input's share of the gates does not wait for the state, so it is one large matmul.
-    shares = cell.from_input(time_first(x, time_major))
-    if isinstance(cell, FloatCell) and node.has_input(SIDE_WEIGHTS + FORGET):
-        side = time_first(node.input(SIDE_INPUT), time_major)
-        shares = shares + cell.weighed(side, SIDE_WEIGHTS).reshape(*shares.shape)
-    hidden = state_of(node, OUTPUT_STATE, shares.shape[1], cell.outputs)
-    state = state_of(node, CELL_STATE, shares.shape[1], cell.units)
+    # The input's contribution to the gates does not depend on the state, so one large matmul
+    # computes it for all steps.
+    input_terms = cell.from_input(time_first(x, time_major))
+    if isinstance(cell, FloatCell) and node.has_input(AUX_WEIGHTS + FORGET):
+        auxiliary = time_first(node.input(AUX_INPUT), time_major)
+        input_terms = input_terms + cell.project(auxiliary, AUX_WEIGHTS).reshape(*input_terms.shape)
+    hidden = state_of(node, OUTPUT_STATE, input_terms.shape[1], cell.outputs)
+    state = state_of(node, CELL_STATE, input_terms.shape[1], cell.units)
 
-    def step(share: Value) -> Value:
+    def step(input_term: Value) -> Value:
         nonlocal hidden, state
-        hidden, state = cell.step(share, hidden, state)
+        hidden, state = cell.step(input_term, hidden, state)
         return hidden
 
-    outputs = unroll(shares, step, time_major=time_major, backwards=backwards)
+    outputs = unroll(input_terms, step, time_major=time_major, backwards=backwards)
     node.update(OUTPUT_STATE, hidden)
     node.update(CELL_STATE, state)
     return outputs
 
 
 def _basic_step(node: Node) -> list[Value]:
+    """Builds one step of TFLite's "basic" LSTM kernel, whose gates share one weight matrix."""
     require(len(node.info.inputs) == 5, f"it has {len(node.info.inputs)} inputs")
     x, previous, weights, bias, state = node.operands()
     require(x.dtype == FLOAT32 and x.rank == weights.rank == 2, "its basic kernel needs 2-D floats")
@@ -124,10 +133,10 @@ def _basic_step(node: Node) -> list[Value]:
     joined = concatenate([x, previous], 1)
     gates = matmul(joined, swap_last(weights)) + bias
     require(gates.shape == (x.shape[0], 4 * state.shape[1]), "its weights do not fit its state")
-    admit, candidate, keep, show = split(gates, 1, [state.shape[1]] * 4)
-    admitted = admit.apply(Function.LOGISTIC) * candidate.apply(Function.HYPERBOLIC_TANGENT)
-    state = admitted + keep.apply(Function.LOGISTIC) * state
-    output = show.apply(Function.LOGISTIC) * state.apply(Function.HYPERBOLIC_TANGENT)
+    input_gate, candidate, forget_gate, output_gate = split(gates, 1, [state.shape[1]] * 4)
+    update_term = input_gate.apply(Function.LOGISTIC) * candidate.apply(Function.HYPERBOLIC_TANGENT)
+    state = update_term + forget_gate.apply(Function.LOGISTIC) * state
+    output = output_gate.apply(Function.LOGISTIC) * state.apply(Function.HYPERBOLIC_TANGENT)
     node.update(1, output)
     node.update(4, state)
     return [output, state, joined, gates]

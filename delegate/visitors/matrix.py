@@ -1,4 +1,4 @@
-"""Matrix multiplication."""
+"""Visitors for matrix multiplication."""
 
 from dataclasses import dataclass
 
@@ -28,7 +28,7 @@ from tflite_gl.numerics.quantization import NO_ACTIVATION, TANH, rescale_as_doub
 def visit_fully_connected_operator(node: Node) -> Value:
     x, weights, options = node.input(0), node.input(1), node.options(FullyConnectedOptions)
     require(options.weights_format == 0, "its weights are shuffled")
-    # A spec changes what the weights and the activations mean, by rules that are not published.
+    # A quant_spec changes the meaning of the weights and activations, by unpublished rules.
     require(not options.quant_spec, "it has a quant_spec")
     require(weights.rank == 2 and weights.shape[1] > 0, "its weights are not a matrix")
     depth = weights.shape[1]
@@ -68,7 +68,7 @@ class _HadamardOptions:
 
 @visits("aeq.hadamard_rotation", FLOAT, custom=True)
 def visit_hadamard_rotation_operator(node: Node) -> Value:
-    """Like TFLite's kernel, it makes no use of the option `random_binary_vector`."""
+    """Builds a Hadamard transform. Like TFLite's kernel, it ignores `random_binary_vector`."""
     x, size = node.input(0), read_named(_HadamardOptions, node.info.custom_options).hadamard_size
     require(size > 0 and size.bit_count() == 1, "its size is not a power of two")
     require(x.rank in (2, 3) and x.shape[-1] % size == 0, "its size does not fit its input")

@@ -1,4 +1,4 @@
-"""MediaPipe's custom operators. Their options are the bytes of a C struct."""
+"""Visitors for MediaPipe's custom operators. Their options are the bytes of a C struct."""
 
 import itertools
 import struct
@@ -55,7 +55,7 @@ def visit_convolution_2d_transpose_bias_operator(node: Node) -> Value:
     custom=True,
 )
 def visit_max_pooling_with_argmax_operator(node: Node) -> list[Value]:
-    """The second output is the winner's place in its window, plus 0.1."""
+    """Builds a max pool whose second output is each maximum's index in its window, plus 0.1."""
     x = node.input(0)
     padding, stride_x, stride_y, width, height, activation = _options(node, 6)
     require(x.rank == 4 and width * height <= _LARGEST_WINDOW, "its input or window does not fit")
@@ -93,7 +93,7 @@ def visit_max_unpooling_operator(node: Node) -> Value:
 
 @visits("Resampler", FLOAT, inputs=2, custom=True)
 def visit_resampler_operator(node: Node) -> Value:
-    """Samples an image bilinearly at (x, y) positions. Outside, it is zero."""
+    """Samples an image bilinearly at (x, y) positions. The image is zero outside its bounds."""
     source, warp = node.operands()
     fits = source.rank == warp.rank == 4 and (warp.shape[0], warp.shape[3]) == (source.shape[0], 2)
     require(fits, "it needs a 4-D image and its positions")

@@ -1,4 +1,4 @@
-"""Softmax and the other normalizations along the last axis."""
+"""Visitors for softmax and the other normalizations along the last axis."""
 
 import math
 
@@ -44,7 +44,7 @@ def visit_softmax_operator(node: Node) -> Value:
 
 
 def _exponentials(x: Value, beta: float) -> Value:
-    """exp(-beta * scale * n) with 31 fraction bits, for each 8-bit distance n from the peak."""
+    """Returns a Q0.31 table of exp(-beta * scale * n), for each distance n from a row's peak."""
     factor = min(beta * float(q.affine(x).scale) * 2**26, 2**30 - 1)
     require(factor > 1, "its beta is too small")
     distance = x.builder.constant(np.arange(256), INT32)
@@ -59,14 +59,14 @@ def _softmax_8_bit(x: Value, beta: float, output: TensorInfo) -> Value:
     table, peak = _exponentials(x, beta), _peak(x).astype(INT32)
     total = _total(table, peak - x.astype(INT32))
     fraction, zeros = fixed_point.reciprocal(total)
-    shares = fixed_point.product(look_up(table, peak - x.astype(INT32)), fraction)
+    probabilities = fixed_point.product(look_up(table, peak - x.astype(INT32)), fraction)
     dropped = (_SUM_INTEGER_BITS + 31 - limits.bits) - zeros
-    steps = (dropped > 31).choose(0, fixed_point.rounding_shift(shares, dropped.clip(0, 31)))
+    steps = (dropped > 31).choose(0, fixed_point.rounding_shift(probabilities, dropped.clip(0, 31)))
     return (steps + limits.min).clip(limits.min, limits.max).astype(q.dtype_of(output))
 
 
 def _total(table: Value, distance: Value) -> Value:
-    """Each row's sum with 12 integer bits. It saturates where TFLite's would overflow."""
+    """Returns each row's sum of exponentials as Q12.19. It saturates where TFLite's overflows."""
     terms = look_up(fixed_point.rounding_shift(table, _SUM_INTEGER_BITS), distance)
     if distance.shape[-1] < 2**_SUM_INTEGER_BITS:
         return reduce(terms, "add", [-1])
@@ -89,8 +89,8 @@ def _softmax_int16(x: Value, beta: float) -> Value:
     zeros = total.apply(Function.LEADING_ZEROS)
     mantissa = (((total << (zeros - 1)) >> 13) + 1) >> 1
     inverse = look_up(table(np.reciprocal, 1, 1), mantissa - 65536)
-    shares = (((weights * inverse) >> (30 - zeros)) + 1) >> 1
-    return shares.clip(0, 32767).astype(INT16)
+    probabilities = (((weights * inverse) >> (30 - zeros)) + 1) >> 1
+    return probabilities.clip(0, 32767).astype(INT16)
 
 
 @visits("LOG_SOFTMAX", f"{FLOAT} int8 uint8", max_version=2)
@@ -104,7 +104,7 @@ def visit_log_softmax_operator(node: Node) -> Value:
             - reduce((x - peak).apply(Function.EXPONENTIAL), "add", [-1]).apply(Function.LOGARITHM)
         )
 
-    # Logarithms are counted in 1/4096 of an output step.
+    # Logarithms are in units of 1/4096 of an output step.
     unit = 4096 / float(q.affine(node.output).scale)
     require(unit <= 2**20, "its output scale is too small")
     peak, constant = _peak(x).astype(INT32), node.builder.constant

@@ -1,4 +1,4 @@
-"""Pooling."""
+"""Visitors for pooling."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ from tflite_gl.numerics.windows import SAME, VALID, pool, sliding_window
 
 
 def _average(x: Value, window: Window) -> Value:
-    """Of the taps inside the input. Integers round halves away from zero."""
+    """Averages each window, not counting padding. Integers round halves away from zero."""
     sums, counts = pool(x, window, "add"), window_counts(window, x.shape[1:-1])
     if x.dtype == FLOAT32:
         return divide(sums, counts)

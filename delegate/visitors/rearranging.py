@@ -1,4 +1,4 @@
-"""Transposes, pads and the other fixed rearrangements."""
+"""Visitors for transposes, pads and the other fixed rearrangements."""
 
 import math
 
@@ -72,12 +72,14 @@ def visit_batch_to_space_operator(node: Node) -> Value:
     blocks = _blocks(node, x)
     axes, batch, counts = len(blocks), x.shape[0] // math.prod(blocks), x.shape[1:-1]
     order = [axes, *(a for i in range(axes) for a in (axes + 1 + i, i)), 2 * axes + 1]
-    woven = transpose(x.reshape(*blocks, batch, *x.shape[1:]), order)
+    interleaved = transpose(x.reshape(*blocks, batch, *x.shape[1:]), order)
     sizes = [count * block for count, block in zip(counts, blocks, strict=True)]
     crops = _amounts(node, 2, axes)
     kept = [range(before, size - after) for size, (before, after) in zip(sizes, crops, strict=True)]
-    require(all(span.start <= span.stop for span in kept), "it crops more than there is")
-    return cut(woven.reshape(batch, *sizes, x.shape[-1]), [range(batch), *kept, range(x.shape[-1])])
+    require(all(span.start <= span.stop for span in kept), "its crops exceed its size")
+    return cut(
+        interleaved.reshape(batch, *sizes, x.shape[-1]), [range(batch), *kept, range(x.shape[-1])]
+    )
 
 
 @visits("PAD PADV2", ANY_TYPE, inputs=(2, 3), max_version=6, limits=_CONSTANT_PADDING)

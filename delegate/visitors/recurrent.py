@@ -1,4 +1,4 @@
-"""Simple recurrent layers, unrolled over time."""
+"""Visitors for simple recurrent layers, unrolled over time."""
 
 from tflite_gl.abi.options import (
     ActivationOptions,
@@ -19,14 +19,15 @@ from tflite_gl.numerics.sequences import (
     LONGEST_SEQUENCE,
     both_directions,
     one_direction,
-    squash,
+    recurrent_activation,
     state_of,
     time_first,
     unroll,
 )
 
-# Where a unidirectional node's inputs are. Only half of a bidirectional one has the last two.
-_WEIGHTS, _RECURRENT_WEIGHTS, _BIAS, _STATE, _SIDE_INPUT, _SIDE_WEIGHTS = range(1, 7)
+# The positions of a unidirectional node's inputs. Only a direction of a bidirectional node has the
+# last two.
+_WEIGHTS, _RECURRENT_WEIGHTS, _BIAS, _STATE, _AUX_INPUT, _AUX_WEIGHTS = range(1, 7)
 _STEPS = f"at most {LONGEST_SEQUENCE} steps"
 
 
@@ -37,22 +38,27 @@ def _matrix(node: Node, position: int) -> Value:
 
 
 def _run(node: Node, x: Value, activation: int, time_major: bool, backwards: bool = False) -> Value:
-    shares = matmul(time_first(x, time_major), _matrix(node, _WEIGHTS))
-    _, batch, units = shares.shape
-    if node.has_input(_SIDE_WEIGHTS):
-        side = time_first(node.input(_SIDE_INPUT), time_major)
-        shares = shares + matmul(side, _matrix(node, _SIDE_WEIGHTS)).reshape(*shares.shape)
+    """Unrolls the RNN, updates the node's state, and returns the output of every step."""
+    input_terms = matmul(time_first(x, time_major), _matrix(node, _WEIGHTS))
+    _, batch, units = input_terms.shape
+    if node.has_input(_AUX_WEIGHTS):
+        auxiliary = time_first(node.input(_AUX_INPUT), time_major)
+        input_terms = input_terms + matmul(auxiliary, _matrix(node, _AUX_WEIGHTS)).reshape(
+            *input_terms.shape
+        )
     bias, recurrent = node.input(_BIAS), _matrix(node, _RECURRENT_WEIGHTS)
     hidden = state_of(node, _STATE, batch, units)
     require(bias.dtype == hidden.dtype == FLOAT32, "its bias or its state is not float32")
     require(recurrent.shape == (units, units), "its weights do not fit its state")
 
-    def step(share: Value) -> Value:
+    def step(input_term: Value) -> Value:
         nonlocal hidden
-        hidden = squash(matmul(hidden, recurrent) + share, activation)
+        hidden = recurrent_activation(matmul(hidden, recurrent) + input_term, activation)
         return hidden
 
-    outputs = unroll(shares + bias.reshape(units), step, time_major=time_major, backwards=backwards)
+    outputs = unroll(
+        input_terms + bias.reshape(units), step, time_major=time_major, backwards=backwards
+    )
     node.update(_STATE, hidden)
     return outputs
 
@@ -82,28 +88,34 @@ def visit_sequence_rnn_operator(node: Node) -> Value:
     limits=f"{_STEPS}; not where the CPU kernel departs from the definition",
 )
 def visit_bidirectional_rnn_operator(node: Node) -> list[Value]:
-    """A second input has weights of its own, or else is the input of the backward half."""
-    x, side, options = node.input(0), node.optional(9), node.options(BidirectionalRnnOptions)
+    """Builds both directions. An auxiliary input with no weights feeds the backward one."""
+    x, auxiliary, options = node.input(0), node.optional(9), node.options(BidirectionalRnnOptions)
     forward = one_direction(node, (0, 1, 2, 3, 4, 9, 10))
     backward = one_direction(node, (0, 5, 6, 7, 8, 9, 11))
-    is_weighed = forward.has_input(_SIDE_WEIGHTS)
-    require(is_weighed == backward.has_input(_SIDE_WEIGHTS), "one half lacks its weights")
+    has_aux_weights = forward.has_input(_AUX_WEIGHTS)
+    require(has_aux_weights == backward.has_input(_AUX_WEIGHTS), "one direction lacks weights")
     if options.time_major:
         require(node.input(_WEIGHTS).dtype != INT8, "TFLite's kernel would repeat the sequence")
-        require(side is None or side.shape == x.shape, "its two inputs differ in shape")
+        require(auxiliary is None or auxiliary.shape == x.shape, "its two inputs differ in shape")
     else:
-        require(side is None or is_weighed, "TFLite's kernel would ignore its second input")
-    behind = x if side is None or is_weighed else side
+        require(
+            auxiliary is None or has_aux_weights, "TFLite's kernel would ignore its second input"
+        )
+    backward_input = x if auxiliary is None or has_aux_weights else auxiliary
     return both_directions(
         _run(forward, x, options.activation, options.time_major),
-        _run(backward, behind, options.activation, options.time_major, backwards=True),
+        _run(backward, backward_input, options.activation, options.time_major, backwards=True),
         merged=options.merge_outputs,
     )
 
 
 @visits("SVDF", f"{FLOAT} int8", inputs=5, weights=[1, 2], max_version=4)
 def visit_svdf_operator(node: Node) -> Value:
-    """Each filter weighs its latest features over time, and `rank` filters add up to a unit."""
+    """Builds an SVDF layer.
+
+    Each filter is a weighted sum of its latest features over time, and each unit is the sum of
+    `rank` filters.
+    """
     x, by_feature, by_time, bias = *map(node.input, range(3)), node.optional(3)
     options = node.options(SvdfOptions)
     require(x.rank == by_feature.rank == by_time.rank == 2, "it needs 2-D tensors")
@@ -122,11 +134,11 @@ def visit_svdf_operator(node: Node) -> Value:
         return sums if bias is None else sums + bias.reshape(units)
 
     if x.dtype == FLOAT32:
-        return squash(
+        return recurrent_activation(
             filtered(matmul(x, _matrix(node, 1)), float_weights(by_time)), options.activation
         )
     require((by_feature.dtype, by_time.dtype) == (INT8, INT16), "its weights have the wrong types")
-    # TFLite demands this activation, and leaves it to the output's range.
+    # TFLite requires this activation, but applies it only through the output's range.
     require(options.activation == q.RELU, "its activation is not RELU")
     state_scale = q.affine(node.input(4)).scale
     features = matmul(x, swap_last(by_feature), q.affine(x).zero_point)

@@ -1,4 +1,4 @@
-"""Reductions, scans and rankings along axes."""
+"""Visitors for reductions, scans and rankings along axes."""
 
 import math
 
@@ -31,7 +31,7 @@ _LONGEST_QUANTIZED_PRODUCT = 256
 
 
 def _axes(node: Node, x: Value) -> tuple[list[int], Shape]:
-    """The axes to reduce, and the result's shape."""
+    """Returns the axes to reduce, and the result's shape."""
     listed = node.integers(1, "list of axes") if x.rank else []
     axes = sorted({resolve_axis(axis, x.rank) for axis in listed})
     if node.options(ReducerOptions).keep_dims:
@@ -73,11 +73,12 @@ def visit_reduce_extremum_operator(node: Node) -> Value:
     combine: Combine = "maximum" if node.op in ("REDUCE_MAX", "REDUCE_ANY") else "minimum"
     extremum = reduce(x, combine, axes)
     if x.dtype == FLOAT32 and len(axes) == x.rank and x.size:
-        # Over all axes TFLite starts from the first value, and nothing beats a NaN there.
+        # When it reduces all axes, TFLite starts from the first value. If that is a NaN, so is the
+        # result.
         first = cut(x, [range(1)] * x.rank)
         extremum = first.apply(Function.IS_NAN, dtype=BOOL).choose(first, extremum)
     elif x.dtype == FLOAT32:
-        # Otherwise it starts from the last finite value, not from an infinity.
+        # Otherwise TFLite starts from the type's finite limit, not from an infinity.
         limits = np.finfo(FLOAT32)
         extremum = extremum.apply(
             Function(combine), limits.min if combine == "maximum" else limits.max
@@ -99,7 +100,7 @@ def visit_reduce_prod_operator(node: Node) -> Value:
         return reduce(x, "multiply", axes).reshape(*shape)
     count = math.prod(x.shape[axis] for axis in axes)
     require(0 < count <= _LONGEST_QUANTIZED_PRODUCT, f"it multiplies {count} quantized values")
-    # TFLite rounds after each factor, so they are taken one by one in its order.
+    # TFLite rounds after each multiplication, so multiply one by one, in the same order.
     factor = float(q.affine(x).scale) / float(q.affine(node.output).scale) ** (1 / count)
     order = [*axes, *(axis for axis in range(x.rank) if axis not in axes)]
     lines = transpose(q.centred(x), order).reshape(count, x.size // count)
@@ -121,7 +122,7 @@ def visit_arg_extremum_operator(node: Node) -> Value:
 
 @visits("CUMSUM", f"{FLOAT} int32 int64", inputs=2, limits="constant axis")
 def visit_cumsum_operator(node: Node) -> Value:
-    """Doubles the span of each partial sum until it covers the axis."""
+    """Builds a Hillis-Steele scan, in which each step doubles the span of every partial sum."""
     x, options = node.input(0), node.options(CumsumOptions)
     direction = -1 if options.reverse else 1
     axis = resolve_axis(node.integer(1, "axis"), x.rank)

@@ -1,4 +1,4 @@
-"""Resizing images."""
+"""Visitors for resizing images."""
 
 import numpy as np
 
@@ -22,13 +22,14 @@ from tflite_gl.kernels.logical.tensor import (
 )
 from tflite_gl.numerics.linear import in_bytes
 
-# The bits of an integer weight. TFLite's are 10; it blends uint8 in floats, which 11 come near.
+# The fractional bits of an interpolation weight. TFLite uses 10 for signed types. It interpolates
+# uint8 in floats, which 11 bits approximate.
 _WEIGHT_BITS = {INT8: 10, INT16: 10, UINT8: 11}
 _LARGEST_SIDE = 2**20
 
 
 def _sizes(node: Node, x: Value) -> list[tuple[int, int]]:
-    """The old and the new size, for the height and the width."""
+    """Returns the pairs (old height, new height) and (old width, new width)."""
     new = node.integers(1, "size")
     require(x.rank == 4 and len(new) == 2, "it needs a 4-D input and two sizes")
     require(min(*new, *x.shape[1:3]) > 0 and max(new) <= _LARGEST_SIDE, "a size is out of range")
@@ -40,13 +41,14 @@ def _span(old: int, new: int, options: ResizeOptions) -> tuple[int, int]:
 
 
 def _scaled_positions(old: int, new: int, options: ResizeOptions) -> Array:
-    """In float32, whose rounding decides which pixel is taken."""
+    """Returns each output pixel's position in the source, rounded as TFLite's float32 is."""
     source, target = np.array(_span(old, new, options), np.float32)
     centres = np.arange(new, dtype=np.float32) + np.float32(0.5 * options.half_pixel_centers)
     return np.asarray(centres * (source / target))
 
 
 def _blend(old: int, new: int, options: ResizeOptions, dtype: DType) -> Tensor:
+    """Returns a table of each output pixel's two source pixels and their weights, for one axis."""
     if dtype in (INT8, INT16):
         source, target = _span(old, new, options)
         step = (1024 * source + target // 2) // target

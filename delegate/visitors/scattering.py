@@ -1,4 +1,4 @@
-"""Collecting values at positions that the data gives."""
+"""Visitors for scattering values to indices that are known only at run time."""
 
 import math
 
@@ -25,7 +25,7 @@ _SEGMENT_COMBINES: dict[str, Combine] = {
 def _collect(
     start: Value, rows: int, indices: Value, updates: Value, combine: Combine | None
 ) -> Value:
-    """[rows, channels] that all begin as one value."""
+    """Scatters the updates into a tensor [rows, channels] that is first filled with `start`."""
     require(updates.shape[: indices.rank] == indices.shape, "its updates do not fit its indices")
     channels = math.prod(updates.shape[indices.rank :])
     base = start.reshape().broadcast_to((rows, channels))
@@ -69,7 +69,10 @@ def visit_sparse_to_dense_operator(node: Node) -> Value:
 
 @visits(" ".join(_SEGMENT_COMBINES), f"{FLOAT} int32", inputs=3, limits="constant count")
 def visit_unsorted_segment_operator(node: Node) -> Value:
-    """A negative segment drops its values. Extrema start from the last finite value."""
+    """Builds a segment reduction. Values with a negative segment id are dropped.
+
+    A maximum or minimum starts from the type's finite limit, as in TFLite.
+    """
     x, segments, count = node.input(0), node.input(1), node.integer(2, "count of segments")
     require(segments.dtype == INT32 and count >= 0, "its segments are invalid")
     fail_if(segments >= count, "index out of bounds")

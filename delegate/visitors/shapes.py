@@ -1,4 +1,7 @@
-"""Reshapes, shape arithmetic and broadcasts. What depends on shapes alone folds to a constant."""
+"""Visitors for reshapes, shape arithmetic and broadcasts.
+
+A result that depends only on shapes is folded to a constant.
+"""
 
 import itertools
 import math
@@ -27,7 +30,7 @@ def visit_reshape_operator(node: Node) -> Value:
         shape = list(node.options(ReshapeOptions).new_shape)
         shape = [] if shape == [0] else shape  # how old converters wrote a scalar
     if -1 in shape:
-        # With an empty input, the zeros on both sides cancel.
+        # If the input is empty, leave out the axes of size 0 on both sides.
         cancels = x.size == 0 and 0 in shape
         size = math.prod(n for n in x.shape if n or not cancels)
         shape[shape.index(-1)] = size // math.prod(n for n in shape if n > 0)
@@ -68,7 +71,7 @@ def visit_range_operator(node: Node) -> Value:
 
 
 def _float_range(node: Node) -> Array:
-    """TFLite adds the step again and again in float32, and so its rounding errors add up."""
+    """Returns a float RANGE as TFLite computes it, by repeated addition in float32."""
     bounds = [value.reshape().data for value in node.operands()]
     require(all(bound is not None for bound in bounds), "its range is only known at run time")
     start, limit, step = np.array(bounds, FLOAT32)
@@ -107,7 +110,7 @@ def visit_broadcast_to_operator(node: Node) -> Value:
     "STABLEHLO_BROADCAST_IN_DIM", "float32 int32", limits="shapes that leave one choice of axes"
 )
 def visit_broadcast_in_dim_operator(node: Node) -> Value:
-    """The runtime does not pass this op's options on, so the shapes have to tell the axes."""
+    """Infers the broadcast axes from the shapes, since the runtime does not pass the options on."""
     x, shape = node.input(0), node.output.shape
     q.require_same_quantization(x, node.output)
     sizes = [size for size in x.shape if size != 1]
@@ -116,6 +119,6 @@ def visit_broadcast_in_dim_operator(node: Node) -> Value:
     unique = (
         len(choices) == 1 and len(set(choices[0])) == len(sizes) and not node.output.dynamic_axes
     )
-    require(unique, "its shapes do not tell which axes are broadcast")
+    require(unique, "its shapes do not determine which axes are broadcast")
     stride_of = dict(zip(choices[0], strides_of(sizes), strict=True))
     return x.view(strided(shape, [stride_of.get(axis, 0) for axis in range(len(shape))]), shape)

@@ -1,4 +1,4 @@
-"""Cutting tensors apart, and joining them."""
+"""Visitors for slicing, splitting and joining tensors."""
 
 import numpy as np
 
@@ -27,7 +27,7 @@ def _element(vector: Value, position: int) -> Value:
 
 
 def _cut_from(x: Value, axis: int, start: Value, size: int) -> Value:
-    """A run of positions whose start may be known only at run time."""
+    """Slices `size` elements along an axis, from a start that may be known only at run time."""
     fail_if((start < 0) | (start > x.shape[axis] - size), "a slice leaves its input")
     if size == x.shape[axis]:
         return x
@@ -93,7 +93,10 @@ def visit_strided_slice_operator(node: Node) -> Value:
 
 
 def _cut_to_bounds(node: Node, entry: int, step: int, x: Value, axis: int) -> tuple[Value, range]:
-    """The input, cut already if the start is only known at run time, and the range to keep."""
+    """Returns the input and the range to keep of one axis.
+
+    If the start is known only at run time, the returned input is already sliced to begin there.
+    """
     options, size = node.options(StridedSliceOptions), x.shape[axis]
     start, end = _element(node.input(1), entry), _element(node.input(2), entry)
     if start.is_constant or (options.begin_mask | options.end_mask) >> entry & 1:
@@ -102,7 +105,8 @@ def _cut_to_bounds(node: Node, entry: int, step: int, x: Value, axis: int) -> tu
         length: int | None = _bound(end, "end")
     else:
         length = constant_difference(node.input(2), node.input(1), entry)
-    # At an edge the CPU gives a shorter window, which a model that declares one size never meets.
+    # At an edge the CPU would give a shorter slice. That cannot happen in a model whose output has
+    # a static size.
     if length is None or not 0 < length <= size or step <= 0 or node.output.dynamic_axes:
         raise UnsupportedError("its size is only known at run time")
     from_the_end = start < (0 if options.offset else -length)
@@ -126,7 +130,9 @@ def _strided_range(node: Node, entry: int, step: int, size: int) -> range:
         return range(size)[start:stop:step]
     first = slice(start, None, step).indices(size)[0]
     positions = range(first, first + _bound(end, "end"), step)
-    require(positions == range(size)[first : stop and first + stop : step], "its offset is unclear")
+    require(
+        positions == range(size)[first : stop and first + stop : step], "its offset is ambiguous"
+    )
     return positions
 
 
@@ -186,7 +192,7 @@ def visit_concatenation_operator(node: Node) -> Value:
 
 
 def _requantized(x: Value, output: TensorInfo) -> Value:
-    """TFLite converts uint8 pieces in float32, which a table reproduces."""
+    """Requantizes a uint8 input through a table that reproduces TFLite's float32 arithmetic."""
     (scale, zero_point), (output_scale, output_zero) = q.affine(x), q.affine(output)
     if (scale, zero_point) == (output_scale, output_zero):
         return x

@@ -1,4 +1,4 @@
-"""Fourier transforms, audio features, and the parts of complex numbers."""
+"""Visitors for Fourier transforms, audio features, and the parts of complex numbers."""
 
 import math
 from dataclasses import dataclass
@@ -25,12 +25,12 @@ _MIN_BAND = 1e-12
 
 @visits("RFFT2D", FLOAT, inputs=2, limits="constant lengths, which are powers of two as on the CPU")
 def visit_rfft_2d_operator(node: Node) -> Value:
-    """The last two axes are first cropped, or padded with zeros, to the two lengths."""
+    """Builds a real 2-D FFT, after cropping or zero-padding the last two axes to its lengths."""
     x, lengths = node.input(0), node.integers(1, "list of lengths")
     require(x.rank >= 2 and len(lengths) == 2, "it does not have two axes and their lengths")
     (height, width), batch = lengths, x.shape[:-2]
     are_powers = height > 0 and width > 1 and height.bit_count() == width.bit_count() == 1
-    require(are_powers, f"its lengths {lengths} are not powers of two, the second from 2 on")
+    require(are_powers, f"its lengths {lengths} are not powers of two, or the second is 1")
     x = pad(x, [(0, n - size) for n, size in zip((*batch, height, width), x.shape, strict=True)])
     spectra = real_transform_2d(x.reshape(math.prod(batch), height, width))
     return spectra.reshape(*batch, *spectra.shape[1:])
@@ -55,7 +55,7 @@ class _SpectrogramOptions:
 
 @visits("AudioSpectrogram", FLOAT, custom=True)
 def visit_audio_spectrogram_operator(node: Node) -> Value:
-    """From [samples, channels] to [channels, frames, frequencies], through Hann's window."""
+    """Turns [samples, channels] into [channels, frames, frequencies], using a Hann window."""
     x, options = node.input(0), read_named(_SpectrogramOptions, node.info.custom_options)
     size, stride = options.window_size, options.stride
     require(x.rank == 2, "it needs a 2-D input")
@@ -80,7 +80,7 @@ class _MfccOptions:
 
 @visits("Mfcc", FLOAT, inputs=2, custom=True)
 def visit_mfcc_operator(node: Node) -> Value:
-    """The cosine transform of the logarithms of triangular bands, evenly spaced in mels."""
+    """Builds MFCCs: the cosine transform of the logarithms of triangular mel bands."""
     (powers, rate), options = node.inputs, read_named(_MfccOptions, node.info.custom_options)
     low, high = options.lower_frequency_limit, options.upper_frequency_limit
     bands, coefficients = options.filterbank_channel_count, options.dct_coefficient_count
@@ -92,7 +92,7 @@ def visit_mfcc_operator(node: Node) -> Value:
     fail_if(step * len(bins) <= high, "the bands reach past the spectrogram")
     is_used = (step * (bins - 0.5) > low) & (step * bins <= high)
 
-    # In units of the bands' spacing, with the middle of the first band at 0.
+    # Each bin's position is in units of the bands' spacing, with the first band's centre at 0.
     mels = (divide(step * bins + 700, low + 700)).apply(Function.LOGARITHM_EXACTLY)
     places = mels * ((bands + 1) / math.log((high + 700) / (low + 700))) - 1
     distances = (places.reshape(len(bins), 1) - np.arange(bands)).apply(Function.ABS)

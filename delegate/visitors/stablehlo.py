@@ -1,4 +1,7 @@
-"""StableHLO's general forms, and REDUCE_WINDOW. They compute on integers as they are stored."""
+"""Visitors for StableHLO's general forms, and REDUCE_WINDOW.
+
+They compute on stored integers, and ignore quantization.
+"""
 
 import math
 from collections.abc import Sequence
@@ -32,7 +35,7 @@ _COMBINES: dict[str, Combine] = {
     "STABLEHLO_MAXIMUM": "maximum",
 }
 _WINDOW_TYPES = f"{FLOAT} {QUANTIZED} int32 int64 bool"
-# What a body of one node does. The last two take each value for its truth.
+# The function that a body of one node computes. "all" and "any" treat nonzero as true.
 _BODIES: dict[str, _Function] = {
     **_COMBINES,
     "ADD": "add",
@@ -43,7 +46,7 @@ _BODIES: dict[str, _Function] = {
     "STABLEHLO_AND": "all",
     "LOGICAL_OR": "any",
 }
-# By TfLiteReduceWindowFunction, from 1.
+# These are in the order of TfLiteReduceWindowFunction, which starts at 1.
 _WINDOW_FUNCTIONS: tuple[_Function, ...] = ("add", "multiply", "minimum", "maximum", "all", "any")
 _ONE_OP = "a body of one sum, product or extremum"
 
@@ -87,7 +90,7 @@ def visit_stablehlo_reduce_window_operator(node: Node) -> Value:
 
 
 def _body(node: Node) -> str:
-    """Its ops, which is all that TFLite's kernels look at."""
+    """Returns the names of the ops in the node's body. TFLite's kernels look at nothing else."""
     require(node.info.bodies, "its body is missing")
     return " ".join(inner.op for inner in node.info.bodies[0].nodes)
 
@@ -95,8 +98,10 @@ def _body(node: Node) -> str:
 def _reduce_window(
     x: Value, first: Value, function: _Function, window: Sequence[Sequence[int]]
 ) -> Value:
-    """One axis after the other. `window` holds the sizes, the strides and the dilations."""
-    require(first.size == 1 and first.dtype == x.dtype, "it starts from no one value of its type")
+    """Reduces windows one axis at a time. `window` holds the sizes, strides and dilations."""
+    require(
+        first.size == 1 and first.dtype == x.dtype, "its initial value is not a scalar of its type"
+    )
     fits = all(len(numbers) == x.rank and min(numbers, default=1) > 0 for numbers in window)
     require(fits, "its window does not fit its input")
     if function in ("all", "any"):
@@ -117,7 +122,7 @@ def _reduce_window(
 
 @visits("STABLEHLO_GATHER", ANY_TYPE, inputs=2)
 def visit_gather_operator(node: Node) -> Value:
-    """A slice that would leave the operand is moved back into it."""
+    """Builds a gather. Each start index is clamped so that its slice lies inside the operand."""
     (x, indices), options = node.inputs, node.options(StablehloGatherOptions)
     slices = Slices(
         x,
@@ -142,7 +147,7 @@ def visit_gather_operator(node: Node) -> Value:
 
 @visits("STABLEHLO_SCATTER", ANY_REAL, inputs=3, limits=f"an empty body, or {_ONE_OP}")
 def visit_scatter_operator(node: Node) -> Value:
-    """An update that would land outside the operand is dropped."""
+    """Builds a scatter. An update that would land outside the operand is dropped."""
     (x, indices, updates), options = node.inputs, node.options(StablehloScatterOptions)
     body = _body(node)
     require(not body or body in _COMBINES, f"it does not have {_ONE_OP}")

@@ -1,4 +1,4 @@
-"""Mathematical functions of one operand."""
+"""Visitors for mathematical functions of one operand."""
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def visit_unary_operator(node: Node) -> Value:
 
 @visits("NEG", f"{FLOATS} int8 int16 int32 int64")
 def visit_neg_operator(node: Node) -> Value:
-    """Like TFLite's kernel, it negates the stored integers whatever their scales say, and wraps."""
+    """Negates its input. Like TFLite's kernel, it ignores quantization, and integers wrap."""
     return -node.input(0)
 
 

@@ -1,4 +1,4 @@
-"""Resource variables, which stay in textures from run to run."""
+"""Visitors for resource variables, which stay in textures from run to run."""
 
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.dispatcher.table import ANY_TYPE, visits
@@ -10,7 +10,7 @@ _FIXED = "one fixed shape; the handle is not passed to other ops"
 
 @visits("VAR_HANDLE", "", inputs=0, limits=_FIXED)
 def visit_var_handle_operator(node: Node) -> list[Value]:
-    """Handles are resolved before any node is visited, so this has nothing to compute."""
+    """Only checks the handle. Handles are resolved before any node is visited."""
     node.scope.handles.variable(node.info.outputs[0])
     return []
 
