@@ -63,7 +63,7 @@ def visits(
     least, most = (inputs, inputs) if isinstance(inputs, int) else inputs
 
     if unknown := set(types.split()) - set(ANY_TYPE.split()):
-        raise ValueError(f"these types are unknown: {sorted(unknown)}")
+        raise ValueError(f"there are no types named {sorted(unknown)}")
 
     def register(visit: V) -> V:
         for op in ops.split():
