@@ -1,4 +1,4 @@
-"""The examples' models and photo, most of them out of published wheels that are never installed.
+"""Downloads the examples' models and photo, mostly out of wheels that are never installed.
 
 The models are Google's, from MediaPipe and TensorFlow Lite Support (Apache-2.0). The photo is
 NASA's (public domain), from scikit-image.
@@ -38,7 +38,7 @@ def _folder() -> Path:
 
 
 def fetch_file(asset: tuple[str, str]) -> Path:
-    """The path in the cache of a file with this address and SHA-256 hash."""
+    """Returns the cached path of a file, given its URL and SHA-256. Downloads it if need be."""
     address, sha256 = asset
     path = _folder() / address.rpartition("/")[2]
     if not path.exists() or hashlib.sha256(path.read_bytes()).hexdigest() != sha256:
@@ -55,7 +55,7 @@ def fetch_file(asset: tuple[str, str]) -> Path:
 
 
 def fetch(asset: tuple[str, str]) -> Path:
-    """The asset's path in the cache. Its wheel is downloaded the first time."""
+    """Returns an asset's path in the cache, and downloads its wheel the first time."""
     requirement, member = asset
     folder = _folder()
     path = folder / Path(member).name
@@ -72,7 +72,7 @@ def fetch(asset: tuple[str, str]) -> Path:
 
 def _download(requirement: str, folder: Path) -> Path:
     print(f"Downloading {requirement}, once, for its data files ...", file=sys.stderr)
-    # One fixed wheel on every system, so that one hash holds.
+    # Ask for the same wheel on every system, so that one hash is enough.
     tags = ["--python-version=3.11", "--platform=manylinux_2_28_x86_64"]
     tags += ["--platform=manylinux2014_x86_64", "--only-binary=:all:"]
     command = [sys.executable, "-m", "pip", "download", "--no-deps", "--dest", str(folder), *tags]

@@ -14,7 +14,7 @@ from tflite_gl import GLDelegate
 
 
 def read_labels(model: Path) -> list[str]:
-    """A model's metadata is a zip archive at the end of its file."""
+    """Reads YAMNet's labels from the zip archive at the end of the model's file."""
     try:
         with zipfile.ZipFile(model) as archive:
             return archive.read("yamnet_label_list.txt").decode().splitlines()

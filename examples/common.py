@@ -1,4 +1,4 @@
-"""What the examples share."""
+"""Helper functions that the examples share."""
 
 import sys
 from pathlib import Path
@@ -10,7 +10,7 @@ from tflite_gl import read_image
 
 try:
     from ai_edge_litert.interpreter import Interpreter
-except ImportError:  # 32-bit Arm has only its forerunner
+except ImportError:  # 32-bit Arm has only tflite-runtime
     from tflite_runtime.interpreter import Interpreter
 
 
@@ -23,7 +23,7 @@ def open_model(model: Path | bytes, delegates=()):
 
 
 def load(model: Path | bytes, delegates=()):
-    """An interpreter that is ready to run."""
+    """Returns an interpreter with its tensors allocated."""
     interpreter = open_model(model, delegates)
     interpreter.allocate_tensors()
     return interpreter
@@ -46,7 +46,7 @@ def print_difference(gpu: list[np.ndarray], cpu: list[np.ndarray]) -> None:
 
 
 def printable(text: str) -> str:
-    """Without what a terminal would act on."""
+    """Escapes the characters that a terminal would act on."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 

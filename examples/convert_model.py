@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
-sys.modules["kernels"] = None  # transformers would take any package of this name for its own
+# Transformers would mistake our `kernels` folder for its optional package.
+sys.modules["kernels"] = None
 
 import litert_torch  # noqa: E402
 import torch  # noqa: E402
@@ -30,7 +31,7 @@ PREFILL_TOKENS, CONTEXT_TOKENS, SENTENCE_TOKENS = 32, 1280, 128
 
 
 def export_bundle(repository: str, folder: Path, weights: str) -> None:
-    # The exporter asks TensorFlow for nothing but the schema.
+    # The exporter needs only TensorFlow's schema module, so substitute LiteRT's.
     sys.modules["tensorflow.lite.python"] = SimpleNamespace(schema_py_generated=schema_py_generated)
     exporter = importlib.import_module("litert_torch.generative.export_hf.export")
     del sys.modules["tensorflow.lite.python"]

@@ -17,7 +17,7 @@ from common import load, open_photo
 from tflite_gl import GLDelegate
 
 SIDE, MESH_SIDE = 128, 192
-# The cells along each side of the model's two grids, and the anchors in each cell.
+# For each of the model's two grids, the number of cells on a side and of anchors in a cell.
 GRIDS = ((16, 2), (8, 6))
 MIN_SCORE, MAX_OVERLAP = 0.5, 0.3
 MARGIN = 1.5
@@ -25,9 +25,9 @@ MARGIN = 1.5
 
 class Face(NamedTuple):
     box: np.ndarray
-    """Left, top, right and bottom."""
+    """The box's left, top, right and bottom, in the photo's pixels."""
     angle: float
-    """From one eye towards the other."""
+    """The angle of the line from one eye to the other."""
     score: float
 
 
@@ -45,7 +45,7 @@ def overlap(box: np.ndarray, other: np.ndarray) -> float:
 
 
 def find_faces(runner, frame) -> list[Face]:
-    """Each face is the mean of the anchors that found it, weighted by their scores."""
+    """Returns the faces in a frame. Each is the score-weighted mean of overlapping detections."""
     image = frame.to_tensor((SIDE, SIDE), fit="letterbox", mean=127.5, std=127.5)
     offsets, logits = runner.run(input=image).values()
     centres, sizes = anchor_centres() + offsets[0, :, :2], offsets[0, :, 2:4]
@@ -64,7 +64,7 @@ def find_faces(runner, frame) -> list[Face]:
 
 
 def find_landmarks(runner, frame, face: Face) -> dict[str, np.ndarray]:
-    """The points of each part of a face, in the photo's pixels."""
+    """Returns the landmarks of each part of a face, in the photo's pixels."""
     side = MARGIN * max(face.box[2:] - face.box[:2])
     roi = *(face.box[:2] + face.box[2:]) / 2, side, side, face.angle
     image = frame.to_tensor((MESH_SIDE, MESH_SIDE), roi=roi, std=255)

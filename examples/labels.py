@@ -8,7 +8,7 @@ NUMBERED = re.compile(r"(\d+)[\s:,]+(.+)")
 
 
 def read_labels(path: Path, classes: int | None = None) -> list[str]:
-    """One label on each line, in order, or each after its class's number."""
+    """Reads a file that has one label on each line, either in order or after its class number."""
     try:
         text = path.read_text(encoding="utf-8-sig")
     except (OSError, UnicodeDecodeError) as error:

@@ -64,7 +64,7 @@ def open_window(width: int, height: int):
 
 
 def make_texture(unit: int, stored: int, width: int, height: int) -> int:
-    """It stays bound to its unit."""
+    """Creates a texture, and leaves it bound to the texture unit `unit`."""
     texture = int(gl.glGenTextures(1))
     gl.glActiveTexture(gl.GL_TEXTURE0 + unit)
     gl.glBindTexture(gl.GL_TEXTURE_2D, texture)

@@ -8,7 +8,7 @@ from common import infer, load, print_difference
 from tflite_gl import GLDelegate
 
 SHAPE = (2, 4, 6, 12)
-# Each op with its options. The interpreter works out the shapes between them.
+# These are the ops and their options. The interpreter infers the shapes between them.
 OPS = {
     "DEPTH_TO_SPACE": schema.DepthToSpaceOptionsT(blockSize=2),
     "ELU": None,

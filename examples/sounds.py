@@ -1,4 +1,4 @@
-"""Reads a sound file as the models want it."""
+"""Reads a sound file as mono clips at the sample rate that the models expect."""
 
 import sys
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ LOWEST_RATE, HIGHEST_RATE = 1_000, 768_000
 
 
 def read_clips(path: Path, length: int) -> Iterator[np.ndarray]:
-    """Successive clips of `length` samples, in mono at RATE. Silence fills the last one up."""
+    """Yields successive mono clips of `length` samples at RATE. The last is padded with silence."""
     try:
         yield from _clips(path, int(length))  # an int32 from a shape would overflow
     except soundfile.LibsndfileError as error:

@@ -1,7 +1,7 @@
 """Turns speech into text with Whisper, as convert_model.py writes it.
 
-The encoder leaves its cache on the GPU, where the decoder reads it and extends its own. So a token
-sends only itself and its position, and reads back one number.
+The encoder leaves its cache on the GPU, where the decoder reads it and extends its own. Each step
+therefore uploads only a token and its position, and reads back one number.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Whisper as two signatures of fixed sizes, for convert_model.py.
+"""Wraps Whisper as two signatures of fixed sizes, for convert_model.py.
 
 `encode` takes 30 seconds of sound, and gives each decoder layer's cross-attention keys and values.
 `decode` takes one token, reads those, and extends the self-attention's cache.
@@ -21,7 +21,7 @@ def attend(attention, x, keys, values, mask=0.0) -> torch.Tensor:
 
 
 class Encode(torch.nn.Module):
-    """The spectrogram is a convolution, so that it runs on the GPU too."""
+    """Whisper's encoder. It computes the spectrogram as a convolution, so that runs on the GPU."""
 
     def __init__(self, whisper, features: transformers.WhisperFeatureExtractor) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class Decode(torch.nn.Module):
     def __init__(self, whisper) -> None:
         super().__init__()
         self.decoder, self.head = whisper.model.decoder, whisper.proj_out
-        # No transcript has these, nor a timestamp, which are the last tokens.
+        # Suppress the tokens that no transcript contains, and the timestamps, which come last.
         bias, settings = torch.zeros(whisper.config.vocab_size), whisper.generation_config
         bias[settings.suppress_tokens] = bias[settings.no_timestamps_token_id :] = -1e9
         self.register_buffer("bias", bias)
@@ -77,7 +77,7 @@ class Decode(torch.nn.Module):
 
 
 def sample_inputs(config, samples: int) -> tuple[dict, dict]:
-    """For `encode`, and for `decode`."""
+    """Returns sample inputs for `encode` and for `decode`."""
     heads = config.decoder_attention_heads
     lengths = {"self": config.max_target_positions, "cross": config.max_source_positions}
     caches = {

@@ -14,7 +14,7 @@ from support import detectors
 from support.processes import ROOT, execute
 from support.running import reference, run
 
-# By FaceMesh(refine_landmarks=True) of MediaPipe 0.10.21, in the photo of the astronaut.
+# MediaPipe 0.10.21's FaceMesh(refine_landmarks=True) found these in the astronaut's photo.
 MEDIAPIPES_IRISES = [(203.5, 101.1), (246.6, 103.5)]
 
 

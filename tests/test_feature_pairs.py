@@ -1,4 +1,4 @@
-"""Features in pairs. Each pair works, or raises a clear error and loses nothing."""
+"""Tests features in pairs. Each pair must work, or raise a clear error and lose nothing."""
 
 from concurrent.futures import ThreadPoolExecutor
 

@@ -1,4 +1,4 @@
-"""The Frigate detector, started and called as Frigate does it.
+"""Starts and calls the Frigate detector as Frigate does.
 
 With a checkout of Frigate in FRIGATE_SOURCE, its own classes take the place of the stand-in. They
 need pydantic, requests, ruamel.yaml and OpenCV.

@@ -37,7 +37,7 @@ MODULES = {
 
 
 def names_imported_by(path):
-    """Also those inside functions, and those for type checking."""
+    """Yields the names that a file imports, including inside functions and for type checking."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""

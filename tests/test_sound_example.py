@@ -13,7 +13,7 @@ from kit.models import Graph, const, result
 
 @pytest.fixture
 def tone_model(tmp_path):
-    """Like YAMNet in its input, front end and metadata. Its classes are three pitches."""
+    """Saves a model like YAMNet, with its input and metadata, whose classes are three pitches."""
     graph = Graph()
     frames = graph.op("RESHAPE", values((15600,)), [39, 1, 400])
     spectra = graph.op("RFFT2D", frames, [1, 512], out=result("complex64"))

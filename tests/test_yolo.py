@@ -1,4 +1,4 @@
-"""detect_objects.py and the Frigate detector on each layout that Ultralytics exports."""
+"""Tests detect_objects.py and the Frigate detector on each layout that Ultralytics exports."""
 
 import importlib
 import io

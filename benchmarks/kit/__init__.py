@@ -1,1 +1,1 @@
-"""Builds models, and runs real GPUs' drivers. The benchmarks and the tests share it."""
+"""Helpers that the benchmarks and the tests share, to build models and run real GPUs' drivers."""

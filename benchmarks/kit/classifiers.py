@@ -1,4 +1,4 @@
-"""Whole image classifiers with random weights, for timing where no model can be fetched."""
+"""Builds whole image classifiers with random weights, for timing without a download."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _MOBILENET_STAGES = (
 
 
 class _Builder:
-    """Its weights keep the activations' size from layer to layer, so that an error would show."""
+    """Builds layers whose weights keep the activations' magnitude steady, so that errors show."""
 
     def __init__(self, dtype: str) -> None:
         self.graph, self._is_float = Graph(), dtype == "float32"

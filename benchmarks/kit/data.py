@@ -1,4 +1,4 @@
-"""Seeded test data."""
+"""Makes seeded test data and small networks."""
 
 import math
 import zlib
@@ -12,7 +12,10 @@ QUANTIZED = {"int8": (0.05, -7), "uint8": (0.05, 121), "int16": (2e-4, 0)}
 
 
 def values(shape, dtype="float32", low=None, high=None, seed=0):
-    """Floats in [-2, 2), and integers over their whole range, unless told."""
+    """Returns seeded random values.
+
+    By default floats are in [-2, 2), and integers fill their type.
+    """
     rng = np.random.default_rng([seed, zlib.crc32(repr(shape).encode())])
     dtype = np.dtype(dtype)
     if dtype.kind == "b":
@@ -27,13 +30,13 @@ def values(shape, dtype="float32", low=None, high=None, seed=0):
 
 
 def tensor(shape, dtype="float32", low=None, high=None, seed=0, **keywords):
-    """An input, with a usual quantization if its type calls for one."""
+    """Returns a random input tensor. A quantized type gets a typical scale and zero point."""
     scale, zero = QUANTIZED.get(str(dtype), (None, 0))
     return T(values(shape, dtype, low, high, seed), **{"scale": scale, "zero": zero, **keywords})
 
 
 def weights_for(x, shape, axis=0, per_channel=True, constant=True, seed=1):
-    """Weights and a bias that go with an input."""
+    """Returns random weights and a bias whose types and scales suit the input `x`."""
     count = shape[axis]
     if x.dtype == np.float32:
         spread = (np.prod(shape) / count) ** -0.5
@@ -49,7 +52,7 @@ def weights_for(x, shape, axis=0, per_channel=True, constant=True, seed=1):
 
 
 def wider(x, factor=1.37):
-    """A result of an input's type, on another scale."""
+    """Returns an output tensor with the type of `x`, but another scale and zero point."""
     if x.scale is None:
         return x.like()
     return result(x.dtype, x.scale * factor, 0 if x.dtype == np.int16 else x.zero + 5)
@@ -69,7 +72,7 @@ def convolution(graph, x, depth, outputs, size=3, stride=1, activation=NONE, see
 
 
 def small_network(shape=(1, 12, 10, 3), dtype="float32"):
-    """A convolution, a residual block, a mean and a softmax, for any size of image."""
+    """Builds a convolution, a residual block, a mean and a softmax, for images of any size."""
     graph = Graph()
     x = tensor(shape, dtype, signature=(-1, -1, -1, shape[3]))
     first = convolution(graph, x, shape[3], 8, activation=1)
@@ -85,7 +88,7 @@ def small_network(shape=(1, 12, 10, 3), dtype="float32"):
 
 
 def with_cpu_node(shape=(1, 6, 6, 4)):
-    """GPU, CPU, GPU: SEGMENT_SUM has no kernel."""
+    """Builds a graph whose middle node, SEGMENT_SUM, has no GPU kernel."""
     graph = Graph()
     x = convolution(graph, tensor(shape, signature=(1, -1, -1, 4)), 4, 4)
     x = graph.op("SEGMENT_SUM", x, [0])
@@ -98,7 +101,7 @@ def gelu(x):
 
 
 def sparse(dense, block, edit_levels=None):
-    """A matrix as a constant in TFLite's sparse format, in blocks of 1 by `block`."""
+    """Returns a matrix as a constant in TFLite's sparse format, in blocks of 1 by `block`."""
     blocks = dense.reshape(len(dense), -1, block)
     present = blocks.any(axis=2)
 
@@ -126,7 +129,7 @@ def sparse(dense, block, edit_levels=None):
 
 
 def wide_network(padding=SAME):
-    """A 3×3 convolution of many channels, after a far larger tensor as in real networks."""
+    """Builds a 3×3 convolution of many channels, which follows a much larger tensor."""
     graph = Graph()
     x = convolution(graph, tensor((2, 39, 33, 3)), 3, 130, size=1)
     x = graph.op("MAX_POOL_2D", x, filterWidth=3, filterHeight=3, strideW=3, strideH=3)

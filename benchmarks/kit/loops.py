@@ -1,4 +1,4 @@
-"""Recurrent layers as Keras 3 converts them: a loop that gathers its input and fills a list."""
+"""Builds recurrent layers as Keras 3 converts them: a loop that appends each step to a list."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ WIDTH = 6
 
 
 def spliced(body, items, at, row):
-    """concat(items[:at], row, items[at + 1:])"""
+    """Adds the nodes for `concat(items[:at], row, items[at + 1:])` to a loop's body."""
 
     def bounds(first, rest):
         return body.op("CONCATENATION", body.op("RESHAPE", first, [1]), [rest, rest], axis=0)
@@ -25,7 +25,7 @@ def updated(body, items, at, row):
 
 
 def recurrent(iterations, batch=2, units=8, write=spliced, backwards=False, length=None):
-    """h = tanh(x[t] @ w + h @ u), with each h in a list."""
+    """Builds a WHILE loop that computes `h = tanh(x[t] @ w + h @ u)`, and stores each `h`."""
     length = length or iterations
     shapes = [(length, batch, units), (batch, units), (length, batch, WIDTH)]
 

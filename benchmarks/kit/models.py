@@ -27,7 +27,7 @@ NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
 
 @dataclass(eq=False)
 class T:
-    """A tensor. With data, it is an input unless it is constant or a variable."""
+    """A model's tensor. One that has data is an input, unless it is a constant or a variable."""
 
     data: np.ndarray | None = None
     scale: object = None
@@ -40,7 +40,7 @@ class T:
     signature: tuple | None = None
     name: str | None = None
     edit: object = None
-    """Changes the finished TensorT, for what the fields above cannot say."""
+    """A function that edits the finished TensorT, for settings that have no field here."""
 
     def __post_init__(self):
         if self.data is not None:
@@ -49,7 +49,7 @@ class T:
             self.shape = self.shape or self.data.shape
 
     def like(self, **changes):
-        """A result of the same type and quantization."""
+        """Returns an output tensor with this one's type and quantization."""
         return T(**{"dtype": self.dtype, "scale": self.scale, "zero": self.zero, **changes})
 
 
@@ -62,7 +62,7 @@ def result(dtype="float32", scale=None, zero=0, **keywords):
 
 
 def as_tensor(value):
-    """Arrays are inputs; Python numbers and lists of them are int32 constants."""
+    """Converts an array to an input tensor, and Python numbers or lists to an int32 constant."""
     if value is None or isinstance(value, T):
         return value
     return T(value) if isinstance(value, np.ndarray | np.generic) else const(value, np.int32)
@@ -87,12 +87,12 @@ class Graph:
     unread: list = field(default_factory=list)
     """Tensors that no node reads. They get the first indices."""
     bodies: list = field(default_factory=list)
-    """The subgraphs that it calls, which are numbered from 1."""
+    """The subgraphs that this graph calls, which are numbered from 1."""
 
     def op(
         self, name, /, *inputs, out=None, version=None, custom=None, intermediates=(), **options
     ):
-        """Adds a node. Its result is like its first input unless `out` says otherwise."""
+        """Adds a node, and returns its output. By default that has the first input's type."""
         inputs = [as_tensor(value) for value in inputs]
         out = inputs[0].like() if out is None else out
         version = version or (2 if name == "BROADCAST_TO" else 1)
@@ -132,7 +132,11 @@ def pack(model):
 
 
 def assemble(graphs, signatures=None):
-    """`signatures` names subgraphs; their inputs are x0, x1, ... and their outputs y0, y1, ..."""
+    """Returns a ModelT of the graphs.
+
+    `signatures` maps names to subgraph indices. A signature's inputs are named x0, x1, ... and its
+    outputs y0, y1, ...
+    """
     model = schema.ModelT(version=3, buffers=[schema.BufferT()], operatorCodes=[], subgraphs=[])
     buffers = {}
     for graph in graphs:
@@ -198,7 +202,7 @@ def _tensor(model, tensor, index, buffers):
 
 
 def option_class(op):
-    """The name of the schema's table of an op's options."""
+    """Returns the name of the schema table that holds an op's options."""
     return _OPTION_CLASSES.get(f"{op.replace('_', '').lower()}optionst")
 
 

@@ -27,7 +27,7 @@ def call(*command, cwd):
 
 @pytest.fixture
 def source(tmp_path):
-    """A copy, since a build leaves files behind."""
+    """Returns a copy of the source tree, since a build leaves files behind."""
     copy = tmp_path / "source"
     copy.mkdir()
     for name in _SOURCE:

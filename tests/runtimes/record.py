@@ -13,13 +13,13 @@ from support.running import content_of, reference, run
 from tflite_gl.visitors import VISITORS
 
 OPS = {
-    # One for each option struct whose layout could differ, and both kinds of state.
+    # There is one op for each option struct whose layout could differ, and for both kinds of state.
     "float32": """
         CONV_2D CONV_3D DEPTHWISE_CONV_2D TRANSPOSE_CONV MAX_POOL_2D FULLY_CONNECTED BATCH_MATMUL
         ADD SOFTMAX LEAKY_RELU GELU RESIZE_BILINEAR CONCATENATION SQUEEZE DEPTH_TO_SPACE GATHER MEAN
         SPLIT UNPACK ONE_HOT STRIDED_SLICE MIRROR_PAD CUMSUM ARG_MAX DENSIFY READ_VARIABLE
         UNIDIRECTIONAL_SEQUENCE_LSTM""",
-    # Their constants outgrow NumPy's default integer where that has 32 bits.
+    # These ops' constants overflow NumPy's default integer where it has 32 bits.
     "int64": "BITCAST RANGE",
     "int16": "TANH",
     "int8": "RESIZE_BILINEAR",
@@ -27,7 +27,7 @@ OPS = {
 
 
 def _plain(arrays):
-    """Lists, since one NumPy cannot read every other's pickles."""
+    """Converts arrays to lists, since one NumPy version cannot always read another's pickles."""
     return [(np.asarray(array).tolist(), array.dtype.name) for array in arrays]
 
 

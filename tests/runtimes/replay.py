@@ -28,7 +28,7 @@ def replay(interpreter, feeds, expected, steps):
         actual = interpreter.get_tensor(detail["index"])
         if actual.dtype.kind in "fc":
             np.testing.assert_allclose(actual, np.array(*wanted), atol=1e-4, rtol=1e-6)
-        else:  # as Python's integers, which neither round nor wrap
+        else:  # compare as Python's integers, which neither round nor wrap
             errors = np.abs(actual.astype(object) - np.array(wanted[0], object))
             assert np.all(errors <= steps), f"it is off by {np.max(errors)}"
 

@@ -1,4 +1,4 @@
-"""Attention, as converters write it."""
+"""Builds attention graphs as converters write them."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ def causal(tokens, keys, closed=-np.inf, window=None):
 
 
 def attention(tokens=5, keys=70, depth=8, groups=1, mask=None, cap=None, is_transposed=False):
-    """Two heads of keys and values, each for `groups` query heads."""
+    """Builds attention with two KV heads, each of which serves `groups` query heads."""
     graph, heads = Graph(), 2 * groups
 
     def by_head(seed):

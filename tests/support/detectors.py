@@ -1,11 +1,11 @@
-"""Detectors of one pixel, whose three channels are the scores of three fixed boxes."""
+"""Builds toy detectors of one pixel, whose three channels are the scores of three fixed boxes."""
 
 import numpy as np
 
 from kit.data import tensor
 from kit.models import Graph, const, result
 
-# Top, left, bottom and right.
+# Each box is top, left, bottom, right.
 BOXES = [[0, 0, 0.5, 0.5], [0.25, 0.25, 1, 1], [0.5, 0, 1, 0.5]]
 CLASSES = [7, 8, 9]
 
@@ -21,7 +21,7 @@ def ssd():
 
 
 def yolo():
-    """A column for each of 20 anchors: a centre, a size, and a score for each of 10 classes."""
+    """Builds a YOLO with 20 anchors. Each has a centre, a size, and scores for 10 classes."""
     graph, corners = Graph(), np.array(BOXES)[:, [1, 0, 3, 2]]
     boxes, spread = np.zeros((14, 20)), np.zeros((14, 20, 3))
     boxes[:4, :3] = np.hstack(

@@ -1,4 +1,4 @@
-"""Has delegates choose their kernels as on another GPU, or with another tuning."""
+"""Makes delegates choose their kernels as they would on another GPU, or with another tuning."""
 
 import contextlib
 from dataclasses import replace
@@ -13,7 +13,7 @@ FAMILIES = {family.name: family for family in families.FAMILIES}
 
 @contextlib.contextmanager
 def forced_family(name, **tuning):
-    """Holds for the delegates that are made within it."""
+    """Forces a GPU family and tuning on the delegates that are created inside the block."""
     family, make = FAMILIES[name], Engine.on
 
     def make_forced(device, options):

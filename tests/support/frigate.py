@@ -33,7 +33,7 @@ def tflite_init(detector, interpreter):
 
 
 def tflite_detect_raw(detector, image):
-    """Like Frigate, it reads through views. A row is a class, a score and a box."""
+    """Returns rows of a class, a score and a box. Like Frigate, it reads through tensor views."""
     interpreter = detector.interpreter
     interpreter.set_tensor(detector.tensor_input_details[0]["index"], image)
     interpreter.invoke()
@@ -45,7 +45,7 @@ def tflite_detect_raw(detector, image):
 
 
 def post_process_yolo(outputs, width, height):
-    """From centres and sizes in pixels. Frigate's also suppresses boxes that overlap."""
+    """Converts a YOLO's output in pixels to Frigate's rows. Unlike Frigate's, it does no NMS."""
     (rows,) = (output[0].T for output in outputs)
     rows = rows[rows[:, 4:].max(axis=1) > 0.4]
     centres, sizes = (rows[:, pair] / (height, width) for pair in ([1, 0], [3, 2]))

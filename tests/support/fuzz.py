@@ -60,7 +60,7 @@ def stock(content):
 
 
 def outputs_of(load, content):
-    """None for an error."""
+    """Returns a model's outputs for random inputs, or None if it raises an error."""
     try:
         interpreter = load(content)
         rng = np.random.default_rng(0)
@@ -73,7 +73,10 @@ def outputs_of(load, content):
 
 
 def on_cpu(content, load):
-    """The stock interpreter's outputs, None for an error, or "dead". No driver is loaded here."""
+    """Runs the stock interpreter in a child process, which loads no GL driver.
+
+    Returns its outputs, None if it raises an error, or "dead" if it crashes.
+    """
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
@@ -105,7 +108,7 @@ def outcome_of(content, expected, stock_answer, steps):
     delegate, loaded = GLDelegate(), []
 
     def load(model):
-        loaded.append(delegated(model, delegate))  # its records go with it
+        loaded.append(delegated(model, delegate))  # the report needs the interpreter to stay alive
         return loaded[0]
 
     actual = outputs_of(load, content)
@@ -126,7 +129,7 @@ def judge(survivors):
     warnings.simplefilter("ignore")
     counts = collections.Counter()
     for seed, op, *trial in survivors:
-        print(seed, op, end=": ", flush=True)  # a crash names its seed this way
+        print(seed, op, end=": ", flush=True)  # printed first, so that a crash shows its seed
         print(outcome := outcome_of(*trial))
         counts[outcome] += 1
     print(json.dumps(counts))

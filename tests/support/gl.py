@@ -1,4 +1,4 @@
-"""Looking at the GL layer from outside, and playing a host program."""
+"""Helpers that observe the GL layer, and that act as a program with its own context."""
 
 import collections
 import contextlib
@@ -23,7 +23,7 @@ def device():
 
 
 def compiled(body):
-    """A program, inside a job of the device's context."""
+    """Compiles a compute program. Call it inside a job of the device's context."""
     program = Program(device().context)
     program.start_compiling(f"#version 310 es\n{body}")
     program.finish_compiling()
@@ -31,7 +31,7 @@ def compiled(body):
 
 
 def spy(monkeypatch, *names):
-    """Records (name, arguments) for each call that plans made from now on will make."""
+    """Returns a list that records (name, arguments) for these GL calls, in plans made later."""
     gl, calls = device().gl, []
     for name in names:
         real = getattr(gl, name)
@@ -68,7 +68,7 @@ def rewriting_shaders(rewrite):
 
 
 def live_objects():
-    """The driver's own count of textures, buffers and framebuffers."""
+    """Returns the number of textures, buffers and framebuffers, as the driver counts them."""
     gl = device().gl
 
     def count():
@@ -85,8 +85,8 @@ def live_objects():
 
 @contextlib.contextmanager
 def host_context():
-    """A context of the caller's own, current on this thread."""
-    # PyOpenGL 3.1.0 cannot call an extension of EGL's.
+    """Makes a new EGL context current on this thread, as a user's program would."""
+    # PyOpenGL 3.1.0 cannot call EGL's extension functions.
     address = native.EGL().call("GetPlatformDisplayEXT", _SURFACELESS, None, None)
     display = ctypes.cast(address, EGL.EGLDisplay)
     EGL.eglInitialize(display, None, None)
@@ -106,7 +106,7 @@ def _pixel_type(dtype):
 
 
 def host_texture(pixels, internal=None):
-    """Mutable, and with the default filters, which leave it incomplete."""
+    """Creates a mutable texture, whose default filters leave it incomplete."""
     name, (height, width, _) = int(GL.glGenTextures(1)), pixels.shape
     internal = internal or (GL.GL_RGBA8 if pixels.dtype == np.uint8 else GL.GL_RGBA32F)
     GL.glBindTexture(GL.GL_TEXTURE_2D, name)

@@ -1,4 +1,4 @@
-"""Group normalization of [batch, height, width, channels], as converters spell it."""
+"""Builds group normalization of [batch, height, width, channels], as converters write it."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def _moments(graph, grouped, axes):
 
 
 def as_in_torch(graph, x, shape, groups):
-    """Channels first, with the gain and the mean folded into a scale and a shift."""
+    """Adds PyTorch's form: channels first, with the gain and mean folded into a scale and shift."""
     batch, height, width, channels = shape
     per_channel = (1, groups, channels // groups, 1)
     x = graph.op("TRANSPOSE", x, [0, 3, 1, 2])

@@ -1,4 +1,4 @@
-"""For each pass, seeded graphs that match its pattern, and graphs that just miss it."""
+"""Builds seeded graphs that match each pass's pattern, and near misses that do not."""
 
 import numpy as np
 
@@ -28,13 +28,13 @@ def pick(rng, *choices):
 
 
 def also_output(graph, tensor):
-    """What is an output too cannot be fused away."""
+    """Makes a tensor an output of the graph too, so that it cannot be fused away."""
     graph.outputs = [graph.ops[-1].outputs[0], tensor]
     return graph
 
 
 def open_keys(rng, tokens, keys):
-    """Causal, left-padded or windowed. The first two together leave some rows fully masked."""
+    """Returns causal, left-padded or windowed masks. The first two together mask whole rows."""
     distance = np.arange(keys - tokens, keys)[:, None] - np.arange(keys)
     padding = np.broadcast_to(
         np.arange(keys) >= keys - tokens + rng.integers(-4, 3), distance.shape
@@ -49,10 +49,10 @@ def open_keys(rng, tokens, keys):
 
 
 def attention(rng, matches, tokens=None, keys=None):
-    """With up to three masks, added or selected, before or after a scale."""
+    """Builds attention with up to three masks, added or selected, before or after the scale."""
     graph, tokens, keys = Graph(), tokens or pick(rng, 1, 5, 9), keys or pick(rng, 9, 70, 300)
     queries, memory = noise(rng, 2, tokens, 8), [noise(rng, 2, keys, 8) for _ in range(2)]
-    # Coarse, so that a score keeps its digits beside a mask of -1e4.
+    # Use coarse values, so that a score stays exact when a mask of -1e4 is added.
     for each in (queries, *memory):
         each.data = np.round(each.data * 4) / 4
     scores = graph.op("BATCH_MATMUL", queries, memory[0], adjY=True)
@@ -133,7 +133,7 @@ def _dense(graph, rng, x, outputs, depth):
 
 
 def like_matmuls(rng, matches):
-    """As for queries, keys and values, with biases and activations that differ."""
+    """Builds three matmuls, as for Q, K and V, with different biases and activations."""
     graph, x = Graph(), noise(rng, pick(rng, 1, 6), 12)
     sources = [x, x, x] if matches else [x, noise(rng, *x.shape), graph.op("NEG", x)]
     a, b, c = (_dense(graph, rng, each, n, 12) for each, n in zip(sources, (8, 8, 1), strict=True))
@@ -142,7 +142,7 @@ def like_matmuls(rng, matches):
 
 
 def like_branches(rng, matches):
-    """A split, a convolution and a pool on each part, and their concatenation."""
+    """Builds a split, a convolution and a pool on each part, and their concatenation."""
     graph, width, outputs = Graph(), pick(rng, 1, 3, 4), pick(rng, 1, 1, 5)
     parts = [result() for _ in range(4)]
     graph.op("SPLIT", 3, noise(rng, 1, 5, 6, 4 * width), numSplits=4, out=parts)
@@ -163,7 +163,10 @@ def branches(rng, matches):
 
 
 def unrolled_loop(rng, matches):
-    """A gated cell that the converter has unrolled. The near miss also reads an older state."""
+    """Builds a gated cell that the converter has unrolled.
+
+    The near miss reads an older state too.
+    """
     graph, batch, units, steps = Graph(), pick(rng, 1, 3), pick(rng, 5, 8), pick(rng, 7, 40)
     inputs, gate, mixing = (
         [result() for _ in range(steps)],
@@ -210,7 +213,7 @@ def few_queries(rng, matches):
 
 
 def prologue(rng, matches):
-    """A norm, a gated activation or a split attention, before a GEMV."""
+    """Builds a GEMV that follows a norm, a gated activation or a split attention."""
     kind, depth = pick(rng, "norm", "gate", "attention"), pick(rng, 7, 16, 300)
     if kind == "attention":
         graph, depth = attention(rng, True, tokens=1, keys=600), 16
@@ -225,7 +228,7 @@ def prologue(rng, matches):
 
 
 def cache_updates(rng, matches):
-    """Keys by rows, and values by columns. The near miss writes into the same tensor twice."""
+    """Builds updates of keys by rows and values by columns. The near miss updates one twice."""
     graph, at, count = Graph(), int(rng.integers(12)), pick(rng, 1, 3)
     box = noise(rng, 2, count, 6)
     keys = graph.op("DYNAMIC_UPDATE_SLICE", noise(rng, 2, 13, 6), box, np.int32([0, at, 0]))

@@ -1,4 +1,4 @@
-"""Runs code in a process of its own, for what only a whole process can show."""
+"""Runs code in a separate process, for tests of behaviour that needs a whole process."""
 
 import contextlib
 import os
@@ -42,7 +42,7 @@ def execute(arguments, environment=None, timeout=120, **keywords):
 
 
 def python(code, environment=None, prelude=_PRELUDE):
-    """Runs a script that must end well and quietly, and returns what it printed."""
+    """Runs a script that must succeed with no error output, and returns what it printed."""
     done = execute([sys.executable, "-c", prelude + textwrap.dedent(code)], environment)
     complaints = [line for line in done.stderr.splitlines() if not line.startswith("INFO:")]
     assert (done.returncode, complaints) == (0, []), done.stderr

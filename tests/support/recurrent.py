@@ -1,4 +1,4 @@
-"""Recurrent nodes, with their many inputs."""
+"""Builds RNN and LSTM nodes, with their many inputs."""
 
 from kit.data import values
 from kit.models import RELU, TANH, T, const, result, single
@@ -7,7 +7,7 @@ from kit.models import RELU, TANH, T, const, result, single
 def lstm(
     op, dtype, *, time_major=False, cifg=False, peephole=False, project=False, norm=False, seed=0
 ):
-    """`dtype` is float32, int8, or "hybrid" for int8 weights with float activations."""
+    """Builds an LSTM. `dtype` is float32, int8, or "hybrid" for int8 weights with float inputs."""
     batch, depth, units = 2, 5, 6
     outputs, integer = 3 if project else units, dtype == "int8"
     seeds = iter(range(seed, seed + 100))
@@ -81,7 +81,7 @@ def _rnn_half(dtype, units, seed):
 
 
 def rnn(op, dtype, *, time_major=False, activation=TANH):
-    """`dtype` is float32, or "hybrid"."""
+    """Builds an RNN. `dtype` is float32, or "hybrid" for int8 weights with float inputs."""
     x = T(values((2, 5))) if op == "RNN" else _sequence(5, time_major)
     options = {} if op == "RNN" else {"timeMajor": time_major}
     return single(op, x, *_rnn_half(dtype, 7, 0), fusedActivationFunction=activation, **options)
@@ -94,9 +94,13 @@ def _bidirectional(op, inputs, time_major, merged, **options):
 
 
 def bidirectional_rnn(dtype, *, time_major=False, merged=False, side=None):
-    """`side` is None, or what a second input is: "weighed", or the "backward" half's."""
+    """Builds a bidirectional RNN.
+
+    `side` is None for no auxiliary input, "weighted" for one with its own weights, or "backward"
+    for one that feeds the backward direction.
+    """
     x, second = (_sequence(5, time_major, seed=seed) for seed in (0, 1))
-    weights = [_weights(dtype, n, 5, seed=2) if side == "weighed" else None for n in (7, 3)]
+    weights = [_weights(dtype, n, 5, seed=2) if side == "weighted" else None for n in (7, 3)]
     inputs = [x, *_rnn_half(dtype, 7, 0), *_rnn_half(dtype, 3, 1), side and second, *weights]
     return _bidirectional("BIDIRECTIONAL_SEQUENCE_RNN", inputs, time_major, merged)
 
@@ -108,7 +112,7 @@ def bidirectional_lstm(dtype, *, time_major=False, merged=False, side=None, **ki
     ]
     x, second = (_sequence(5, time_major, seed=seed) for seed in (0, 1))
     weights = [
-        _weights(dtype, 6, 5, seed=200 + number) if own and side == "weighed" else None
+        _weights(dtype, 6, 5, seed=200 + number) if own and side == "weighted" else None
         for number, own in enumerate(halves[0][1:5] * 2)
     ]
     inputs = [x, *halves[0][1:18], *halves[1][1:18], *halves[0][18:20], *halves[1][18:20]]

@@ -1,15 +1,15 @@
-"""Makes llvmpipe as rough as OpenGL ES 3.1 lets a GPU be, by rewriting each shader's source.
+"""Makes llvmpipe as inexact as OpenGL ES 3.1 allows, by rewriting each shader's source.
 
-A division multiplies by a reciprocal. That, and each built-in function, is off by about the error
-that section 4.7.1 of the shading language's specification allows, up or down by the
-argument's bits. TEST_ROUGH=1 runs every test this way.
+A division becomes a multiplication by a reciprocal. That reciprocal and each built-in function are
+off by about the error that section 4.7.1 of the shading language's specification allows. The
+argument's bits decide the error's sign. TEST_ROUGH=1 runs every test this way.
 """
 
 import re
 
 from support.gl import rewriting_shaders
 
-# A unit in the last place is a step of the bits. llvmpipe's own error fills the rest.
+# Adding 1 to a float's bits moves it by one ULP. llvmpipe's own error makes up the rest.
 _FOR_EACH_FLOAT_TYPE = """
 highp T rough_side(highp T a) { return T(I((floatBitsToUint(a) * 0x9E3779B1u) >> 31) * 2 - 1); }
 highp T rough_off(highp T value, highp T units) {
@@ -54,7 +54,7 @@ def _operand_end(source, start):
 
 
 def _by_reciprocals(source):
-    """`a / b` becomes `a * rough_factor(b) / rough_divisor(b)`, which keeps integers right."""
+    """Rewrites `a / b` as `a * rough_factor(b) / rough_divisor(b)`, which is exact for integers."""
     source = re.sub(r"([\w.\[\]]+) /= ([^;]+);", r"\1 = \1 / (\2);", source)
     for slash in reversed(list(re.finditer(r"/ *", source))):
         end = _operand_end(source, slash.end())

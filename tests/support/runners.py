@@ -1,4 +1,4 @@
-"""Small models behind a runner."""
+"""Builds small models for the runner's tests."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from tflite_gl import GLDelegate
 
 
 def passing(shape, dtype="float32", scale=None, zero=0, signature=None):
-    """Gives its input `x` back as `y`."""
+    """Builds a model that returns its input `x` as its output `y`."""
     x = T(np.zeros(shape, dtype), scale, zero, name="x", signature=signature)
     graph = Graph(given_inputs=[x])
     y = T(None, scale, zero, dtype=dtype, shape=shape, name="y")
@@ -17,7 +17,7 @@ def passing(shape, dtype="float32", scale=None, zero=0, signature=None):
 
 
 def chain(shape, *ops):
-    """From `x` through unary ops to `y`."""
+    """Builds a model that passes its input `x` through unary ops to its output `y`."""
     x = T(np.zeros(shape, np.float32), name="x")
     graph = Graph(given_inputs=[x])
     for op in ops:

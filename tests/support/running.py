@@ -11,7 +11,8 @@ from ai_edge_litert import interpreter as litert
 from tflite_gl import GLDelegate
 from tflite_gl.internal import subgraphs_of
 
-# The oracle is always ai-edge-litert's. The delegate runs in tflite-runtime where that is there.
+# The oracle always comes from ai-edge-litert. The delegate runs in tflite-runtime if that is
+# installed.
 _DEFAULT = "tflite_runtime" if importlib.util.find_spec("tflite_runtime") else "ai_edge_litert"
 RUNTIME = os.environ.get("TEST_RUNTIME", _DEFAULT)
 runtime = importlib.import_module(f"{RUNTIME}.interpreter")
@@ -47,7 +48,7 @@ def _output(interpreter, detail):
 
 
 def run(interpreter, feeds):
-    """Resizes to the feeds, allocates and invokes."""
+    """Resizes the inputs to fit the feeds, allocates, invokes, and returns the outputs."""
     for detail, data in zip(interpreter.get_input_details(), feeds, strict=True):
         if tuple(detail["shape"]) != data.shape:
             interpreter.resize_tensor_input(detail["index"], data.shape)
@@ -56,7 +57,7 @@ def run(interpreter, feeds):
 
 
 def assert_close(actual, expected, steps=0, tolerance=2e-5):
-    """Floats to a share of the largest finite value, and integers to a number of steps."""
+    """Asserts that floats agree to a share of the largest finite value, and integers to `steps`."""
     assert len(actual) == len(expected)
     for got, want in zip(actual, map(np.asarray, expected), strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
@@ -73,7 +74,10 @@ def assert_close(actual, expected, steps=0, tolerance=2e-5):
 
 
 def assert_each_close(actual, expected, steps=0, tolerance=1e-5):
-    """Judges each float by its own size, with a tenth of a usual one's for sums that cancel."""
+    """Asserts that each float has a small relative error.
+
+    Sums that cancel are allowed an absolute error too: a tenth of the median value's.
+    """
     assert_close(actual, expected, steps, 2 * tolerance)
     for got, want in zip(actual, map(np.asarray, expected), strict=True):
         if want.dtype.kind in "fc":
@@ -98,14 +102,14 @@ def check(graph, steps=0, tolerance=2e-5, expected=None, runs=1, **options):
 
 
 def plans(delegate):
-    """The records of the present plans."""
+    """Returns the record of each partition's current plan."""
     return [
         partition.plan for subgraph in subgraphs_of(delegate) for partition in subgraph.partitions
     ]
 
 
 def dispatches(graph, **options):
-    """Those that compute a graph, which must also agree with the reference kernels."""
+    """Checks a graph against the reference kernels, and returns the dispatches that compute it."""
     actual = run(delegated(graph, **options), graph.feeds)
     assert_close(actual, run(reference(graph), graph.feeds))
     delegate = GLDelegate(strict=True, **options)
@@ -116,7 +120,7 @@ def dispatches(graph, **options):
 
 
 def transfers_by_texture():
-    """So that no dispatch is there only to copy from or to a transfer buffer."""
+    """Returns a patch that turns off transfer buffers, so that no dispatch only copies data."""
     return mock.patch("tflite_gl.compiler.memory.placement.route_through_buffers", return_value={})
 
 
@@ -133,7 +137,7 @@ def plan_of(graph, **options):
 
 
 def refusal(graph, **options):
-    """The report of a graph that must leave a node on the CPU, and still be right."""
+    """Checks a graph that must leave a node on the CPU, and returns the delegate's report."""
     delegate = GLDelegate(**options)
     actual = run(delegated(graph, delegate), graph.feeds)
     assert_close(actual, run(reference(graph), graph.feeds))

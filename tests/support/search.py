@@ -30,11 +30,11 @@ class Kind:
     steps: list
     dtype: str = "float32"
     tolerance: float = 0
-    """A share of an output's largest value, or of 1. With none, the bits must be the same."""
+    """The allowed error, as a share of an output's largest value or of 1. 0 means bit for bit."""
     is_each_judged: bool = False
-    """Makes the tolerance a share of each value's own size."""
+    """Whether the tolerance is relative to each value, and not to the largest."""
     awkward: tuple = ()
-    """Some floats of the inputs become these."""
+    """Special values, such as NaN, that replace some of the inputs' floats."""
     options: dict = field(default_factory=dict)
 
 
@@ -45,14 +45,14 @@ KINDS = {
     # The CPU has no DYNAMIC_UPDATE_SLICE for this type.
     "uint8": Kind([step for step in _QUANTIZED_STEPS if step is not moves.update], "uint8"),
     "nan": Kind(EVERY_STEP, tolerance=5e-5, awkward=(np.nan, -0.0, 1e-30)),
-    # Without sums, in which what is left of huge terms depends on their order.
+    # Leave out sums, because with huge terms their result depends on the order.
     "extremes": Kind(MOVES + MAPS * 3, tolerance=5e-5, is_each_judged=True, awkward=_ALL_AWKWARD),
     "bits": Kind(MOVES, awkward=_ALL_AWKWARD),
 }
 
 
 def _feeds(graph, awkward, turn):
-    """They differ from turn to turn, so that nothing stale can pass."""
+    """Returns inputs that differ in each turn, so that a stale result cannot pass."""
     rng = np.random.default_rng(turn)
     feeds = [rng.permutation(feed.ravel()).reshape(feed.shape) for feed in graph.feeds]
     for flat in (feed.reshape(-1) for feed in feeds if awkward and feed.dtype == np.float32):
@@ -76,7 +76,7 @@ def family_for(seed):
 
 
 def compare(name, seed):
-    """Raises unless two runs agree with the CPU's. Returns the kernels that they dispatched."""
+    """Checks two runs of a random graph against the CPU, and returns the kernels that they used."""
     kind = KINDS[name]
     graph = random_graph(f"{name} {seed}", kind.dtype, kind.steps)
     content, rng = graph.build(), random.Random(seed)
@@ -100,7 +100,8 @@ def main(first, count, names):
     warnings.simplefilter("ignore")
     wrong = []
     for seed, name in itertools.product(range(first, first + count), names):
-        print(name, seed, family_for(seed), flush=True)  # a crash names its seed this way
+        # Printed first, so that a crash shows its seed.
+        print(name, seed, family_for(seed), flush=True)
         try:
             compare(name, seed)
         except Exception:

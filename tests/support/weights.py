@@ -1,4 +1,4 @@
-"""Weights in each of the ways in which a model stores them for float activations."""
+"""Builds weights in each format that a model can store them in for float activations."""
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
@@ -11,7 +11,7 @@ BLOCK = 32
 
 
 def stored_weights(graph, name, shape, axis=0):
-    """A tensor in one of FORMATS, and its values as floats."""
+    """Returns a weight tensor in one of FORMATS, and its values as floats."""
     dtype, _, manner = name.partition(" ")
     if dtype == "float16":
         halves = values(shape, dtype)

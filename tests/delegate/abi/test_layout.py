@@ -25,7 +25,7 @@ def _shifted(fields):
 
 @pytest.mark.parametrize("change", [_grown, _shifted])
 def test_an_unknown_tensor_layout_is_refused_in_words(monkeypatch, change):
-    """The runtime cannot be changed, so our side of the disagreement is."""
+    """The runtime's layout cannot be changed, so the test changes our declaration of it."""
     tensor = type("Tensor", (ctypes.Structure,), {"_fields_": change(structs.Tensor._fields_)})
     fields = [
         (n, ctypes.POINTER(tensor) if n == "tensors" else t) for n, t in structs.Context._fields_

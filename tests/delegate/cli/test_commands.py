@@ -124,7 +124,7 @@ def test_inspect_sums_up_a_model_in_many_pieces(command):
 
 
 def accumulator(output_name):
-    """It adds its input to a state of 64 KiB, and gives the state's sum."""
+    """Saves a model that adds its input to a state of 64 KiB, and returns the state's sum."""
     graph = Graph()
     state = graph.op("ADD", tensor((128, 128)), tensor((1,)))
     graph.outputs = [state, graph.op("SUM", state, [0, 1])]

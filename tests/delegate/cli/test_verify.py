@@ -74,7 +74,7 @@ def test_a_further_signature_that_cannot_run_on_noise_is_in_doubt(command):
 
 
 def chaotic():
-    """The cosine makes its answer of the sums' last bits, in which the back ends differ."""
+    """Saves a model whose final cosine amplifies the last bits, in which the back ends differ."""
     graph = Graph()
     x = convolution(graph, graph.op("SIN", tensor((1, 6, 6, 16))), 16, 8)
     graph.op("COS", graph.op("MUL", x, const(1e8, np.float32)))
@@ -161,7 +161,7 @@ def test_an_empty_agreement_is_no_match(command, ops, flags, reason):
 
 
 def hybrid_layers():
-    """A hundredth of a sine adds a little to the answer."""
+    """Saves a model of hybrid layers, in which a SIN has only a small effect on the result."""
     graph, x = Graph(), tensor((3, 32))
     for seed in range(3):
         weights = T(values((32, 32), "int8", -127, seed=seed), np.float32(0.002), constant=True)

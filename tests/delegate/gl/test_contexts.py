@@ -58,7 +58,7 @@ def test_a_host_that_turned_pyopengls_error_checking_off():
 
 
 def test_neither_opening_nor_running_imports_pyopengl():
-    """Before version 4, that would bind the process to EGL or to GLX."""
+    """Importing PyOpenGL before version 4 would bind the process to EGL or to GLX."""
     assert python(RUN.format("egl") + "import sys; print('OpenGL' in sys.modules)").endswith(
         "False\n"
     )

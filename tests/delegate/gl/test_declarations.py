@@ -1,4 +1,4 @@
-"""Our own constants and prototypes are PyOpenGL's, which are generated from Khronos's registry."""
+"""Checks our GL constants and prototypes against PyOpenGL's, which come from Khronos's registry."""
 
 import ctypes
 
@@ -26,7 +26,7 @@ def test_constants():
 
 
 def kind(declared):
-    """What decides how an argument is passed."""
+    """Returns the properties of a ctypes type that decide how an argument is passed."""
     if declared is None:
         return None
     code = getattr(declared, "_type_", "P")

@@ -28,7 +28,7 @@ from tflite_gl.runtime.plan import Plan
 
 
 def failing_after(monkeypatch, name, code):
-    """While the returned list is not empty, a call of `name` sets an error flag."""
+    """Makes the GL call `name` set an error flag, whenever the returned list is not empty."""
     gl, armed, flags = device().gl, [], []
     function, get_error = getattr(gl, name), gl.GetError
 

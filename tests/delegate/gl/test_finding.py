@@ -1,4 +1,4 @@
-"""Machines on which Mesa's first answer is software, each as a mock of its EGL."""
+"""Tests device discovery on mock machines where Mesa's first device is a software renderer."""
 
 import os
 from pathlib import Path
@@ -16,7 +16,10 @@ DRM_IOCTL_DROP_MASTER = ord("d") << 8 | 0x1F
 
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
-    """`answer(platform)` gives the renderer of a display, or None if it does not start."""
+    """Returns a function that lists the devices of a mock machine.
+
+    Its argument `answer(platform)` returns a display's renderer, or None if the display fails.
+    """
 
     def found(nodes, answer):
         for node in nodes:

@@ -5,7 +5,7 @@ import pytest
 
 from support.processes import python
 
-# Like Triton, it calls a function of LLVM's that it exports itself.
+# Like Triton, this library calls an LLVM function that it also exports.
 LIBRARY = """
 long LLVMContextCreate(void) { return ANSWER; }
 long ask(void) { return LLVMContextCreate(); }

@@ -1,4 +1,4 @@
-"""Drivers whose timer queries or fence timeouts do not work as the specification says."""
+"""Tests the workarounds for drivers whose timer queries or fence timeouts misbehave."""
 
 import time
 

@@ -1,4 +1,4 @@
-"""Composites, loops and branches: inlined where they can be, and what stays on the host."""
+"""Tests that composites, loops and branches are inlined where possible, or stay on the CPU."""
 
 import numpy as np
 import pytest
@@ -13,7 +13,10 @@ SHAPE = (2, 5)
 
 
 def checked(content, feeds, **options):
-    """The delegate of a model that gave the reference's answer twice. 2.14 has no composites."""
+    """Checks two runs of a model against the reference kernels, and returns the delegate.
+
+    A model with composites runs in ai-edge-litert, since tflite-runtime 2.14 has none.
+    """
     delegate = GLDelegate(**options)
     if b"test." in content or b"odml." in content:
         interpreter = litert.Interpreter(model_content=content, experimental_delegates=[delegate])
@@ -99,7 +102,7 @@ def test_a_composite_that_calls_itself_or_nothing_is_refused(body):
 
 
 def loop(iterations, grow=False):
-    """x = tanh(1.5 x) for some iterations, or with `grow` a line longer each time."""
+    """Builds a loop of `x = tanh(1.5 * x)`. With `grow`, `x` gains a row in each iteration."""
 
     def carried():
         return [T(np.int32(0)), T(np.int32(5)), tensor(SHAPE)]

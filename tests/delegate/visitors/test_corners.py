@@ -1,4 +1,4 @@
-"""NaNs, signed zeros, odd fused activations, and NumPy with 32-bit default integers."""
+"""Tests NaNs, signed zeros, odd fused activations, and NumPy with 32-bit default integers."""
 
 import numpy as np
 import pytest
@@ -80,7 +80,7 @@ def test_quantized_negation_wraps_as_the_cpu_does(dtype):
 
 
 def _narrow_by_default(function):
-    """As on 32-bit systems, and on Windows before NumPy 2."""
+    """Wraps a NumPy function to default to int32, as it does on 32-bit systems."""
 
     def narrow(*arguments, **keywords):
         made = function(*arguments, **keywords)
@@ -117,7 +117,7 @@ def test_with_32_bit_default_integers(graph, monkeypatch):
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])
 def test_a_tiny_quantized_quotient_is_zero(dtype):
-    """For these, the CPU shifts by more than 31 bits."""
+    """For such quotients the CPU kernel shifts by more than 31 bits, so it is no oracle."""
     a, b = tensor((40, 7), dtype), tensor((40, 7), dtype, 127 if dtype == "int8" else 255)
     a.data[:] = a.zero + values(a.shape, "int8", -2, 2).astype(int)
     check(single("DIV", a, b, out=a.like(scale=0.5)), expected=[np.full_like(a.data, a.zero)])

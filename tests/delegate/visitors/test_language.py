@@ -1,4 +1,4 @@
-"""`gated_delta_update` and `moe`, in the forms that the parity test leaves out."""
+"""Tests the forms of `gated_delta_update` and `moe` that the parity test leaves out."""
 
 import numpy as np
 import pytest

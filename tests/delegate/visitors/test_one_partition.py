@@ -1,4 +1,4 @@
-"""Models that a single odd node could cut in several partitions."""
+"""Tests models that one unusual node could split into several partitions."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Options and corners that the one case for each op in test_parity.py does not reach."""
+"""Tests the options and corner cases that test_parity.py's one case for each op does not reach."""
 
 import numpy as np
 import pytest

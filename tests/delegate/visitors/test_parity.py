@@ -1,4 +1,4 @@
-"""Every operator in every type that docs/operators.md lists."""
+"""Tests every operator in every type that docs/operators.md lists."""
 
 import contextlib
 import os
@@ -40,7 +40,7 @@ AWKWARD = {
 DIFFERENCES = {("QUANTIZE", "infinities"), ("QUANTIZE", "huge"), ("TOPK_V2", "nan")}
 DIFFERENCES |= {("LOCAL_RESPONSE_NORMALIZATION", kind) for kind in ("nan", "infinities", "huge")}
 DIFFERENCES |= {("RFFT2D", "infinities"), ("AudioSpectrogram", "infinities")}
-# Huge terms cancel there, and what is left of the others depends on the order of the sum.
+# In these ops huge terms cancel, so the result depends on the order of the sum.
 DIFFERENCES |= {(op, "huge") for op in ("aeq.hadamard_rotation", "RFFT2D", "AudioSpectrogram")}
 
 

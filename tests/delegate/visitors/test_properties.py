@@ -1,4 +1,4 @@
-"""Seeded random shapes, options, quantizations and graphs."""
+"""Tests seeded random shapes, options, quantizations and graphs."""
 
 import numpy as np
 import pytest

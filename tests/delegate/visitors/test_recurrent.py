@@ -1,4 +1,4 @@
-"""The forms of the recurrent ops, and their state from run to run."""
+"""Tests each form of the recurrent ops, and their state from run to run."""
 
 import numpy as np
 import pytest
@@ -26,8 +26,8 @@ def test_sequence_rnn(dtype, time_major):
 @pytest.mark.parametrize(
     ("dtype", "form"),
     [
-        ("float32", {"merged": True, "side": "weighed"}),
-        ("float32", {"time_major": True, "side": "weighed"}),
+        ("float32", {"merged": True, "side": "weighted"}),
+        ("float32", {"time_major": True, "side": "weighted"}),
         ("float32", {"time_major": True, "merged": True, "side": "backward"}),
         ("hybrid", {"merged": True}),
     ],
@@ -51,9 +51,9 @@ def test_a_bidirectional_rnn_with_two_answers_keeps_the_cpus(dtype, form, reason
     ("dtype", "form"),
     [
         ("float32", {"time_major": True, "merged": True, "peephole": True, "project": True}),
-        ("float32", {"side": "weighed", "cifg": True}),
+        ("float32", {"side": "weighted", "cifg": True}),
         ("float32", {"time_major": True, "side": "backward"}),
-        ("hybrid", {"time_major": True, "side": "weighed"}),
+        ("hybrid", {"time_major": True, "side": "weighted"}),
     ],
 )
 def test_bidirectional_lstm(dtype, form):

@@ -1,4 +1,4 @@
-"""What cannot be computed right stays on the CPU, with its reason."""
+"""Tests that a node which the GPU cannot compute correctly stays on the CPU, with a reason."""
 
 from dataclasses import replace
 
@@ -79,7 +79,7 @@ def test_weights_that_only_the_cpu_reads_are_decoded_there():
 
 
 def reason_for(graph):
-    """For a node that the CPU could not run either."""
+    """Returns the delegate's report without running the graph, which the CPU could not run."""
     delegate = GLDelegate()
     interpreter = delegated(graph, delegate)
     assert interpreter.get_input_details() is not None

@@ -1,4 +1,4 @@
-"""Scatters that are large enough to sort their indices, and indices that name no row."""
+"""Tests scatters that are large enough to sort their indices, and indices that name no row."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Our option records and version limits keep up with the installed runtime."""
+"""Checks that our option records and version limits keep up with the installed runtime."""
 
 import re
 import typing

@@ -1,4 +1,4 @@
-"""Fourier transforms of each kind of length, and what models do with their results."""
+"""Tests Fourier transforms of each kind of length, and the ops that models apply after them."""
 
 import numpy as np
 import pytest

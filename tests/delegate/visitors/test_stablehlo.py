@@ -1,4 +1,4 @@
-"""The general forms of gather, scatter, pad and windows."""
+"""Tests StableHLO's general forms of gather, scatter, pad and windowed reduction."""
 
 import numpy as np
 import pytest

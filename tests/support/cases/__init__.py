@@ -1,9 +1,9 @@
-"""One case for each operator, in any of its types. test_parity.py runs every pair.
+"""Builds a test case for each operator, in any of its types. test_parity.py runs every pair.
 
 A case gives a graph, and may give NumPy's answer for types that have no reference kernel.
 """
 
-# Importing a family registers its cases.
+# Importing a module registers its cases.
 from support.cases import (  # noqa: F401
     conversion,
     custom,

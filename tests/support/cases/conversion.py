@@ -1,4 +1,4 @@
-"""Ops that change how values are stored."""
+"""Test cases for ops that change how values are stored."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Custom ops, which have no reference kernel."""
+"""Test cases for custom ops, which have no reference kernel."""
 
 import struct
 
@@ -11,7 +11,7 @@ from support.cases.registry import Case, case
 
 
 def _windows(x, size):
-    """[batch, *positions, channels, taps], for windows that tile the input."""
+    """Returns the windows that tile the input, as [batch, *positions, channels, taps]."""
     view = np.lib.stride_tricks.sliding_window_view(x, size, range(1, x.ndim - 1))
     view = view[(slice(None), *(slice(None, None, n) for n in size))]
     return view.reshape(*view.shape[: x.ndim], -1)

@@ -1,4 +1,4 @@
-"""Ops that work on each element alone."""
+"""Test cases for elementwise ops."""
 
 import operator
 
@@ -38,7 +38,7 @@ def _division(op, dtype):
 
 
 def _unless_builtin(op):
-    """No runtime loads these ops, so their visitors are reached under a custom op's name."""
+    """Returns custom options for an op that no runtime loads, so that it runs as a custom op."""
     return b"" if op.startswith("STABLEHLO") and op != "STABLEHLO_SHIFT_LEFT" else None
 
 

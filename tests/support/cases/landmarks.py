@@ -1,4 +1,4 @@
-"""MediaPipe's ops around landmarks, which no stock runtime has."""
+"""Test cases for MediaPipe's landmark ops, which no stock runtime has."""
 
 import numpy as np
 from flatbuffers import flexbuffers
@@ -24,12 +24,12 @@ def _affine(turn=0, scale=(1, 1), shift=(0, 0)):
 
 
 MATRICES = np.float32([_affine(0.4, (1.1, 0.7), (1.3, -0.6)), _affine(-2, (0.6, 1.2), (3.1, 7.2))])
-# So that float32 holds the positions exactly.
+# Round the matrices, so that float32 holds the positions exactly.
 MATRICES = np.round(MATRICES * 256) / 256
 
 
 def _applied(points):
-    """[batch, ..., 2]"""
+    """Applies MATRICES to points of shape [batch, ..., 2]."""
     whole = np.concatenate([points, np.broadcast_to([0, 1], points.shape)], -1)
     return np.einsum("bij,b...j->b...i", MATRICES[:, :2], whole)
 

@@ -1,4 +1,4 @@
-"""The custom ops of language models, beside their definitions in NumPy."""
+"""Test cases for the custom ops of language models, with their definitions in NumPy."""
 
 import math
 
@@ -32,7 +32,7 @@ def gated_delta_update(op, dtype, count=5, decay=1.0, resets=()):
 
 
 def _expert_weights(kind, blocks, outputs, experts, depth, seed):
-    """The op's inputs, and the floats that they stand for."""
+    """Returns the op's inputs for one layer of expert weights, and the floats that they encode."""
     shape = (outputs, experts, 1, depth)
     if kind == "fp32":
         return [const(floats := values(shape, seed=seed) / 8)], floats[:, :, 0]

@@ -1,4 +1,4 @@
-"""Convolutions, matrix products, pools, resizes and recurrent layers."""
+"""Test cases for convolutions, matrix products, pools, resizes and recurrent layers."""
 
 from flatbuffers import flexbuffers
 

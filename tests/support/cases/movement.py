@@ -1,4 +1,4 @@
-"""Ops that rearrange, select or store values."""
+"""Test cases for ops that rearrange, select or store values."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from support.cases.registry import SHAPE, Case, case
 
 
 def moved(ops, numpy, *extra, shape=SHAPE, outputs=None, **options):
-    """An op that only rearranges its first input."""
+    """Registers a case for ops that only rearrange their first input, as `numpy` does."""
 
     @case(ops)
     def build(op, dtype):

@@ -1,4 +1,4 @@
-"""Ops that scale each value by its neighbours."""
+"""Test cases for softmax and the other normalizations."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Ops that sum, search or sort along axes."""
+"""Test cases for ops that sum, search or sort along axes."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The table of cases, and what the op families share."""
+"""The table of test cases, and the helpers that their modules share."""
 
 import contextlib
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Case:
     numpy: object = None
     steps: int = 0
     resolver: str | None = "BUILTIN_REF"
-    """The CPU kernels that give the right answer. With None, `numpy` does."""
+    """The resolver whose kernels give the right answer, or None if `numpy` gives it."""
 
     def __post_init__(self):
         if self.graph.ops[0].custom is not None and self.numpy is not None:
@@ -40,12 +40,12 @@ def case(ops):
 
 
 def small_bounds(dtype):
-    """Bounds within which wide integers do not overflow."""
+    """Returns bounds for random values that keep 32-bit integers from overflowing."""
     return (-30000, 30000) if dtype == "int32" else (0, 60000) if dtype == "uint32" else ()
 
 
 def fractions(x, span=1):
-    """The quantization that TFLite demands of results between -1 or 0 and 1."""
+    """Returns an output quantized as TFLite requires for results in [0, 1] or [-1, 1]."""
     if x.scale is None or x.dtype == np.int16:
         return x.like(scale=x.scale and 2**-15)
     return x.like(scale=span / 256, zero=np.iinfo(x.dtype).min + 128 * (span - 1))

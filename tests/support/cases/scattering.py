@@ -1,4 +1,4 @@
-"""Ops that collect values. Each is also tried at a size for which the indices are sorted."""
+"""Test cases for scatters. Each also runs at a size for which the indices are sorted."""
 
 import numpy as np
 
@@ -23,6 +23,6 @@ def _sparse_to_dense(op, dtype, count=7, rows=3):
 
 @case("UNSORTED_SEGMENT_SUM UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN")
 def _segments(op, dtype, count=7, rows=5):
-    """The last segment is empty."""
+    """Builds a segment reduction whose last segment is empty."""
     segments = values((2, count), "int32", -1, rows - 2)
     return Case(single(op, tensor((2, count, 3, 5), dtype), segments, rows))

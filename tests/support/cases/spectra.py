@@ -1,4 +1,4 @@
-"""Fourier transforms and complex numbers."""
+"""Test cases for Fourier transforms and complex numbers."""
 
 import numpy as np
 from flatbuffers import flexbuffers

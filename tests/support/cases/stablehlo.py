@@ -1,4 +1,4 @@
-"""StableHLO's general forms."""
+"""Test cases for StableHLO's general forms."""
 
 import numpy as np
 
@@ -58,7 +58,7 @@ def _gather(op, dtype):
 
 
 def with_body(graph, op):
-    """With None, the body gives its second argument."""
+    """Gives a graph a body of one op. If `op` is None, the body returns its second argument."""
     dtype = graph.ops[0].inputs[0].dtype
     a, b = (tensor((), dtype, seed=seed) for seed in range(2))
     graph.bodies = [single(op, a, b) if op else Graph(given_inputs=[a, b], outputs=[b])]

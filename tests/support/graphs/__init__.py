@@ -1,4 +1,4 @@
-"""Seeded graphs of several ops, aimed at what the compiler rewrites."""
+"""Builds seeded random graphs, aimed at the patterns that the compiler rewrites."""
 
 from support.graphs import layers, moves
 from support.graphs.draft import CHANNELS, SIZES, Draft

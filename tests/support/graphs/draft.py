@@ -1,4 +1,4 @@
-"""A random graph in the making, and the nodes that many steps need."""
+"""A random graph under construction, with helpers for the nodes that many steps add."""
 
 import math
 import random
@@ -8,7 +8,7 @@ import numpy as np
 from kit.data import QUANTIZED, tensor, values
 from kit.models import Graph, T, const
 
-# Most keep texels whole, which is what lets the compiler drop a copy.
+# Most of these fill whole texels, which lets the compiler drop a copy.
 CHANNELS = (4, 8, 8, 12, 16, 1, 3, 6)
 SIZES = (1, 1, 2, 3, 4, 5)
 # The tests exclude this op, so its nodes run on the CPU.
@@ -17,13 +17,13 @@ _MAX_ELEMENTS = 6000
 
 
 class Draft(random.Random):
-    """Every tensor in it declares its true shape."""
+    """A random graph under construction. Every tensor in it declares its true shape."""
 
     def __init__(self, seed, dtype):
         super().__init__(seed)
         self.dtype, self.graph, self.known = dtype, Graph(), []
         self.start = Graph(outputs=[])
-        """Gives the variables their first values."""
+        """The subgraph that gives the variables their first values."""
 
     def chance(self, probability):
         return self.random() < probability
@@ -42,20 +42,23 @@ class Draft(random.Random):
         return self.choice(small[-1:] if self.chance(0.6) else small[-5:])
 
     def quantization(self, like):
-        """Mostly the same, since pieces of a concatenation must agree."""
+        """Returns a scale and zero point.
+
+        They are usually those of `like`, so that joins can occur.
+        """
         if like.scale is None or self.chance(0.7):
             return {"scale": like.scale, "zero": like.zero}
         scale, zero = QUANTIZED[self.dtype]
         return {"scale": scale * self.choice([1, 1.37]), "zero": zero}
 
     def node(self, name, shape, *inputs, like=None, **options):
-        """Its result is of the first input's type and quantization."""
+        """Adds a node whose output has its first input's type and quantization."""
         out = (like or inputs[0]).like(shape=tuple(shape))
         self.known.append(self.graph.op(name, *inputs, out=out, **options))
         return out
 
     def computed(self, name, shape, *inputs, **options):
-        """Its result may be on a new scale."""
+        """Adds a node whose output may have a new scale."""
         like = inputs[0].like(**self.quantization(inputs[0]))
         return self.node(name, shape, *inputs, like=like, **options)
 
@@ -84,7 +87,7 @@ class Draft(random.Random):
         return self.reshape(x, (math.prod(padded[: 1 - rank]), *padded[1 - rank :]))
 
     def axis_of(self, x):
-        """The channels half of the time."""
+        """Picks a random axis. About half of the time it is the last one."""
         return len(x.shape) - 1 if self.chance(0.4) else self.randrange(len(x.shape))
 
 

@@ -1,4 +1,4 @@
-"""Steps that compute. Each adds nodes that read `x`, and returns their result."""
+"""Random steps that compute. Each adds nodes that read `x`, and returns their result."""
 
 import math
 
@@ -46,7 +46,7 @@ def reduce(draft, x):
 
 
 def _folded(draft, shape, spread, changes):
-    """Float weights that follow from constants by so many nodes after a DEQUANTIZE."""
+    """Returns constant float weights, made by a DEQUANTIZE and `changes` further nodes."""
     shape, axis = tuple(shape), draft.randrange(len(shape))
     out, graph = result(shape=shape), draft.graph
 
@@ -95,7 +95,7 @@ def _activation(draft):
 
 
 def convolve(draft, x, outputs=None):
-    """With `outputs`, the image keeps its size."""
+    """Adds a convolution. If `outputs` is given, the image keeps its size."""
     x, size = draft.with_rank(x, 4), draft.choice([1, 1, 3])
     step, padding = 1 if outputs else draft.choice([1, 1, 2]), SAME
     batch, *space, depth = x.shape
@@ -122,7 +122,7 @@ def dense(draft, x, outputs=None, weights=None):
 
 
 def branch(draft, x):
-    """Layers side by side, on all of a tensor or on its parts, whose results are joined."""
+    """Adds parallel layers on a tensor or on its parts, and joins their results."""
     x, layer = draft.with_rank(x, 4), draft.choice([convolve, dense])
     axis = draft.axis_of(x)
     sources = moves.parts_of(draft, x, axis) if draft.chance(0.5) else [x] * draft.choice([2, 3])
@@ -138,7 +138,7 @@ def branch(draft, x):
 
 
 def unroll(draft, x):
-    """One layer for each step of a sequence, as an unrolled loop has it."""
+    """Adds one layer for each step of a sequence, as in an unrolled loop."""
     x, outputs = draft.with_rank(x, 3), draft.choice(CHANNELS)
     x = draft.cut(x, 0, 0, 4) if x.shape[0] > 4 else x
     weights = _weights(draft, x, (outputs, x.shape[-1]))
@@ -153,7 +153,7 @@ def softmax(draft, x):
 
 
 def normalize(draft, x):
-    """A layer, group or RMS norm, spelled out."""
+    """Adds a layer, group or RMS norm, made of primitive ops."""
     rank = len(x.shape)
     axes = [rank - 1] if draft.chance(0.6) else draft.sample(range(rank), draft.randint(1, rank))
     kept = [1 if axis in axes else n for axis, n in enumerate(x.shape)]
@@ -177,7 +177,7 @@ def _product(draft, a, b, is_transposed):
 
 
 def _heads(draft, x, heads, depth, count=3):
-    """So many projections [batch, heads, tokens, depth], apart or cut from one."""
+    """Adds `count` projections [batch, heads, tokens, depth], separate or sliced from one."""
     width = heads * depth
     if draft.chance(0.5):
         whole = dense(draft, x, count * width)
@@ -190,7 +190,7 @@ def _heads(draft, x, heads, depth, count=3):
 
 
 def _memory(draft, x, kind):
-    """Keys or values, as they are, after earlier ones, or with one head for all."""
+    """Returns keys or values: unchanged, appended to earlier ones, or shared by all heads."""
     if kind == "joined":
         return draft.concatenate([draft.input(resized(x.shape, 2, 3)), x], 2)
     if kind == "updated":

@@ -1,4 +1,4 @@
-"""Steps that only move elements. Each adds nodes that read `x`, and returns their result."""
+"""Random steps that only move elements. Each adds nodes that read `x`, and returns the result."""
 
 import itertools
 import math
@@ -38,7 +38,7 @@ def pad(draft, x):
 
 
 def _boundaries(draft, size, count):
-    """Places inside an axis, in order, and between texels if there are enough of those."""
+    """Returns sorted split points inside an axis, usually on texel boundaries."""
     step = 4 if size > 4 * count and draft.chance(0.8) else 1
     inside = range(step, size, step)
     return sorted(draft.sample(inside, min(count, len(inside))))
@@ -73,7 +73,7 @@ def split(draft, x):
 
 
 def partners(draft, x, axis):
-    """The tensors so far that can be joined to it."""
+    """Returns the existing tensors that can be concatenated with `x` along an axis."""
 
     def kind(t):
         return resized(t.shape, axis, 0), t.scale, t.zero
@@ -122,7 +122,7 @@ def update(draft, x, box=None):
 
 
 def variable(draft, x):
-    """Reads one, and assigns it `x`, or its old value with `x` or a part of that written in."""
+    """Reads a variable, and assigns it `x`, or its old value updated with all or part of `x`."""
     name = f"variable {len(draft.start.ops)}"
     first, handle = (
         graph.op("VAR_HANDLE", out=result("resource"), sharedName=name)
