@@ -56,7 +56,9 @@ def _summing(length, mask_type, kind):
     first = graph.op("FLOOR_MOD", graph.op("SLICE", positions, [0], [1]), slots)
     new = result(shape=cache.shape, name=cache.name)
     graph.op("DYNAMIC_UPDATE_SLICE", cache, rows, graph.op("MUL", first, [0, 0, 1, 0]), out=new)
-    graph.outputs = [new]
+    # Nothing reads the values, but LiteRT-LM does not load a model without them.
+    values = given("kv_cache_v_0", cache.shape)
+    graph.outputs = [new, graph.op("ABS", values, out=result(shape=cache.shape, name=values.name))]
 
     mask = mask_type and given("mask", (1, 1, length, CONTEXT), mask_type)
     if kind == "ring":
@@ -80,5 +82,6 @@ def _summing(length, mask_type, kind):
     if length == 1:
         best = graph.op("FLOOR_MOD", total, const(VOCABULARY, np.float32))
         distances = graph.op("SQUARED_DIFFERENCE", best, const(range(VOCABULARY), np.float32))
-        graph.outputs.append(graph.op("NEG", distances, out=result(name="logits")))
+        logits = result(shape=(1, 1, VOCABULARY), name="logits")
+        graph.outputs.append(graph.op("NEG", distances, out=logits))
     return graph
