@@ -109,7 +109,7 @@ other-drivers: driver-tools .venv-litert/ready
 # These leave out the dependency on tflite-runtime, which would hold NumPy below 2.
 LIBRARIES := PyOpenGL glfw Jinja2 flatbuffers platformdirs rich Pillow
 .venv-litert/ready: EXTRA = ai-edge-litert "numpy>=2" hypothesis pytest pytest-timeout pytest-xdist mypy ruff \
-	litert-lm-builder opencv-python-headless sentencepiece soundfile tokenizers
+	litert-lm-api litert-lm-builder minijinja opencv-python-headless sentencepiece soundfile tokenizers
 .venv-tensorflow/ready: EXTRA = tensorflow$(if $(filter x86_64,$(shell uname -m)),-cpu)
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)

@@ -1,6 +1,7 @@
 """Talk with a language model in a .litertlm bundle."""
 
 import argparse
+import contextlib
 import sys
 import warnings
 from collections.abc import Iterator
@@ -18,11 +19,14 @@ from tflite_gl.cli.common import (
     progress,
 )
 from tflite_gl.internal import device_of
-from tflite_gl.language.model import Chat, Speeds
+from tflite_gl.language.answer import Answer
+from tflite_gl.language.chat import Chat
+from tflite_gl.language.generation import Speeds
 from tflite_gl.text import printable
 
 _SAMPLING = ("temperature", "top_k", "top_p")
-# Emoji and several scripts need these, and a terminal only draws them.
+_OTHER_SETTINGS = ("max_tokens", "seed", "stop")
+# Emoji and several scripts need these characters, and they cannot control a terminal.
 _HARMLESS = frozenset("\n\t\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}\N{NO-BREAK SPACE}\u3000")
 
 
@@ -31,6 +35,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", type=Path, metavar="MODEL", help="a .litertlm file")
     parser.add_argument("--prompt", metavar="TEXT", help="print the answer to this alone, and end")
     parser.add_argument("--system", metavar="TEXT", help="the system prompt")
+    parser.add_argument(
+        "--no-thinking", action="store_true", help="ask the chat template to turn reasoning off"
+    )
+    parser.add_argument(
+        "--stop", action="append", default=[], metavar="TEXT", help="end an answer at this text"
+    )
     parser.add_argument("--max-tokens", type=whole, metavar="N", help="of each answer")
     parser.add_argument("--temperature", type=number(float, most=100), help="0 is greedy")
     parser.add_argument("--top-k", type=whole, metavar="K", help="sample among the K likeliest")
@@ -43,19 +53,22 @@ def execute(arguments: argparse.Namespace) -> Exit:
         raise CommandError("--json needs --prompt")
     warnings.showwarning = lambda message, *_, **__: _note(str(message))
     warnings.filterwarnings("always", "the answer was cut off")
-    settings = {name: getattr(arguments, name) for name in (*_SAMPLING, "max_tokens", "seed")}
+    settings = {name: getattr(arguments, name) for name in (*_SAMPLING, *_OTHER_SETTINGS)}
     model = _load(arguments, delegate := make_delegate(arguments))
-    chat = model.chat(arguments.system)
+    variables = {"enable_thinking": False} if arguments.no_thinking else {}
+    chat = model.chat(arguments.system, variables=variables)
     if arguments.prompt is None:
         _note(f"on {device_of(delegate).renderer}. Ctrl-C stops an answer, and Ctrl-D ends.")
         return _converse(model, chat, settings, arguments.bundle)
 
-    pieces = _send(chat, arguments.prompt, settings)
+    with _invalid_input():
+        answer = chat.send(arguments.prompt, **settings)
     with explained(arguments.bundle):
         if arguments.json:
-            print_json({"answer": "".join(pieces), **vars(model.speeds)})
+            ending = {"reasoning": answer.reasoning, "finish_reason": answer.finish_reason}
+            print_json({"answer": answer.text, **ending, **vars(model.speeds)})
         else:
-            _show(pieces, model)
+            _show(answer, model)
     return Exit.OK
 
 
@@ -74,15 +87,42 @@ def _converse(model: LanguageModel, chat: Chat, settings: dict[str, Any], path: 
     code = Exit.OK
     for line in _lines():
         try:
-            pieces = _send(chat, line, settings)
+            with _invalid_input():
+                _make_room(chat, line, model.context, settings["max_tokens"])
+                answer = chat.send(line, **settings)
             with explained(path):
-                _show(pieces, model)
+                _show(answer, model)
         except KeyboardInterrupt:
             _note("interrupted")
         except CommandError as error:
             _note(str(error))
             code = code if sys.stdin.isatty() else error.code
     return code
+
+
+def _make_room(chat: Chat, text: str, context: int, max_tokens: int | None) -> None:
+    """Drops the oldest turns if the context has too little room left for the answer.
+
+    What remains has to be prefilled again. So this frees half of the context where it can do so
+    without dropping the latest turn, and the next turns then need to drop nothing.
+    """
+    before = chat.messages
+    system = [message for message in before if message["role"] == "system"]
+    turns = before[len(system) :]
+    most = context - min(max_tokens or context, context // 4)
+    if not turns or chat.count_tokens(text) <= most:
+        return
+    while turns:
+        turns = turns[2:]
+        chat.messages = system + turns
+        if (count := chat.count_tokens(text)) <= (context // 2 if turns[2:] else most):
+            break
+    if count > context:
+        chat.messages = before  # `send` refuses the message, so nothing is lost for it
+    else:
+        dropped = (len(before) - len(chat.messages)) // 2
+        oldest = f"{dropped} oldest turns were" if dropped > 1 else "oldest turn was"
+        _note(f"the context of {context:,} tokens is full, so the {oldest} dropped")
 
 
 def _lines() -> Iterator[str]:
@@ -96,17 +136,24 @@ def _lines() -> Iterator[str]:
             yield text
 
 
-def _send(chat: Chat, text: str, settings: dict[str, Any]) -> Iterator[str]:
+@contextlib.contextmanager
+def _invalid_input() -> Iterator[None]:
     try:
-        return chat.send(text, **settings)
+        yield
     except ValueError as error:
         raise CommandError(str(error)) from None
 
 
-def _show(pieces: Iterator[str], model: LanguageModel) -> None:
+def _show(answer: Answer, model: LanguageModel) -> None:
+    """Prints the answer to standard output, and its reasoning and speeds to standard error."""
+    in_reasoning = False
     try:
-        for piece in pieces:
-            print("".join(c if c in _HARMLESS else printable(c) for c in piece), end="", flush=True)
+        for text, is_reasoning in answer.with_reasoning():
+            if in_reasoning and not is_reasoning:
+                print(file=sys.stderr)
+            in_reasoning = is_reasoning
+            safe = "".join(c if c in _HARMLESS else printable(c) for c in text)
+            print(safe, end="", file=sys.stderr if is_reasoning else sys.stdout, flush=True)
     finally:
         print(flush=True)
     print(_describe(model.speeds), file=sys.stderr)

@@ -3,7 +3,6 @@
 import os
 import tempfile
 import warnings
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
@@ -12,12 +11,17 @@ from tflite_gl.api import GLDelegate
 from tflite_gl.errors import BadFileError, is_from_the_delegate
 from tflite_gl.files.damage import is_damaged
 from tflite_gl.files.litertlm import Section, import_text_extra, read_sections
-from tflite_gl.language.tokenizers import HuggingFaceTokenizer, SentencePieceTokenizer, Tokenizer
+from tflite_gl.language.tokenizers import (
+    HuggingFaceTokenizer,
+    SentencePieceTokenizer,
+    Tokenizer,
+    TooLargeTokenizerError,
+)
 from tflite_gl.stock.runtimes import explain_load_failure, find_runtime
 
 TEXT_MODELS = ("prefill_decode", "embedder", "per_layer_embedder")
 _CHUNK_BYTES, _MAX_SMALL_BYTES = 2**24, 2**28
-_LENGTH_BYTES = 8
+_GEMMA_3_START_OF_TURN = 105
 # A large model's weights usually follow a small FlatBuffer. None is longer than 2 GiB.
 _FLATBUFFER_BYTES = (2**25, 2**31)
 _PROTOBUFS = "litert_lm_builder.runtime.proto"
@@ -38,16 +42,24 @@ class Bundle:
         self.metadata = self._message("LlmMetadata", "llm_metadata_pb2")
         executor = self._message("ExecutorMetadata", "executor_metadata_pb2")
         self.executor = executor.llm_executor_metadata
+        self.tokenizer = self._tokenizer()
+        if not self.metadata.HasField("llm_model_type") and self._has_gemma_3_vocabulary():
+            self.metadata.llm_model_type.gemma3.SetInParent()
 
-    def tokenizer(self) -> Tokenizer:
+    def _has_gemma_3_vocabulary(self) -> bool:
+        """LiteRT-LM recognizes Gemma 3 in this way if the metadata gives no type."""
+        return self.tokenizer.id_of("<start_of_turn>") == _GEMMA_3_START_OF_TURN
+
+    def _tokenizer(self) -> Tokenizer:
         try:
             if model := self._bytes("SP_Tokenizer"):
-                return SentencePieceTokenizer(model)
+                return SentencePieceTokenizer(memoryview(model))
             if packed := self._bytes("HF_Tokenizer_Zlib"):
-                text = zlib.decompressobj().decompress(packed[_LENGTH_BYTES:], _MAX_SMALL_BYTES)
-                return HuggingFaceTokenizer(text.decode("utf-8-sig"))
+                return HuggingFaceTokenizer(memoryview(packed))
         except ImportError:
             raise
+        except TooLargeTokenizerError as error:
+            raise BadFileError(f"{self.path}: its tokenizer is too large: {error}") from None
         except Exception as error:  # tokenizers raises a plain Exception
             raise BadFileError(f"{self.path}: its tokenizer is damaged ({error})") from None
         raise BadFileError(f"{self.path}: the bundle has no tokenizer")

@@ -29,6 +29,7 @@ class Decoder:
     ) -> None:
         self._interpreter, self._delegate, self._layout = interpreter, delegate, layout
         self._embedders, self._padding, self._lock = embedders, padding, threading.Lock()
+        self.context = layout.context
         self._runner: Any = None
         self._gives_logits = self._is_spoiled = False
         self._cached: list[int] = []
@@ -96,7 +97,10 @@ class Decoder:
                 del cached[shared:]
         count = len(tokens) - len(self._cached)
         while rest := tokens[len(self._cached) :]:
-            length = self._length_for(len(rest))
+            if layout.is_recurrent and self._padding in rest:
+                # A recurrent model's prefill skips the pad token, so that one is decoded alone.
+                rest = rest[: max(rest.index(self._padding), 1)]
+            length = self._length_for(len(rest)) if rest[1:] else 1
             self._run(rest[:length], length)
         return count
 

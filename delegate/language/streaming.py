@@ -1,43 +1,93 @@
-"""From tokens as they come to pieces of text, up to a stop."""
+"""Turns tokens, as they are generated, into pieces of the answer and of its reasoning."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from tflite_gl.language.tokenizers import Tokenizer
+from tflite_gl.language.tokenizers import Tokenizer, any_of
 
-# Whether a token starts with a space can depend on the one before it.
+# Whether a token starts with a space can depend on the tokens before it.
 _CONTEXT_TOKENS = 4
 _INCOMPLETE = "\N{REPLACEMENT CHARACTER}"
 
 
-class TextStream:
-    """It holds back half a character, and whatever may turn out to be the start of a stop text."""
+class Piece(NamedTuple):
+    text: str
+    is_reasoning: bool
 
-    def __init__(self, tokenizer: Tokenizer, stops: Sequence[str], before: Sequence[int]) -> None:
-        self._tokenizer, self._stops = tokenizer, stops
+
+class Markers(NamedTuple):
+    """The texts that end an answer, or that set its reasoning apart."""
+
+    ends: Sequence[str] = ()
+    """The bundle's stop texts, which end the reasoning too."""
+    stops: Sequence[str] = ()
+    """The program's stop texts, which do not count inside the reasoning."""
+    channels: Mapping[str, str] = {}
+    """The text that closes each channel of reasoning, by the text that opens it."""
+
+
+class TextStream:
+    """Decodes tokens. It holds back half a character, and text that may be the start of a marker.
+
+    Args:
+        tokenizer: The model's tokenizer.
+        markers: The texts to look for.
+        before: The tokens that the text continues.
+        ending: The end of the prompt, where a template may have opened a channel already.
+    """
+
+    def __init__(
+        self, tokenizer: Tokenizer, markers: Markers, before: Sequence[int] = (), ending: str = ""
+    ) -> None:
+        self._tokenizer, self._markers = tokenizer, markers
         self._decoded, self._pending = list(before[-_CONTEXT_TOKENS:]), list[int]()
         self._held = ""
+        opened = (
+            end
+            for start, end in markers.channels.items()
+            if start in ending and not (end and end in ending.rpartition(start)[2])
+        )
+        self._channel_end = next(opened, None)
+        """The text that closes the open channel, or None outside the channels."""
         self.has_stopped = False
 
-    def add(self, token: int) -> str:
+    def add(self, token: int) -> list[Piece]:
         self._pending.append(token)
         return self._release(is_last=False)
 
-    def end(self) -> str:
-        return "" if self.has_stopped else self._release(is_last=True)
+    def end(self) -> list[Piece]:
+        """Returns the text that was held back."""
+        return [] if self.has_stopped else self._release(is_last=True)
 
-    def _release(self, *, is_last: bool) -> str:
+    def _release(self, *, is_last: bool) -> list[Piece]:
         known = self._tokenizer.decode(self._decoded)
         text = self._tokenizer.decode(self._decoded + self._pending)
         if not is_last and (text.endswith(_INCOMPLETE) or len(text) <= len(known)):
-            return ""
+            return []
         self._decoded, self._pending = self._pending, []
-        text = self._held + text[len(known) :]
-        if found := [text.index(stop) for stop in self._stops if stop in text]:
-            self.has_stopped = True
-            return text[: min(found)]
-        starts = range(len(text) if not is_last else 0)
-        cut = next(
-            (n for n in starts if any(s.startswith(text[n:]) for s in self._stops)), len(text)
-        )
+        text, pieces = self._held + text[len(known) :], list[Piece]()
+        while not self.has_stopped and (found := re.search(any_of(self._awaited()), text)):
+            pieces.append(self._piece(text[: found.start()]))
+            self._pass(found[0])
+            text = "" if self.has_stopped else text[found.end() :]
+        starts, awaited = range(0 if is_last else len(text)), self._awaited()
+        cut = next((n for n in starts if any(m.startswith(text[n:]) for m in awaited)), len(text))
         self._held = text[cut:]
-        return text[:cut]
+        return [piece for piece in (*pieces, self._piece(text[:cut])) if piece.text]
+
+    def _piece(self, text: str) -> Piece:
+        return Piece(text, self._channel_end is not None)
+
+    def _awaited(self) -> list[str]:
+        ends, stops, channels = self._markers
+        others = [*stops, *channels] if self._channel_end is None else [self._channel_end]
+        return list(filter(None, [*ends, *others]))
+
+    def _pass(self, marker: str) -> None:
+        if marker == self._channel_end:
+            self._channel_end = None
+        elif marker in self._markers.ends or marker in self._markers.stops:
+            self.has_stopped = True
+        else:
+            self._channel_end = self._markers.channels[marker]

@@ -1,90 +1,114 @@
-"""A conversation as the text that its model was trained on."""
+"""Turns a conversation into the text that its model was trained on."""
 
-import datetime
 import json
-from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from jinja2 import TemplateError
-from jinja2.runtime import Context
-from jinja2.sandbox import ImmutableSandboxedEnvironment
-
+from tflite_gl.language import rendering
+from tflite_gl.language.messages import Message
 from tflite_gl.text import printable
 
-_MAX_CHARACTERS = 2**24
+_MAX_ERROR_CHARACTERS = 400
+# The child limits its own CPU time, except on Windows.
+_TIMEOUT_SECONDS = 60
+
+# These give the same prompts as LiteRT-LM's built-in templates, for a bundle that has none.
+_GEMMA = """\
+{% macro show(message) %}
+{% for part in message.content %}{{ part.text | trim if part.type == 'text' else image }}\
+{% endfor %}
+{% endmacro %}
+{% set joined = system_role == 'user' and messages[0].role == 'system' %}
+{% for message in (messages[1:] if joined else messages) %}
+<start_of_turn>{{ {'assistant': 'model', 'system': system_role}[message.role] or 'user' }}
+{{ messages[0].content[0].text + '\n\n' if joined and loop.first }}{{ show(message) }}<end_of_turn>
+{% endfor %}
+<start_of_turn>model
+"""
+_AFFIXES = """\
+{% for message in messages %}
+{{ affixes[message.role][0] }}\
+{% for part in message.content %}{{ part.text if part.type == 'text' else image }}{% endfor %}
+{{ affixes[message.role][1] }}\
+{% endfor %}
+{{ affixes.assistant[0] }}"""
+_GEMMA_SYSTEM_ROLES = {"gemma3": "user", "gemma3n": "user", "function_gemma": "developer"}
 
 
-class Message(NamedTuple):
-    role: str
-    """system, user or assistant"""
-    content: str
+class Rendered(NamedTuple):
+    text: str
+    """The prompt, up to where the model's answer starts."""
+    ending: str
+    """The text that the template itself writes after the last message."""
 
 
 class ChatTemplate:
-    """The bundle's Jinja template, or else its prefix and suffix for each role."""
+    """A chat template: the program's own, the bundle's, or a built-in one for the model's type."""
 
-    def __init__(self, metadata: Any, start_text: str, end_text: str) -> None:
-        self._source, self._affixes = metadata.jinja_prompt_template, metadata.prompt_templates
-        self._names = {"bos_token": start_text, "eos_token": end_text}
-
-    def render(self, messages: Sequence[Message]) -> str:
-        """Up to where the model's answer starts."""
-        if not self._source:
-            return self._with_affixes(messages)
-        # Templates that were made from affixes know the assistant as "model".
-        roles = {} if "assistant" in self._source or "model" not in self._source else _AS_MODEL
-        turns = [{"role": roles.get(role, role), "content": text} for role, text in messages]
+    def __init__(
+        self, metadata: Any, source: str | None = None, variables: Mapping[str, Any] | None = None
+    ) -> None:
+        if not isinstance(source, str | None):
+            raise TypeError(f"a template must be a str, not {type(source).__name__}")
+        self._owner = "the bundle's" if source is None else "the"
+        self.source = metadata.jinja_prompt_template if source is None else source
         try:
-            template, text = _Sandbox().from_string(self._source, self._names), ""
-            for piece in template.generate(messages=turns, add_generation_prompt=True):
-                if len(text := text + piece) > _MAX_CHARACTERS:
-                    _fail("its text is too long")
-        except Exception as error:  # a template can raise whatever its expressions do
-            raise ValueError(
-                f"the bundle's chat template failed: {printable(str(error))}"
-            ) from None
-        return text
+            self._variables = json.loads(json.dumps(dict(variables or {})))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"`variables` must be a dict that JSON can hold: {error}") from None
+        if source is None and not self.source:
+            self.source = _built_in(metadata)
 
-    def _with_affixes(self, messages: Sequence[Message]) -> str:
-        text = ""
-        for role, content in messages:
-            role = _AS_MODEL.get(role, role)
-            affixes = getattr(self._affixes, role if self._affixes.HasField(role) else "user")
-            text += affixes.prefix + content + affixes.suffix
-        return text + str(self._affixes.model.prefix)
+    def render(self, messages: Sequence[Message]) -> Rendered:
+        """Raises ValueError if the template fails, exceeds a limit or leaves out a message."""
+        request = {
+            "path": [str(folder) for folder in sys.path if folder],
+            "source": self.source,
+            "variables": self._variables,
+            "messages": [message.for_template() for message in messages],
+        }
+        reply = _render_in_child_process(request)
+        if "error" in reply:
+            cause = printable(reply["error"][:_MAX_ERROR_CHARACTERS])
+            raise ValueError(f"{self._owner} chat template failed: {cause}")
+        return Rendered(**reply)
 
 
-_AS_MODEL = {"assistant": "model"}
+def _built_in(metadata: Any) -> str:
+    """Returns the template for the model's type, which for most types uses the bundle's affixes."""
+    settings: dict[str, Any] = {"image": "<start_of_image>"}
+    if role := _GEMMA_SYSTEM_ROLES.get(metadata.llm_model_type.WhichOneof("model_type")):
+        source, settings["system_role"] = _GEMMA, role
+    else:
+        given = metadata.prompt_templates
+        roles = {"system": given.system, "user": given.user, "assistant": given.model}
+        source, settings["affixes"] = _AFFIXES, {k: (v.prefix, v.suffix) for k, v in roles.items()}
+    # A JSON value is also a Jinja literal.
+    literals = {name: json.dumps(value, ensure_ascii=False) for name, value in settings.items()}
+    return "".join(f"{{% set {name} = {value} %}}" for name, value in literals.items()) + source
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
-    """With the settings and helpers that Hugging Face's templates count on."""
-
-    intercepted_binops = frozenset(("*", "**"))
-
-    def __init__(self) -> None:
-        super().__init__(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+def _render_in_child_process(request: Mapping[str, Any]) -> dict[str, str]:
+    command = [sys.executable, "-I", "-S", rendering.__file__]
+    too_slow = {"error": f"it runs for more than {rendering.MAX_SECONDS} s"}
+    try:
+        child = subprocess.run(
+            command,
+            input=json.dumps(request).encode(),
+            capture_output=True,
+            timeout=_TIMEOUT_SECONDS,
+            check=False,
         )
-        self.globals |= {"raise_exception": _fail, "strftime_now": _strftime_now}
-        self.filters["tojson"] = _to_json
-
-    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        sizes = [
-            abs(each) if isinstance(each, int | float) else len(each) for each in (left, right)
-        ]
-        if sizes[0] * sizes[1] > (_MAX_CHARACTERS if operator == "*" else 2**10):
-            _fail(f"a result of {operator} is too large")
-        return super().call_binop(context, operator, left, right)
-
-
-def _fail(message: str) -> NoReturn:
-    raise TemplateError(message)
-
-
-def _strftime_now(form: str) -> str:
-    return datetime.datetime.now().astimezone().strftime(form)
-
-
-def _to_json(value: object, ensure_ascii: bool = False, **keywords: Any) -> str:
-    return json.dumps(value, ensure_ascii=ensure_ascii, **keywords)
+    except subprocess.TimeoutExpired:
+        return too_slow
+    if not child.returncode:
+        return dict(json.loads(child.stdout))
+    if child.returncode > 0:
+        return {"error": child.stderr.decode(errors="replace").strip().rpartition("\n")[2]}
+    if child.returncode == -signal.SIGPROF:
+        return too_slow
+    # Rust aborts when an allocation fails.
+    return {"error": f"it needs more than {rendering.MAX_BYTES >> 20} MiB of memory"}

@@ -33,8 +33,12 @@ def text_of(tokens):
     return " ".join(WORDS[token] for token in tokens)
 
 
+def words(pieces):
+    return "".join(pieces).strip()
+
+
 def continued(tokens, most=CONTEXT, window=CONTEXT):
-    """What a summing decoder adds to some tokens."""
+    """Returns the tokens that a summing decoder generates after these."""
     tokens, start = list(tokens), len(tokens)
     while (
         len(tokens) <= CONTEXT and len(tokens) < start + most and sum(tokens[-window:]) % VOCABULARY
@@ -43,8 +47,8 @@ def continued(tokens, most=CONTEXT, window=CONTEXT):
     return tokens[start:]
 
 
-def bundle(folder, mask="float32", kind="cache", models=None, sentencepiece=None, **metadata):
-    """`metadata` replaces fields of the bundle's."""
+def bundle(folder, mask="float32", kind="cache", models=None, tokenizer=TOKENIZER, **metadata):
+    """Writes a bundle. `tokenizer` is JSON or a SentencePiece model; `metadata` replaces fields."""
 
     def written(name, content):
         (folder / name).write_bytes(content)
@@ -63,10 +67,10 @@ def bundle(folder, mask="float32", kind="cache", models=None, sentencepiece=None
         }
         empty = executor_metadata_pb2.ExecutorMetadata()
         file.add_executor_metadata(message("executor", {"llm_executor_metadata": settings}, empty))
-    if sentencepiece:
-        file.add_sentencepiece_tokenizer(written("tokenizer.model", sentencepiece))
+    if isinstance(tokenizer, bytes):
+        file.add_sentencepiece_tokenizer(written("tokenizer.model", tokenizer))
     else:
-        file.add_hf_tokenizer(written("tokenizer.json", json.dumps(TOKENIZER).encode()))
+        file.add_hf_tokenizer(written("tokenizer.json", json.dumps(tokenizer).encode()))
     models = {"PREFILL_DECODE": summing_decoder(mask, kind), **(models or {})}
     if kind == "embedded":
         models |= {"EMBEDDER": embedder((1, PREFILL)), "PER_LAYER_EMBEDDER": embedder((1,))}

@@ -17,10 +17,11 @@ def signed(graphs, names):
 
 
 def summing_decoder(mask=None, kind="cache"):
-    """In litert-torch's form. Its next token is the sum of those that it sees, modulo VOCABULARY.
+    """Builds a decoder whose next token is the sum of the tokens that it sees, modulo VOCABULARY.
 
-    With a "cache" it sees all, and with a "ring" the last WINDOW. The other kinds are "recurrent",
-    which ignores padding, "spoilable", which does not, and "embedded", which takes no tokens.
+    It has litert-torch's signatures. With a "cache" it sees all tokens, and with a "ring" the last
+    WINDOW. A "recurrent" one ignores padding, and a "padding-sensitive" one does not. An "embedded"
+    one takes embeddings in place of tokens.
     """
     graphs = [_summing(length, mask, kind) for length in (PREFILL, 1)]
     ends = [[[t.name for t in each] for each in (g.inputs, g.outputs)] for g in graphs]
@@ -63,7 +64,7 @@ def _summing(length, mask_type, kind):
     mask = mask_type and given("mask", (1, 1, length, CONTEXT), mask_type)
     if kind == "ring":
         mask = given("local_mask", (1, 1, length, RING + length * (length > 1)), mask_type)
-    if kind in ("recurrent", "spoilable"):
+    if kind in ("recurrent", "padding-sensitive"):
         terms = (
             numbers if kind == "recurrent" else graph.op("MAXIMUM", numbers, const(1, "float32"))
         )

@@ -1,7 +1,9 @@
 """The commands on a `.litertlm` bundle."""
 
+import io
 import json
 import sys
+from itertools import chain
 
 import pytest
 
@@ -29,6 +31,33 @@ def test_each_line_is_a_turn_and_a_bad_one_ends_nothing(tmp_path):
     assert done.returncode == 2
 
 
+def test_a_full_context_drops_the_oldest_turns(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"nine\n" * 7)))
+    assert main(["chat", str(bundle(tmp_path)), "--max-tokens", "2", "--system", "three"]) == 0
+    printed, turns, expected = capsys.readouterr(), [], []
+    for number in range(7):
+        turns = turns[-2:] if number == 5 else turns
+        answer = continued([2, 3, *chain(*turns), 2, 9, 1], 2)
+        turns.append([2, 9, 1, *answer])
+        expected.append(text_of(answer))
+    assert printed.out.splitlines() == expected
+    assert printed.err.count("is full") == printed.err.count("the 3 oldest turns were dropped") == 1
+
+
+def test_reasoning_goes_to_standard_error(tmp_path, capsys):
+    source = "{{ 'nine' if enable_thinking is not false }} {{ messages[0].content }}"
+    channels = [{"start": "two", "end": "eight"}]
+    path = bundle(tmp_path, jinja_prompt_template=source, channels=channels)
+    command = ["chat", str(path), "--prompt", "one", "--no-thinking", "--stop", "nine"]
+    assert text_of(continued([1], 7)) == "one two four eight five \x1b[2J nine"
+    assert main(command) == 0
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.splitlines()[0]) == ("one  five \\x1b[2J \n", " four ")
+    assert main([*command, "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["reasoning"], result["finish_reason"]) == (" four ", "stop")
+
+
 @pytest.mark.parametrize("command", [["inspect"], ["verify"], ["bench", "--seconds", "0"]])
 def test_the_other_commands_take_each_of_its_models(command, tmp_path, capsys):
     assert main([*command, "--json", str(bundle(tmp_path, kind="embedded"))]) == 0
@@ -38,7 +67,7 @@ def test_the_other_commands_take_each_of_its_models(command, tmp_path, capsys):
     assert names == ["prefill_decode.tflite", "embedder.tflite", "per_layer_embedder.tflite"]
 
 
-def spoilt(content, start, size):
+def overwritten(content, start, size):
     return content[:start] + b"\xff" * size + content[start + size :]
 
 
@@ -46,11 +75,11 @@ DAMAGE = {
     "cut in its preamble": lambda content: content[:20],
     "cut in its header": lambda content: content[:200],
     "cut in its model": lambda content: content[:-100],
-    "version": lambda content: spoilt(content, 8, 1),
-    "header": lambda content: spoilt(content, 32, 64),
-    "metadata": lambda content: spoilt(content, 2**14, 16),
-    "tokenizer": lambda content: spoilt(content, 2**15 + 20, 16),
-    "model": lambda content: spoilt(content, 3 * 2**14 + 8, 400),
+    "version": lambda content: overwritten(content, 8, 1),
+    "header": lambda content: overwritten(content, 32, 64),
+    "metadata": lambda content: overwritten(content, 2**14, 16),
+    "tokenizer": lambda content: overwritten(content, 2**15 + 20, 16),
+    "model": lambda content: overwritten(content, 3 * 2**14 + 8, 400),
     "another file": lambda _: b"<!DOCTYPE html>",
 }
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.bundles import bundle, continued, text_of
+from support.bundles import bundle, continued, text_of, words
 from support.decoders import CONTEXT, PREFILL, WINDOW, embedder
 from support.running import plans
 from tflite_gl import GLDelegate, LanguageModel
@@ -15,16 +15,9 @@ KINDS = [
     ("bool", "cache"),
     ("bool", "ring"),
     ("float32", "recurrent"),
-    ("float32", "spoilable"),
+    ("float32", "padding-sensitive"),
     ("float32", "embedded"),
 ]
-
-
-@pytest.fixture
-def load(tmp_path):
-    return lambda *given, **keywords: LanguageModel(
-        bundle(tmp_path, *given, **keywords), GLDelegate(strict=True)
-    )
 
 
 @pytest.fixture
@@ -35,10 +28,6 @@ def runs(monkeypatch):
     return names
 
 
-def words(pieces):
-    return "".join(pieces).strip()
-
-
 @pytest.mark.parametrize(("mask", "kind"), KINDS)
 def test_prompts_of_any_length_one_after_another(load, mask, kind):
     model, window = load(mask, kind), WINDOW if kind == "ring" else CONTEXT
@@ -47,13 +36,23 @@ def test_prompts_of_any_length_one_after_another(load, mask, kind):
         assert words(model.generate(text_of(prompt), 6)) == expected
 
 
-@pytest.mark.parametrize(("kind", "prefills"), [("recurrent", 2), ("spoilable", 1), ("cache", 2)])
+@pytest.mark.parametrize(
+    ("kind", "prefills"), [("recurrent", 2), ("padding-sensitive", 1), ("cache", 2)]
+)
 def test_a_prompt_is_padded_only_where_that_is_harmless(load, runs, kind, prefills):
     model = load("float32", kind)
     model.warm_up()
     runs.clear()
     list(model.generate(text_of(PROMPT[: 2 * PREFILL]), 1))
     assert runs.count(f"prefill_{PREFILL}") == prefills
+
+
+def test_a_recurrent_model_gets_a_pad_token_of_the_prompt_from_decode(load, runs):
+    model = load("float32", "recurrent")
+    model.warm_up()
+    runs.clear()
+    assert words(model.generate("one two three <end> four five six seven", 1)) == "six"
+    assert runs == [f"prefill_{PREFILL}", "decode", f"prefill_{PREFILL}", "decode"]
 
 
 @pytest.mark.parametrize("kind", ["cache", "recurrent"])
@@ -89,7 +88,8 @@ def test_a_text_past_the_context_is_an_error_that_changes_nothing(load):
 
 def test_an_answer_that_fills_the_context_is_cut_off_with_a_warning(load):
     with pytest.warns(RuntimeWarning, match="is full"):
-        assert words(load().generate("one")) == text_of(continued([1]))
+        assert words(answer := load().generate("one")) == text_of(continued([1]))
+    assert answer.finish_reason == "context"
 
 
 @pytest.mark.parametrize("kind", ["cache", "recurrent"])

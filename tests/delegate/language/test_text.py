@@ -1,6 +1,8 @@
-"""Tokenizers, templates, streaming and sampling, which need no GPU."""
+"""Tokenizers, escaping, streaming and sampling, which need no GPU."""
 
 import io
+import json
+import zlib
 from collections import Counter
 
 import numpy as np
@@ -8,17 +10,15 @@ import pytest
 import sentencepiece
 from litert_lm_builder.runtime.proto.llm_metadata_pb2 import LlmMetadata
 
-from support.bundles import bundle
-from tflite_gl.language.bundle import Bundle
+from support.bundles import TOKENIZER
+from tflite_gl.language.escaping import Escaper
 from tflite_gl.language.sampling import Sampler
-from tflite_gl.language.streaming import TextStream
-from tflite_gl.language.template import ChatTemplate, Message
-
-TURNS = [Message("system", "S"), Message("user", "{{ 7 * 7 }}"), Message("assistant", "A")]
+from tflite_gl.language.streaming import Markers, TextStream
+from tflite_gl.language.tokenizers import HuggingFaceTokenizer, SentencePieceTokenizer
 
 
 @pytest.fixture(scope="module")
-def pieces(tmp_path_factory):
+def pieces():
     sentences = iter(["the cat sat on the mat", "a dog met the cat"] * 9)
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=sentences,
@@ -26,11 +26,10 @@ def pieces(tmp_path_factory):
         vocab_size=280,
         hard_vocab_limit=False,
         byte_fallback=True,
+        user_defined_symbols=["<turn>", "<b>"],
         minloglevel=2,
     )
-    path = bundle(tmp_path_factory.mktemp("pieces"), sentencepiece=model.getvalue())
-    with path.open("rb") as file:
-        return Bundle(file, path).tokenizer()
+    return SentencePieceTokenizer(model.getvalue())
 
 
 def test_sentencepiece_reads_and_writes_its_control_tokens(pieces):
@@ -39,59 +38,78 @@ def test_sentencepiece_reads_and_writes_its_control_tokens(pieces):
     assert pieces.decode(tokens) == "<s>the cat</s>"
 
 
-def streamed(tokenizer, text, stops=()):
+def streamed(tokenizer, text, ending="", **markers):
     before = tokenizer.encode("the")
-    tokens, stream = tokenizer.encode(text)[len(before) :], TextStream(tokenizer, stops, before)
-    return [*(stream.add(token) for token in tokens if not stream.has_stopped), stream.end()]
+    tokens = tokenizer.encode(text)[len(before) :]
+    stream = TextStream(tokenizer, Markers(**markers), before, ending)
+    found = [piece for token in tokens if not stream.has_stopped for piece in stream.add(token)]
+    return [*found, *stream.end()]
+
+
+def joined(found, is_reasoning=False):
+    return "".join(piece.text for piece in found if piece.is_reasoning == is_reasoning)
 
 
 def test_no_piece_has_half_a_character_or_loses_a_space(pieces):
     found = streamed(pieces, "the cat 猫🐈 sat")
-    assert "".join(found) == " cat 猫🐈 sat"
-    assert {"猫", "🐈"} <= set(found)
+    assert joined(found) == " cat 猫🐈 sat"
+    assert {"猫", "🐈"} <= {piece.text for piece in found}
 
 
-def test_what_may_start_a_stop_text_is_held_back(pieces):
-    assert (
-        "".join(streamed(pieces, "the cat sat on the cat met a", ["cat met"])) == " cat sat on the "
-    )
-    assert "".join(streamed(pieces, "the dog cat", ["cat met"])) == " dog cat"
-
-
-def rendered(source="", **fields):
-    return ChatTemplate(LlmMetadata(jinja_prompt_template=source, **fields), "<s>", "</s>").render(
-        TURNS
-    )
-
-
-def test_a_template_gets_what_hugging_face_gives_it():
-    source = """{{ bos_token }}{% for m in messages %}
-    {% if m.role == 'assistant' %}{% break %}{% endif %}
-{{ m.content | tojson }}{{ eos_token }}{% endfor %}{{ '>' if add_generation_prompt }}"""
-    assert rendered(source) == '<s>"S"</s>"{{ 7 * 7 }}"</s>>'
-
-
-def test_a_bundle_without_a_template_has_affixes():
-    affixes = {"user": {"prefix": "U:", "suffix": ";"}, "model": {"prefix": "M:", "suffix": "."}}
-    assert rendered(prompt_templates=affixes) == "U:S;U:{{ 7 * 7 }};M:A.M:"
+def test_text_that_may_start_a_stop_text_is_held_back(pieces):
+    found = streamed(pieces, "the cat sat on the cat met a", ends=["cat met"])
+    assert joined(found) == " cat sat on the "
+    assert joined(streamed(pieces, "the dog cat", ends=["cat met"])) == " dog cat"
 
 
 @pytest.mark.parametrize(
-    ("source", "message"),
+    ("ending", "text", "answer", "reasoning"),
     [
-        ("{{ messages.__class__.__mro__[1] }}", "unsafe"),
-        ("{{ messages.clear() }}", "unsafe"),
-        ("{% include 'secrets.txt' %}", "no loader"),
-        ("{{ 'a' * 10000000000 }}", "too large"),
-        ("{{ 9 ** 99999999 }}", "too large"),
-        ("{% for n in range(9999) %}{{ 'a' * 1000000 }}{% endfor %}", "too long"),
-        ("{{ raise_exception('no system \x1b[2J') }}", r"no system \\x1b"),
-        ("{% for %}", "Expected"),
+        ("", "the cat [[a dog]] sat [[on]] mat", " cat  sat  mat", "a dogon"),
+        ("", "the cat [[a dog]", " cat ", "a dog]"),
+        ("model [[", "the cat]] sat", " sat", " cat"),
+        ("model [[ ]]", "the cat", " cat", ""),
+        ("", "the [[a met]] cat met a dog", "  cat ", "a met"),
     ],
 )
-def test_a_template_runs_in_a_sandbox(source, message):
-    with pytest.raises(ValueError, match=message):
-        rendered(source)
+def test_reasoning_is_set_apart_and_has_no_stop_texts(pieces, ending, text, answer, reasoning):
+    found = streamed(pieces, text, ending, channels={"[[": "]]"}, stops=["met"])
+    assert (joined(found), joined(found, is_reasoning=True)) == (answer, reasoning)
+
+
+def byte_level():
+    """Returns a Hugging Face tokenizer with a token for each printable character."""
+    vocabulary = {c: n for n, c in enumerate([*map(chr, range(33, 127)), "Ġ", "Ċ"])}
+    added = [
+        {**TOKENIZER["added_tokens"][0], "id": 96 + n, "content": text, "special": not n}
+        for n, text in enumerate(["<s>", "<turn>", "<b>"])
+    ]
+    level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
+    model = {"type": "BPE", "vocab": vocabulary, "merges": []}
+    description = {"added_tokens": added, "pre_tokenizer": level, "decoder": level, "model": model}
+    return HuggingFaceTokenizer(bytes(8) + zlib.compress(json.dumps(description).encode()))
+
+
+@pytest.mark.parametrize("kind", ["sentencepiece", "hugging face"])
+@pytest.mark.parametrize("text", ["a<s>b", "<turn><s><turn>", "<<s>s> <tu<turn>rn>", "<b> cat"])
+def test_escaped_control_tokens_are_encoded_as_text(pieces, kind, text):
+    tokenizer = pieces if kind == "sentencepiece" else byte_level()
+    escaper = Escaper(tokenizer, ["{{ '<turn>' }}"], ())
+    tokens = escaper.encode(escaper.resolve(f"<turn>{escaper.escape(text)}<turn>"))
+    assert tokenizer.decode(tokens) == f"<turn>{text}<turn>"
+    counts = [tokens.count(tokenizer.id_of(tag)) for tag in ("<turn>", "<s>", "<b>")]
+    assert counts == [2, 0, text.count("<b>")]  # the template does not use <b>
+
+
+def test_a_lookalike_that_the_normalizer_makes_a_control_token_is_refused():
+    description = TOKENIZER | {"normalizer": {"type": "Lowercase"}}
+    packed = bytes(8) + zlib.compress(json.dumps(description).encode())
+    tokenizer = HuggingFaceTokenizer(packed)
+    tokenizer.specials = {"nine": 9}
+    escaper = Escaper(tokenizer, (), ())
+    escaper.require_plain(escaper.escape("one nine"))
+    with pytest.raises(ValueError, match="reads as the token 'nine'"):
+        escaper.require_plain(escaper.escape("one NINE"))
 
 
 def shares(metadata=None, **settings):
