@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import os
+import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -13,23 +14,21 @@ from tflite_gl.abi.callbacks import native_delegate
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl.discovery import open_device
 from tflite_gl.options import USER_CACHE, Options
+from tflite_gl.runner.factory import RunnerFactory
 from tflite_gl.runtime.bindings import TextureBinding
 from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.kept import KeptStore
 from tflite_gl.runtime.report import describe
-from tflite_gl.runtime.session import Session, Sessions
+from tflite_gl.runtime.sessions import Delegation, Sessions
+from tflite_gl.stock.interpreters import address_of, note_constructor
 
-# A program that only invokes its interpreter does not wait for these to load.
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
-
-    from tflite_gl.runner.frames import Frame
-    from tflite_gl.runner.runner import Runner
 
 _warned_of_software = False
 
 
-class GLDelegate:
+class GLDelegate(RunnerFactory):
     """Runs a TensorFlow Lite model's operators as OpenGL compute shaders.
 
     Pass it to an `Interpreter` as `experimental_delegates=[GLDelegate()]`. One delegate may serve
@@ -77,50 +76,14 @@ class GLDelegate:
         )
         opened = open_device(options.context, options.device)
         self._engine = Engine.on(opened, options)
-        self._sessions, self._kept = Sessions(self._engine), KeptStore(self._engine)
+        self._sessions, self._may_fall_back = Sessions(self._engine), False
         self._pointer = native_delegate(self._sessions)
         if opened.kind == "software":
             _warn_of_software(opened.renderer)
 
     def report(self) -> str:
-        """The device, and what runs where and why. The text is for people, and may change."""
+        """Describes the device, and what runs where and why. The text may change."""
         return describe(self._engine, self._sessions.records())
-
-    def runner(
-        self, interpreter: Any, keep: Iterable[str] = (), argmax: Iterable[str] = ()
-    ) -> Runner:
-        """A runner of an interpreter's signatures, which takes frames and has runs in flight.
-
-        The outputs named in `keep` stay on the GPU. Those in `argmax` come back as the index of
-        the largest value along their last axis.
-        """
-        return self.stateful_runner(interpreter, {}, keep, argmax)
-
-    def frame(self, pixels: Any, format: str, matrix: str = "bt601") -> Frame:
-        """Uploads an image once, for any number of models and crops.
-
-        `pixels` is a uint8 array as OpenCV shapes it, or with context="current" a texture's name.
-        `format` is rgb, bgr, rgba, bgra, gray, nv12, i420 or yuyv.
-        """
-        from tflite_gl.runner.frames import Frame
-
-        return Frame(self._kept, pixels, format, matrix)
-
-    def stateful_runner(
-        self,
-        interpreter: Any,
-        state: Mapping[str, str] | None = None,
-        keep: Iterable[str] = (),
-        argmax: Iterable[str] = (),
-    ) -> Runner:
-        """A runner of an interpreter's signatures that keeps their state on the GPU.
-
-        `state` maps each input that is state to the output that is its next value. By default,
-        inputs and outputs of the same name pair up. It starts at zero, and all signatures share it.
-        """
-        from tflite_gl.runner.runner import Runner
-
-        return Runner(interpreter, self._session_of(interpreter), self._kept, state, keep, argmax)
 
     def bind_input(
         self,
@@ -163,19 +126,19 @@ class GLDelegate:
         *,
         is_input: bool,
     ) -> None:
-        if self._engine.device.context.kind != "current":
+        if self._engine.context.kind != "current":
             raise ValueError("binding a texture needs GLDelegate(context='current')")
         index, name = int(detail["index"]), detail["name"]
         try:
-            session = (
-                self._session_of(interpreter) if interpreter else self._sessions.owner_of(detail)
+            owner = (
+                self._delegation_of(interpreter) if interpreter else self._sessions.owner_of(detail)
             )
-            bindings = session.workspace.bindings
+            bindings = owner.session.bindings
             if texture is None:
                 bindings.by_index.pop(index, None)
                 return
             texture, shape = operator.index(texture), tuple(int(size) for size in detail["shape"])
-            takes_effect = session.can_bind(index, name, is_input=is_input)
+            takes_effect = owner.can_bind(index, name, is_input=is_input)
             spec = bindings.describe(texture, shape, scale, offset, is_input=is_input)
         except DelegateError as error:
             raise ValueError(f"cannot bind tensor {name!r}: {error}") from None
@@ -185,18 +148,27 @@ class GLDelegate:
         before = bindings.by_index.get(index)
         bindings.by_index[index] = TextureBinding(name, texture, spec)
         if before is None or before.spec != spec:
-            session.prepare_for_bindings()
+            owner.prepare_for_bindings()
 
-    def _session_of(self, interpreter: Any) -> Session:
-        session = self._sessions.of(interpreter._native_handle())
-        if session is None:
+    def _backend_of(self, interpreter: Any) -> Delegation | None:
+        if self._may_fall_back:
+            return self._sessions.of(address_of(interpreter))
+        return self._delegation_of(interpreter)
+
+    def _store_for(self, pixels: Any) -> KeptStore:
+        return self._sessions.store
+
+    def _delegation_of(self, interpreter: Any) -> Delegation:
+        delegation = self._sessions.of(address_of(interpreter))
+        if delegation is None:
             raise ValueError(
                 "the interpreter was not made with this delegate, or has fallen back to the CPU"
             )
-        return session
+        return delegation
 
     def _get_native_delegate_pointer(self) -> int:
-        """What `Interpreter` asks of every delegate."""
+        """Returns the address of the TfLiteDelegate. `Interpreter` calls this on every delegate."""
+        note_constructor(sys._getframe(1))
         return self._pointer
 
 

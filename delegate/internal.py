@@ -1,12 +1,16 @@
-"""What our own tools may know of a delegate, beyond its public interface."""
+"""Gives our own tools access to a delegate, beyond its public interface."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tflite_gl.api import GLDelegate
+from tflite_gl.compiler.specs import SelfTest
 from tflite_gl.kernels.target import Target
-from tflite_gl.runtime import self_test
+from tflite_gl.runtime.kept import KeptStore
 from tflite_gl.runtime.records import DeviceRecord, DispatchRecord, SubgraphRecord
+from tflite_gl.runtime.sessions import Delegation
 from tflite_gl.runtime.summary import summary_of
 
 
@@ -23,15 +27,23 @@ def device_of(delegate: GLDelegate) -> DeviceRecord:
 
 
 def target_of(delegate: GLDelegate) -> Target:
-    """That of its latest interpreter's model."""
+    """Returns the target of the delegate's latest model, which may be tuned."""
     records = delegate._sessions.records()
     return records[-1].target if records else delegate._engine.target
 
 
-def needs_the_gpu(delegate: GLDelegate, interpreter: int) -> bool:
-    """Whether the C++ interpreter at an address has state or a binding on the GPU."""
-    session = delegate._sessions.of(interpreter)
-    return session is not None and session.needs_the_gpu
+def delegation_of(delegate: GLDelegate, interpreter: int) -> Delegation | None:
+    """Finds what a delegate has made for the C++ interpreter at an address."""
+    return delegate._sessions.of(interpreter)
+
+
+def store_of(delegate: GLDelegate) -> KeptStore:
+    return delegate._sessions.store
+
+
+def allow_fallback(delegate: GLDelegate) -> None:
+    """Lets a delegate make runners of interpreters that have fallen back to the CPU."""
+    delegate._may_fall_back = True
 
 
 def subgraphs_of(delegate: GLDelegate) -> list[SubgraphRecord]:
@@ -48,18 +60,18 @@ def summarize(delegate: GLDelegate) -> dict[str, Any]:
 
 
 def keep_records(delegate: GLDelegate) -> None:
-    """Has its report cover the interpreters that have been freed."""
+    """Makes a delegate's report cover the interpreters that have been freed too."""
     delegate._sessions.keeps_records = True
 
 
 def claiming_up_to(delegate: GLDelegate, last_node: int) -> GLDelegate:
-    """Has a delegate that is not yet in use leave every node after one on the CPU."""
+    """Makes an unused delegate leave every node after `last_node` on the CPU."""
     delegate._engine.last_node = last_node
     return delegate
 
 
 def aiming_at(delegate: GLDelegate, target: Target) -> GLDelegate:
-    """Has a delegate that is not yet in use choose its kernels for another target."""
+    """Makes an unused delegate choose its kernels for another target."""
     delegate._engine.target, delegate._engine.model_targets = target, {}
     return delegate
 
@@ -69,9 +81,15 @@ def cache_folder_of(delegate: GLDelegate) -> Path | None:
 
 
 def store_tuning(delegate: GLDelegate, target: Target) -> Path | None:
-    """Keeps a tuning for its latest interpreter's model. Gives the file, if it could."""
+    """Saves a tuning for the delegate's latest model. Returns the file, or None if unwritable."""
     return delegate._engine.tuning_file.store(delegate._sessions.records()[-1].model_key, target)
 
 
-def computes_rightly(delegate: GLDelegate) -> bool:
-    return self_test.computes_rightly(delegate._engine)
+def passes_self_test(delegate: GLDelegate) -> bool:
+    """Runs a float matmul and an integer sum with no interpreter, and checks the answer."""
+    generator = np.random.default_rng(0)
+    # Small whole numbers give the exact answer in every precision.
+    x, weights = (generator.integers(-4, 5, shape) for shape in ((600, 7), (7, 9)))
+    spec = SelfTest(len(x), tuple(map(tuple, weights.tolist())))
+    sums = store_of(delegate).run(spec, {}, {0: x.astype(np.float32)})
+    return np.array_equal(sums.reshape(-1), (x @ weights).sum(axis=0))

@@ -57,7 +57,7 @@ def _fresh_schedules(request, monkeypatch):
     def round_trip(self, facts, shared, make, may_store=True):
         serialization.serialize(facts)
         content = serialization.serialize(make(), shared, self._arrays)
-        return serialization.deserialize(content, shared, self._arrays)
+        return serialization.deserialize(content, shared, self._arrays.arrays)
 
     if not request.node.get_closest_marker("cached_schedules"):
         monkeypatch.setattr(compilation.Compilation, "_cached", round_trip)

@@ -54,13 +54,14 @@ def test_fallback_keeps_a_runners_state_through_a_resize_that_fails():
     """)
 
 
-def test_a_runner_of_an_interpreter_that_fell_back_is_refused():
+def test_a_runner_of_an_interpreter_that_fell_back_runs_on_the_cpu():
     script("""
         delegate = tflite_gl.enable(fallback=True, limits="minimum")
         interpreter = Interpreter(model_content=running_sum())
         interpreter.resize_tensor_input(0, (2**23 + 1, 4))
         interpreter.allocate_tensors()
-        assert "fallen back" in failure(lambda: delegate.stateful_runner(interpreter))
+        runner = delegate.stateful_runner(interpreter)
+        assert [add(runner, 1), add(runner, 10, rows=2)] == [4, 44]
     """)
 
 

@@ -35,11 +35,14 @@ class DelegatedSubgraph(Protocol):
     def claim(self) -> tuple[int, ...]:
         """The nodes to take over. Some runtimes undo delegation at a resize, and ask again."""
 
-    def partition(self, nodes: tuple[int, ...], outputs: tuple[int, ...]) -> Partition: ...
-
 
 class Owner(Protocol):
-    def open_subgraph(self, subgraph: Subgraph) -> DelegatedSubgraph: ...
+    def open_subgraph(self, native: Subgraph) -> DelegatedSubgraph: ...
+
+    def open_partition(
+        self, subgraph: Any, nodes: tuple[int, ...], outputs: tuple[int, ...]
+    ) -> Partition:
+        """Makes a partition of a subgraph that `open_subgraph` returned."""
 
 
 def _report(subgraph: Subgraph, error: BaseException) -> None:
@@ -129,7 +132,7 @@ class _Attachment:
     def _callbacks_for(self, params: structs.DelegateParams) -> tuple[Any, Any]:
         key = structs.read_ints(params.nodes_to_replace), structs.read_ints(params.output_tensors)
         if key not in self._callbacks:
-            partition = self._delegated.partition(*key)
+            partition = self._owner.open_partition(self._delegated, *key)
             self._callbacks[key] = (
                 _kernel_callback(self._subgraph, partition.prepare),
                 _kernel_callback(self._subgraph, partition.invoke),

@@ -1,37 +1,48 @@
-"""Tells one model from another, for what is cached about it."""
+"""Fingerprints of a model: one for its cached schedules, and a looser one for its tuning."""
 
 import hashlib
-import zlib
 from collections.abc import Iterator, Sequence
 
 from tflite_gl.abi.model import SubgraphInfo, TensorInfo
 from tflite_gl.kernels.logical.constants import Stored
 from tflite_gl.kernels.logical.tensor import Array
 
-# Larger weights get a CRC, which is far faster where the CPU has no instructions for SHA-256.
-_HASHED_BYTES = 2**14
+_SMALL_ARRAY_BYTES = 2**14
 
 
-def digest_of(
-    model: Sequence[SubgraphInfo], arrays: Sequence[Array], file_checksum: int | None
-) -> bytes:
-    """With the checksum of the model's file, it reads none of the large weights again."""
-    digest = hashlib.sha256(repr(file_checksum).encode())
+def tuning_key(model: Sequence[SubgraphInfo]) -> str:
+    """Returns a key that models with the same layers share, whatever their weights."""
+    layers = [
+        (node.op, [(t.type_name, t.shape) for t in map(subgraph.tensors.get, node.inputs) if t])
+        for subgraph in model
+        for node in subgraph.nodes
+    ]
+    return hashlib.sha256(repr(layers).encode()).hexdigest()[:16]
+
+
+def digest_of(model: Sequence[SubgraphInfo]) -> bytes:
+    """Returns the SHA-256 of everything in a model but the values of its large weights.
+
+    The compiler seldom reads those. The cache checks the ones that it did read separately.
+    """
+    digest = hashlib.sha256()
     for subgraph in model:
-        ends = subgraph.inputs, subgraph.outputs, sorted(subgraph.computed_outputs)
-        tensors = [_description(subgraph.tensors[index]) for index in sorted(subgraph.tensors)]
-        digest.update(repr((ends, subgraph.nodes, tensors)).encode())
-    for array in arrays:
-        digest.update(repr(array.shape).encode())
-        if array.nbytes <= _HASHED_BYTES:
-            digest.update(array.tobytes())
-        elif file_checksum is None:
-            digest.update(zlib.crc32(array.data).to_bytes(4, "little"))
+        ends = subgraph.inputs, subgraph.outputs, sorted(subgraph.computed_outputs), subgraph.defect
+        tensors = [subgraph.tensors[index] for index in sorted(subgraph.tensors)]
+        digest.update(repr((ends, subgraph.nodes, list(map(_description, tensors)))).encode())
+        for tensor in tensors:
+            for array in _arrays(tensor):
+                digest.update(repr(array.shape).encode())
+                is_weights = (
+                    isinstance(tensor.constant, Stored) and array is tensor.constant.elements
+                )
+                if not is_weights or array.nbytes <= _SMALL_ARRAY_BYTES:
+                    digest.update(array.tobytes())
     return digest.digest()
 
 
 def arrays_of(model: Sequence[SubgraphInfo]) -> list[Array]:
-    """Its weights, scales and zero points, in an order that depends on the model alone."""
+    """Lists a model's weights, scales and zero points, in an order that depends on it alone."""
     tensors = (subgraph.tensors[i] for subgraph in model for i in sorted(subgraph.tensors))
     return [array for tensor in tensors for array in _arrays(tensor)]
 

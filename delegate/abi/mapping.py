@@ -31,11 +31,6 @@ class ModelMapping:
             with contextlib.suppress(OSError):  # a deleted file, which nothing can write to
                 self._file = HeldFile(path)
 
-    @property
-    def checksum(self) -> int | None:
-        """Of the file, where the model is sure to be a read-only mapping of that."""
-        return self._file.checksum if self._file and self._droppable else None
-
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
         """Only for a callback of the interpreter, during which its mapping is sure to exist."""

@@ -13,7 +13,7 @@ from tflite_gl.abi.layout_check import check_node
 from tflite_gl.abi.members import find_endpoints
 from tflite_gl.abi.model import OMITTED, NodeInfo, TensorInfo
 from tflite_gl.abi.options import read_options
-from tflite_gl.abi.tensors import read_tensor, type_name
+from tflite_gl.abi.tensors import read_tensor
 from tflite_gl.errors import DelegateError
 from tflite_gl.kernels.logical.tensor import Array, DType, Shape
 
@@ -33,9 +33,8 @@ class Subgraph:
     def tensor(self, index: int) -> TensorInfo:
         return read_tensor(self._context, index)
 
-    def type_and_shape(self, index: int) -> tuple[str, Shape]:
-        tensor = self._context.tensors[index]
-        return type_name(tensor), structs.read_ints(tensor.dims)
+    def shape_of(self, index: int) -> Shape:
+        return structs.read_ints(self._context.tensors[index].dims)
 
     def resize(self, index: int, shape: Shape, *, while_running: bool) -> None:
         tensor = self._context.tensors[index]

@@ -20,6 +20,8 @@ _DTYPES = {
     )
 }
 _PACKED_BITS = {"int4": 4, "int2": 2}
+# A few plain integers are a shape, an axis or a loop's counter: a model's structure, not weights.
+_MAX_SHAPE_SIZE = 8
 
 
 def type_name(tensor: structs.Tensor) -> str:
@@ -58,14 +60,17 @@ def _read_constant(tensor: structs.Tensor, shape: Shape, dtype: DType) -> Stored
     """Unless it is sparse, a view of the model's own bytes, which the interpreter keeps alive."""
     raw = np.frombuffer(structs.memory(tensor.data, tensor.bytes) if tensor.data else b"", np.uint8)
     raw.flags.writeable = False
+    size = math.prod(shape)
+    is_index = dtype.kind in "bi" and dtype != INT8 and not tensor.quantization_type
+    is_weights = not is_index or size > _MAX_SHAPE_SIZE
     if bits := _PACKED_BITS.get(type_name(tensor)):
-        whole = Stored(raw, raw.size * 8 // bits, bits, in_model=True)
+        whole = Stored(raw, raw.size * 8 // bits, bits, in_model=True, is_weights=is_weights)
     else:
         elements = raw[: raw.size - raw.size % dtype.itemsize].view(dtype)
-        whole = Stored(elements, elements.size, in_model=True)
-    size = math.prod(shape)
+        whole = Stored(elements, elements.size, in_model=True, is_weights=is_weights)
     if tensor.sparsity:
-        return Stored(_densify(tensor.sparsity.contents, whole.values(), shape).ravel(), size)
+        dense = _densify(tensor.sparsity.contents, whole.values(), shape)
+        return Stored(dense.ravel(), size, is_weights=is_weights)
     require(whole.size >= size, "its buffer is smaller than its shape")
     return whole.run(0, size)
 

@@ -17,6 +17,7 @@ from tflite_gl.errors import cause_of, lacks_a_kernel
 from tflite_gl.files.models import Inputs, Interpreter, Model
 from tflite_gl.internal import claiming_up_to, device_of, subgraphs_of
 from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.stock.interpreters import tensor_details
 from tflite_gl.stock.signatures import Port, Signature
 
 # The CPU back ends. The first that runs a model is its reference.
@@ -152,7 +153,7 @@ class Checker:
             findings.outputs[place] = replace(comparison, doubt=doubt)
 
     def _port(self, tensor: int, signature: Signature) -> Port:
-        return Port.of(self._interpreter._get_tensor_details(tensor, signature.subgraph))
+        return Port.of(tensor_details(self._interpreter, tensor, signature.subgraph))
 
     def _editor(self, model: Model) -> Editor:
         return Editor(model.content, self._schema)
@@ -271,5 +272,5 @@ def _compared(expected: Sequence[Expectation], actual: Sequence[Array]) -> list[
 def _is_hybrid(node: NodeInfo, subgraph: int, interpreter: Interpreter) -> bool:
     if not any(part in node.op for part in WEIGHTED_OPS):
         return False
-    details = (interpreter._get_tensor_details(i, subgraph) for i in node.inputs if i >= 0)
+    details = (tensor_details(interpreter, i, subgraph) for i in node.inputs if i >= 0)
     return {np.float32, np.int8} <= {detail["dtype"] for detail in details}

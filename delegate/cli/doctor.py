@@ -58,7 +58,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
 
 def _self_test(delegate: GLDelegate) -> str:
     try:
-        is_right = internal.computes_rightly(delegate)
+        is_right = internal.passes_self_test(delegate)
     except DelegateError as error:
         return f"failed: {error}"
     return "passed" if is_right else "failed: the GPU computed a wrong answer"

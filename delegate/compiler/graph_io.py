@@ -1,8 +1,9 @@
-"""A new graph, and the ways into and out of it."""
+"""Starts a graph, and adds its uploads, downloads and kept tensors."""
 
 import functools
 
-from tflite_gl.compiler.boundary import Boundary, Transfer
+from tflite_gl.compiler.schedule import Boundary, Transfer
+from tflite_gl.compiler.specs import Key
 from tflite_gl.graph.movement import pad_axis, split
 from tflite_gl.graph.statements import Graph
 from tflite_gl.graph.value import GraphBuilder, Value
@@ -14,7 +15,7 @@ from tflite_gl.numerics.casts import to_bits
 
 # Up to here, the CPU pads and narrows rows in less time than it takes to issue a dispatch.
 _MAX_PADDED_TEXELS = 1024
-# The same for a model's input image, where it is the CPU that would run that dispatch.
+# The limit is higher for an input image on a software renderer, where the CPU runs that dispatch.
 _MAX_PADDED_PIXELS = 2**19
 
 
@@ -23,41 +24,47 @@ class GraphIO:
         self._target = target
         self.builder, self.boundary = GraphBuilder(target.limits.tensor_texels), Boundary()
 
-    def upload(self, index: int, shape: Shape, dtype: DType) -> Value:
-        """A large tensor crosses flat, and a shader spreads its rows over texels."""
+    def upload(self, key: Key, shape: Shape, dtype: DType) -> Value:
+        """Adds an input. A large one is uploaded flat, and a shader then pads its rows."""
         crossing = self.builder.placeholder(shape, dtype)  # refuses a shape beyond the device
         tensor = crossing.tensor
         is_image = tensor.channels >= 3 and tensor.texels <= _MAX_PADDED_PIXELS
         if not (_crosses_as_it_is(tensor) or (is_image and self._target.family.dispatches_block)):
             crossing = self.builder.placeholder((crossing.size,), dtype)
         if crossing.size:
-            self.boundary.uploads.append(Transfer(index, dtype, shape, crossing.tensor))
+            self.boundary.uploads.append(Transfer(key, dtype, shape, crossing.tensor))
         return crossing.reshape(*shape)
 
-    def download(self, index: int, value: Value) -> None:
+    def download(self, key: Key, value: Value) -> None:
         if value.size:
-            tensor = self._readable(self._computed(value) if value.is_constant else value)
-            self.boundary.downloads.append(Transfer(index, value.dtype, value.shape, tensor))
+            tensor = self._readable(self._computed(value) if self._is_foreign(value) else value)
+            self.boundary.downloads.append(Transfer(key, value.dtype, value.shape, tensor))
 
-    def take_kept(self, index: int, shape: Shape, dtype: DType) -> Value:
+    def take_kept(self, key: Key, shape: Shape, dtype: DType) -> Value:
         value = self.builder.placeholder(shape, dtype)
         if value.size:
-            self.boundary.kept_in[index] = value.tensor
+            self.boundary.kept_in[key] = value.tensor
         return value
 
-    def keep(self, index: int, value: Value) -> None:
+    def keep(self, key: Key, value: Value) -> None:
         if value.size:
-            self.boundary.kept_out[index] = self._computed(value).tensor
+            self.boundary.kept_out[key] = self._computed(value).tensor
 
     def finish(self) -> tuple[Graph, Boundary]:
         self.boundary.checks = {self._readable(flag): text for flag, text in self.builder.checks}
         return self.builder.graph, self.boundary
 
+    def _is_foreign(self, value: Value) -> bool:
+        """Whether a value may lie outside the plan's own textures, which alone can be read back."""
+        boundary = self.boundary
+        states = map(boundary.assignments.get, boundary.state.values())
+        return value.is_constant or value.tensor in (*boundary.kept_in.values(), *states)
+
     def _computed(self, value: Value) -> Value:
         return self.builder.compute(Elementwise(Read(value.tensor), value.shape))
 
     def _readable(self, value: Value) -> Tensor:
-        """In words of at least 32 bits, which is all that glReadPixels is sure to give."""
+        """Converts a value to words of at least 32 bits, which glReadPixels is sure to support."""
         if value.dtype.itemsize < 4 and value.tensor.texels > _MAX_PADDED_TEXELS:
             return _packed_in_words(value).tensor
         if value.dtype != FLOAT32 or not self._target.limits.reads_floats:
@@ -73,7 +80,7 @@ def _crosses_as_it_is(tensor: Tensor) -> bool:
 
 
 def _packed_in_words(value: Value) -> Value:
-    """The bytes of narrow elements, as they lie in memory."""
+    """Packs narrow elements into 32-bit words, in the order in which they lie in memory."""
     bits, count = 8 * value.dtype.itemsize, 4 // value.dtype.itemsize
     flat = pad_axis(value.reshape(value.size), 0, 0, -value.size % count)
     fields = split(flat.reshape(flat.size // count, count), 1, [1] * count)

@@ -1,21 +1,104 @@
-"""What the compiler makes of a partition, as plain data."""
+"""The compiler's result, as plain data: dispatches, textures, and a graph's inputs and outputs."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tflite_gl.compiler.boundary import Boundary
-from tflite_gl.compiler.memory.texture_reuse import Slot
+from tflite_gl.compiler.specs import Key
 from tflite_gl.kernels.codegen.dispatch import Dispatch
-from tflite_gl.kernels.logical.tensor import Tensor
+from tflite_gl.kernels.formats import TextureFormat
+from tflite_gl.kernels.layout import Extent
+from tflite_gl.kernels.logical.tensor import DType, Shape, Tensor
 from tflite_gl.kernels.storage import Storage
 from tflite_gl.kernels.target import Target
 
 
+@dataclass(frozen=True)
+class Transfer:
+    """An array that is uploaded or downloaded in each run."""
+
+    key: Key
+    dtype: DType
+    shape: Shape
+    tensor: Tensor
+    """The form in which it crosses the bus, which may be flat, widened or packed."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+@dataclass(frozen=True)
+class BoundTexture:
+    """The tensor [1, height, width, 4] that stands for one of the caller's textures."""
+
+    tensor: Tensor
+    format: TextureFormat
+
+
+@dataclass
+class Boundary:
+    """Everything that enters or leaves a graph."""
+
+    uploads: list[Transfer] = field(default_factory=list)
+    downloads: list[Transfer] = field(default_factory=list)
+    checks: dict[Tensor, str] = field(default_factory=dict)
+    """Flags that come back with the downloads, each with the error that it means."""
+    textures_in: dict[Key, BoundTexture] = field(default_factory=dict)
+    textures_out: dict[Key, BoundTexture] = field(default_factory=dict)
+    kept_in: dict[Key, Tensor] = field(default_factory=dict)
+    """The inputs that an earlier run left in a linear texture."""
+    kept_out: dict[Key, Tensor] = field(default_factory=dict)
+    """The outputs that stay in a linear texture, which may be a different one in each run."""
+    state: dict[Key, Tensor] = field(default_factory=dict)
+    """The variables that are a runner's state. A failed run may leave these half changed."""
+    variables_read: list[Tensor] = field(default_factory=list)
+    assignments: dict[Tensor, Tensor] = field(default_factory=dict)
+    """Each variable that a run changes, with its new value."""
+    shapes: dict[int, Shape] = field(default_factory=dict)
+    """The shapes of a partition's outputs."""
+    folded: dict[Key, Tensor] = field(default_factory=dict)
+    """The outputs that turned out to be constant."""
+
+    @property
+    def sent(self) -> list[Tensor]:
+        return [upload.tensor for upload in self.uploads]
+
+    @property
+    def received(self) -> list[Tensor]:
+        downloads = (download.tensor for download in self.downloads)
+        return [*downloads, *self.checks]
+
+    @property
+    def results(self) -> list[Tensor]:
+        """Every tensor that the graph has to compute."""
+        textures = (bound.tensor for bound in self.textures_out.values())
+        return [*self.received, *textures, *self.kept_out.values(), *self.assignments.values()]
+
+    @property
+    def kept(self) -> set[Tensor]:
+        return {*self.kept_in.values(), *self.kept_out.values()}
+
+    @property
+    def variables(self) -> set[Tensor]:
+        return {*self.variables_read, *self.assignments}
+
+
+@dataclass(eq=False)
+class Slot:
+    """A texture that a plan will make, and that tensors with disjoint lifetimes share."""
+
+    format: TextureFormat
+    extent: Extent
+
+
 class Selection(NamedTuple):
+    """The kernel that was chosen for an operation, and what `tune` could choose in its place."""
+
     kernel: str
     tunables: tuple[str, ...]
     target: Target
-    """With the tuning of this group of layers."""
+    """The target, with the tuning of this group of layers."""
     layer_group: str
     candidates: tuple[str, ...]
     """Every kernel that would give the right answer."""
@@ -25,7 +108,7 @@ class Scheduled(NamedTuple):
     dispatch: Dispatch
     selection: Selection
     nodes: tuple[str, ...]
-    """The model's nodes that it serves."""
+    """The model's nodes that this dispatch computes."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +116,7 @@ class Schedule:
     boundary: Boundary
     dispatches: list[Scheduled]
     assignments: list[Scheduled]
-    """They change the variables, and run only when all else has gone well."""
+    """The dispatches that change variables. They run only when all the others have succeeded."""
     storages: dict[Tensor, Storage]
     slots: dict[Tensor, Slot]
-    """For each owner of a texture that is neither a constant, a variable nor the caller's."""
+    """The texture of each tensor that is not a constant, a variable, kept or the caller's."""

@@ -4,13 +4,12 @@ from dataclasses import replace
 from typing import cast
 
 from tflite_gl.compiler import passes
-from tflite_gl.compiler.boundary import Boundary
 from tflite_gl.compiler.collector import collector_paused
 from tflite_gl.compiler.memory.placement import place_tensors
 from tflite_gl.compiler.memory.precision import choose_fp16_tensors, find_exact_tensors
 from tflite_gl.compiler.memory.texture_reuse import assign_slots
 from tflite_gl.compiler.passes.update_pairs import pair_updates
-from tflite_gl.compiler.schedule import Schedule, Scheduled
+from tflite_gl.compiler.schedule import Boundary, Schedule, Scheduled
 from tflite_gl.compiler.selection import select_kernel
 from tflite_gl.errors import DelegateError
 from tflite_gl.graph.statements import Graph, Origin, Statement

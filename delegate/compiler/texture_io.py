@@ -3,8 +3,8 @@
 import numpy as np
 
 from tflite_gl.abi.model import TensorInfo
-from tflite_gl.compiler.boundary import BoundTexture
-from tflite_gl.compiler.texture_spec import TextureSpec, arrangements
+from tflite_gl.compiler.schedule import BoundTexture
+from tflite_gl.compiler.specs import TextureSpec, arrangements
 from tflite_gl.graph.movement import cut_axis, pad_axis, transpose
 from tflite_gl.graph.value import GraphBuilder, Value
 from tflite_gl.kernels.logical.expression import Read
@@ -17,7 +17,7 @@ from tflite_gl.numerics.casts import cast
 def read_texture(
     builder: GraphBuilder, info: TensorInfo, spec: TextureSpec
 ) -> tuple[BoundTexture, Value]:
-    """What stands for the texture, and the input that is read from it."""
+    """Returns the tensor that stands for a texture, and the model's input that is read from it."""
     assert info.dtype is not None
     channels, channels_first = arrangements(info.shape, spec.size)[0]
     texels = Tensor((1, *spec.size, 4), FLOAT32)
@@ -30,7 +30,7 @@ def read_texture(
 
 
 def write_texture(value: Value, spec: TextureSpec) -> BoundTexture:
-    """What to copy into the texture. As in OpenGL, a missing colour is 0 and alpha is 1."""
+    """Returns the texels to copy into a texture. A missing colour is 0, and a missing alpha 1."""
     channels, channels_first = arrangements(value.shape, spec.size)[0]
     if value.is_constant:
         value = value.builder.compute(Elementwise(Read(value.tensor), value.shape))

@@ -45,7 +45,7 @@ class _Computed(Constant):
 
 
 def fold(operation: Operation, size: int) -> Constant | None:
-    """The result, of so many elements, unless a shader has to compute it or had better."""
+    """Returns an operation's result as a constant, or None if a shader should compute it."""
     inputs = operation.inputs
     if any(tensor.constant is None for tensor in inputs) or not operation.can_fold:
         return None
@@ -54,12 +54,12 @@ def fold(operation: Operation, size: int) -> Constant | None:
     recipe = _as_recipe(operation.expression) if isinstance(operation, Elementwise) else None
     result = recipe or _Computed(operation)
     if (recipe is None and size <= _SMALL) or result.depth > _DEEPEST_RECIPE:
-        return Stored(result.values(), size)
+        return Stored.evaluated(result, size)
     return result
 
 
 def _as_recipe(expression: Expression) -> Constant | None:
-    """Views and dequantization, the two things that a GEMM can take apart again."""
+    """Makes a recipe of a view or a dequantization, which a GEMM can take apart again."""
     if isinstance(expression, Read):
         return _seen_by(expression)
     if not isinstance(expression, Call) or expression.dtype != FLOAT32:

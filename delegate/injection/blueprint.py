@@ -1,4 +1,4 @@
-"""How the program made an interpreter, so that another like it can be made."""
+"""Records how the program made an interpreter, so that another like it can be made."""
 
 import functools
 import hashlib
@@ -9,10 +9,8 @@ from typing import Any
 
 from tflite_gl.abi.held_file import HeldFile
 from tflite_gl.injection.machine import stamp
+from tflite_gl.stock.interpreters import blank_interpreter, custom_ops_of, note_model_path
 from tflite_gl.stock.runtimes import explain_load_failure
-
-Native = Any
-"""The C++ object behind an `Interpreter`."""
 
 _SAMPLED_BYTES = 4 * 2**20
 
@@ -40,6 +38,7 @@ class Blueprint:
         try:
             given = self._arguments | {"experimental_delegates": self.delegates(ours)}
             self._initialize(interpreter, **given)
+            note_model_path(interpreter, self._arguments.get("model_path"))
         except ValueError as error:
             explained = explain_load_failure(error, self._kind.__module__)
             if explained == str(error):
@@ -47,29 +46,28 @@ class Blueprint:
             raise ValueError(f"tflite-gl: {explained}") from error
 
     def hold_on_to(self, interpreter: Any) -> None:
-        """The program may change its folder, or delete the file, before a second one is made."""
-        self._registerers = getattr(interpreter, "_custom_op_registerers", [])
+        """Holds the model's file open, since the program may move or delete it before `build`."""
+        self._custom_ops = custom_ops_of(interpreter)
         self._file = None
         if not self._arguments.get("model_content"):
             self._file = HeldFile(Path(self._arguments["model_path"]).absolute())
             self._arguments["model_path"] = str(self._file.path)
 
-    def build(self, ours: object | None) -> Native:
-        """Of the same model, or else it raises."""
+    def build(self, ours: object | None) -> Any:
+        """Builds a second interpreter. Raises if the model's file has changed."""
         if self._file:
             content = None if self._file.is_at_its_path else self._file.read(0, self._file.size)
             self._file.require_unchanged()
             if content:
                 self._arguments |= {"model_path": None, "model_content": content}
                 self._file = None
-        twin: Any = object.__new__(self._kind)
-        twin._custom_op_registerers = self._registerers
+        twin = blank_interpreter(self._kind, self._custom_ops)
         self.initialize(twin, ours)
-        return twin._interpreter
+        return twin
 
     @functools.cached_property
     def facts(self) -> list[object]:
-        """All that the speed depends on. The graph is at one end of a file, and weights between."""
+        """Everything that the speed depends on. A file's graph lies at one of its two ends."""
         content = self._arguments.get("model_content") or b""
         size, digest = self._file.size if self._file else len(content), hashlib.sha256()
         for start in (0, max(size - _SAMPLED_BYTES, 0)):

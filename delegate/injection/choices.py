@@ -1,4 +1,4 @@
-"""The results of `only_if_faster`, a small file for each. What is damaged counts as absent."""
+"""Stores each result of `only_if_faster` in a small file. A damaged file counts as missing."""
 
 import contextlib
 import hashlib
@@ -6,6 +6,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from tflite_gl.runtime.cache import Cache
 from tflite_gl.text import printable
 
 _FORMAT = 1
@@ -22,7 +23,7 @@ class Choice:
     gpu_ms: float
     remembered: bool
     prefer: str = "latency"
-    """What the two times are of: the clock, or with "cpu_time" all of the process's threads."""
+    """What was timed: "latency" on the clock, or the "cpu_time" of all the process's threads."""
 
     @property
     def uses_gpu(self) -> bool:
@@ -44,29 +45,21 @@ def key_of(*facts: object) -> str:
 
 
 def load(
-    cache: Path | None, key: str, model: str, shapes: list[list[int]], prefer: str = "latency"
+    folder: Path | None, key: str, model: str, shapes: list[list[int]], prefer: str = "latency"
 ) -> Choice | None:
-    if cache is None:
-        return None
-    try:
-        stored = json.loads(_file(cache, key).read_bytes())
+    with contextlib.suppress(ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        stored = json.loads(Cache(folder).read(_name(key)))
         times = float(stored["cpu_ms"]), float(stored["gpu_ms"])
         if stored["version"] == _FORMAT and all(0 < time < 1e9 for time in times):
             return Choice(model, shapes, str(stored["device"]), *times, True, prefer)
-    except (OSError, ValueError, KeyError, TypeError, OverflowError, RecursionError):
-        pass
     return None
 
 
-def store(cache: Path | None, key: str, choice: Choice) -> None:
-    """A reader that meets half of the file finds no JSON in it, so the write need not be atomic."""
-    if cache is not None:
-        content = {"version": _FORMAT, **vars(choice)}
-        del content["remembered"], content["prefer"]  # the key covers that
-        with contextlib.suppress(OSError):
-            _file(cache, key).parent.mkdir(parents=True, exist_ok=True)
-            _file(cache, key).write_text(json.dumps(content) + "\n")
+def store(folder: Path | None, key: str, choice: Choice) -> None:
+    content = {"version": _FORMAT, **vars(choice)}
+    del content["remembered"], content["prefer"]  # the key covers the preference
+    Cache(folder).write(_name(key), (json.dumps(content) + "\n").encode())
 
 
-def _file(cache: Path, key: str) -> Path:
-    return cache / "choices" / f"{key}.json"
+def _name(key: str) -> str:
+    return f"choices/{key}.json"

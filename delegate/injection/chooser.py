@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import time
 import warnings
 from collections.abc import Callable, Mapping
+from statistics import median
 from typing import Any
 
 from tflite_gl.injection import choices
 from tflite_gl.injection.activity import ACTIVITY
 from tflite_gl.injection.blueprint import Blueprint
 from tflite_gl.injection.machine import machine_facts, stamp
-from tflite_gl.measuring.timing import time_interleaved
+from tflite_gl.measuring.timing import Samples, time_interleaved
 from tflite_gl.options import USER_CACHE, folder
 from tflite_gl.runtime.cache import code_fingerprint
 
 Inference = Callable[[], object]
+Scratch = Callable[[Any], Inference]
+"""Prepares a run on a scratch interpreter, given its delegate or None."""
 
 _ROUNDS, _ROUND_SECONDS = 3, 0.05
 # After a round this long and this one-sided, more would only hold the program up.
@@ -25,7 +27,7 @@ _MAX_RACES = 4
 
 
 class BackendChooser:
-    """For one interpreter."""
+    """Chooses between the CPU and the GPU for one interpreter."""
 
     def __init__(self, blueprint: Blueprint, options: Mapping[str, Any], prefer: str) -> None:
         self._prefer = prefer
@@ -37,16 +39,14 @@ class BackendChooser:
         facts = blueprint.facts, machine_facts(), self._raced, list(map(stamp, tuning))
         self._key = choices.key_of(code_fingerprint(), *facts, prefer)
 
-    def prefers_gpu(
-        self, subgraph: int, shapes: list[list[int]], copy: Callable[[object | None], Inference]
-    ) -> bool | None:
-        """None if it is not known. `copy` makes a scratch interpreter with a delegate, or none."""
-        key, name = choices.key_of(self._key, subgraph, shapes), self._blueprint.name
+    def prefers_gpu(self, work: object, shapes: list[list[int]], scratch: Scratch) -> bool | None:
+        """Whether the GPU is faster for some work and shapes, or None if that is not known."""
+        key, name = choices.key_of(self._key, work, shapes), self._blueprint.name
         if key not in ACTIVITY.choices:
             with ACTIVITY.timing:
                 stored = choices.load(self._cache, key, name, shapes, self._prefer)
                 choice = ACTIVITY.choices.get(key) or stored
-                if choice is None and (choice := self._race(shapes, copy)):
+                if choice is None and (choice := self._race(shapes, scratch)):
                     choices.store(self._cache, key, choice)
                 if choice is None:
                     return None
@@ -54,46 +54,40 @@ class BackendChooser:
             ACTIVITY.changed()
         return ACTIVITY.choices[key].uses_gpu
 
-    def _race(
-        self, shapes: list[list[int]], copy: Callable[[object | None], Inference]
-    ) -> choices.Choice | None:
+    def _race(self, shapes: list[list[int]], scratch: Scratch) -> choices.Choice | None:
         if self._races == _MAX_RACES:
             return None
         self._races += 1
         try:
-            on_cpu = copy(None)
+            on_cpu = scratch(None)
             on_cpu()
         except (RuntimeError, ValueError):
-            return None  # the inputs are at fault, as the program is about to hear
+            return None  # the inputs are at fault, and the program's own run will raise
         from tflite_gl.api import GLDelegate
         from tflite_gl.internal import device_of
 
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "tflite-gl is running on")
             delegate = GLDelegate(**self._raced)
-        on_gpu = copy(delegate)
+        on_gpu = scratch(delegate)
         on_gpu()
-        measure = _cpu_milliseconds if self._prefer == "cpu_time" else _milliseconds
-        cpu_ms, gpu_ms = measure(on_cpu, on_gpu)
+        cpu_ms, gpu_ms = _milliseconds(on_cpu, on_gpu, self._prefer)
         name, renderer = self._blueprint.name, device_of(delegate).renderer
         return choices.Choice(name, shapes, renderer, cpu_ms, gpu_ms, False, self._prefer)
 
 
-def _cpu_milliseconds(*runs: Inference) -> list[float]:
-    samples = time_interleaved(dict(enumerate(runs)), _ROUNDS * _ROUND_SECONDS, rounds=_ROUNDS)
-    return [max(1e3 * each.cpu_seconds / len(each.seconds), 1e-6) for each in samples.values()]
-
-
-def _milliseconds(*runs: Inference) -> list[float]:
-    """Each one's median, from rounds taken in turn."""
-    samples: list[list[float]] = [[] for _ in runs]
+def _milliseconds(on_cpu: Inference, on_gpu: Inference, prefer: str) -> list[float]:
+    """Times both sides in turn. Returns each one's median latency, or its mean CPU time."""
+    totals = [Samples(), Samples()]
     for _ in range(_ROUNDS):
-        for run, times in zip(runs, samples, strict=True):
-            end = time.perf_counter() + _ROUND_SECONDS
-            while (start := time.perf_counter()) < end or not times:
-                run()
-                times.append(time.perf_counter() - start)
-        medians = [sorted(times)[len(times) // 2] for times in samples]
-        if max(medians) > max(_LONG_SECONDS, _ONE_SIDED * min(medians)):
+        timed = time_interleaved({0: on_cpu, 1: on_gpu}, _ROUND_SECONDS, rounds=1)
+        for total, samples in zip(totals, timed.values(), strict=True):
+            total.seconds += samples.seconds
+            total.cpu_seconds += samples.cpu_seconds
+        seconds = [
+            each.cpu_seconds / len(each.seconds) if prefer == "cpu_time" else median(each.seconds)
+            for each in totals
+        ]
+        if max(seconds) > max(_LONG_SECONDS, _ONE_SIDED * min(seconds)):
             break
-    return [1e3 * median for median in medians]
+    return [max(1e3 * each, 1e-6) for each in seconds]

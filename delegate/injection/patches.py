@@ -48,10 +48,11 @@ def enable(
         only_if_faster: Time each model once on both, remember the result, and use the faster.
             It implies `fallback`.
         prefer: "cpu_time" chooses by the CPU time that a run takes, and implies `only_if_faster`.
-        options: GLDelegate's.
+        options: Any of GLDelegate's options.
 
     Returns:
-        The delegate. With `only_if_faster` or with no driver, a stand-in that has only `report`.
+        The delegate. With `only_if_faster` or with no driver, this is a stand-in that has `report`,
+        `runner`, `stateful_runner` and `frame`.
     """
     manner = flag("fallback", fallback), flag("only_if_faster", only_if_faster)
     policy = Policy(checked(options), *manner, choice("prefer", prefer, PREFERENCES))
@@ -71,7 +72,7 @@ def install(policy: Policy | None) -> None:
 
 
 def pass_on_to_spawned_children(policy: Policy) -> None:
-    """A child of `multiprocessing` unpickles its parent's configuration, and so installs this."""
+    """Puts the policy in the configuration that a child of `multiprocessing` unpickles."""
     import multiprocessing
 
     multiprocessing.current_process()._config["tflite_gl"] = _PickledPolicy(policy)  # type: ignore[attr-defined]
@@ -92,7 +93,7 @@ def _inherit(*settings: Any) -> _PickledPolicy:
 
 
 def _warn_if_unused() -> None:
-    """`run` listens to all of its processes, and speaks for them."""
+    """Warns if the program made no interpreter. Under `tflite-gl run`, the launcher does that."""
     import multiprocessing
 
     is_alone = not (ACTIVITY.has_children or ACTIVITY.listener or multiprocessing.parent_process())
@@ -133,7 +134,7 @@ def _patch_runtime(module: ModuleType) -> None:
         try:
             return _policy.offer(checked(ours))
         except TypeError as error:
-            raise ValueError(str(error)) from None  # which `load_delegate` promises
+            raise ValueError(str(error)) from None  # `load_delegate` promises a ValueError
 
     kind.__init__ = initialize
     # The program may hold `load_delegate` already, but that looks this class up at each call.

@@ -1,7 +1,8 @@
-"""Which delegate each new interpreter gets, and what happens when it cannot have one."""
+"""Decides which delegate each new interpreter gets, and what happens if it cannot have one."""
 
 from __future__ import annotations
 
+import numbers
 import sys
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -9,26 +10,54 @@ from typing import TYPE_CHECKING, Any
 
 from tflite_gl.errors import is_interruption
 from tflite_gl.injection.activity import ACTIVITY
+from tflite_gl.runner.factory import RunnerFactory
+from tflite_gl.stock.interpreters import native_of, replace_native
 
 if TYPE_CHECKING:
     from tflite_gl.api import GLDelegate
+    from tflite_gl.runner.runner import Chooser, Trial
+    from tflite_gl.runtime.kept import KeptStore
+    from tflite_gl.runtime.sessions import Delegation
 
 Settings = Mapping[str, Any]
 
 
-class StandIn:
-    """Takes a GLDelegate's place where there may never be one. An `Interpreter` accepts it."""
+class StandIn(RunnerFactory):
+    """Takes a GLDelegate's place where there may never be one. An `Interpreter` accepts it.
 
-    def __init__(self, options: Settings) -> None:
-        self._options = options
+    Its runners use the GPU where that is chosen, and otherwise the stock interpreter.
+    """
+
+    def __init__(self, options: Settings, open_delegate: Callable[[], GLDelegate | None]) -> None:
+        self._options, self._open_delegate = options, open_delegate
+        self._stores: set[KeptStore | None] = set()
+        """The stores of the runners that have run, with None for any on the CPU."""
 
     def report(self) -> str:
-        """What runs on the GPU, what was timed, and what fell back to the CPU."""
+        """Describes what runs on the GPU, what was timed, and what fell back to the CPU."""
         return ACTIVITY.report()
+
+    def _backend_of(self, interpreter: Any) -> Chooser:
+        def choose(trial: Callable[[], Trial]) -> Delegation | None:
+            choose_side = getattr(native_of(interpreter), "choose_for_runner", None)
+            delegation: Delegation | None = choose_side(trial) if choose_side else None
+            self._stores.add(delegation.store if delegation else None)
+            return delegation
+
+        return choose
+
+    def _store_for(self, pixels: Any) -> KeptStore | None:
+        if isinstance(pixels, numbers.Integral) and (delegate := self._open_delegate()):
+            from tflite_gl.internal import store_of
+
+            return store_of(delegate)
+        # A frame goes straight to the GPU only if every runner so far is there.
+        first, *others = tuple(self._stores) or (None,)
+        return None if others else first
 
 
 class Policy:
-    """A delegate is made at its first use, since the program may fork before that."""
+    """The settings of `enable`. It makes each delegate at first use, since the program may fork."""
 
     def __init__(
         self, options: Settings, fallback: bool, only_if_faster: bool, prefer: str
@@ -44,10 +73,10 @@ class Policy:
         return bool(self.options.get("strict"))
 
     def offer(self, options: Settings) -> GLDelegate | StandIn:
-        """For the program to hold. Settings that it asks for yield to the policy's own."""
+        """Returns a delegate for the program to hold. The policy's options override these."""
         options = {**options, **self.options}
         delegate = None if self.only_if_faster else self._open_if_possible(options)
-        return delegate or StandIn(options)
+        return delegate or StandIn(options, partial(self._open_if_possible, options))
 
     def initialize(
         self, interpreter: Any, kind: type, original: Callable[..., None], arguments: dict[str, Any]
@@ -73,13 +102,13 @@ class Policy:
             blueprint.initialize(interpreter, None)
             ACTIVITY.fell_back(error, blueprint.name)
             return
-        # Another accelerator may not bear the scratch interpreters that a race needs.
+        # Another accelerator may not support the scratch interpreters that timing needs.
         races = self.only_if_faster and not blueprint.has_other_delegates
         if races or (delegate and self.fallback):
             blueprint.hold_on_to(interpreter)
             chooser = BackendChooser(blueprint, options, self.prefer) if races else None
             switch = Switch(interpreter, blueprint, partial(self._open, options), chooser)
-            interpreter._interpreter = Handle(switch)
+            replace_native(interpreter, Handle(switch))
 
     def _options_of(self, delegate: object) -> Settings | None:
         if isinstance(delegate, StandIn):
@@ -88,13 +117,15 @@ class Policy:
 
     def _open(self, options: Settings) -> GLDelegate:
         for known, delegate in self._made:
-            # After a fork, those of the parent are no longer among the activity's.
+            # After a fork, the activity no longer lists the parent's delegates.
             if known == options and delegate in ACTIVITY.delegates:
                 return delegate
         from tflite_gl.api import GLDelegate
-        from tflite_gl.internal import keep_records
+        from tflite_gl.internal import allow_fallback, keep_records
 
         delegate = GLDelegate(**options)
+        if self.fallback:
+            allow_fallback(delegate)
         if ACTIVITY.is_reported:
             keep_records(delegate)
         self._made.append((options, delegate))

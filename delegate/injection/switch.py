@@ -5,18 +5,25 @@ switch takes the place of the interpreter's native object, notes what the progra
 that on a second native object when it has to move. Its capitalized methods are the native ones.
 """
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tflite_gl.errors import is_from_the_delegate, is_interruption
 from tflite_gl.injection.activity import ACTIVITY
-from tflite_gl.injection.blueprint import Blueprint, Native
-from tflite_gl.injection.chooser import BackendChooser
+from tflite_gl.injection.blueprint import Blueprint
+from tflite_gl.injection.chooser import BackendChooser, Scratch
+from tflite_gl.stock.interpreters import Native, delegates_of, native_of
 
-# Ops that have state or call other subgraphs, and custom ops, whose names have small letters.
+if TYPE_CHECKING:
+    from tflite_gl.runner.runner import Trial
+    from tflite_gl.runtime.sessions import Delegation
+
+# This matches ops that have state or call other subgraphs, and custom ops by their small letters.
 _MAY_HOLD_STATE = re.compile(
     r"VAR|LSTM|RNN|SVDF|HASHTABLE|RANDOM|MULTINOMIAL|RNG|WHILE|CALL|CASE|^IF$|[a-z]"
 )
@@ -24,13 +31,13 @@ _STATELESS_CUSTOM_OPS = {"TFLite_Detection_PostProcess"}
 
 
 class Handle:
-    """What the `Interpreter` holds in place of its native object.
+    """Stands in the `Interpreter` for its native object, and forwards to a switch.
 
-    An interpreter refuses to run while anything else refers to that, as a traceback through the
-    switch's own methods would.
+    An interpreter refuses to run while anything else refers to that object, as a traceback through
+    the switch's own methods would.
     """
 
-    def __init__(self, switch: "Switch") -> None:
+    def __init__(self, switch: Switch) -> None:
         self._switch = switch
 
     def __getattr__(self, name: str) -> Any:
@@ -46,9 +53,9 @@ class Switch:
         chooser: BackendChooser | None,
     ) -> None:
         """With a chooser, the interpreter starts on the CPU. Without one it starts on the GPU."""
-        self.native, self._on_gpu = interpreter._interpreter, chooser is None
+        self.native, self._on_gpu = native_of(interpreter), chooser is None
         self._spare: Native | None = None
-        self._delegates = interpreter._delegates
+        self._delegates = delegates_of(interpreter)
         self._blueprint, self._open_delegate, self._chooser = blueprint, open_delegate, chooser
         self._shapes: dict[tuple[int, int], Any] = {}
         self._written: set[tuple[int, int]] = set()
@@ -75,7 +82,7 @@ class Switch:
     def Invoke(self, subgraph: int = 0) -> None:  # noqa: N802
         if self._chooser and not self._is_settled and subgraph in self._allocated:
             self._is_settled = True
-            self._choose(self._chooser, subgraph)
+            self._choose_for_invoke(subgraph)
         self._attempt(lambda native: native.Invoke(subgraph))
         self._invoked.add(subgraph)
 
@@ -84,49 +91,71 @@ class Switch:
         return self.native.ModifyGraphWithDelegate(pointer)
 
     def tensor(self, owner: object, *place: int) -> Any:
-        """The view keeps alive the native object whose memory it shows."""
+        """Returns a tensor's view, which keeps alive the native object whose memory it shows."""
         return self.native.tensor((owner, self.native), *place)
 
+    def choose_for_runner(self, trial: Callable[[], Trial]) -> Delegation | None:
+        """Chooses a side, once, by a runner's own work. Returns None while that is the CPU."""
+        if self._chooser:
+            subgraph, shapes, facts, run_on = trial()
+
+            def scratch(delegate: Any) -> Callable[[], object]:
+                twin, delegation = self._blueprint.build(delegate), None
+                if delegate:
+                    from tflite_gl.internal import delegation_of
+
+                    delegation = delegation_of(delegate, native_of(twin).interpreter())
+                return run_on(twin, delegation)
+
+            self._choose((subgraph, facts), shapes, scratch)
+            self._chooser = self._spare = None
+        return self._delegation()
+
     def _may_move(self) -> bool:
-        """State does not move, so a model that may have some stays where it first ran."""
+        """Whether moving would lose nothing. A model that may have state stays where it ran."""
         is_free = not self._invoked or (self._invoked == {0} and self._is_stateless)
-        return is_free and not self._is_pinned and not self._needs_the_gpu()
+        delegation = self._delegation()
+        needs_the_gpu = delegation and delegation.session.needs_the_gpu
+        return is_free and not self._is_pinned and not needs_the_gpu
 
-    def _needs_the_gpu(self) -> bool:
+    def _delegation(self) -> Delegation | None:
         if not self._on_gpu:
-            return False
-        from tflite_gl.internal import needs_the_gpu
+            return None
+        from tflite_gl.internal import delegation_of
 
-        return needs_the_gpu(self._open_delegate(), self.native.interpreter())
+        return delegation_of(self._open_delegate(), self.native.interpreter())
 
     @functools.cached_property
     def _is_stateless(self) -> bool:
-        """Of the primary subgraph, the only one whose ops the runtime lists."""
+        """Whether the primary subgraph has no state. The runtime lists no other subgraph's ops."""
         names = set(map(self.native.NodeName, range(self.native.NumNodes())))
         return not any(map(_MAY_HOLD_STATE.search, names - _STATELESS_CUSTOM_OPS))
 
-    def _choose(self, chooser: BackendChooser, subgraph: int) -> None:
+    def _choose_for_invoke(self, subgraph: int) -> None:
         def scratch(delegate: object | None) -> Callable[[], object]:
-            native = self._brought_up(self._blueprint.build(delegate))
+            native = self._matched(native_of(self._blueprint.build(delegate)))
             return lambda: native.Invoke(subgraph)
 
-        if not self._may_move():
-            return
         shapes = [self.native.TensorSize(i, subgraph).tolist() for i in self._inputs(subgraph)]
+        self._choose(subgraph, shapes, scratch)
+
+    def _choose(self, work: object, shapes: list[list[int]], scratch: Scratch) -> None:
+        if not (self._chooser and self._may_move()):
+            return
         try:
-            if chooser.prefers_gpu(subgraph, shapes, scratch) not in (None, self._on_gpu):
+            if self._chooser.prefers_gpu(work, shapes, scratch) not in (None, self._on_gpu):
                 self._move(lambda _: None)
         except (RuntimeError, ValueError) as error:
             if is_interruption(error):
                 raise KeyboardInterrupt from None
-            # It stays where it works, and no more time is spent on it.
+            # The interpreter stays where it works, and is not timed again.
             self._chooser = None
             if not self._on_gpu:
                 is_of_the_driver = isinstance(error, ValueError)
                 ACTIVITY.fell_back(error, None if is_of_the_driver else self._blueprint.name)
 
     def _attempt(self, action: Callable[[Native], object]) -> None:
-        """If it fails here and works on the other side, the interpreter stays there."""
+        """Does an action. If it fails here and works on the other side, moves there for good."""
         try:
             action(self.native)
         except RuntimeError as error:
@@ -148,15 +177,15 @@ class Switch:
     def _move(self, action: Callable[[Native], object]) -> None:
         delegate = None if self._on_gpu else self._open_delegate()
         spare, self._spare = self._spare, None
-        native = self._brought_up(spare or self._blueprint.build(delegate))
+        native = self._matched(spare or native_of(self._blueprint.build(delegate)))
         action(native)
-        # Shapes that took it there once may come again.
+        # The shapes that were faster on the old side may come again.
         self._spare = self.native if self._invoked else None
         self.native, self._on_gpu = native, not self._on_gpu
         self._delegates[:] = self._blueprint.delegates(delegate)
 
-    def _brought_up(self, other: Native) -> Native:
-        """With the present one's shapes and inputs."""
+    def _matched(self, other: Native) -> Native:
+        """Gives another native interpreter the present one's shapes and inputs, and returns it."""
         for (subgraph, index), shape in self._shapes.items():
             other.ResizeInputTensor(index, shape, False, subgraph)
         for subgraph in sorted(self._allocated):
@@ -164,7 +193,7 @@ class Switch:
             # The program may have written its inputs through a view.
             written = {index for place, index in self._written if place == subgraph}
             for index in {*self._inputs(subgraph), *written}:
-                with contextlib.suppress(ValueError):  # one that is empty, or has no value yet
+                with contextlib.suppress(ValueError):  # the tensor is empty, or has no value yet
                     other.SetTensor(index, self.native.GetTensor(index, subgraph), subgraph)
         return other
 

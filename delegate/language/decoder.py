@@ -31,7 +31,9 @@ class Decoder:
         self._embedders, self._padding, self._lock = embedders, padding, threading.Lock()
         self.context = layout.context
         self._runner: Any = None
-        self._gives_logits = self._is_spoiled = False
+        self._runners: dict[bool, Any] = {}
+        """One runner gives the logits, and the other their argmax. They share one KV cache."""
+        self._is_spoiled = False
         self._cached: list[int] = []
         self._may_pad: bool | None = None if layout.is_recurrent else True
         """None until it has been tried."""
@@ -73,13 +75,10 @@ class Decoder:
                 raise
 
     def _choose_runner(self, for_logits: bool) -> None:
-        if self._runner and for_logits == self._gives_logits:
-            return
-        state, argmax = self._layout.state, () if for_logits else ("logits",)
-        runner = self._delegate.stateful_runner(self._interpreter, state, argmax=argmax)
-        for name in state if self._cached else ():
-            runner.write(name, self._runner.read(name))
-        self._runner, self._gives_logits = runner, for_logits
+        if not self._runners:
+            runner = self._delegate.stateful_runner(self._interpreter, self._layout.state)
+            self._runners = {True: runner, False: runner.returning(argmax=["logits"])}
+        self._runner = self._runners[for_logits]
 
     def _clear(self) -> None:
         self._cached = []

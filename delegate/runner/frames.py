@@ -1,52 +1,63 @@
-"""Frames on the GPU, and the model inputs that are cut from them."""
+"""Camera frames, and the model inputs that are cut from them."""
 
-import itertools
+import functools
+import math
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass
+import sys
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tflite_gl.compiler import image_to_tensor as conversion
-from tflite_gl.compiler.boundary import BoundTexture
-from tflite_gl.compiler.graph_io import GraphIO
-from tflite_gl.compiler.image_to_tensor import FrameSpec, InputSpec
-from tflite_gl.errors import DelegateError
-from tflite_gl.graph.movement import concatenate
-from tflite_gl.graph.value import Value
-from tflite_gl.kernels.formats import texture_format
-from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, UINT8, Array, Shape, Tensor
-from tflite_gl.runner.geometry import fit_region
-from tflite_gl.runner.pixel_formats import frame_size, require_format
-from tflite_gl.runtime.bindings import inspect_texture
-from tflite_gl.runtime.kept import KeptStore, KeptTensor, texture_name
-from tflite_gl.stock.signatures import Port
+from tflite_gl.compiler.specs import PARAMETERS, PIXELS, ReadFrame
+from tflite_gl.kernels.logical import images
+from tflite_gl.kernels.logical.images import MAX_TAPS, ImageLayout, taps_of
+from tflite_gl.kernels.logical.tensor import INT32, UINT8, Array
+from tflite_gl.runner.geometry import FITS, Geometry, fit_region
+from tflite_gl.runner.pixel_formats import (
+    FORMATS,
+    MATRICES,
+    RANGES,
+    PixelFormat,
+    components_of,
+    planes_of,
+    rgb_to_yuv,
+    yuv_to_rgb,
+)
+from tflite_gl.runner.pixels import from_arrays, from_kept, from_texture
+from tflite_gl.runner.resampling import sample, to_type
+from tflite_gl.runtime.kept import KeptOnHost, KeptStore, KeptTensor
 
-_ORDERS = {"rgb": (0, 1, 2, 3), "bgr": (2, 1, 0, 3)}
-_RESULT = -1
+_PILLOW_MODES = {"rgb": "RGB", "rgba": "RGBA", "gray": "L"}
+_UNCHANGED = np.eye(5, 4)
 
 
 class Frame:
-    """An image on the GPU, for any number of models and crops."""
+    """An image that any number of models and crops can use. `GLDelegate.frame` makes one."""
 
-    def __init__(self, store: KeptStore, pixels: Any, format: str, matrix: str) -> None:
-        require_format(format, matrix)
-        limits, self._store = store.engine.target.limits, store
-        self._pixels: KeptTensor | int
-        if is_texture := isinstance(pixels, int | np.integer):
-            self._pixels = int(pixels)
-            self.height, self.width = _texture_size(store, self._pixels, format)
+    def __init__(
+        self,
+        store: KeptStore | None,
+        pixels: Any,
+        format: str,
+        matrix: str,
+        range: str,
+        mean: ArrayLike | None,
+        std: ArrayLike | None,
+    ) -> None:
+        self._format = FORMATS[_choice("format", format, FORMATS)]
+        self._colour_space = _choice("matrix", matrix, MATRICES), _choice("range", range, RANGES)
+        self._mean, self._std = _normalization(mean, std, len(self._format.planes[0]))
+        if isinstance(pixels, KeptTensor | KeptOnHost):
+            self.pixels = from_kept(pixels, self._format)
+        elif mean is not None or std is not None:
+            raise ValueError("only a kept tensor takes mean and std here: pass them to to_tensor()")
+        elif isinstance(pixels, int | np.integer):
+            self.pixels = from_texture(int(pixels), self._format, store)
         else:
-            self.width, self.height = frame_size(pixels, format)
-            if max(self.size) > limits.texture_size or pixels.size > 4 * limits.tensor_texels:
-                raise ValueError(
-                    f"a frame of {self.width}x{self.height} is over the device's limit of "
-                    f"{limits.texture_size} a side, and {4 * limits.tensor_texels:,} bytes"
-                )
-            self._pixels = store.upload(pixels, (pixels.size,))
-        self._spec = FrameSpec(format, matrix, *self.size, is_texture)
+            self.pixels = from_arrays(_unless_pillow(pixels, format), self._format, store)
+        self.width, self.height = self.pixels.size
 
     @property
     def size(self) -> tuple[int, int]:
@@ -61,162 +72,171 @@ class Frame:
         std: ArrayLike | None = None,
         fill: ArrayLike = 0,
         order: str = "rgb",
+        filter: str = "bilinear",
+        mirror: bool = False,
     ) -> "FrameInput":
-        """An input of (width, height) pixels for a runner. Nothing is computed until it runs."""
-        return FrameInput(self, size, fit, roi, mean, std, fill, order)
+        """Makes an input of (width, height) pixels for a runner. It is computed when that runs."""
+        sides = _sides(size)
+        geometry = fit_region(sides, self.size, _choice("fit", fit, FITS), roi, mirror=mirror)
+        is_area = _choice("filter", filter, ("bilinear", "area")) == "area"
+        order = _choice("order", order, ("rgb", "bgr"))
+        return FrameInput(self, sides, geometry, is_area, order, mean, std, fill)
+
+    def read(self, format: str) -> Array:
+        """Returns the frame's pixels as a uint8 array in any format, shaped as OpenCV has it."""
+        wanted = FORMATS[_choice("format", format, FORMATS)]
+        if not wanted.fits(*self.size):
+            raise ValueError(
+                f"a {self.width}x{self.height} frame has an odd side, so it cannot be {format}"
+            )
+        parameters = self._parameters_for_reading(wanted)
+        layout = ImageLayout(
+            1, self.height, self.width, 3 if wanted.is_yuv else len(wanted.planes[0])
+        )
+        shape = wanted.array_shape(*self.size)
+        if store := self.pixels.store:
+            source, texture = self.pixels.on_gpu(store)
+            spec = ReadFrame(source, layout, wanted.planes * wanted.is_yuv, wanted.shifts)
+            words = parameters.reshape(1).view(INT32)
+            return np.reshape(store.run(spec, {PIXELS: texture}, {PARAMETERS: words}), shape)
+        assert isinstance(self.pixels.elements, np.ndarray)
+        image = to_type(sample(self.pixels.elements, parameters, self.size, layout.channels), UINT8)
+        return _in_planes(image, wanted) if wanted.is_yuv else np.stack([*image], -1).reshape(shape)
+
+    def parameters(self, order: str, geometry: Geometry, box: tuple[float, float]) -> Array:
+        """Starts a record of `PARAMETERS` that samples this frame's colours in an order."""
+        record = self._parameters.copy()
+        record["flags"][:2] = True, geometry.repeats_edge
+        record["x_row"], record["y_row"] = np.column_stack([geometry.to_frame, box])
+        record["inside"] = geometry.inside
+        if order.startswith("bgr"):
+            record["colour_matrix"] = record["colour_matrix"][:, (2, 1, 0, 3)]
+            record["colour_offset"] = record["colour_offset"][[2, 1, 0, 3]]
+        return record
+
+    @functools.cached_property
+    def _parameters(self) -> Array:
+        record, format, components = (
+            np.zeros((), images.PARAMETERS),
+            self._format,
+            self.pixels.components,
+        )
+        count, names = len(components), format.planes[0]
+        record["frame"], record["scale"] = (*self.size, *format.shifts), 1
+        for name, numbers in zip(
+            ("starts", "row_strides", "column_strides"), zip(*components, strict=True), strict=True
+        ):
+            record[name][:count] = numbers
+        # The caller gives these in the tensor's order of channels. A missing alpha is opaque.
+        order = [names.index(name) for name in "rgballl" if name in names] or slice(3)
+        is_texture = isinstance(self.pixels.elements, int)
+        record["std"][:count] = 255 if is_texture else np.resize(self._std, 4)[order]
+        record["mean"][:count], record["mean"][count:] = np.resize(self._mean, 4)[order], 255
+        if format.is_yuv:
+            record["lowest"][0] = RANGES[self._colour_space[1]][0]
+        _set_colours(record, yuv_to_rgb(*self._colour_space) if format.is_yuv else _UNCHANGED)
+        return record
+
+    def _parameters_for_reading(self, wanted: PixelFormat) -> Array:
+        whole = fit_region(self.size, self.size, "stretch", None, mirror=False)
+        record = self.parameters(wanted.name, whole, (1, 1))
+        if self._format.is_yuv and (wanted.is_yuv or wanted.name == "gray"):
+            # YUV is only repacked. As in OpenCV, its gray is its luma.
+            record["lowest"] = 0
+            _set_colours(record, _UNCHANGED if wanted.is_yuv else _UNCHANGED[:, (0, 0, 0, 3)])
+        elif wanted.is_yuv:
+            _set_colours(record, rgb_to_yuv(*self._colour_space))
+        return record
 
 
 class FrameInput:
-    """A part of a frame, as a model's input."""
+    """A region of a frame, as a model's input. `Frame.to_tensor` makes one."""
 
     def __init__(
         self,
         frame: Frame,
-        size: Sequence[int],
-        fit: str,
-        roi: Sequence[float] | None,
+        size: tuple[int, int],
+        geometry: Geometry,
+        is_area: bool,
+        order: str,
         mean: ArrayLike | None,
         std: ArrayLike | None,
         fill: ArrayLike,
-        order: str,
     ) -> None:
-        if order not in _ORDERS:
-            raise ValueError(f"order={order!r} is not valid; choose from 'rgb', 'bgr'")
-        self._frame, self.size, self._order, self._has_roi = (
-            frame,
-            _sides(size),
-            order,
-            roi is not None,
-        )
-        self._geometry = fit_region(self.size, frame.size, fit, roi)
-        self._is_raw = mean is None and std is None
-        self._mean = _per_channel("mean", 0 if mean is None else mean)
-        self._std = _per_channel("std", 1 if std is None else std)
-        self._fill = _per_channel("fill", fill)
-        if not self._std.all():
-            raise ValueError("std cannot be 0")
+        self.frame, self.size, self.order, self._geometry = frame, size, order, geometry
+        self.normalization = None if mean is None and std is None else _normalization(mean, std)
+        self.fill = _per_channel("fill", fill)
+        self._box, self.taps = (1.0, 1.0), 4
+        if is_area:
+            across, down = (max(math.hypot(*row[:2]), 1.0) for row in geometry.to_frame)
+            if taps_of((across, down)) > MAX_TAPS:
+                raise ValueError(
+                    f"filter='area' averages at most {MAX_TAPS:,} pixels into one, "
+                    f"and this needs {across:.0f}x{down:.0f}"
+                )
+            # This bound rarely changes with the region, so a new region needs no new plan.
+            whole = max(frame.width / size[0], frame.height / size[1], across, down)
+            self._box = across, down
+            self.taps = 1 << min(taps_of((whole, whole)), MAX_TAPS).bit_length()
+
+    @property
+    def matrix(self) -> Array:
+        """The 2x3 matrix that `to_frame` applies."""
+        return self._geometry.to_frame.copy()
 
     def to_frame(self, points: ArrayLike) -> Array:
-        """From the input's pixel coordinates, as (x, y) on the last axis, to the frame's."""
+        """Maps the input's pixel coordinates, as (x, y) on the last axis, to the frame's."""
         points, matrix = np.asarray(points, np.float64), self._geometry.to_frame
         if points.shape[-1:] != (2,):
             raise ValueError(f"points of shape {list(points.shape)} do not end in (x, y)")
         return np.asarray(points @ matrix[:, :2].T + matrix[:, 2])
 
-    def _parameters(self, port: Port, channels: int) -> Array:
-        for name, numbers in (("mean", self._mean), ("std", self._std), ("fill", self._fill)):
-            if numbers.size not in (1, channels):
-                raise ValueError(f"{name} has {numbers.size} numbers, for {channels} channel(s)")
-        (step, zero_point), matrix = port.quantization, self._geometry.to_frame
-        if self._is_raw:
-            step, zero_point = 1, -128 * (port.dtype == INT8)
-        scale, row = 1 / (self._std * (step or 1)), np.zeros(conversion.PARAMETERS, FLOAT32)
-        # Between the pixels' centres, which lie half a pixel from their corners.
-        row[: conversion.INSIDE] = matrix.ravel()
-        row[2 : conversion.INSIDE : 3] = matrix @ (0.5, 0.5, 1) - 0.5
-        row[conversion.INSIDE : conversion.FILL] = np.subtract(self._geometry.inside, 0.5)
-        row[conversion.FILL :][:channels] = self._fill
-        row[conversion.SCALE :][:channels] = scale
-        row[conversion.OFFSET :][:channels] = zero_point - self._mean * scale
-        # A whole frame repeats its edge, as OpenCV's resize does. A region fades into the fill.
-        beyond, (width, height) = 2 * self._has_roi, self._frame.size
-        row[conversion.CLAMP :] = -beyond, -beyond, width - 1 + beyond, height - 1 + beyond
-        return row
+    def parameters(self, channels: int) -> Array:
+        """Returns the record of `PARAMETERS` that samples this input, without its normalization."""
+        record = self.frame.parameters(self.order * (channels > 1), self._geometry, self._box)
+        require_channels("fill", self.fill, channels)
+        record["fill"][:channels] = self.fill
+        return record
 
 
-@dataclass(frozen=True)
-class ImageBatch:
-    """Inputs that have been checked against a port. Neighbours from one frame share a dispatch."""
-
-    store: KeptStore
-    shape: Shape
-    spec: InputSpec
-    frames: list[Frame]
-    parameters: list[Array]
-
-    def convert(self) -> KeptTensor:
-        key = self.shape, self.spec, *(f._spec for f in self.frames), *map(len, self.parameters)
-        plan, result = (
-            self.store.plan(key, self._build),
-            KeptTensor(self.store, self.shape, self.spec.dtype),
-        )
-
-        def job() -> None:
-            self.store.allocate(result)
-            sources = (frame._pixels for frame in self.frames)
-            names = (each if isinstance(each, int) else texture_name(each) for each in sources)
-            plan.submit(
-                self.parameters, [], {**dict(enumerate(names)), _RESULT: texture_name(result)}
-            )()
-
-        self.store.context.run(job)
-        return result
-
-    def _build(self, io: GraphIO) -> None:
-        parts, io.builder.source = [], "to_tensor"
-        for number, (frame, rows) in enumerate(zip(self.frames, self.parameters, strict=True)):
-            if isinstance(frame._pixels, int):
-                pixels = Value(io.builder, Tensor((1, frame.height, frame.width, 4), FLOAT32))
-                io.boundary.textures_in[number] = BoundTexture(
-                    pixels.tensor, texture_format(FLOAT32)
-                )
-            else:
-                pixels = io.take_kept(number, frame._pixels.shape, UINT8)
-            parameters = io.upload(number, rows.shape, FLOAT32)
-            parts.append(conversion.image_to_tensor(pixels, frame._spec, parameters, self.spec))
-        io.boundary.kept_out[_RESULT] = concatenate(parts, 0).reshape(*self.shape).tensor
+def require_channels(name: str, numbers: Array, channels: int) -> None:
+    if numbers.size not in (1, channels):
+        raise ValueError(f"{name} has {numbers.size} numbers, for {channels} channel(s)")
 
 
-def as_image_batch(value: Any, name: str, port: Port, store: KeptStore) -> ImageBatch | None:
-    """None for a value that is neither an image from a frame nor a list of such."""
-    images = value if isinstance(value, list | tuple) else [value]
-    if isinstance(value, Frame):
-        raise ValueError(f"{name!r} is a frame: pass its to_tensor()")
-    if not any(isinstance(image, FrameInput) for image in images):
-        return None
-    if not all(isinstance(image, FrameInput) for image in images):
-        raise ValueError(f"the batch {name!r} mixes images from frames with other values")
-    if any(image._frame._store is not store for image in images):
-        raise ValueError(f"{name!r} comes from another delegate's frame")
-    if len({(image.size, image._order) for image in images}) > 1:
-        raise ValueError(f"the images of the batch {name!r} differ in size or order")
-    shape, spec = _arranged(name, port, images[0], len(images))
-    if (
-        Tensor(spec.shape(len(images)), spec.dtype).texels
-        > store.engine.target.limits.tensor_texels
-    ):
-        raise ValueError(f"{name!r} of shape {list(shape)} is over the device's limit")
-    runs = [list(run) for _, run in itertools.groupby(images, lambda image: image._frame)]
-    rows = [np.array([image._parameters(port, len(spec.colours)) for image in run]) for run in runs]
-    return ImageBatch(store, shape, spec, [run[0]._frame for run in runs], rows)
+def _set_colours(record: Array, affine: Array) -> None:
+    record["colour_matrix"], record["colour_offset"] = affine[:4], affine[4]
 
 
-def _arranged(name: str, port: Port, image: FrameInput, count: int) -> tuple[Shape, InputSpec]:
-    """With the channels last or first, whichever the input takes."""
-    if port.dtype.kind not in "fiu":
-        raise ValueError(f"{name!r} is of type {port.dtype}, which cannot hold an image")
-    for channels_first, channels in itertools.product((False, True), (3, 1, 4)):
-        spec = InputSpec(*image.size, _ORDERS[image._order][:channels], channels_first, port.dtype)
-        whole, gray = spec.shape(count), (count, *image.size[::-1])
-        for shape in (whole, *[whole[1:]] * (count == 1), *[gray] * (channels == 1)):
-            if port.takes(shape):
-                return shape, spec
-    width, height = image.size
-    raise ValueError(
-        f"{name!r} must have shape {list(port.stored_shape)}, "
-        f"which is not {count} image(s) of {width}x{height}"
-    )
+def _in_planes(yuv: Array, format: PixelFormat) -> Array:
+    """Subsamples the chroma of [3, height, width] as OpenCV does, and packs it in a format."""
+    packed = np.empty(format.array_shape(*yuv.shape[:0:-1]), UINT8)
+    chroma = yuv[1:, :: 1 + format.shifts[1], :: 1 + format.shifts[0]]
+    if format.shifts == (1, 0):
+        chroma = (chroma.astype(INT32) + yuv[1:, :, 1::2] + 1) >> 1
+    views = components_of(planes_of(packed, format), format)
+    for (_, view), values in zip(views, (yuv[0], *chroma), strict=True):
+        view[:] = values
+    return packed
 
 
-def _texture_size(store: KeptStore, texture: int, format: str) -> tuple[int, int]:
-    if store.context.kind != "current":
-        raise ValueError("a frame from a texture needs GLDelegate(context='current')")
-    if format not in conversion.PACKED_FORMATS:
-        raise ValueError(f"a texture cannot have the format {format!r}")
-    try:
-        return inspect_texture(store.engine.device, texture, is_input=True)[1]
-    except DelegateError as error:
-        raise ValueError(str(error)) from None
+def _unless_pillow(pixels: Any, format: str) -> Any:
+    """Returns a Pillow image as an array, and anything else as it is."""
+    pillow = sys.modules.get("PIL.Image")
+    if not (pillow and isinstance(pixels, pillow.Image)):
+        return pixels
+    if format not in _PILLOW_MODES:
+        raise ValueError(f"a Pillow image has the format rgb, rgba or gray, not {format!r}")
+    if pixels.mode[0] in "IF":
+        raise ValueError(f"a Pillow image of mode {pixels.mode} has over 8 bits: use read_image()")
+    mode = _PILLOW_MODES[format]
+    return np.asarray(pixels if pixels.mode == mode else pixels.convert(mode))
+
+
+def _choice(name: str, value: str, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name}={value!r} is not valid; choose from {', '.join(choices)}")
+    return value
 
 
 def _sides(size: Sequence[int]) -> tuple[int, int]:
@@ -227,6 +247,19 @@ def _sides(size: Sequence[int]) -> tuple[int, int]:
     if min(width, height) <= 0:
         raise ValueError(f"size={size!r} is not (width, height) in whole pixels")
     return width, height
+
+
+def _normalization(
+    mean: ArrayLike | None, std: ArrayLike | None, channels: int | None = None
+) -> tuple[Array, Array]:
+    means = np.zeros(()) if mean is None else _per_channel("mean", mean)
+    deviations = np.ones(()) if std is None else _per_channel("std", std)
+    if not deviations.all():
+        raise ValueError("std cannot be 0")
+    if channels:
+        require_channels("mean", means, channels)
+        require_channels("std", deviations, channels)
+    return means, deviations
 
 
 def _per_channel(name: str, value: ArrayLike) -> Array:

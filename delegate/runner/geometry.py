@@ -1,4 +1,4 @@
-"""Where an input's pixels lie in a frame."""
+"""Computes where an input's pixels lie in a frame."""
 
 import math
 from collections.abc import Sequence
@@ -15,26 +15,32 @@ _FARTHEST = 2**22
 
 class Geometry(NamedTuple):
     to_frame: Array
-    """[2, 3], on coordinates in which a pixel's corner is a whole number."""
+    """The 2x3 affine map into the frame. A pixel's corners have whole coordinates."""
     inside: tuple[float, float, float, float]
-    """Left, top, right and bottom of what is no letterbox bar, in the input's pixels."""
+    """The left, top, right and bottom of what is not a letterbox bar, in the input's pixels."""
+    repeats_edge: bool
+    """A whole frame repeats its edge, as OpenCV's resize does. A region fades into the fill."""
 
 
 def fit_region(
-    size: tuple[int, int], frame_size: tuple[int, int], fit: str, roi: Sequence[float] | None
+    size: tuple[int, int],
+    frame_size: tuple[int, int],
+    fit: str,
+    roi: Sequence[float] | None,
+    *,
+    mirror: bool,
 ) -> Geometry:
-    if fit not in FITS:
-        raise ValueError(f"fit={fit!r} is not valid; choose from {', '.join(map(repr, FITS))}")
     x, y, width, height, angle = _checked(roi) if roi is not None else _whole(*frame_size)
     step_x, step_y = width / size[0], height / size[1]
     if fit != "stretch":
         step_x = step_y = (max if fit == "letterbox" else min)(step_x, step_y)
     cosine, sine, middle_x, middle_y = math.cos(angle), math.sin(angle), size[0] / 2, size[1] / 2
     a, b, d, e = cosine * step_x, -sine * step_y, sine * step_x, cosine * step_y
+    a, d = (-a, -d) if mirror else (a, d)
     matrix = [[a, b, x - a * middle_x - b * middle_y], [d, e, y - d * middle_x - e * middle_y]]
     reach_x, reach_y = width / step_x / 2, height / step_y / 2
     inside = middle_x - reach_x, middle_y - reach_y, middle_x + reach_x, middle_y + reach_y
-    return Geometry(np.array(matrix), inside)
+    return Geometry(np.array(matrix), inside, roi is None)
 
 
 def _whole(width: int, height: int) -> list[float]:

@@ -1,111 +1,172 @@
-"""One signature of a runner: where each input comes from, and where each output goes."""
+"""Runs one signature: decides where each input comes from, and where each output goes."""
 
-import functools
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from tflite_gl.compiler.partition_spec import THROUGH_THE_INTERPRETER, Routing, argmax_key
-from tflite_gl.kernels.logical.tensor import INT32, Array
+from tflite_gl.compiler.specs import Derived, Key, Routing, StateRoute
+from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.runner.batches import ImageBatch
+from tflite_gl.runner.outputs import Output, OutputForms, derive_on_host
 from tflite_gl.runner.state import State
-from tflite_gl.runtime.kept import KeptStore, KeptTensor
-from tflite_gl.runtime.runner_call import RunnerCall
-from tflite_gl.runtime.tensors import SubgraphTensors
+from tflite_gl.runtime.call import Call, through_interpreter
+from tflite_gl.runtime.kept import KeptOnHost, KeptTensor
+from tflite_gl.runtime.partition import Partition
+from tflite_gl.runtime.sessions import Delegation
 from tflite_gl.stock.signatures import Signature
 
-Values = dict[str, Array | KeptTensor]
+Input = Array | KeptTensor | ImageBatch
+Outputs = dict[str, Output]
 
 
 class Route:
+    """A signature with a runner's state and output forms. Without a delegation it uses the CPU."""
+
     def __init__(
-        self,
-        signature: Signature,
-        tensors: SubgraphTensors,
-        store: KeptStore,
-        state: State,
-        keep: Collection[str],
-        argmax: Collection[str],
+        self, signature: Signature, state: State, forms: OutputForms, delegation: Delegation | None
     ) -> None:
-        self.signature, self.tensors = signature, tensors
-        self._store, self._state, self._keep, self._argmax = store, state, keep, argmax
-        pairs, fed_back = state.pairs, {pair.output for pair in state.pairs.values()}
-        self.inputs = {name: port for name, port in signature.inputs.items() if name not in pairs}
-        self._outputs = {n: port for n, port in signature.outputs.items() if n not in fed_back}
-        self.changing = [name for name, pair in pairs.items() if pair.output in signature.outputs]
-        self._routings: dict[frozenset[int], Routing] = {}
+        self._signature, self._state, self._delegation = signature, state, delegation
+        self._subgraph = delegation.subgraphs[signature.subgraph] if delegation else None
+        self._store = delegation.store if delegation else None
+        outputs, fed_back = signature.outputs, {pair.output for pair in state.pairs.values()}
+        self._changing = [name for name, pair in state.pairs.items() if pair.output in outputs]
+        self._forms = {n: forms.of(n, port) for n, port in outputs.items() if n not in fed_back}
+        self._derived = self._derived_on_gpu()
+        self._routing = self._new_routing()
+        self._routings = {self._routing.kept_inputs: self._routing}
+        self._state_textures: dict[Key, Callable[[], int]] = {
+            each.name: state.on_gpu[each.name].texture_name for each in self._routing.state
+        }
+        self._whole = self._whole_partition()
 
-    def routing(self, kept_inputs: frozenset[int] = frozenset()) -> Routing:
-        """The same object each time, since plans are kept by it."""
-        if kept_inputs not in self._routings:
-            self._routings[kept_inputs] = self._new_routing(kept_inputs)
-        return self._routings[kept_inputs]
-
-    def _new_routing(self, kept_inputs: frozenset[int]) -> Routing:
-        inputs, outputs, state = self.signature.inputs, self.signature.outputs, self._state
-        names = {variable: state.pairs[name].output for name, variable in state.variables.items()}
-        routed = {name for name in {*self._keep, *self._argmax} if self._is_routed(name)}
-        if not (names or routed or kept_inputs):
-            return THROUGH_THE_INTERPRETER
-        wanted = (self._outputs.keys() - routed) | {state.pairs[n].output for n in state.on_host}
-        return Routing(
-            state_in={inputs[n].index: v for n, v in state.variables.items() if n in inputs},
-            state_out={v: outputs[name].index for v, name in names.items() if name in outputs},
-            kept_in=kept_inputs,
-            kept_out={outputs[name].index for name in routed if name in self._keep},
-            argmax={outputs[name].index for name in routed if name in self._argmax},
-            wanted={outputs[name].index for name in wanted if name in outputs},
-        )
-
-    def _is_routed(self, name: str) -> bool:
-        """Whether a partition keeps an output or takes its argmax. Otherwise the host does."""
-        if name not in self._outputs:
-            return False
-        index = self._outputs[name].index
-        is_sole_name = [port.index for port in self._outputs.values()].count(index) == 1
-        return is_sole_name and self.tensors.is_from_the_gpu(index)
-
-    def call_for(self, given: Values, *, may_overlap: bool) -> tuple[RunnerCall, dict[str, Array]]:
-        """What the partitions get directly, and the inputs that the interpreter has to hold."""
-        direct: dict[int, Array | KeptTensor] = {}
-        through: dict[str, Array] = {}
-        for name, value in given.items():
-            if self.tensors.is_for_the_gpu_alone(index := self.signature.inputs[name].index):
-                direct[index] = value
-            else:
-                through[name] = np.asarray(value)
-        kept = frozenset(i for i, value in direct.items() if isinstance(value, KeptTensor))
-        may_overlap = may_overlap and not self._state.on_host
-        return RunnerCall(self.routing(kept), self._store, direct, may_overlap), through
-
-    def invoke(self, interpreter: Any, call: RunnerCall, inputs: Mapping[str, Array]) -> Values:
-        """Gives the outputs, of which arrays may be filled only when the call's waits are over."""
-        self.tensors.call = call
+    def start(
+        self, interpreter: Any, routes: Iterable["Route"], given: Mapping[str, Input], overlap: bool
+    ) -> Callable[[], Outputs]:
+        """Takes a run as far as it can without waiting, and returns the function that ends it."""
+        state, signature = self._state, self._signature
+        state.require_valid(state.pairs)
+        call = Call(textures=dict(self._state_textures), takes_outputs=True)
+        call.may_overlap = overlap and not state.on_host
+        inputs = {
+            name: value.convert(self._store, call.waits) if isinstance(value, ImageBatch) else value
+            for name, value in given.items()
+        }
+        inputs |= {name: array for name, array in state.on_host.items() if name in signature.inputs}
+        through = self._add_inputs(call, inputs)
+        whole = None if self._delegation and self._delegation.has_bindings else self._whole
+        if whole:
+            whole.prepare_for(call)
+        else:
+            # The interpreter's first allocation prepares every signature, not just this one.
+            calls = {route._subgraph: Call(route._routing) for route in routes}
+            with through_interpreter(calls | {self._subgraph: call}):
+                signature.allocate(interpreter, {name: v.shape for name, v in inputs.items()})
         try:
-            self.signature.invoke(interpreter, inputs)
-        finally:
-            self.tensors.call = None
-        read = functools.partial(self._read, interpreter, call)
-        for name in self._state.on_host.keys() & self.changing:
-            self._state.advance_on_host(name, np.asarray(read(self._state.pairs[name].output)))
-        return {name: self._result(name, call, read) for name in self._outputs}
+            if whole:
+                whole.run(call)
+            else:
+                with through_interpreter({self._subgraph: call}):
+                    signature.invoke(interpreter, through)
+            values = self._take_outputs(interpreter, call)
+        except BaseException as error:
+            raise self._invalidate_state(error) from None
+        return lambda: self._finish(call, values)
 
-    def _read(self, interpreter: Any, call: RunnerCall, name: str) -> Array | KeptTensor:
-        index = self.signature.outputs[name].index
-        if index in call.results:
-            return call.results[index]
-        return self.signature.output(interpreter, name)
+    def _derived_on_gpu(self) -> dict[str, Derived]:
+        """Returns the outputs that a partition keeps or reduces. The host handles the rest."""
+        return {
+            name: form
+            for name, form in self._forms.items()
+            if form.is_kept or form.argmax_axis is not None
+            if self._subgraph and self._subgraph.is_from_the_gpu(form.tensor_index)
+        }
 
-    def _result(
-        self, name: str, call: RunnerCall, read: Callable[[str], Array | KeptTensor]
-    ) -> Array | KeptTensor:
-        key = argmax_key(self._outputs[name].index)
-        if name in self._argmax and key in call.results:
-            return call.results[key]
-        value = read(name)
-        if isinstance(value, KeptTensor) or not (name in self._argmax or name in self._keep):
-            return value
-        while call.waits:
-            call.waits.pop(0)()
-        value = np.asarray(value.argmax(axis=-1), INT32) if name in self._argmax else value
-        return self._store.upload(value, value.shape) if name in self._keep else value
+    def _new_routing(self) -> Routing:
+        inputs, outputs, state = self._signature.inputs, self._signature.outputs, self._state
+        routes = []
+        for name, kept in state.on_gpu.items():
+            ports = inputs.get(name), outputs.get(state.pairs[name].output)
+            old, new = (port.index if port else None for port in ports)
+            if any(ports):
+                routes.append(StateRoute(name, old, new, kept.shape, kept.dtype))
+        read = [
+            *(self._forms.keys() - self._derived),
+            *(state.pairs[n].output for n in state.on_host),
+        ]
+        unread = {port.index for port in outputs.values()}
+        unread -= {outputs[name].index for name in read if name in outputs}
+        derived = tuple(dict.fromkeys(self._derived.values()))
+        return Routing(tuple(routes), frozenset(), derived, frozenset(unread))
+
+    def _whole_partition(self) -> Partition | None:
+        """Returns the partition that is the whole signature, and so needs no interpreter."""
+        if not (self._delegation and self._subgraph):
+            return None
+        own = [each for each in self._delegation.partitions if each.subgraph is self._subgraph]
+        record, signature = self._subgraph.record, self._signature
+        if len(own) != 1 or record.on_cpu or record.is_inlined:
+            return None
+        inputs = {port.index for port in signature.inputs.values()}
+        has_inputs = inputs.issuperset(own[0].inputs) and len(inputs) == len(signature.inputs)
+        has_outputs = {port.index for port in signature.outputs.values()} == set(own[0].outputs)
+        return own[0] if has_inputs and has_outputs else None
+
+    def _add_inputs(self, call: Call, inputs: Mapping[str, Array | KeptTensor]) -> dict[str, Array]:
+        """Gives a call the inputs that only the GPU reads, and returns the others."""
+        through, kept = {}, []
+        for name, value in inputs.items():
+            index = self._signature.inputs[name].index
+            if not (self._subgraph and self._subgraph.is_for_the_gpu_alone(index)):
+                through[name] = np.asarray(value)
+                continue
+            call.inputs[index] = value
+            if isinstance(value, KeptTensor):
+                call.textures[index] = value.texture_name
+                kept.append(index)
+        # A partition finds its plan fastest if equal routings are one object.
+        if (key := frozenset(kept)) not in self._routings:
+            self._routings[key] = self._routing._replace(kept_inputs=key)
+        call.routing = self._routings[key]
+        return through
+
+    def _take_outputs(self, interpreter: Any, call: Call) -> dict[str, Any]:
+        """Gathers the outputs, whose arrays may be filled only after `call.wait()`."""
+
+        def read(name: str) -> Any:
+            key = self._derived.get(name, self._signature.outputs[name].index)
+            found = call.results.get(key)
+            return self._signature.output(interpreter, name) if found is None else found
+
+        for name in self._changing if self._state.on_host else ():
+            if name in self._state.on_host:
+                self._state.advance_on_host(name, read(self._state.pairs[name].output))
+        return {name: read(name) for name in self._forms}
+
+    def _finish(self, call: Call, values: dict[str, Any]) -> Outputs:
+        if call.waits:
+            try:
+                call.wait()
+            except BaseException as error:
+                raise self._invalidate_state(error) from None
+            self._state.require_valid(self._state.pairs)  # an earlier run may have failed since
+        outputs: Outputs = {}
+        taken = set(map(id, self._state.on_host.values()))
+        for name, value in values.items():
+            form = self._forms[name]
+            if name not in self._derived:
+                value = derive_on_host(value, form, self._signature.outputs[name])
+            if form.is_kept and not isinstance(value, KeptTensor):
+                value = self._store.upload(value) if self._store else KeptOnHost(value)
+            # One tensor may be several outputs, and the next state too. The caller may change it.
+            is_shared = id(value) in taken and isinstance(value, np.ndarray)
+            outputs[name] = value.copy() if is_shared else value
+            taken.add(id(value))
+        return outputs
+
+    def _invalidate_state(self, error: BaseException) -> BaseException:
+        """Marks the state that a failed run may have changed, and returns the error to raise."""
+        self._state.invalid.update(self._changing)
+        if self._changing and isinstance(error, RuntimeError):
+            return RuntimeError(f"{str(error).strip()}\nThe state needs a reset().")
+        return error

@@ -1,58 +1,144 @@
 """The runner that `GLDelegate.runner` and `GLDelegate.stateful_runner` return."""
 
 import contextlib
+import copy
+import functools
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tflite_gl.compiler.partition_spec import THROUGH_THE_INTERPRETER
+from tflite_gl.files.metadata import ModelMetadata, Normalization, read_metadata
 from tflite_gl.kernels.logical.tensor import Array
-from tflite_gl.runner.frames import ImageBatch, as_image_batch
+from tflite_gl.runner.batches import ImageBatch, fit_images, images_in
+from tflite_gl.runner.outputs import OutputForms, TensorDescription, join
 from tflite_gl.runner.pipeline import Pipeline, outcome_of
-from tflite_gl.runner.route import Route, Values
+from tflite_gl.runner.route import Input, Outputs, Route
 from tflite_gl.runner.state import State
-from tflite_gl.runtime.kept import KeptStore, KeptTensor
-from tflite_gl.runtime.runner_call import RunnerCall
-from tflite_gl.runtime.session import Session
-from tflite_gl.stock.signatures import Port, listed, read_signatures, require_among
+from tflite_gl.runtime.kept import KeptOnHost, KeptStore, KeptTensor
+from tflite_gl.runtime.sessions import Delegation
+from tflite_gl.stock.interpreters import lock_of, model_of
+from tflite_gl.stock.signatures import Port, Signature, listed, read_signatures, require_among
 
-_Given = dict[str, Array | KeptTensor | ImageBatch]
+
+class Trial(NamedTuple):
+    """A runner's first run, which `only_if_faster` can time on scratch interpreters."""
+
+    subgraph: int
+    shapes: list[list[int]]
+    facts: object
+    """Whatever else the run's speed depends on."""
+    on: Callable[[Any, Delegation | None], Callable[[], object]]
+    """Returns a function that makes the run on another interpreter of the same model."""
+
+
+Chooser = Callable[[Callable[[], Trial]], Delegation | None]
+"""Returns the interpreter's delegation, or None while it runs on the CPU."""
+
+
+class SignatureDescription(NamedTuple):
+    """Describes the inputs that a signature takes and the outputs that it returns, by name."""
+
+    inputs: dict[str, TensorDescription]
+    outputs: dict[str, TensorDescription]
+
+
+@dataclass
+class _Shared:
+    """What a runner shares with those that its `returning` makes."""
+
+    interpreter: Any
+    signatures: dict[str | None, Signature]
+    state: State
+    pipeline: Pipeline
+    choose: Chooser | None
+    delegation: Delegation | None = None
+
+    @functools.cached_property
+    def metadata(self) -> ModelMetadata | None:
+        model = model_of(self.interpreter)
+        return None if model is None else read_metadata(model)
+
+    def move_to_gpu(self, delegation: Delegation) -> None:
+        self.state.move_to_gpu(delegation)
+        self.delegation, delegation.session.has_runner = delegation, True
 
 
 class Runner:
-    """Runs a model's signatures by name, from any threads, and keeps tensors on the GPU."""
+    """Runs a model's signatures by name, from any threads, on the GPU or else on the CPU."""
 
     def __init__(
         self,
         interpreter: Any,
-        session: Session,
-        store: KeptStore,
+        backend: Delegation | Chooser | None,
         state: Mapping[str, str] | None,
-        keep: Iterable[str],
-        argmax: Iterable[str],
+        signatures: list[Signature] | None = None,
     ) -> None:
-        self._interpreter, self._session, self._store = interpreter, session, store
-        signatures = read_signatures(interpreter)
-        self._state = State(session, signatures, state)
-        fed_back = {pair.output for pair in self._state.pairs.values()}
-        outputs = [name for each in signatures for name in each.outputs if name not in fed_back]
-        keep, argmax = ({each} if isinstance(each, str) else set(each) for each in (keep, argmax))
-        for name in keep | argmax:
-            require_among(name, outputs, "output")
-        self._routes = {
-            each.name: Route(
-                each, session.subgraph(each.subgraph)[0], store, self._state, keep, argmax
-            )
+        signatures = signatures or read_signatures(interpreter)
+        self._shared = _Shared(
+            interpreter,
+            {each.name: each for each in signatures},
+            State(signatures, state),
+            Pipeline(),
+            backend if callable(backend) else None,
+        )
+        self._lock, self._forms = lock_of(interpreter), OutputForms([], (), (), False)
+        self._routes: tuple[Delegation | None, dict[str | None, Route]] = None, {}
+        pairs = self._shared.state.pairs
+        self._inputs = {
+            each.name: {name: port for name, port in each.inputs.items() if name not in pairs}
             for each in signatures
         }
-        self._pipeline = Pipeline()
-        session.has_runner = True
+        if isinstance(backend, Delegation):
+            self._shared.move_to_gpu(backend)
+
+    def returning(
+        self,
+        keep: Iterable[str] = (),
+        argmax: Iterable[str] | Mapping[str, int] = (),
+        dequantize: bool = False,
+    ) -> "Runner":
+        """Makes a runner that returns its outputs in other forms, and shares this one's state."""
+        outputs = [
+            item for each in self._shared.signatures.values() for item in self._outputs(each)
+        ]
+        runner = copy.copy(self)
+        runner._forms, runner._routes = OutputForms(outputs, keep, argmax, dequantize), (None, {})
+        return runner
+
+    @property
+    def signatures(self) -> dict[str | None, SignatureDescription]:
+        """The inputs and outputs of each signature. A model that has none has one named None."""
+        return {
+            key: SignatureDescription(
+                {n: TensorDescription(p.shape, p.dtype, p.quantization) for n, p in inputs.items()},
+                {n: self._forms.describe(n, p) for n, p in self._outputs(self._signature(key))},
+            )
+            for key, inputs in self._inputs.items()
+        }
+
+    @property
+    def inputs(self) -> dict[str, TensorDescription]:
+        """The shape, type and quantization of each input of the first signature."""
+        return next(iter(self.signatures.values())).inputs
+
+    @property
+    def outputs(self) -> dict[str, TensorDescription]:
+        """The shape, type and quantization of each output that the first signature returns."""
+        return next(iter(self.signatures.values())).outputs
+
+    @property
+    def labels(self) -> list[str] | None:
+        """The label list in the model's metadata, if it has one."""
+        metadata = self._shared.metadata
+        return metadata.labels if metadata else None
 
     def run(self, signature: str | None = None, /, **inputs: Any) -> dict[str, Any]:
-        """Takes the inputs that are not state, and returns the outputs that are not.
+        """Takes the inputs that are not state, and returns the outputs that are not state.
 
         A model with one signature needs no name for it.
 
@@ -60,120 +146,173 @@ class Runner:
             ValueError: A name, shape or type is wrong. The state is as it was.
             RuntimeError: The run failed. The message says if the state needs a reset.
         """
-        route = self._route(signature)
-        given = self._checked(route, inputs)
-        self._wait_for_earlier_runs()
-        return self._start(route, given, may_overlap=False)()
+        chosen = self._signature(signature)
+        given = self._checked(chosen, inputs)
+        self._shared.pipeline.drain()
+        return self._start(chosen, given, overlap=False)()
 
     def submit(self, signature: str | None = None, /, **inputs: Any) -> "Future[dict[str, Any]]":
-        """As `run`, but it returns at once, unless eight runs are in flight already."""
-        route = self._route(signature)
-        given = self._checked(route, inputs)
-        self._store.context.require_same_process()
-        if self._store.context.kind != "current":
-            copies = {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in given.items()}
-            return self._pipeline.add(lambda: self._start(route, copies, may_overlap=True))
-        # The caller's context serves no other thread.
-        return outcome_of(lambda: self._start(route, given, may_overlap=False)())
+        """Starts a run as `run` does, and returns its future. It waits if eight are in flight."""
+        chosen = self._signature(signature)
+        given = self._checked(chosen, inputs)
+        # The caller's own context, which a chooser may be about to use, serves no other thread.
+        shared = self._shared
+        if shared.delegation is None and shared.choose:
+            self._choose(chosen, given)
+        if shared.delegation and shared.delegation.session.engine.context.kind == "current":
+            return outcome_of(lambda: self._start(chosen, given, overlap=False)())
+        copies = {n: v.copy() if isinstance(v, np.ndarray) else v for n, v in given.items()}
+        return shared.pipeline.add(lambda: self._start(chosen, copies, overlap=True))
 
     def reset(self) -> None:
         """Sets all state to zero."""
-        with self._at_rest():
-            self._state.reset()
+        with self._at_rest() as state:
+            state.reset()
 
     def read(self, name: str) -> Array:
-        """A copy of one state tensor, by its input's name."""
-        with self._at_rest():
-            return self._state.read(name)
+        """Returns a copy of one state tensor, given its input's name."""
+        with self._at_rest() as state:
+            return state.read(name)
 
     def write(self, name: str, array: ArrayLike) -> None:
-        """Replaces one state tensor, by its input's name."""
-        with self._at_rest():
-            self._state.write(name, array)
-
-    def _wait_for_earlier_runs(self) -> None:
-        self._store.context.require_same_process()
-        self._pipeline.drain()
+        """Replaces one state tensor, given its input's name."""
+        with self._at_rest() as state:
+            state.write(name, array)
 
     @contextlib.contextmanager
-    def _at_rest(self) -> Iterator[None]:
-        self._wait_for_earlier_runs()
-        with self._session.lock:
-            yield
+    def _at_rest(self) -> Iterator[State]:
+        self._shared.pipeline.drain()
+        with self._lock:
+            yield self._shared.state
 
-    def _route(self, name: str | None) -> Route:
-        if name is None and len(self._routes) == 1:
-            return next(iter(self._routes.values()))
+    def _signature(self, name: str | None) -> Signature:
+        signatures = self._shared.signatures
+        if name is None and len(signatures) == 1:
+            return next(iter(signatures.values()))
         if name is None:
-            raise ValueError(f"name one of the signatures: {listed(self._routes)}")
-        require_among(name, self._routes, "signature")
-        return self._routes[name]
+            raise ValueError(f"name one of the signatures: {listed(signatures)}")
+        require_among(name, signatures, "signature")
+        return signatures[name]
 
-    def _checked(self, route: Route, inputs: Mapping[str, Any]) -> _Given:
-        ports, bindings = route.inputs, self._session.workspace.bindings.by_index
-        if bindings and route.signature.subgraph == 0:
-            ports = {name: port for name, port in ports.items() if port.index not in bindings}
+    def _outputs(self, signature: Signature) -> list[tuple[str, Port]]:
+        fed_back = {pair.output for pair in self._shared.state.pairs.values()}
+        return [(name, port) for name, port in signature.outputs.items() if name not in fed_back]
+
+    def _checked(self, signature: Signature, inputs: Mapping[str, Any]) -> dict[str, Input]:
+        ports, delegation = self._inputs[signature.name], self._shared.delegation
+        if delegation:
+            delegation.session.engine.context.require_same_process()
+            if delegation.has_bindings and signature.subgraph == 0:
+                bound = delegation.session.bindings.by_index
+                ports = {name: port for name, port in ports.items() if port.index not in bound}
         for name in inputs.keys() - ports.keys():
-            if name in self._state.pairs:
+            if name in self._shared.state.pairs:
                 raise ValueError(f"{name!r} is state, which only write() sets")
-            if name in route.inputs:
+            if name in signature.inputs:
                 raise ValueError(f"{name!r} is bound to a texture")
             require_among(name, ports, "input")
         if missing := [name for name in ports if name not in inputs]:
             raise ValueError(f"these inputs are missing: {listed(missing)}")
-        return {name: self._for_port(name, port, inputs[name]) for name, port in ports.items()}
+        given = {name: self._fitted(signature, name, inputs[name]) for name in ports}
+        if len(_counts_of_runs(given)) > 1:
+            raise ValueError("the lists of images, which run one by one, differ in length")
+        return given
 
-    def _for_port(self, name: str, port: Port, value: Any) -> Array | KeptTensor | ImageBatch:
+    def _fitted(self, signature: Signature, name: str, value: Any) -> Input:
+        ports = self._inputs[signature.name]
+        try:
+            return self._for_port(signature, name, ports[name], value)
+        except ValueError:
+            # The program may have resized this input since the runner was made.
+            with self._lock:
+                shape = signature.present_shape(self._shared.interpreter, name)
+            if shape == ports[name].shape:
+                raise
+        ports[name] = replace(ports[name], shape=shape)
+        return self._for_port(signature, name, ports[name], value)
+
+    def _for_port(self, signature: Signature, name: str, port: Port, value: Any) -> Input:
         if isinstance(value, KeptTensor):
-            if not self._store.owns(value):
-                raise ValueError(f"{name!r} was kept by another delegate")
+            self._require_own(value.store, f"{name!r} was kept by another delegate")
             port.require_fit(name, value.shape, value.dtype)
             return value
-        batch = as_image_batch(value, name, port, self._store)
-        return batch or port.checked(name, value, may_resize=True)
+        if isinstance(value, np.ndarray | KeptOnHost) or not (images := images_in(value, name)):
+            return port.checked(name, value, may_resize=True)
+        for image in images:
+            self._require_own(
+                image.frame.pixels.store, f"{name!r} comes from another delegate's frame"
+            )
 
-    def _start(self, route: Route, given: _Given, *, may_overlap: bool) -> Callable[[], Values]:
-        """Takes a run as far as it can without waiting, and returns the call that ends it."""
-        state, signature = self._state, route.signature
-        values = {n: v.convert() if isinstance(v, ImageBatch) else v for n, v in given.items()}
-        with self._session.lock:
-            state.require_sound(state.pairs)
-            values |= {
-                name: array for name, array in state.on_host.items() if name in signature.inputs
-            }
-            call, through = route.call_for(values, may_overlap=may_overlap)
-            try:
-                self._set_routings(route, call)
-                signature.allocate(self._interpreter, {n: v.shape for n, v in values.items()})
-                try:
-                    results = route.invoke(self._interpreter, call, through)
-                except BaseException as error:
-                    raise self._spoiling(route, error) from None
-            finally:
-                for each in self._routes.values():
-                    each.tensors.routing = THROUGH_THE_INTERPRETER
+        def normalization() -> Normalization | None:
+            metadata = self._shared.metadata if signature.subgraph == 0 else None
+            described = metadata.inputs.get(port.index) if metadata else None
+            return described.normalization if described else None
 
-        def finish() -> Values:
-            try:
-                for wait in call.waits:
-                    wait()
-            except BaseException as error:
-                raise self._spoiling(route, error) from None
-            if call.waits:
-                state.require_sound(state.pairs)  # an earlier run may have failed since
-            return results
+        delegation = self._shared.delegation
+        max_texels = delegation.session.target.limits.tensor_texels if delegation else math.inf
+        return fit_images(images, name, port, normalization, max_texels)
 
-        return finish
+    def _require_own(self, store: KeptStore | None, message: str) -> None:
+        delegation = self._shared.delegation
+        if store and delegation and store is not delegation.store:
+            raise ValueError(message)
 
-    def _set_routings(self, route: Route, call: RunnerCall) -> None:
-        """In every signature, since the runtime's first allocation prepares them all."""
-        for each in self._routes.values():
-            each.tensors.routing = each.routing()
-        route.tensors.routing = call.routing
+    def _choose(self, signature: Signature, given: Mapping[str, Input]) -> None:
+        """Moves to the GPU if the interpreter has, or if timing this run shows that it should."""
+        shared = self._shared
 
-    def _spoiling(self, route: Route, error: BaseException) -> BaseException:
-        """A run may change state in place before it fails."""
-        self._state.spoiled.update(route.changing)
-        if route.changing and isinstance(error, RuntimeError):
-            return RuntimeError(f"{str(error).strip()}\nThe state needs a reset().")
-        return error
+        def on(interpreter: Any, delegation: Delegation | None) -> Callable[[], object]:
+            pairs = {name: pair.output for name, pair in shared.state.pairs.items()}
+            scratch = Runner(interpreter, delegation, pairs, list(shared.signatures.values()))
+            scratch._forms = self._forms
+            return lambda: scratch._start(signature, given, overlap=False)()
+
+        def trial() -> Trial:
+            kinds = [type(value).__name__ for value in given.values()]
+            forms = [self._forms.of(name, port) for name, port in self._outputs(signature)]
+            shapes = [list(value.shape) for value in given.values()]
+            return Trial(signature.subgraph, shapes, (kinds, forms, list(shared.state.pairs)), on)
+
+        with self._lock:
+            if shared.choose and not shared.delegation and (delegation := shared.choose(trial)):
+                shared.move_to_gpu(delegation)
+
+    def _start(
+        self, signature: Signature, given: Mapping[str, Input], *, overlap: bool
+    ) -> Callable[[], Outputs]:
+        shared = self._shared
+        with self._lock:
+            if shared.choose and not shared.delegation:
+                self._choose(signature, given)
+            if not self._routes[1] or self._routes[0] is not shared.delegation:
+                self._routes = (
+                    shared.delegation,
+                    {
+                        name: Route(each, shared.state, self._forms, shared.delegation)
+                        for name, each in shared.signatures.items()
+                    },
+                )
+            routes = self._routes[1]
+            start = functools.partial(
+                routes[signature.name].start, shared.interpreter, routes.values()
+            )
+            if not (counts := _counts_of_runs(given)):
+                return start(given, overlap)
+            ends = [start(_for_run(given, number), True) for number in range(counts.pop())]
+        return lambda: _joined([end() for end in ends])
+
+
+def _counts_of_runs(given: Mapping[str, Input]) -> set[int]:
+    """Returns the lengths of the lists of images that go into an input one by one."""
+    return {value.runs for value in given.values() if isinstance(value, ImageBatch)} - {1}
+
+
+def _for_run(given: Mapping[str, Input], number: int) -> dict[str, Input]:
+    return {
+        name: value.for_run(number) if isinstance(value, ImageBatch) and value.runs > 1 else value
+        for name, value in given.items()
+    }
+
+
+def _joined(runs: list[Outputs]) -> Outputs:
+    return {name: join([outputs[name] for outputs in runs]) for name in runs[0]}

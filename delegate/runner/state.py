@@ -1,15 +1,15 @@
 """A runner's state: outputs that are fed back as inputs of the next run."""
 
-import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tflite_gl.compiler.specs import RESULT, Fill
 from tflite_gl.kernels.logical.tensor import Array, Tensor
-from tflite_gl.runtime import state as on_gpu
-from tflite_gl.runtime.session import Session
+from tflite_gl.runtime.kept import KeptTensor
+from tflite_gl.runtime.sessions import Delegation
 from tflite_gl.stock.signatures import Port, Signature, require_among
 
 
@@ -22,55 +22,58 @@ class Pair:
 
     @property
     def zero(self) -> int:
-        """As stored, which for a quantized tensor is its zero point."""
+        """The stored value that means zero, which for a quantized tensor is its zero point."""
         return self.port.quantization[1]
 
 
 class State:
-    """It stays on the GPU, but for any part that a node on the CPU needs."""
+    """Holds each state tensor: on the GPU where it can, and otherwise on the host."""
 
-    def __init__(
-        self, session: Session, signatures: list[Signature], names: Mapping[str, str] | None
-    ) -> None:
-        self._session, self._workspace = session, session.workspace
+    def __init__(self, signatures: list[Signature], names: Mapping[str, str] | None) -> None:
+        self._signatures = signatures
         names = _same_names(signatures) if names is None else names
         self.pairs = {name: _pair(name, output, signatures) for name, output in names.items()}
-        self.variables = {
-            name: Tensor(pair.port.shape, pair.port.dtype)
-            for name, pair in self.pairs.items()
-            if all(self._can_keep(name, signature) for signature in signatures)
-        }
+        self.on_gpu: dict[str, KeptTensor] = {}
         self.on_host: dict[str, Array] = {}
-        self.spoiled: set[str] = set()
-        """What a failed run may have changed."""
-        weakref.finalize(self, self._workspace.variables.discard, list(self.variables.values()))
+        self.invalid: set[str] = set()
+        """The tensors that a failed run may have half changed."""
         self.reset()
 
+    def move_to_gpu(self, delegation: Delegation) -> None:
+        """Moves every tensor that no node on the CPU needs."""
+        for name in [name for name in self.on_host if self._can_keep(name, delegation)]:
+            values = self.on_host[name]
+            kept = delegation.store.empty(values.shape, values.dtype, is_recycled=False)
+            if values.flags.writeable:
+                delegation.store.upload(values, into=kept)
+            else:
+                _fill([(kept, self.pairs[name].zero)])
+            self.on_gpu[name] = kept
+            del self.on_host[name]
+
     def reset(self) -> None:
-        if zeros := {variable: self.pairs[name].zero for name, variable in self.variables.items()}:
-            on_gpu.fill(self._workspace, zeros)
+        _fill((kept, self.pairs[name].zero) for name, kept in self.on_gpu.items())
+        # These read-only views take no memory.
         self.on_host = {
-            name: np.full(pair.port.shape, pair.zero, pair.port.dtype)
+            name: np.broadcast_to(np.array(pair.zero, pair.port.dtype), pair.port.shape)
             for name, pair in self.pairs.items()
-            if name not in self.variables
+            if name not in self.on_gpu
         }
-        self.spoiled.clear()
+        self.invalid.clear()
 
     def read(self, name: str) -> Array:
         require_among(name, self.pairs, "state")
-        self.require_sound([name])
-        if name in self.variables:
-            return on_gpu.read(self._workspace, self.variables[name])
-        return self.on_host[name].copy()
+        self.require_valid([name])
+        return np.asarray(self.on_gpu[name]) if name in self.on_gpu else self.on_host[name].copy()
 
     def write(self, name: str, array: ArrayLike) -> None:
         require_among(name, self.pairs, "state")
         values = self.pairs[name].port.checked(name, array, may_resize=False)
-        if name in self.variables:
-            on_gpu.write(self._workspace, self.variables[name], values)
+        if kept := self.on_gpu.get(name):
+            kept.store.upload(values, into=kept)
         else:
             self.on_host[name] = values.copy()
-        self.spoiled.discard(name)
+        self.invalid.discard(name)
 
     def advance_on_host(self, name: str, value: Array) -> None:
         port, output = self.pairs[name].port, self.pairs[name].output
@@ -80,17 +83,28 @@ class State:
             )
         self.on_host[name] = value
 
-    def require_sound(self, names: Iterable[str]) -> None:
-        if self.spoiled and self.spoiled.intersection(names):
-            raise RuntimeError("a failed run has spoiled the state: call reset()")
+    def require_valid(self, names: Iterable[str]) -> None:
+        if self.invalid and self.invalid.intersection(names):
+            raise RuntimeError("the state is invalid after a failed run; call reset()")
 
-    def _can_keep(self, name: str, signature: Signature) -> bool:
-        pair, subgraph = self.pairs[name], self._session.subgraph(signature.subgraph)
-        old = [port.index for key, port in signature.inputs.items() if key == name]
-        new = [port.index for key, port in signature.outputs.items() if key == pair.output]
+    def _can_keep(self, name: str, delegation: Delegation) -> bool:
+        pair = self.pairs[name]
         texels = Tensor(pair.port.shape, pair.port.dtype).texels
-        fits = 0 < texels <= self._workspace.target.limits.tensor_texels
-        return fits and on_gpu.can_keep(*subgraph, old, new)
+        return 0 < texels <= delegation.session.target.limits.tensor_texels and all(
+            delegation.subgraphs[each.subgraph].can_keep_state(
+                [each.inputs[name].index] if name in each.inputs else [],
+                [each.outputs[pair.output].index] if pair.output in each.outputs else [],
+            )
+            for each in self._signatures
+        )
+
+
+def _fill(tensors: Iterable[tuple[KeptTensor, int]]) -> None:
+    waits: list[Callable[[], None]] = []
+    for kept, value in tensors:
+        kept.store.run(Fill(kept.shape, kept.dtype, value), {RESULT: kept.texture_name}, {}, waits)
+    for wait in waits:
+        wait()
 
 
 def _same_names(signatures: list[Signature]) -> dict[str, str]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tflite_gl.compiler.texture_spec import TextureSpec, arrangements
+from tflite_gl.compiler.specs import TextureSpec, arrangements
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl import enums
 from tflite_gl.gl.device import Device
@@ -26,9 +26,12 @@ class TextureBinding(NamedTuple):
     texture: int
     spec: TextureSpec
 
+    def texture_name(self) -> int:
+        return self.texture
+
 
 class TextureBindings:
-    """Those of one interpreter."""
+    """The textures that the caller has bound to one interpreter's tensors."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
@@ -37,7 +40,7 @@ class TextureBindings:
     def describe(
         self, texture: int, shape: Shape, scale: ArrayLike, offset: ArrayLike, *, is_input: bool
     ) -> TextureSpec:
-        """Looks at a texture, and raises unless it can stand for a tensor of this shape."""
+        """Describes a texture. Raises unless it can stand for a tensor of this shape."""
         stored, size = inspect_texture(self._device, texture, is_input=is_input)
         factors, offsets = (tuple(np.asarray(n, float).ravel().tolist()) for n in (scale, offset))
         channels = arrangements(shape, size)[0].channels
@@ -51,8 +54,8 @@ class TextureBindings:
             )
         return TextureSpec(is_input, stored, size, factors, offsets)
 
-    def look_again(self, index: int) -> None:
-        """A caller who resizes a tensor may have resized its texture too."""
+    def inspect_again(self, index: int) -> None:
+        """Reads a texture's size again, since a caller who resizes a tensor may resize that too."""
         name, texture, spec = self.by_index[index]
         stored, size = inspect_texture(self._device, texture, is_input=spec.is_input)
         self.by_index[index] = TextureBinding(
@@ -63,7 +66,7 @@ class TextureBindings:
 def inspect_texture(
     device: Device, texture: int, *, is_input: bool
 ) -> tuple[TextureFormat, tuple[int, int]]:
-    """The four-channel format that stands for a caller's texture, and its height and width."""
+    """Returns the four-channel format that stands for a caller's texture, and its size."""
     gl = device.gl
 
     def query() -> list[int]:

@@ -1,4 +1,4 @@
-"""The cache folder. Nothing here fails: what is damaged or unwritable counts as absent."""
+"""The cache folder. Nothing here raises: a damaged or unreadable file counts as missing."""
 
 import contextlib
 import functools
@@ -7,22 +7,24 @@ import importlib
 import itertools
 import logging
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 _LOG = logging.getLogger("tflite_gl")
 _FORMAT = 1
 _CHECKSUM_BYTES = 32
+_SUFFIX = ".entry"
 
 
 def _checksum(key: str, content: bytes) -> bytes:
-    """Covers the key too, so that a file under another's name is not believed."""
+    """Hashes a file's content with its key, so that a renamed file is not accepted."""
     return hashlib.sha256(f"{_FORMAT}\n{key}".encode() + content).digest()
 
 
 @functools.cache
 def code_fingerprint() -> str:
-    """Changes with any of the package's sources, and so with its compiler and its kernels."""
+    """Returns a hash of the package's sources, which changes with the compiler and the kernels."""
     digest = hashlib.sha256()
     for package in ("tflite_gl", "tflite_gl.kernels", "tflite_gl.shaders"):
         for top in importlib.import_module(package).__path__:
@@ -41,13 +43,21 @@ class Cache:
         return f"{kind}/{hashlib.sha256(key.encode()).hexdigest()[:40]}{suffix}"
 
     def load(self, kind: str, key: str) -> bytes | None:
-        stored = self.read(self.name_for(kind, key, ".bin"))
+        stored = self.read(self.name_for(kind, key, _SUFFIX))
         checksum, content = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
         return content if checksum == _checksum(key, content) else None
 
     def store(self, kind: str, key: str, content: bytes) -> None:
         if content:
-            self.write(self.name_for(kind, key, ".bin"), _checksum(key, content) + content)
+            self.write(self.name_for(kind, key, _SUFFIX), _checksum(key, content) + content)
+
+    def delete_older_formats(self, kind: str) -> None:
+        """Deletes the entries of a kind that version 0.2 wrote, finished or not."""
+        with contextlib.suppress(OSError):
+            for file in os.scandir(self.folder / kind) if self.folder else ():
+                if re.fullmatch(r"[0-9a-f]{40}\.(bin|[0-9a-f]{16}\.part)", file.name):
+                    with contextlib.suppress(OSError):
+                        Path(file).unlink()
 
     def prune(self, kind: str, most_files: int, most_bytes: int) -> None:
         """Deletes the oldest files of a kind, beyond these limits."""
@@ -69,12 +79,12 @@ class Cache:
         return b""
 
     def write(self, name: str, content: bytes) -> Path | None:
-        """Atomic, so that other processes see the whole file or none."""
+        """Writes a file atomically. Returns its path, or None if it could not be written."""
         if not self.folder:
             return None
         path = self.folder / name
-        # Not mkstemp, whose mode 0600 would hide a cache that root made from the program's user.
-        draft = path.with_suffix(f".{os.urandom(8).hex()}.part")
+        # mkstemp's mode of 0600 would hide a cache that root made from the program's user.
+        draft = path.with_name(f"{path.name}.{os.urandom(8).hex()}.part")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with draft.open("xb") as file:

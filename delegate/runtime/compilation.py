@@ -1,25 +1,26 @@
-"""A model's verdicts and schedules: from the cache folder, or else from the compiler.
+"""Gets a model's verdicts and schedules from the cache folder, or else from the compiler.
 
-A warm start never imports the compiler, which takes as long as to run it on a small model.
+A warm start never imports the compiler, which takes as long as running it on a small model.
 """
 
 import contextlib
 import hashlib
+import json
 import logging
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from tflite_gl.abi.identity import arrays_of, digest_of
-from tflite_gl.abi.mapping import ModelMapping
 from tflite_gl.abi.model import SubgraphInfo
 from tflite_gl.compiler.claiming.rules import Rules, Verdict
 from tflite_gl.compiler.collector import collector_paused
-from tflite_gl.compiler.partition_spec import PartitionSpec
 from tflite_gl.compiler.schedule import Schedule
+from tflite_gl.compiler.specs import PartitionSpec, Spec
 from tflite_gl.dispatcher.handles import Handles
+from tflite_gl.kernels.logical.constants import recording_reads
 from tflite_gl.kernels.target import Target
 from tflite_gl.runtime.cache import Cache, code_fingerprint
-from tflite_gl.runtime.serialization import deserialize, serialize
+from tflite_gl.runtime.serialization import ModelArrays, deserialize, serialize
 
 T = TypeVar("T")
 _LOG = logging.getLogger("tflite_gl")
@@ -28,9 +29,17 @@ _MAX_FILES, _MAX_FILE_BYTES, _MAX_BYTES = 1024, 2**25, 2**28
 
 
 class Compilation:
-    def __init__(self, model: Sequence[SubgraphInfo], mapping: ModelMapping, cache: Cache) -> None:
-        self._model, self._cache, self._arrays = model, cache, arrays_of(model)
-        self._digest = digest_of(model, self._arrays, mapping.checksum) if cache.folder else b""
+    """Compiles for one model, through the cache.
+
+    An entry's key is a SHA-256 of our sources, the model's structure, the spec and the target. The
+    entry also lists the constants whose values the compiler read, with a hash of those values. It
+    is used only if they are still the same, so a warm start need not read any other weights.
+    """
+
+    def __init__(self, model: Sequence[SubgraphInfo], cache: Cache) -> None:
+        self._model, self._cache, self._arrays = model, cache, ModelArrays(arrays_of(model))
+        # Tensors that share a buffer are merged, so the overlaps are part of the structure.
+        self._digest = digest_of(model) + serialize(self._arrays.overlaps) if cache.folder else b""
 
     def verdicts(self, handles: Sequence[Handles], rules: Rules) -> list[Verdict]:
         def judge() -> list[Verdict]:
@@ -42,38 +51,49 @@ class Compilation:
         facts = rules.capacity, rules.strict, bytes(map(rules.is_excluded, nodes))
         return self._cached(facts, nodes, judge)
 
-    def schedule(self, spec: PartitionSpec, target: Target, *, may_store: bool) -> Schedule:
-        def compile_partition() -> Schedule:
+    def schedule(self, spec: Spec, target: Target, *, may_store: bool) -> Schedule:
+        def compile_graph() -> Schedule:
             from tflite_gl.compiler.scheduling import make_schedule
             from tflite_gl.compiler.translation import build_graph
 
             return make_schedule(*build_graph(spec, target), target)
 
-        return self._cached((spec.facts(), target), spec.variables, compile_partition, may_store)
+        if isinstance(spec, PartitionSpec):
+            return self._cached((spec.key(), target), spec.shared(), compile_graph, may_store)
+        return self._cached((spec, target), (), compile_graph, may_store)
 
     @collector_paused()
     def _cached(
         self, facts: object, shared: Sequence[Any], make: Callable[[], T], may_store: bool = True
     ) -> T:
-        """`facts` and the model decide the result. It may refer to the `shared` objects."""
+        """Loads or makes a result that the model and `facts` decide. It may refer to `shared`."""
         if not self._cache.folder:
             return make()
         key = f"{code_fingerprint()} {hashlib.sha256(self._digest + serialize(facts)).hexdigest()}"
-        if content := self._cache.load(_FOLDER, key):
-            with contextlib.suppress(ValueError, TypeError):
-                stored: T = deserialize(content, shared, self._arrays)
+        header, _, content = (self._cache.load(_FOLDER, key) or b"").partition(b"\n")
+        with contextlib.suppress(ValueError, TypeError, LookupError):
+            if header == self._header(key, json.loads(header)["read"]):
+                stored: T = deserialize(content, shared, self._arrays.arrays)
                 return stored
-        result = make()
+        with recording_reads() as addresses:
+            result = make()
         if may_store:
-            self._store(key, result, shared)
+            self._store(key, self._header(key, self._arrays.holding(addresses)), result, shared)
         return result
 
-    def _store(self, key: str, result: object, shared: Sequence[Any]) -> None:
+    def _header(self, key: str, read: list[int]) -> bytes:
+        # The key is in no file. As a salt, it keeps a few weights from being guessed by their hash.
+        digest = hashlib.sha256(key.encode())
+        for number in read:
+            digest.update(self._arrays.arrays[number].tobytes())
+        return json.dumps({"read": read, "sha256": digest.hexdigest()}).encode()
+
+    def _store(self, key: str, header: bytes, result: object, shared: Sequence[Any]) -> None:
         try:
             content = serialize(result, shared, self._arrays)
         except (TypeError, RecursionError) as error:
             _LOG.debug("Could not cache a schedule: %s", error)
             return
         if len(content) <= _MAX_FILE_BYTES:
-            self._cache.store(_FOLDER, key, content)
+            self._cache.store(_FOLDER, key, header + b"\n" + content)
             self._cache.prune(_FOLDER, _MAX_FILES, _MAX_BYTES)

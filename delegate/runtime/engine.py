@@ -1,8 +1,9 @@
-"""What one delegate runs its models with."""
+"""The device, options, cache and tuning that all of one delegate's models share."""
 
 from dataclasses import dataclass
 
 from tflite_gl.abi.model import NodeInfo
+from tflite_gl.gl.context import Context
 from tflite_gl.gl.device import Device
 from tflite_gl.gl.objects import Texture
 from tflite_gl.kernels.formats import TextureFormat
@@ -21,29 +22,36 @@ class Engine:
     tuning_file: TuningFile
     target: Target
     model_targets: dict[str, Target]
-    """Those of the models that were tuned, by `model_key`."""
+    """The target of each model that was tuned, by its `tuning_key`."""
     last_node: int | None = None
-    """Later nodes stay on the CPU. `verify` finds the first wrong node this way."""
+    """The nodes after this one stay on the CPU. `verify` finds the first wrong node this way."""
 
     @classmethod
     def on(cls, device: Device, options: Options) -> "Engine":
         cache, family = Cache(options.cache_dir), device.family
+        # The schedules of version 0.2 may hold weights, and its programs are of no more use.
+        cache.delete_older_formats("schedules")
+        cache.delete_older_formats("programs")
         limits = Limits() if options.limits == "minimum" else device.limits
         tuning = family.tuning
         target = Target(limits, family, tuning, options.precision, device.extensions)
         tuning_file = TuningFile(cache, device.renderer)
         return cls(device, options, cache, tuning_file, *tuning_file.load(target))
 
+    @property
+    def context(self) -> Context:
+        return self.device.context
+
     def is_excluded(self, node: NodeInfo) -> bool:
         is_late = self.last_node is not None and node.index > self.last_node
         return is_late or not self.options.exclude.isdisjoint((node.op, f"{node.op}:{node.index}"))
 
     def texture(self, stored: TextureFormat, extent: Extent) -> Texture:
-        """A new texture of at least an extent."""
+        """Makes a texture that is at least as large as an extent."""
         if self.device.family.compiles_slowly and not extent.layers:
             # llvmpipe compiles a shader anew for each mix of sides that are powers of two or not.
             extent = Extent(*map(self._unlike_a_power_of_two, extent[:2]))
-        return Texture(self.device.context, stored, extent)
+        return Texture(self.context, stored, extent)
 
     def _unlike_a_power_of_two(self, side: int) -> int:
         return min(max(side + (side.bit_count() == 1), 3), self.target.limits.texture_size)

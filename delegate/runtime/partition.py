@@ -1,24 +1,24 @@
-"""What stands in the interpreter for a run of claimed nodes, with a plan for each recent shape."""
+"""A partition is a run of claimed nodes, which the interpreter sees as one node."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tflite_gl.abi.model import OMITTED, TensorInfo
-from tflite_gl.compiler.boundary import Transfer
-from tflite_gl.compiler.partition_spec import PartitionSpec
-from tflite_gl.dispatcher.handles import Handles
+from tflite_gl.compiler.schedule import Transfer
+from tflite_gl.compiler.specs import Key, PartitionSpec, Routing
 from tflite_gl.errors import DelegateError
+from tflite_gl.kernels.logical.recipe import Constant
 from tflite_gl.kernels.logical.tensor import Array, Shape
 from tflite_gl.runtime.bindings import TextureBinding
-from tflite_gl.runtime.kept import KeptTensor, texture_name
+from tflite_gl.runtime.call import Call, call_of
+from tflite_gl.runtime.delegated_subgraph import DelegatedSubgraph, Folded
+from tflite_gl.runtime.kept import KeptStore
 from tflite_gl.runtime.plan import Plan
 from tflite_gl.runtime.records import PartitionRecord
-from tflite_gl.runtime.runner_call import RunnerCall
-from tflite_gl.runtime.tensors import Folded, SubgraphTensors
-from tflite_gl.runtime.workspace import Workspace
 
 _KEPT_PLANS, _KEPT_BYTES = 16, 256 * 2**20
 # A program whose shapes never repeat must not write to the cache at every call.
@@ -29,135 +29,140 @@ class _Prepared(NamedTuple):
     key: Hashable
     plan: Plan
     shapes: dict[int, Shape]
-    folded: dict[int, Array]
+    folded: dict[Key, tuple[Constant, Array]]
 
 
 class Partition:
+    """Keeps a plan for each recent set of shapes, and runs the one that fits a call."""
+
     def __init__(
         self,
-        record: PartitionRecord,
+        subgraph: DelegatedSubgraph,
+        nodes: tuple[int, ...],
         outputs: tuple[int, ...],
-        tensors: SubgraphTensors,
-        handles: Handles,
-        workspace: Workspace,
+        store: KeptStore,
     ) -> None:
-        self._record, self._outputs, self._handles = record, outputs, handles
-        self._tensors, self._subgraph = tensors, tensors.subgraph
-        self._workspace, self._context = workspace, workspace.engine.device.context
-        self._own = {index for node in record.nodes for index in node.outputs}
-        read = {index for node in record.nodes for index in node.inputs} - self._own - {OMITTED}
-        self._inputs = sorted(index for index in read if not tensors.info.tensors[index].constant)
-        self._read_elsewhere = {
-            index
-            for node in set(tensors.info.nodes).difference(record.nodes)
-            for index in node.inputs
-        }
+        self.subgraph, self.outputs, self._store = subgraph, outputs, store
+        self._native, self._session = subgraph.native, subgraph.session
+        record = self._record = PartitionRecord([subgraph.claimed[index] for index in nodes])
+        if not subgraph.record.is_inlined:
+            subgraph.record.partitions.append(record)
+        read = record.reads.keys() - record.writes - {OMITTED}
+        self.inputs = sorted(index for index in read if not subgraph.info.tensors[index].constant)
+        self._read_elsewhere = {i for i in outputs if subgraph.read_counts[i] > record.reads[i]}
         self._recent: OrderedDict[Hashable, _Prepared] = OrderedDict()
         self._present: _Prepared | None = None
+        self._sized_for: Hashable = None
+        """The key of the plan whose shapes the interpreter's outputs have."""
+        self._varying: tuple[Routing | None, list[int]] = None, []
 
     def prepare(self) -> None:
-        self._prepare(while_running=False)
-
-    def prepare_for_bindings(self) -> None:
-        """Builds now what the next invoke would have to."""
-        if self._present and self._present.key != self._key(bindings := self._bindings()):
-            self._select(bindings)
-
-    def _prepare(self, *, while_running: bool) -> _Prepared:
-        for index in self._bindings():
-            self._workspace.bindings.look_again(index)
-        present = self._select(self._bindings())
-        for index in self._own.intersection(present.shapes):
-            shape = present.shapes[index]
-            self._subgraph.resize(index, shape, while_running=while_running)
-            self._tensors.folded.pop(index, None)
-            if index in present.folded:
-                self._tensors.folded[index] = Folded(present.folded[index], present.key)
-        return present
+        """The interpreter calls this to learn the outputs' shapes."""
+        # An inlined subgraph is claimed only to keep other delegates off it. It builds nothing,
+        # unless it is a signature too and is run after all.
+        if not self.subgraph.record.is_inlined:
+            self._size_outputs(call_of(self.subgraph), while_running=False)
 
     def invoke(self) -> None:
-        bindings, present = self._bindings(), self._present
-        # The runtime does not always prepare again after a CPU node has changed a shape.
-        if present is None or present.key != self._key(bindings):
-            present = self._prepare(while_running=True)
-        for index, values in present.folded.items():
-            if values.size and self._tensors.is_wanted_by_cpu(index):
-                self._subgraph.elements(index, values.dtype, values.size)[:] = values.reshape(-1)
-        plan = present.plan
-        textures = {index: binding.texture for index, binding in bindings.items()}
-        if call := self._tensors.call:
-            self._run_for(call, present, textures)
-            return
-        inputs = [self._elements(upload) for upload in plan.uploads]
-        plan.run(inputs, [self._elements(download) for download in plan.downloads], textures)
+        """The interpreter calls this to run the partition."""
+        call, bindings = call_of(self.subgraph), self._bindings()
+        present = self._present
+        # The interpreter does not always prepare again after a CPU node has changed a shape.
+        if not (present and present.key == self._sized_for == self._key(call, bindings)):
+            present = self._size_outputs(call, while_running=True)
+        call.textures |= {index: binding.texture_name for index, binding in bindings.items()}
+        self._run(present, call)
 
-    def _run_for(self, call: RunnerCall, present: _Prepared, textures: dict[int, int]) -> None:
-        """What no node needs goes straight from the runner's inputs, and to its results."""
-        plan, outputs, is_needed = present.plan, [], False
-        inputs = [
-            np.asarray(call.inputs[each.index])
-            if each.index in call.inputs
-            else self._elements(each)
-            for each in plan.uploads
-        ]
-        for each in plan.downloads:
-            is_output = each.index < 0 or each.index in self._tensors.info.computed_outputs
-            if is_output and each.index not in self._read_elsewhere:
-                array = call.results[each.index] = np.empty(each.shape, each.dtype)
-                outputs.append(array.reshape(-1))
-            else:
-                outputs.append(self._elements(each))
-                is_needed = True
-        kept = {i: KeptTensor(call.store, t.shape, t.dtype) for i, t in plan.kept_out.items()}
-        call.results |= kept
+    def prepare_for(self, call: Call) -> None:
+        """Finds the plan for a call that gives every input, and that takes every output."""
+        if not (self._present and self._present.key == self._key(call, {})):
+            self._select(call, {})
 
-        def submit() -> Callable[[], None]:
-            for tensor in kept.values():
-                call.store.allocate(tensor)
-            given = {i: t for i, t in call.inputs.items() if isinstance(t, KeptTensor)} | kept
-            names = {index: texture_name(tensor) for index, tensor in given.items()}
-            return plan.submit(inputs, outputs, textures | names)
+    def run(self, call: Call) -> None:
+        """Runs the call that `prepare_for` was last given, without the interpreter."""
+        assert self._present
+        self._run(self._present, call)
 
-        if call.may_overlap and plan.can_overlap and not is_needed:
-            call.waits.append(self._context.start_fenced(submit))
-        elif plan.waits:
-            self._context.run_fenced(submit)
-        else:
-            self._context.run(lambda: submit()())
+    def prepare_for_bindings(self) -> None:
+        """Builds now the plan that the next invoke will need."""
+        if self._present:
+            self._select(Call(), self._bindings())
 
-    def _elements(self, transfer: Transfer) -> Array:
-        return self._subgraph.elements(transfer.index, transfer.dtype, transfer.size)
+    def _run(self, prepared: _Prepared, call: Call) -> None:
+        for key, (_, values) in prepared.folded.items():
+            if self._goes_to_caller(key, call):
+                call.results[key] = values.copy()
+            elif isinstance(key, int) and values.size and self.subgraph.is_wanted_by_cpu(key):
+                self._native.elements(key, values.dtype, values.size)[:] = values.reshape(-1)
+        plan = prepared.plan
+        for key, tensor in plan.kept_out.items():
+            kept = call.results[key] = self._store.empty(tensor.shape, tensor.dtype)
+            call.textures[key] = kept.texture_name
+        shared = [each for each in plan.uploads if each.key not in call.inputs]
+        shared += [each for each in plan.downloads if not self._goes_to_caller(each.key, call)]
+        plan.run(call, {each.key: self._memory_of(each) for each in shared})
+
+    def _goes_to_caller(self, key: Key, call: Call) -> bool:
+        if not isinstance(key, int):
+            return True
+        is_output = call.takes_outputs and key in self.subgraph.info.computed_outputs
+        return is_output and key not in self._read_elsewhere
+
+    def _memory_of(self, transfer: Transfer) -> Array:
+        assert isinstance(transfer.key, int)
+        return self._native.elements(transfer.key, transfer.dtype, transfer.size)
+
+    def _size_outputs(self, call: Call, *, while_running: bool) -> _Prepared:
+        for index in self._bindings():
+            self._session.bindings.inspect_again(index)
+        self._sized_for = None
+        present = self._select(call, self._bindings())
+        for index in self._record.writes.intersection(present.shapes):
+            self._native.resize(index, present.shapes[index], while_running=while_running)
+            self.subgraph.folded.pop(index, None)
+            if index in present.folded:
+                self.subgraph.folded[index] = Folded(present.folded[index][0], present.key)
+        self._sized_for = present.key
+        return present
 
     def _bindings(self) -> dict[int, TextureBinding]:
-        """The caller's textures that this partition reads or writes."""
-        tensors, ours = self._tensors, {}
-        for index, binding in self._workspace.bindings.by_index.copy().items():
-            if not tensors.has(index, binding.tensor_name):
+        """Returns the caller's textures that this partition reads or writes."""
+        subgraph, ours = self.subgraph, {}
+        for index, binding in self._session.bindings.by_index.copy().items():
+            if not subgraph.has(index, binding.tensor_name):
                 continue
-            if index in (tensors.read_by_cpu if binding.spec.is_input else tensors.written_by_cpu):
-                info = tensors.info.tensors[index]
+            if index in (
+                subgraph.read_by_cpu if binding.spec.is_input else subgraph.written_by_cpu
+            ):
+                info = subgraph.info.tensors[index]
                 raise DelegateError(f"{info} is bound to a texture, but a CPU node uses it")
-            if index in self._inputs or index in self._outputs:
+            if index in self.inputs or index in self.outputs:
                 ours[index] = binding
         return ours
 
-    def _key(self, bindings: dict[int, TextureBinding]) -> Hashable:
-        """All that a plan depends on."""
-        folded, routing = self._tensors.folded, self._tensors.routing
+    def _key(self, call: Call, bindings: dict[int, TextureBinding]) -> Hashable:
+        """Returns everything that a plan depends on, and that can change between runs."""
+        if self._varying[0] is not call.routing:
+            state = {each.input for each in call.routing.state}
+            self._varying = call.routing, [index for index in self.inputs if index not in state]
+        folded, shape_of = self.subgraph.folded, self._native.shape_of
         inputs = [
-            folded[index].origin if index in folded else self._subgraph.type_and_shape(index)
-            for index in self._inputs
-            if index not in routing.state_in
+            folded[i].origin
+            if i in folded
+            else call.inputs[i].shape
+            if i in call.inputs
+            else shape_of(i)
+            for i in self._varying[1]
         ]
-        return *inputs, *[(index, binding.spec) for index, binding in bindings.items()], routing
+        return *inputs, *[(index, each.spec) for index, each in bindings.items()], call.routing
 
-    def _select(self, bindings: dict[int, TextureBinding]) -> _Prepared:
-        """Makes the plan for the present shapes the present one, building it if need be."""
-        key = self._key(bindings)
+    def _select(self, call: Call, bindings: dict[int, TextureBinding]) -> _Prepared:
+        """Finds or builds the plan for a call, and makes it the present one."""
+        key = self._key(call, bindings)
         self._present = self._record.plan = None
         if key not in self._recent:
-            with self._workspace.mapping.in_use():
-                built = self._build(key, bindings)
+            with self._session.mapping.in_use():
+                built = self._build(key, call, bindings)
             self._recent[key] = built
         self._recent.move_to_end(key)
         while len(self._recent) > 1 and self._keeps_too_much():
@@ -171,28 +176,28 @@ class Partition:
         size = sum(prepared.plan.record.activation_bytes for prepared in idle)
         return len(self._recent) > _KEPT_PLANS or size > _KEPT_BYTES
 
-    def _build(self, key: Hashable, bindings: dict[int, TextureBinding]) -> _Prepared:
-        workspace = self._workspace
+    def _build(self, key: Hashable, call: Call, bindings: dict[int, TextureBinding]) -> _Prepared:
         spec = PartitionSpec(
-            subgraph=self._tensors.info.index,
+            subgraph=self.subgraph.info,
             nodes=self._record.nodes,
-            inputs=self._inputs,
-            outputs=self._outputs,
-            tensor=self._tensor,
-            handles=self._handles,
+            inputs={index: self._input(index, call) for index in self.inputs},
+            outputs=self.outputs,
+            read_elsewhere=self._read_elsewhere,
+            handles=self.subgraph.handles,
             textures={index: binding.spec for index, binding in bindings.items()},
-            read_by_nodes=self._tensors.read_by_nodes,
-            routing=self._tensors.routing,
-            not_read_back=self._tensors.unwanted(self._record.nodes),
+            routing=call.routing,
         )
-        may_store = len(self._recent) < _STORED_PLANS
-        schedule = workspace.compilation.schedule(spec, workspace.target, may_store=may_store)
-        boundary = schedule.boundary
-        plan = self._context.run(lambda: Plan(schedule, workspace))
-        # Copies, since these may be views of the model's file.
-        folded = {index: values.copy() for index, values in boundary.folded.items()}
+        plan, boundary = self._session.plan(spec, may_store=len(self._recent) < _STORED_PLANS)
+        # The values are copied, since they may be views of the model's file.
+        folded = {
+            key: (tensor.constant, np.array(tensor.data))
+            for key, tensor in boundary.folded.items()
+            if tensor.constant
+        }
         return _Prepared(key, plan, boundary.shapes, folded)
 
-    def _tensor(self, index: int) -> TensorInfo:
-        tensors = self._tensors
-        return tensors.info.tensors[index] if index in self._own else tensors.as_folded(index)
+    def _input(self, index: int, call: Call) -> TensorInfo:
+        info = self._native.tensor(index)
+        if index in self.subgraph.folded:
+            return replace(info, constant=self.subgraph.folded[index].constant)
+        return replace(info, shape=call.inputs[index].shape) if index in call.inputs else info

@@ -1,40 +1,47 @@
-"""A partition for one set of shapes: its programs, its textures and the GL commands of a run."""
+"""A plan is a schedule made ready to run: its programs, its textures and its GL commands."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from tflite_gl.compiler.schedule import Schedule, Scheduled
+from tflite_gl.compiler.specs import Key
 from tflite_gl.errors import DelegateError
 from tflite_gl.gl import enums
 from tflite_gl.gl.context import Units
 from tflite_gl.gl.objects import Command, Framebuffer, LateTexture, replay
 from tflite_gl.kernels.codegen.accessors import COUNTER_UNIT, Access
 from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.runtime.call import Call
 from tflite_gl.runtime.dispatch_counter import DispatchCounter
+from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.plan_objects import PlanObjects
 from tflite_gl.runtime.profiler import Profiler
 from tflite_gl.runtime.programs import programs_for
 from tflite_gl.runtime.recorder import Recorder
 from tflite_gl.runtime.records import DispatchRecord, PlanRecord
+from tflite_gl.runtime.stores import VariableStore, WeightStore
 from tflite_gl.runtime.transfers import Transfers, copy_result
-from tflite_gl.runtime.workspace import Workspace
 
 
 class _Flight(NamedTuple):
-    """What one run has to itself, from its submission until it is collected."""
+    """The buffers that one run has to itself, from its submission until it is collected."""
 
     transfers: Transfers
     counter: DispatchCounter | None
 
 
 class Plan:
-    """Made and run inside jobs of the device's context. A run builds nothing."""
+    """Replays recorded GL commands, so a run builds nothing. Construct it inside a GL job."""
 
-    def __init__(self, schedule: Schedule, workspace: Workspace) -> None:
-        engine, boundary = workspace.engine, schedule.boundary
-        self._variables, self._family = workspace.variables, workspace.target.family
-        self._context, self._gl = engine.device.context, engine.device.gl
+    def __init__(
+        self, schedule: Schedule, engine: Engine, weights: WeightStore, variables: VariableStore
+    ) -> None:
+        boundary, state = schedule.boundary, set(schedule.boundary.state.values())
+        self._variables, self._family = variables, engine.target.family
+        self._context, self._gl = engine.context, engine.device.gl
         self._gl.take_error()  # left by a job that failed halfway
         scheduled = [*schedule.dispatches, *schedule.assignments]
         dispatches = (each.dispatch for each in scheduled)
@@ -42,10 +49,10 @@ class Plan:
         self._units = _units_of(scheduled)
         self._profiler = Profiler(engine.device) if engine.options.profile else None
 
-        objects = PlanObjects(schedule, workspace)
+        objects = PlanObjects(schedule, engine, weights, variables)
         # A run that fails changes no resource variable, so those are assigned after its checks.
         may_fail = boundary.checks or self._family.hides_resets
-        is_careful = may_fail and not boundary.expendable.issuperset(boundary.assignments)
+        is_careful = may_fail and not state.issuperset(boundary.assignments)
         early = len(schedule.dispatches if is_careful else scheduled)
         self._early = self._record(scheduled[:early], objects)
         self._late = self._record(scheduled[early:], objects)
@@ -57,7 +64,8 @@ class Plan:
 
         self.uploads, self.downloads = objects.uploads, boundary.downloads
         self.kept_out, self._errors = boundary.kept_out, list(boundary.checks.values())
-        self._reads, self._assigns = set(boundary.variables_read), set(boundary.assignments)
+        self._reads = set(boundary.variables_read) - state
+        self._assigns = set(boundary.assignments) - state
         self._is_counted = self._family.hides_resets and bool(scheduled)
         if self._is_counted:
             self._units = self._units._replace(storage_buffers=COUNTER_UNIT + 1)
@@ -66,6 +74,7 @@ class Plan:
         self._gl.check("preparing the model")
         # The schedule may go, and with it the constants that were computed for it.
         self._objects = [*objects.activations.values(), *objects.constants]
+        self._can_overlap = not (self._late or self._copying or self._profiler)
         self.waits = bool(boundary.received or self._is_counted)
         self.record = PlanRecord(
             dispatches=[DispatchRecord(s.dispatch.shader, s.nodes, s.selection) for s in scheduled],
@@ -76,13 +85,34 @@ class Plan:
             bytes_down=sum(tensor.padded_bytes for tensor in boundary.received),
         )
 
-    @property
-    def can_overlap(self) -> bool:
-        """Whether a run may be submitted before the previous one is collected."""
-        return not (self._late or self._copying or self._profiler)
+    def run(self, call: Call, memory: Mapping[Key, Array]) -> None:
+        """Runs the plan for a call. While it waits for the GPU, other GL jobs go on.
+
+        `memory` has the flat arrays of the tensors that lie in the interpreter. Other inputs come
+        from the call, and other outputs go to it. A failed run changes no output.
+        """
+        inputs = [
+            memory[each.key] if each.key in memory else call.inputs[each.key]
+            for each in self.uploads
+        ]
+        outputs, may_overlap = [], call.may_overlap and self._can_overlap
+        for each in self.downloads:
+            if each.key in memory:
+                outputs.append(memory[each.key])
+                may_overlap = False  # the interpreter's next node is about to read it
+            else:
+                call.results[each.key] = np.empty(each.shape, each.dtype)
+                outputs.append(call.results[each.key].reshape(-1))
+        submit = partial(self._submit, inputs, outputs, call.textures)
+        if may_overlap:
+            call.waits.append(self._context.start_fenced(submit))
+        elif self.waits:
+            self._context.run_fenced(submit)
+        else:
+            self._context.run(lambda: submit()())
 
     def _record(self, scheduled: list[Scheduled], objects: PlanObjects) -> list[list[Command]]:
-        """The commands of each dispatch. The last one's end with a barrier for whatever follows."""
+        """Records each dispatch's commands. The last ends with a barrier for whatever follows."""
         recorder = Recorder(self._gl, self._family)
         recorded = [
             recorder.dispatch(
@@ -97,11 +127,11 @@ class Plan:
         return recorded
 
     def _record_copies(self, schedule: Schedule, objects: PlanObjects) -> list[Command]:
-        """A copy works on any texture, where a shader can write only to immutable ones."""
+        """Records copies into the caller's textures. A shader could write only immutable ones."""
         commands: list[Command] = []
-        for index, bound in schedule.boundary.textures_out.items():
+        for key, bound in schedule.boundary.textures_out.items():
             source, (_, height, width, _) = objects.texture_of(bound.tensor), bound.tensor.shape
-            destination = self._late_textures[index] = LateTexture(source.format, source.extent)
+            destination = self._late_textures[key] = LateTexture(source.format, source.extent)
             self._framebuffers.append(Framebuffer(self._context, source))
             commands += [
                 self._framebuffers[-1].bind_command(),
@@ -114,20 +144,19 @@ class Plan:
         counter = DispatchCounter(self._context) if self._is_counted else None
         return _Flight(self._new_transfers(), counter)
 
-    def submit(
-        self, inputs: Sequence[Array], outputs: Sequence[Array], textures: Mapping[int, int]
+    def _submit(
+        self,
+        inputs: Sequence[Array],
+        outputs: Sequence[Array],
+        textures: Mapping[Key, Callable[[], int]],
     ) -> Callable[[], None]:
-        """Starts a run, and gives the call that collects it once the GPU is done.
-
-        The arrays go with `uploads` and `downloads`. `textures` names, by tensor index, those that
-        are the caller's or are kept. A run that fails changes no output and no caller's texture.
-        """
+        """Issues a run's commands, and returns the function that collects its results."""
         if not self._reads <= self._variables.assigned:
             raise DelegateError("READ_VARIABLE reads a variable that has not been assigned")
-        for index, texture in self._late_textures.items():
-            if index in self._callers and not self._gl.IsTexture(textures[index]):
-                raise DelegateError(f"{textures[index]} is not a texture of this context any more")
-            texture.name.value = textures[index]
+        for key, texture in self._late_textures.items():
+            name = texture.name.value = textures[key]()
+            if key in self._callers and not self._gl.IsTexture(name):
+                raise DelegateError(f"{name} is not a texture of this context any more")
         self._context.borrow(self._units)
         flight = self._idle.pop() if self._idle else self._new_flight()
         flight.transfers.send(inputs)
@@ -180,15 +209,6 @@ class Plan:
         if counter:
             counter.require(len(self._late))
         self._variables.assigned |= self._assigns
-
-    def run(
-        self, inputs: Sequence[Array], outputs: Sequence[Array], textures: Mapping[int, int]
-    ) -> None:
-        """From outside a job. Other jobs go on while it waits for the GPU."""
-        if self.waits:
-            self._context.run_fenced(lambda: self.submit(inputs, outputs, textures))
-        else:
-            self._context.run(lambda: self.submit(inputs, outputs, textures)())
 
 
 def _units_of(scheduled: list[Scheduled]) -> Units:

@@ -1,6 +1,8 @@
-"""What happened to an interpreter's nodes, kept for reports. It holds no GL object or pointer."""
+"""Records of where an interpreter's nodes run, for reports. They hold no GL object or pointer."""
 
+from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from tflite_gl.abi.model import NodeInfo
 from tflite_gl.compiler.schedule import Selection
@@ -16,7 +18,7 @@ class DeviceRecord:
     family: str
     is_desktop_gl: bool
     limits: Limits
-    """Those in force."""
+    """The limits in force, which `limits="minimum"` lowers."""
 
 
 @dataclass
@@ -25,7 +27,7 @@ class DispatchRecord:
     nodes: tuple[str, ...]
     selection: Selection
     seconds: float | None = None
-    """Of the latest run, with profile=True."""
+    """The time that it took in the latest run, with profile=True."""
 
 
 @dataclass
@@ -33,7 +35,7 @@ class PlanRecord:
     dispatches: list[DispatchRecord]
     activation_bytes: int
     weights: dict[int, int]
-    """The bytes of each that it uses, by identity, since the plans of an interpreter share them."""
+    """The size of each weight texture or buffer by its id, since plans share them."""
     waits: int
     """How often a run waits for the GPU."""
     bytes_up: int
@@ -48,16 +50,25 @@ class PlanRecord:
 class PartitionRecord:
     nodes: list[NodeInfo]
     plan: PlanRecord | None = None
-    """For the present shapes, once tensors are allocated."""
+    """The plan for the present shapes, once tensors are allocated."""
+
+    @cached_property
+    def reads(self) -> Counter[int]:
+        """How many of its nodes' inputs each tensor is."""
+        return Counter(index for node in self.nodes for index in node.inputs)
+
+    @cached_property
+    def writes(self) -> set[int]:
+        return {index for node in self.nodes for index in node.outputs}
 
 
 @dataclass
 class SubgraphRecord:
     on_cpu: dict[NodeInfo, str] = field(default_factory=dict)
-    """Each node that was left, with the reason."""
+    """Each node that stays on the CPU, with the reason."""
     partitions: list[PartitionRecord] = field(default_factory=list)
     is_inlined: bool = False
-    """Whether it runs inside its callers' plans, and so has no partitions."""
+    """Whether the subgraph runs inside its callers' plans, and so has no partitions."""
 
     @property
     def delegated(self) -> int:

@@ -1,19 +1,21 @@
-"""The compiler's plain data as JSON and raw bytes, for the cache.
+"""Writes the compiler's plain data as JSON and raw bytes, for the cache, and reads it back.
 
-Unlike pickle, reading makes only numbers, arrays, containers, and the compiler's own records.
-Objects that were one stay one. The JSON is a list of entries, each of which refers to earlier ones.
+Unlike pickle, reading makes only numbers, arrays, containers and the compiler's own records. Shared
+objects stay shared: the JSON is a list of entries, each of which refers to earlier ones. Weights
+are never written. They become references into the model, or the recipes that derive them from it.
 """
 
 import bisect
 import dataclasses
 import importlib
 import json
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from enum import Enum
 from typing import Any, cast
 
 import numpy as np
 
+from tflite_gl.kernels.logical.constants import Stored
 from tflite_gl.kernels.logical.tensor import Array
 
 _RECORD_PACKAGES = ("tflite_gl.kernels.", "tflite_gl.compiler.", "tflite_gl.graph.")
@@ -23,12 +25,51 @@ _CONTAINERS: dict[str, Callable[[list[Any]], Any]] = {
     "set": set,
     "frozenset": frozenset,
     "dict": dict,
+    "evaluated": lambda parts: Stored.evaluated(*parts),
 }
 
 
-def serialize(value: object, shared: Sequence[object] = (), arrays: Sequence[Array] = ()) -> bytes:
-    """`shared` objects, and views of the contiguous `arrays`, are written as references."""
-    writer = _Writer(shared, arrays)
+class ModelArrays:
+    """A model's contiguous arrays, numbered so that serialized data can refer into them."""
+
+    def __init__(self, arrays: Sequence[Array] = ()) -> None:
+        self.arrays = arrays
+        spans = sorted((a.ctypes.data, -a.nbytes, n) for n, a in enumerate(arrays) if a.size)
+        self._spans: list[tuple[int, int, int]] = []
+        self.overlaps: list[tuple[int, int, int]] = []
+        """Each array that shares memory with another: its number, the other's, and its offset."""
+        for start, negative_size, number in spans:
+            if found := self.find(start):
+                self.overlaps.append((number, *found))
+            if not found or start - negative_size > self._spans[-1][1]:
+                self._spans.append((start, start - negative_size, number))
+        self.overlaps.sort()
+
+    def find(self, address: int) -> tuple[int, int] | None:
+        """Returns the number of the array that holds an address, and the offset in it."""
+        if after := bisect.bisect(self._spans, (address + 1,)):
+            start, end, number = self._spans[after - 1]
+            if address < end:
+                return number, address - start
+        return None
+
+    def holding(self, addresses: Iterable[int]) -> list[int]:
+        """Returns the numbers of the arrays that hold any of these addresses."""
+        return sorted({place[0] for place in map(self.find, addresses) if place})
+
+
+_NO_ARRAYS = ModelArrays()
+
+
+def serialize(
+    value: object, shared: Sequence[object] = (), model: ModelArrays = _NO_ARRAYS
+) -> bytes:
+    """Serializes a value. `shared` objects, and views of the model's arrays, become references.
+
+    Raises:
+        TypeError: The value is not plain data, or has weights that cannot be derived again.
+    """
+    writer = _Writer(shared, model)
     root = writer.number_of(value)
     return json.dumps([writer.entries, root], separators=(",", ":")).encode() + b"\0" + writer.data
 
@@ -90,14 +131,13 @@ def _is_record(kind: type) -> bool:
 
 
 class _Writer:
-    def __init__(self, shared: Sequence[object], arrays: Sequence[Array]) -> None:
+    def __init__(self, shared: Sequence[object], model: ModelArrays) -> None:
         self.entries: list[tuple[Any, ...]] = [("shared", number) for number in range(len(shared))]
         self.data = bytearray()
-        # With each object, so that no other takes its address.
+        # Each object is held here, so that no other can take its id.
         self._by_identity = {id(each): (number, each) for number, each in enumerate(shared)}
         self._by_value: dict[Hashable, int] = {}
-        spans = ((a.ctypes.data, a.nbytes, number) for number, a in enumerate(arrays) if a.size)
-        self._spans = sorted(spans)
+        self._model = model
 
     def number_of(self, value: object) -> int:
         if known := self._by_identity.get(id(value)):
@@ -122,22 +162,28 @@ class _Writer:
             return "bytes", *self._add(value)
         if isinstance(value, np.dtype):
             return "dtype", value.str
-        # As bytes, since JSON would lose a NaN's bits.
+        # Floats are written as bytes, since JSON would lose a NaN's bits.
         if isinstance(value, np.ndarray | np.generic | float | complex):
             return self._array_entry(value)
         if isinstance(value, type) and _is_record(value):
             return "record", value.__module__, value.__name__
+        if isinstance(value, Stored) and value.recipe:
+            return "evaluated", self.number_of(value.recipe), self.number_of(value.size)
+        if isinstance(value, Stored) and value.is_weights and value.size:
+            self._require_in_model(value.elements)
         if _is_record(kind):
             return self.number_of(kind), *map(self.number_of, _arguments_of(value))
         raise TypeError(f"a {kind.__name__} is not plain data")
 
+    def _require_in_model(self, weights: Array) -> None:
+        if not self._model.find(weights.ctypes.data):
+            raise TypeError("some weights can be neither found in the model nor derived from it")
+
     def _array_entry(self, value: Any) -> tuple[Any, ...]:
         array = np.asarray(value)
-        address, layout = array.ctypes.data, (array.dtype.str, array.shape)
-        before = bisect.bisect(self._spans, (address + 1,))
-        for start, size, number in self._spans[max(before - 1, 0) : before]:
-            if address < start + size:
-                return "view", number, address - start, *layout, array.strides
+        layout = array.dtype.str, array.shape
+        if place := self._model.find(array.ctypes.data):
+            return "view", *place, *layout, array.strides
         is_scalar = isinstance(value, np.generic)
         form = "array" if value is array else "scalar" if is_scalar else "number"
         return form, *self._add(array.tobytes()), *layout

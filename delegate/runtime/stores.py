@@ -1,4 +1,4 @@
-"""What all of an interpreter's plans share on the GPU: its weights and its variables."""
+"""The weights and the resource variables that all of an interpreter's plans share on the GPU."""
 
 import weakref
 from collections.abc import Hashable
@@ -38,7 +38,7 @@ class WeightStore:
         storage.owner.constant.copy_to(elements)
         self._mapping.drop_pages()
         if storage.medium in _BUFFER_TARGETS:
-            context, target = self._engine.device.context, _BUFFER_TARGETS[storage.medium]
+            context, target = self._engine.context, _BUFFER_TARGETS[storage.medium]
             return Buffer(context, target, enums.STATIC_DRAW, texels.size, texels)
         texture = self._engine.texture(storage.format, storage.extent)
         texture.write(storage.extent, texels)
@@ -57,9 +57,3 @@ class VariableStore:
         if storage.owner not in self._textures:
             self._textures[storage.owner] = self._engine.texture(storage.format, storage.extent)
         return self._textures[storage.owner]
-
-    def discard(self, variables: list[Tensor]) -> None:
-        """Frees variables that no plan will use again. The garbage collector may call this."""
-        for variable in variables:
-            self._textures.pop(variable, None)
-            self.assigned.discard(variable)

@@ -1,8 +1,9 @@
-"""Moving tensors between the host's memory and the GPU, through buffers or else textures."""
+"""Moves tensors between the host's memory and the GPU, through buffers or else textures."""
 
+import contextlib
 import ctypes
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -18,13 +19,13 @@ _STORAGE_BUFFER = enums.SHADER_STORAGE_BUFFER
 
 
 def _elements_in(texels: Array, tensor: Tensor) -> Array:
-    """A view [rows, channels] of a tensor's elements among its texels' bytes."""
+    """Returns a view [rows, channels] of a tensor's elements in the bytes of its texels."""
     lanes = texels[: tensor.padded_bytes].view(tensor.dtype)
     return lanes.reshape(tensor.rows, -1)[:, : tensor.channels]
 
 
 def blank_texels(storage: Storage) -> tuple[Array, Array]:
-    """Zero bytes for all of a storage's extent, and the view of its owner's elements in them."""
+    """Returns zeroed bytes for a storage's whole extent, and a view of its tensor's elements."""
     texels = np.zeros(storage.extent.texels * storage.format.texel_bytes, np.uint8)
     owner = storage.owner
     if storage.medium is Medium.TRANSPOSED_TABLE:
@@ -37,14 +38,14 @@ def _bytes_at(address: int, size: int) -> Array:
 
 
 class _MappedTensors:
-    """Tensors that lie in one buffer, each from a byte on."""
+    """Tensors that lie in one buffer, each at its own offset."""
 
     def __init__(self, buffer: Buffer, starts: Sequence[tuple[int, Tensor]]) -> None:
         self.buffer, self._starts = buffer, starts
         self._address, self._views = 0, list[Array]()
 
     def map(self, access: int) -> list[Array]:
-        """Each as [rows, channels], in memory that is the driver's until the buffer is unmapped."""
+        """Returns each tensor as [rows, channels]. The views last until the buffer is unmapped."""
         address = self.buffer.map(access)
         if address != self._address:  # most drivers give the same one each time
             mapped = _bytes_at(address, self.buffer.bytes)
@@ -53,31 +54,29 @@ class _MappedTensors:
         return self._views
 
 
-def write_elements(buffer: Buffer, tensor: Tensor, array: Array) -> None:
-    """Puts a tensor's texels at the start of a buffer."""
+@contextlib.contextmanager
+def mapped_rows(buffer: Buffer, tensor: Tensor) -> Iterator[Array]:
+    """Maps the start of a buffer for writing a tensor's elements, as [rows, channels]."""
     address = buffer.map(enums.MAP_WRITE_BIT)
     try:
         rows = _bytes_at(address, tensor.padded_bytes).view(tensor.dtype).reshape(tensor.rows, -1)
         rows[:, tensor.channels :] = 0
-        if tensor.rows == 1:
-            rows[0, : tensor.size].reshape(array.shape)[...] = array
-        else:
-            rows[:, : tensor.channels] = array.reshape(tensor.rows, -1)
+        yield rows[:, : tensor.channels]
     finally:
         buffer.unmap()
 
 
 class Transfers(ABC):
-    """Those of one run in flight. The next run may have them once this one is collected."""
+    """The uploads and downloads of one run in flight. A later run reuses the object."""
 
     results: _MappedTensors | None = None
 
     @abstractmethod
     def send(self, inputs: Sequence[Array]) -> None:
-        """Before the dispatches."""
+        """Uploads the inputs, before the dispatches."""
 
     def request_results(self) -> None:  # noqa: B027
-        """After the dispatches."""
+        """Starts downloading the results, after the dispatches."""
 
 
 class BufferTransfers(Transfers):
@@ -131,7 +130,7 @@ class TextureTransfers(Transfers):
             self._record_reading(context, received)
 
     def _record_reading(self, context: Context, received: list[tuple[Tensor, Texture]]) -> None:
-        """All textures go into one buffer, so that there is one wait for them all."""
+        """Records reading all the textures into one buffer, so that a run waits only once."""
         gl, starts, size = context.gl, [], 0
         for tensor, texture in received:
             starts.append((size, tensor))
@@ -155,7 +154,7 @@ class TextureTransfers(Transfers):
 
 
 def copy_result(destination: Array, words: Array) -> None:
-    """Into a flat array, from words that each hold one element, or else several narrow ones."""
+    """Fills a flat array from words that each hold one element, or else several narrow ones."""
     if words.size != destination.size:
         destination.view(np.uint8)[:] = words.reshape(-1).view(np.uint8)[: destination.nbytes]
     elif words.dtype == destination.dtype:

@@ -5,35 +5,22 @@ versions 1 and 2 have, hold for every other model.
 """
 
 import dataclasses
-import hashlib
 import json
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tflite_gl.abi.model import SubgraphInfo
 from tflite_gl.kernels.target import Target
 from tflite_gl.kernels.tuning import TUNING_CHOICES
 from tflite_gl.runtime.cache import Cache
 
 _VERSION = 3
-# What a kernel and an operation were called up to version 2.
+# Files up to version 2 have these older names for a kernel and an operation.
 _RENAMED = {"matrix_vector": "gemv", "MatrixProduct": "MatMul"}
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
 
 
-def model_key(model: Sequence[SubgraphInfo]) -> str:
-    """Equal for models with the same layers, whatever their weights."""
-    layers = [
-        (node.op, [(t.type_name, t.shape) for t in map(subgraph.tensors.get, node.inputs) if t])
-        for subgraph in model
-        for node in subgraph.nodes
-    ]
-    return hashlib.sha256(repr(layers).encode()).hexdigest()[:16]
-
-
 class TuningFile:
-    """What is damaged counts as absent."""
+    """Reads and writes the tuning file. A damaged file is treated as a missing one."""
 
     def __init__(self, cache: Cache, renderer: str) -> None:
         self._cache, self._renderer = cache, renderer
@@ -44,7 +31,7 @@ class TuningFile:
         return self._cache.folder and self._cache.folder / self._name
 
     def load(self, default: Target) -> tuple[Target, dict[str, Target]]:
-        """The target for any model, and those of the models that were tuned."""
+        """Returns the target for untuned models, and that of each tuned model by its key."""
         try:
             stored = self._read()
             return _applied(stored, default), {
@@ -54,7 +41,7 @@ class TuningFile:
             return default, {}
 
     def store(self, key: str, target: Target) -> Path | None:
-        """Keeps a model's tuning beside the others."""
+        """Adds a model's tuning to the file. Returns its path, or None if it is unwritable."""
         try:
             content = self._read()
         except _DAMAGE:
@@ -83,7 +70,7 @@ def _migrated(stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _applied(stored: dict[str, Any], target: Target) -> Target:
-    from tflite_gl.kernels.ops import KERNELS  # which an untuned warm start has no need of
+    from tflite_gl.kernels.ops import KERNELS  # an untuned warm start does not import this
 
     tuning = dataclasses.replace(target.tuning, **_valid(stored["tuning"], TUNING_CHOICES))
     choices = TUNING_CHOICES | {"kernel": tuple(kernel.name for kernel in KERNELS)}

@@ -28,7 +28,7 @@ def package_of(module: str) -> str:
 
 
 def version_of(module: str) -> str:
-    """Without importing it, which takes TensorFlow seconds."""
+    """Returns a runtime's version without importing it, which takes TensorFlow seconds."""
     from importlib import metadata
 
     distributions = metadata.packages_distributions().get(package_of(module))
@@ -36,7 +36,7 @@ def version_of(module: str) -> str:
 
 
 def installed_runtimes() -> list[str]:
-    """The modules, newest first."""
+    """Lists the interpreter modules that are installed, newest first."""
     found = [name for name in RUNTIME_MODULES if importlib.util.find_spec(package_of(name))]
     # ai-edge-litert succeeds the other two, which share their version numbers.
     older = [name for name in found if not name.startswith("ai_edge_litert")]
@@ -52,7 +52,7 @@ def clashes_with_numpy(module: str) -> bool:
 
 
 def find_runtime() -> ModuleType:
-    """The newest that works."""
+    """Imports the newest runtime that works."""
     problems = []
     for name in installed_runtimes():
         if clashes_with_numpy(name):
@@ -66,12 +66,12 @@ def find_runtime() -> ModuleType:
 
 
 def explain_load_failure(error: Exception, module: str) -> str:
-    """The runtime's message, or for a model that is too new for it, one that names the cure."""
+    """Returns the runtime's message, with advice if the model is too new for that runtime."""
     symptom = _TOO_NEW.search(str(error))
     if not symptom:
         return str(error)
-    cure = "Run `pip install --upgrade ai-edge-litert`"
+    advice = "Run `pip install --upgrade ai-edge-litert`"
     if not module.startswith("ai_edge_litert"):
-        cure += ", and in a program import Interpreter from ai_edge_litert.interpreter"
+        advice += ", and in a program import Interpreter from ai_edge_litert.interpreter"
     runtime = package_of(module).replace("_", "-")
-    return f"the model is too new for the installed {runtime} ({symptom[0]}). {cure}"
+    return f"the model is too new for the installed {runtime} ({symptom[0]}). {advice}"

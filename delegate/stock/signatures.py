@@ -1,4 +1,4 @@
-"""An interpreter's signatures, through the calls of its wrapper that take a subgraph's index.
+"""Runs an interpreter's signatures through the native calls that take a subgraph's index.
 
 The stock signature runner uses the same calls, but always copies every input and every output.
 """
@@ -10,25 +10,26 @@ from typing import Any
 import numpy as np
 
 from tflite_gl.kernels.logical.tensor import Array, DType, Shape
+from tflite_gl.stock.interpreters import native_of, subgraph_of
 
 _NAMES_IN_ERROR = 8
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or an output."""
+    """Describes an input or an output of a signature."""
 
     index: int
     tensor_name: str
     shape: Shape
     stored_shape: Shape
-    """With -1 for each dynamic dimension."""
+    """The shape as the model stores it, with -1 for each dynamic dimension."""
     dtype: DType
     quantization: tuple[float, int]
 
     @classmethod
     def of(cls, detail: Mapping[str, Any]) -> "Port":
-        """From an entry of `get_input_details()` or its like."""
+        """Makes a port from an entry of `get_input_details()` or `get_output_details()`."""
         return cls(
             index=int(detail["index"]),
             tensor_name=detail["name"],
@@ -38,18 +39,35 @@ class Port:
             quantization=tuple(detail["quantization"]),
         )
 
+    @property
+    def is_quantized(self) -> bool:
+        return self.dtype.kind in "iu" and self.quantization[0] > 0
+
+    @property
+    def allowed_shape(self) -> Shape:
+        """The present shape, which the program may have resized, with -1 for dynamic dimensions."""
+        if len(self.stored_shape) != len(self.shape):
+            return self.shape
+        return tuple(
+            -1 if n < 0 else size for n, size in zip(self.stored_shape, self.shape, strict=True)
+        )
+
     def takes(self, shape: Shape) -> bool:
-        sizes = zip(self.stored_shape, shape, strict=False)
-        return len(shape) == len(self.shape) and all(size in (-1, given) for size, given in sizes)
+        if len(shape) != len(self.shape):
+            return False
+        sizes = zip(self.allowed_shape, shape, strict=True)
+        return all(size in (-1, given) for size, given in sizes)
 
     def checked(self, name: str, value: Any, *, may_resize: bool) -> Array:
-        """An array for this port. Plain numbers and lists take its type, unless they cannot."""
+        """Checks a value for this port. Numbers and lists are converted if no integer changes."""
         if type(value) is np.ndarray and (value.shape, value.dtype) == (self.shape, self.dtype):
             return value
         array = np.asarray(value)
-        if not hasattr(value, "dtype") and np.can_cast(array.dtype, self.dtype, "same_kind"):
+        are_integers = array.dtype.kind in "iu" and self.dtype.kind in "iu"
+        is_alike = are_integers or np.can_cast(array.dtype, self.dtype, "same_kind")
+        if not hasattr(value, "dtype") and (is_alike or not array.size):
             converted = array.astype(self.dtype)
-            array = converted if self.dtype.kind == "f" or (converted == array).all() else array
+            array = converted if self.dtype.kind in "fc" or (converted == array).all() else array
         is_text = {array.dtype.kind, self.dtype.kind} <= set("SUO") and self.dtype.kind == "S"
         self.require_fit(name, array.shape, self.dtype if is_text else array.dtype, may_resize)
         return array
@@ -58,22 +76,27 @@ class Port:
         if dtype != self.dtype:
             raise ValueError(f"{name!r} must be of type {self.dtype}, not {dtype}")
         if shape != self.shape and not (may_resize and self.takes(shape)):
-            allowed = self.stored_shape if may_resize else self.shape
+            allowed = self.allowed_shape if may_resize else self.shape
             raise ValueError(f"{name!r} must have shape {list(allowed)}, not {list(shape)}")
 
 
 @dataclass(frozen=True, eq=False)
 class Signature:
-    """A way into a model, with its ports in the model's own order."""
+    """An entry point of a model, with its inputs and outputs in the model's own order."""
 
     name: str | None
     subgraph: int
     inputs: dict[str, Port]
     outputs: dict[str, Port]
 
+    def present_shape(self, interpreter: Any, name: str) -> Shape:
+        return tuple(
+            native_of(interpreter).TensorSize(self.inputs[name].index, self.subgraph).tolist()
+        )
+
     def allocate(self, interpreter: Any, shapes: Mapping[str, Shape]) -> None:
-        """Costs next to nothing where the inputs have these shapes already."""
-        wrapper = interpreter._interpreter
+        """Resizes the inputs and allocates. This is nearly free if nothing has changed."""
+        wrapper = native_of(interpreter)
         for name, shape in shapes.items():
             index = self.inputs[name].index
             if tuple(wrapper.TensorSize(index, self.subgraph)) != shape:
@@ -82,14 +105,14 @@ class Signature:
         wrapper.AllocateTensors(self.subgraph or -1)
 
     def invoke(self, interpreter: Any, inputs: Mapping[str, Array]) -> None:
-        wrapper = interpreter._interpreter
+        wrapper = native_of(interpreter)
         for name, array in inputs.items():
             if array.size:
                 wrapper.SetTensor(self.inputs[name].index, array, self.subgraph)
         wrapper.Invoke(self.subgraph)
 
     def output(self, interpreter: Any, name: str) -> Array:
-        wrapper, port = interpreter._interpreter, self.outputs[name]
+        wrapper, port = native_of(interpreter), self.outputs[name]
         try:
             array: Array = wrapper.GetTensor(port.index, self.subgraph)
         except ValueError:
@@ -100,7 +123,7 @@ class Signature:
         return array
 
     def bound(self, interpreter: Any, inputs: Mapping[str, Array]) -> Callable[[], list[Array]]:
-        """One inference as a program does it: inputs in, invoke, outputs out."""
+        """Returns a function that sets the inputs, invokes, and reads the outputs."""
         self.allocate(interpreter, {name: array.shape for name, array in inputs.items()})
 
         def infer() -> list[Array]:
@@ -111,19 +134,19 @@ class Signature:
 
 
 def read_signatures(interpreter: Any) -> list[Signature]:
-    """In the order of their subgraphs. A model without any has its primary one."""
+    """Lists a model's signatures by subgraph. A model that has none gets its primary one."""
     primary, signatures = primary_signature(interpreter), []
     for name in interpreter.get_signature_list():
         runner = interpreter.get_signature_runner(name)
         inputs, outputs = _ports(runner.get_input_details()), _ports(runner.get_output_details())
-        if not runner._subgraph_index:
+        if not subgraph_of(runner):
             inputs, outputs = _ordered(inputs, primary.inputs), _ordered(outputs, primary.outputs)
-        signatures.append(Signature(name, runner._subgraph_index, inputs, outputs))
+        signatures.append(Signature(name, subgraph_of(runner), inputs, outputs))
     return sorted(signatures, key=lambda signature: signature.subgraph) or [primary]
 
 
 def primary_signature(interpreter: Any) -> Signature:
-    """That of `invoke()`. It has no name, and its tensors go by their own."""
+    """Returns the signature that `invoke()` runs. It has no name, and uses the tensors' names."""
     ends = interpreter.get_input_details(), interpreter.get_output_details()
     return Signature(None, 0, *(_by_tensor_name(details) for details in ends))
 
@@ -133,7 +156,7 @@ def _ports(details: Mapping[str, Mapping[str, Any]]) -> dict[str, Port]:
 
 
 def _by_tensor_name(details: Iterable[Mapping[str, Any]]) -> dict[str, Port]:
-    """A name that comes again gets its position added."""
+    """Names each port after its tensor, and adds its position if that name is taken."""
     ports: dict[str, Port] = {}
     for position, port in enumerate(map(Port.of, details)):
         name = port.tensor_name

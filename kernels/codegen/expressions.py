@@ -55,7 +55,7 @@ class ExpressionWriter:
     def _read(self, name: str, read: Read) -> str:
         """The GLSL for a read's value at `row` and `slice`."""
         if read.is_scalar:
-            return f"splat({self._number(name, np.asarray(read.tensor.data))})"
+            return f"splat({self._interface.parameters.add_scalar(name, read.tensor)})"
         way, views = addressing(read, self._grid)
         kind, load = glsl_type(read.dtype), f"load_{self._interface.name_of(read.tensor)}"
         if way is Addressing.CHANNEL:

@@ -144,6 +144,7 @@ class Launch:
                 shared_bytes,
                 group_work * math.prod(groups),
                 continues=any(first),
+                scalar_weights=tuple(self.interface.parameters.weights),
             )
             for first, groups in grids.boxes(counts, affordable, target.limits.groups)
         ]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.kernels.logical.tensor import Array, Tensor
 
 # OpenGL ES 3.1 guarantees 512 components. Any more parameters than this become constants.
 _MAX_UNIFORM_WORDS = 448
@@ -39,6 +39,21 @@ Parameter = int | Divisor | tuple[int, ...] | Array
 """An array is one tensor element, in the type that its tensor computes in."""
 
 
+class ScalarWeight(NamedTuple):
+    """A uniform that holds one of the model's weights, which a cached schedule only refers to."""
+
+    first_word: int
+    tensor: Tensor
+
+    def write_to(self, uniforms: bytearray) -> None:
+        words = _as_int32(_encode(np.asarray(self.tensor.data))[1])
+        struct.pack_into(f"={len(words)}i", uniforms, 4 * self.first_word, *words)
+
+
+def _as_int32(words: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple((int(word) + 2**31) % 2**32 - 2**31 for word in words)
+
+
 def _encode(value: Parameter) -> tuple[str, tuple[int, ...]]:
     """The GLSL that makes the value from 32-bit words, and those words as ints."""
     if isinstance(value, Divisor):
@@ -63,6 +78,7 @@ class Parameters:
     def __init__(self, *, all_constant: bool, one_kind_of_divisor: bool) -> None:
         self._all_constant, self._one_kind_of_divisor = all_constant, one_kind_of_divisor
         self._words: list[int] = []
+        self.weights: list[ScalarWeight] = []
         self.definitions: list[tuple[str, str]] = []
         """Each name, with its GLSL in terms of the array `uniforms`."""
 
@@ -77,7 +93,7 @@ class Parameters:
         if constant and isinstance(value, Divisor):
             # The compiler finds the multiplication itself. Ours, in constants, can crash LLVM 15.
             form, words = "KnownDivisor({})", (value.value,)
-        words = tuple((int(word) + 2**31) % 2**32 - 2**31 for word in words)
+        words = _as_int32(words)
         if constant:
             texts = [str(word) if word >= 0 else f"int({word % 2**32}u)" for word in words]
         else:
@@ -86,6 +102,13 @@ class Parameters:
             self._words += words
         self.definitions.append((name.upper(), form.format(*texts)))
         return name.upper()
+
+    def add_scalar(self, name: str, tensor: Tensor) -> str:
+        """Adds a constant of one element. A weight is always a uniform, and stays zero here."""
+        if not (tensor.constant and tensor.constant.has_weights):
+            return self.add(name, np.asarray(tensor.data))
+        self.weights.append(ScalarWeight(len(self._words), tensor))
+        return self.add(name, np.zeros((), tensor.dtype), constant=False)
 
     def packed(self) -> bytes:
         """The uniforms, as whole ivec4s."""

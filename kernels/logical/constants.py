@@ -1,32 +1,61 @@
-"""Lazy constants (`Recipe`): the model's own bytes, views of them, and an encoding.
+"""The kinds of constant: the model's own bytes, and recipes that decode and join them.
 
 Making a recipe reads nothing. Weights are evaluated once, as they are packed for the GPU.
 """
 
+import contextlib
 import hashlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from tflite_gl.kernels.logical.recipe import Constant
+from tflite_gl.kernels.logical.recipe import Constant, Viewed
 from tflite_gl.kernels.logical.tensor import FLOAT32, UINT8, Array, DType, Tensor, ceil_div
-from tflite_gl.kernels.logical.views import View
+from tflite_gl.kernels.logical.views import View, strided
+
+_READ_ADDRESSES = ContextVar[set[int] | None]("read_addresses", default=None)
+
+
+@contextlib.contextmanager
+def recording_reads() -> Iterator[set[int]]:
+    """Collects the address of each stored constant whose values are read inside the block."""
+    token = _READ_ADDRESSES.set(addresses := set[int]())
+    try:
+        yield addresses
+    finally:
+        _READ_ADDRESSES.reset(token)
 
 
 @dataclass(frozen=True, eq=False)
 class Stored(Constant):
-    """Values as they lie in memory: the model's, or a literal's."""
+    """Values that lie in memory: the model's own, a literal's, or an evaluated recipe's."""
 
     elements: Array
-    """Flat. Narrow values share bytes, lowest bits first."""
+    """A flat array, in which narrow values share bytes, lowest bits first.
+
+    The compiler reads it only through `values`, so that the cache learns what was read.
+    """
     size: int
     bits: int | None = None
     in_model: bool = False
-    """Whether the interpreter keeps this memory in place, so that its address names it."""
+    """Whether the interpreter keeps this memory in place, so that its address identifies it."""
+    is_weights: bool = False
+    """Whether these are a model's weights, or derived from them. The cache never holds those."""
+    recipe: Constant | None = None
+    """How values that were derived from weights can be computed again."""
+
+    @classmethod
+    def evaluated(cls, recipe: Constant, size: int) -> "Stored":
+        """Computes a recipe's values now."""
+        kept = recipe if recipe.has_weights else None
+        return cls(recipe.values(), size, is_weights=kept is not None, recipe=kept)
 
     def values(self) -> Array:
+        if (addresses := _READ_ADDRESSES.get()) is not None:
+            addresses.add(self._address)
         if self.bits is None:
             return self.elements
         lowest_first = np.arange(8 - self.bits, -1, -self.bits, dtype=np.uint8)
@@ -35,20 +64,29 @@ class Stored(Constant):
         return fields[: self.size]
 
     @cached_property
-    def key(self) -> Hashable:
-        elements = self.elements
-        content = elements.ctypes.data if self.in_model else hashlib.sha256(elements.data).digest()
-        return content, self.size, self.bits, elements.dtype
+    def _address(self) -> int:
+        return self.elements.ctypes.data
 
     @cached_property
+    def key(self) -> Hashable:
+        content = self._address if self.in_model else hashlib.sha256(self.values().data).digest()
+        return content, self.size, self.bits, self.elements.dtype
+
+    @property
     def magnitude(self) -> float:
+        # This is not cached, since each compilation has to record that it read the values.
         if self.bits is not None:
             return float(2 ** (self.bits - 1))
         if self.elements.dtype.kind in "iu" and self.in_model and self.size > 1:
             return largest_of(self.elements.dtype)
-        numbers = np.abs(self.elements) if self.elements.dtype.kind == "c" else self.elements
-        ends = np.array([numbers.min(initial=0), numbers.max(initial=0)], float)
-        return float(np.nan_to_num(np.abs(ends).max(), nan=np.inf, posinf=np.inf))
+        values = self.values()
+        numbers = np.abs(values) if values.dtype.kind == "c" else values
+        low, high = float(numbers.min(initial=0)), float(numbers.max(initial=0))
+        return max(-low, high) if low <= high else np.inf  # a NaN fails the comparison
+
+    @cached_property
+    def has_weights(self) -> bool:
+        return self.is_weights
 
     @property
     def is_from_model(self) -> bool:
@@ -64,9 +102,10 @@ class Stored(Constant):
         return self if view.size == self.size else self.run(view.offset, view.size)
 
     def run(self, first: int, size: int) -> "Stored":
-        """Some neighbouring values, of which the first starts an element."""
+        """Returns `size` consecutive values. The first of them must start an element."""
         elements = self.elements[first // self._per_element :][: ceil_div(size, self._per_element)]
-        return replace(self, elements=elements, size=size)
+        recipe = self.recipe and Viewed(self, strided([size], [1], first), 0)
+        return replace(self, elements=elements, size=size, recipe=recipe)
 
     @property
     def _per_element(self) -> int:
@@ -75,7 +114,7 @@ class Stored(Constant):
 
 @dataclass(frozen=True, eq=False)
 class Decoded(Constant):
-    """float32 values that are stored in a smaller type, each times its own scale if it has one."""
+    """float32 values that are stored in a smaller type, and optionally multiplied by scales."""
 
     stored: Constant
     stored_dtype: DType
@@ -139,7 +178,7 @@ class Joined(Constant):
 
 
 def largest_of(dtype: DType) -> float:
-    """How far from zero a type's values can be."""
+    """Returns the largest absolute value that a type can hold."""
     if dtype.kind in "fc":
         return np.inf
     limits = np.iinfo(UINT8 if dtype.kind == "b" else dtype)
@@ -147,7 +186,7 @@ def largest_of(dtype: DType) -> float:
 
 
 def packed_texels(weights: Tensor) -> int:
-    """What weights [..., depth, outputs] take, where constant ones fill words along the depth."""
+    """Counts the texels of weights [..., depth, outputs]. Constants are packed along the depth."""
     if weights.constant is None:
         return weights.texels
     depth, bits = weights.shape[-2], weights.constant.narrow_bits or 8 * weights.dtype.itemsize
@@ -156,5 +195,5 @@ def packed_texels(weights: Tensor) -> int:
 
 
 def literal(values: Array) -> Tensor:
-    """A constant tensor of values that are at hand."""
+    """Makes a constant tensor of some values, which must not derive from a model's weights."""
     return Tensor(values.shape, values.dtype, Stored(values.ravel(), values.size))

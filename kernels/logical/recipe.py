@@ -11,7 +11,7 @@ from tflite_gl.kernels.logical.views import Array, View
 
 
 class Constant(ABC):
-    """A flat run of values. The shape is its tensor's."""
+    """A flat sequence of constant values. The tensor that holds it gives it a shape."""
 
     @abstractmethod
     def values(self) -> Array: ...
@@ -22,12 +22,12 @@ class Constant(ABC):
     @property
     @abstractmethod
     def key(self) -> Hashable:
-        """Equal only for equal values, within one interpreter."""
+        """A key that, within one interpreter, only constants with equal values share."""
 
     @property
     @abstractmethod
     def magnitude(self) -> float:
-        """No value is farther from zero."""
+        """An upper bound on the absolute value of its elements."""
 
     @property
     def sources(self) -> tuple["Constant", ...]:
@@ -35,8 +35,13 @@ class Constant(ABC):
 
     @cached_property
     def depth(self) -> int:
-        """The longest chain of recipes that evaluating it follows."""
+        """The length of the longest chain of recipes that evaluating this constant follows."""
         return 1 + max((source.depth for source in self.sources), default=0)
+
+    @cached_property
+    def has_weights(self) -> bool:
+        """Whether its values derive from a model's weights."""
+        return any(source.has_weights for source in self.sources)
 
     @property
     def is_from_model(self) -> bool:
@@ -44,7 +49,7 @@ class Constant(ABC):
 
     @property
     def narrow_bits(self) -> int | None:
-        """For int8 values that fewer bits hold, how many."""
+        """The bits of each int8 value, if the model stores it in fewer than eight."""
         return None
 
     def viewed(self, view: View, fill: float = 0) -> "Constant":
@@ -62,7 +67,7 @@ class Viewed(Constant):
 
     @property
     def key(self) -> Hashable:
-        # By its text, since -0.0 equals 0.0.
+        # The fill is compared as text, since -0.0 equals 0.0.
         return self.source.key, self.view, repr(self.fill)
 
     @property

@@ -15,6 +15,7 @@ from tflite_gl.kernels.ops.fourier import FourierKernel
 from tflite_gl.kernels.ops.gather import GatherKernel
 from tflite_gl.kernels.ops.gemv import GemvKernel, GemvWithPrologueKernel
 from tflite_gl.kernels.ops.group_normalization import GroupNormalizationKernel
+from tflite_gl.kernels.ops.image_to_tensor import ImageToTensorKernel
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.merge import MergeKernel
 from tflite_gl.kernels.ops.normalization import NormalizationKernel
@@ -45,6 +46,7 @@ KERNELS: tuple[Kernel[Any], ...] = (
     ReduceKernel(),
     PoolKernel(),
     ResizeKernel(),
+    ImageToTensorKernel(),
     EmbeddingKernel(),
     GatherKernel(),
     FourierKernel(),

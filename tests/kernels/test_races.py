@@ -191,7 +191,9 @@ def test_a_kernel_has_no_race(name, family):
 
 
 def test_every_kernel_and_every_use_of_shared_memory_has_a_case():
-    assert {case.kernel for case in CASES.values()} == {kernel.name for kernel in KERNELS}
+    # No model uses the frames' kernel, which has a test of its own below.
+    covered = {"image_to_tensor", *(case.kernel for case in CASES.values())}
+    assert covered == {kernel.name for kernel in KERNELS}
     folder = ROOT / "shaders"
     sharing = {
         path.relative_to(folder).as_posix()
@@ -206,19 +208,21 @@ def test_a_network_that_reuses_its_textures_has_no_race(family):
     assert faults_of(small_network(), family)[0] == set()
 
 
-@pytest.mark.parametrize("family", ["software", "NVIDIA", "Mali"])
-def test_frames_and_kept_tensors_have_no_race(family):
+@pytest.mark.parametrize("shape", [(2, 5, 7, 3), (2, 3, 5, 7)], ids=["NHWC", "NCHW"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_frames_and_kept_tensors_have_no_race(family, shape):
     pixels = tensor((18, 22), "uint8").data
 
     def compute():
         with forced_family(family):
             delegate = GLDelegate(strict=True)
         keeping, reading = (
-            runner_of(passing((1, 5, 7, 3)), delegate, **options)
-            for options in ({"keep": ["y"]}, {})
+            runner_of(passing(shape), delegate, **options) for options in ({"keep": ["y"]}, {})
         )
-        images = (delegate.frame(pixels + step, "nv12").to_tensor((7, 5)) for step in range(3))
-        return [reading.run(x=keeping.run(x=image)["y"])["y"] for image in images]
+        frames = [delegate.frame(pixels + step, "nv12") for step in range(3)]
+        corner = frames[0].to_tensor((7, 5), roi=(20, 1, 30, 9, 1), filter="area")
+        batches = ([frame.to_tensor((7, 5)), corner] for frame in frames)
+        return [reading.run(x=keeping.run(x=batch)["y"])["y"] for batch in batches]
 
     assert race_faults(compute) == set()
 

@@ -7,9 +7,9 @@ updated tensor where it was.
 from collections import defaultdict
 from collections.abc import Collection
 
-from tflite_gl.compiler.boundary import Boundary
 from tflite_gl.compiler.memory.regions import Block, Region, region_of_read, regions_of_pieces
 from tflite_gl.compiler.memory.transfer_buffers import route_through_buffers
+from tflite_gl.compiler.schedule import Boundary
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import tensors_in
 from tflite_gl.kernels.logical.operations import Concatenation, Update
@@ -40,7 +40,7 @@ class _Placer:
         self._target, self._fp16_tensors = target, fp16_tensors
         self._variables, self._assignments = boundary.variables, boundary.assignments
         # A run that fails a check must leave the other variables as they were.
-        self._overwritable = boundary.expendable if boundary.checks else self._variables
+        self._overwritable = set(boundary.state.values()) if boundary.checks else self._variables
         buffered, self._kept = route_through_buffers(graph, boundary, target), boundary.kept
         self._producers, self._outputs = graph.producers(), set(graph.outputs)
         linear = (*boundary.sent, *self._variables, *self._kept)
@@ -116,7 +116,7 @@ class _Placer:
             return False
         is_alike = (output in self._fp16_tensors) == (source.dtype != read.dtype)
         starts_texture = storage.is_unbroken(output) and storage.first_slice == 0
-        is_ours = storage.owner not in self._assignments and storage.owner not in self._kept
+        is_ours = storage.owner not in self._variables and storage.owner not in self._kept
         can_be_output = starts_texture and is_ours
         if not is_alike or (output in self._outputs and not can_be_output):
             return False

@@ -4,23 +4,14 @@ import bisect
 import heapq
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 
-from tflite_gl.kernels.formats import TextureFormat
+from tflite_gl.compiler.schedule import Slot
 from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.storage import Medium, Storage
 
 # A small tensor that lives long must not keep a large texture from the tensors that need it.
 _MAX_SLACK = 16
-
-
-@dataclass(eq=False)
-class Slot:
-    """A texture that is yet to be made."""
-
-    format: TextureFormat
-    extent: Extent
 
 
 def assign_slots(lifetimes: Mapping[Storage, range]) -> dict[Tensor, Slot]:

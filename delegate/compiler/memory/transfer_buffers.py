@@ -7,8 +7,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
-from tflite_gl.compiler.boundary import Boundary
+from tflite_gl.compiler.schedule import Boundary
 from tflite_gl.graph.statements import Graph, Origin, Statement
+from tflite_gl.kernels.logical.images import ImageToTensor
 from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Update
 from tflite_gl.kernels.logical.tensor import Tensor, ceil_div
 from tflite_gl.kernels.storage import Medium, Storage, in_flat_memory
@@ -18,6 +19,7 @@ from tflite_gl.kernels.target import Target
 _MAX_BYTES, _ALIGNMENT = 2**27, 64
 # The buffers may lie across the bus. A larger tensor crosses it once, and in order.
 _SMALL_TEXELS = 1024
+_READ_BUFFERS = Elementwise | ImageToTensor
 
 
 def route_through_buffers(
@@ -61,8 +63,8 @@ def _read_uploads(graph: Graph, boundary: Boundary) -> None:
         if not users and tensor not in outputs:
             continue
         is_read_once = len(users) == 1 or tensor.texels <= _SMALL_TEXELS
-        is_elementwise = all(isinstance(user.operation, Elementwise) for user in users)
-        if tensor in outputs or not (is_read_once and is_elementwise):
+        can_read_buffers = all(isinstance(user.operation, _READ_BUFFERS) for user in users)
+        if tensor in outputs or not (is_read_once and can_read_buffers):
             upload = replace(upload, tensor=Tensor(tensor.shape, tensor.dtype))
             copies.append(Statement.copy(upload.tensor, tensor, _origin(graph, "upload")))
         uploads.append(upload)

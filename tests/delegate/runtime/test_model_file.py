@@ -65,9 +65,9 @@ def test_pages_are_dropped_only_inside_a_callback(loaded, monkeypatch):
     interpreter = Interpreter("m.tflite", experimental_delegates=[delegate])
     interpreter.allocate_tensors()
     assert dropped
-    (session,) = delegate._sessions.live()
+    (delegation,) = delegate._sessions.live()
     dropped.clear()
-    session.workspace.mapping.drop_pages()
+    delegation.session.mapping.drop_pages()
     assert not dropped
 
 

@@ -1,0 +1,78 @@
+"""Samples images from a frame with NumPy, as shaders/ops/image_to_tensor.comp does on the GPU."""
+
+import math
+
+import numpy as np
+
+from tflite_gl.kernels.logical.images import GRAY_WEIGHTS
+from tflite_gl.kernels.logical.tensor import FLOAT32, Array, DType
+
+
+def sample(elements: Array, parameters: Array, size: tuple[int, int], channels: int) -> Array:
+    """Returns float32 [channels, height, width], for one record of `PARAMETERS`."""
+    width, height = size
+    x, y = np.arange(width)[None] + 0.5, np.arange(height)[:, None] + 0.5
+    fill, scale, offset = (
+        parameters[n][:channels, None, None] for n in ("fill", "scale", "offset")
+    )
+    repeats_edge = bool(parameters["flags"][1])
+    columns, rows = (
+        _taps(parameters[name], x, y, side, repeats_edge)
+        for name, side in zip(("x_row", "y_row"), parameters["frame"][:2], strict=True)
+    )
+    total, seen = np.zeros((channels, height, width), FLOAT32), np.zeros((height, width), FLOAT32)
+    for row, row_weight in rows:
+        for column, column_weight in columns:
+            weight = row_weight * column_weight
+            total += weight * _colours(elements, parameters, column, row, channels)
+            seen += weight
+    if not repeats_edge:
+        total += (1 - seen) * fill
+    left, top, right, bottom = parameters["inside"]
+    is_shown = (x >= left) & (x < right) & (y >= top) & (y < bottom)
+    return np.asarray(np.where(is_shown, total, fill) * scale + offset)
+
+
+def to_type(values: Array, dtype: DType) -> Array:
+    if dtype.kind != "f":
+        values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return values.astype(dtype, order="C")
+
+
+def _taps(
+    row: Array, x: Array, y: Array, side: int, repeats_edge: bool
+) -> list[tuple[Array, Array]]:
+    """Returns the frame's positions along one axis that the box touches, with their weights."""
+    along_x, along_y, shift, box = row.tolist()
+    # Without a rotation, these stay one row or one column.
+    centre = (along_x * x if along_x else 0) + (along_y * y if along_y else 0) + shift
+    low, taps = np.clip(centre - box / 2, -box - 1, side + 1), []
+    for step in range(math.ceil(box) + 1):
+        position = np.floor(low) + step
+        weight = (np.minimum(low + box, position + 1) - np.maximum(low, position)).clip(0) / box
+        nearest = position.clip(0, side - 1)
+        weight = weight if repeats_edge else weight * (nearest == position)
+        if weight.any():
+            taps.append((nearest.astype(np.intp), weight.astype(FLOAT32)))
+    return taps
+
+
+def _colours(elements: Array, parameters: Array, x: Array, y: Array, channels: int) -> Array:
+    count, (shift_x, shift_y) = max(channels, 3), parameters["frame"][2:].tolist()
+    components = np.empty((count, *np.broadcast_shapes(x.shape, y.shape)), FLOAT32)
+    places = (parameters[n][:count].tolist() for n in ("starts", "row_strides", "column_strides"))
+    for number, (start, row_stride, column_stride) in enumerate(zip(*places, strict=True)):
+        row, column = (y >> shift_y, x >> shift_x) if number else (y, x)
+        components[number] = elements.take(start + row * row_stride + column * column_stride)
+    flat = components.reshape(count, -1)
+    std, mean, lowest = (parameters[name][:count, None] for name in ("std", "mean", "lowest"))
+    if elements.dtype != np.uint8 or (std != 1).any() or mean.any():
+        flat = np.rint(np.nan_to_num(flat) * std + mean).clip(lowest, 255)
+    elif lowest.any():
+        np.maximum(flat, lowest, out=flat)
+    colours = parameters["colour_matrix"][:count, :count].T @ flat
+    colours += parameters["colour_offset"][:count, None]
+    colours.clip(0, 255, out=colours)
+    if channels == 1:
+        colours = np.array(GRAY_WEIGHTS, FLOAT32) @ colours
+    return np.asarray(colours.reshape(channels, *components.shape[1:]))

@@ -1,0 +1,103 @@
+"""A delegate's work on one subgraph. It outlasts any undoing and redoing of delegation."""
+
+from collections import Counter
+from collections.abc import Collection, Hashable
+from typing import NamedTuple
+
+from tflite_gl.abi.model import SubgraphInfo
+from tflite_gl.abi.subgraph import Subgraph
+from tflite_gl.compiler.claiming.rules import Verdict
+from tflite_gl.dispatcher.handles import Handles
+from tflite_gl.dispatcher.host_ops import HOST_OPS
+from tflite_gl.errors import DelegateError
+from tflite_gl.kernels.logical.recipe import Constant
+from tflite_gl.runtime.records import SubgraphRecord
+from tflite_gl.runtime.session import Session
+
+_REASONS_IN_ERROR = 5
+
+
+class Folded(NamedTuple):
+    """An output that a partition turned into a constant as it was prepared."""
+
+    constant: Constant
+    origin: Hashable
+    """A key that differs whenever the values might."""
+
+
+class DelegatedSubgraph:
+    """Knows which of a subgraph's nodes were claimed, and so which side uses each tensor."""
+
+    def __init__(
+        self,
+        native: Subgraph,
+        session: Session,
+        info: SubgraphInfo,
+        handles: Handles,
+        verdict: Verdict,
+    ) -> None:
+        self.native, self.session, self.info, self.handles = native, session, info, handles
+        nodes = [node for node in info.nodes if node.op != "DELEGATE"]
+        refusals = {node: verdict.refusals[node] for node in nodes if node in verdict.refusals}
+        self.record = SubgraphRecord(refusals, is_inlined=verdict.is_inlined)
+        self.claimed = {node.index: node for node in nodes if node not in refusals}
+        on_cpu = [node for node in info.nodes if node.index not in self.claimed]
+        self.read_counts = Counter(index for node in info.nodes for index in node.inputs)
+        self.read_by_cpu = {index for node in on_cpu for index in node.inputs}
+        self.written_by_cpu = {index for node in on_cpu for index in node.outputs}
+        self.folded: dict[int, Folded] = {}
+        """The interpreter has no value for these yet when a later partition is prepared."""
+        self._outputs = set(info.outputs)
+
+    def claim(self) -> tuple[int, ...]:
+        """Returns the nodes to take over. With strict=True, raises if others would compute."""
+        refusals = self.record.on_cpu.items()
+        blocking = [f"{node}: {why}" for node, why in refusals if node.op not in HOST_OPS]
+        if blocking and self.session.engine.options.strict:
+            shown, rest = blocking[:_REASONS_IN_ERROR], len(blocking) - _REASONS_IN_ERROR
+            more = f" (and {rest} more)" if rest > 0 else ""
+            raise DelegateError(
+                f"strict=True, but these would stay on the CPU: {'; '.join(shown)}{more}"
+            )
+        present = set(self.native.execution_plan())
+        return tuple(index for index in self.claimed if index in present)
+
+    def has(self, index: int, name: str) -> bool:
+        return index in self.info.tensors and self.info.tensors[index].name == name
+
+    def is_wanted_by_cpu(self, index: int) -> bool:
+        return index in self.info.computed_outputs or index in self.read_by_cpu
+
+    def is_for_the_gpu_alone(self, index: int) -> bool:
+        """Whether an input need not be in the interpreter's memory."""
+        return index not in self.read_by_cpu and index not in self._outputs
+
+    def is_from_the_gpu(self, index: int) -> bool:
+        return index in self.info.computed_outputs and index not in self.written_by_cpu
+
+    def can_keep_state(self, old: Collection[int], new: Collection[int]) -> bool:
+        """Whether one texture can stand for the inputs `old` and for their next value, `new`."""
+        if self.record.is_inlined or not all(map(self.is_for_the_gpu_alone, old)):
+            return False
+        # A partition assigns at its end, which is too soon if a later one reads the old value.
+        unwritten = set(new)
+        for partition in self.record.partitions:
+            if len(unwritten) < len(new) and not partition.reads.keys().isdisjoint(old):
+                return False
+            unwritten -= partition.writes
+        return not unwritten
+
+    def can_bind(self, index: int, *, is_input: bool) -> bool:
+        """Whether a node on the GPU would use a tensor's texture. Raises if none ever could."""
+        is_computed = any(index in node.outputs for node in self.info.nodes)
+        if self.info.tensors[index].constant:
+            raise DelegateError("it is a constant")
+        if is_input and is_computed:
+            raise DelegateError("it is not an input of the model")
+        if not is_computed and index in self._outputs:
+            raise DelegateError("it is both an input and an output of the model")
+        if not is_input and not (is_computed and self.is_wanted_by_cpu(index)):
+            raise DelegateError("it is not an output of the model")
+        if is_input:
+            return any(index in node.inputs for node in self.claimed.values())
+        return index not in self.written_by_cpu
