@@ -18,6 +18,7 @@ from tflite_gl.cli.common import (
     progress,
     say,
 )
+from tflite_gl.cli.graph_view import collecting_graphs, show_graphs, stage_named
 from tflite_gl.cli.input_flags import MODEL_HELP
 from tflite_gl.cli.metadata_view import metadata_entry, show_metadata
 from tflite_gl.files.metadata import read_metadata
@@ -43,6 +44,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="resize an input, as in 1x640x640x3; with no names, the first inputs in order",
     )
     parser.add_argument("--shaders", type=Path, metavar="DIR", help="write the GLSL there")
+    parser.add_argument(
+        "--graph",
+        type=stage_named,
+        nargs="?",
+        const="",
+        metavar="PASS",
+        help="print the compiler's graph, at the end or after that pass or phase",
+    )
     parser.add_argument("--all", action="store_true", help="list everything, however long")
 
 
@@ -75,9 +84,11 @@ def _ports(signature: Signature) -> Entry:
 
 
 def execute(arguments: argparse.Namespace) -> Exit:
-    model, delegate, failure = Model(arguments.model), make_delegate(arguments), None
+    # A cached schedule would skip the passes that --graph shows.
+    options = {"cache_dir": None} if arguments.graph else {}
+    model, delegate, failure = Model(arguments.model), make_delegate(arguments, **options), None
     shapes, signatures = _named_shapes(model, arguments.shape), model.signatures
-    with progress() as bar:
+    with progress() as bar, collecting_graphs(arguments.graph) as graphs:
         bar.add_task("Compiling", total=None)
         with explained(model.path):
             interpreter = model.interpreter(delegate)
@@ -100,8 +111,12 @@ def execute(arguments: argparse.Namespace) -> Exit:
         invoke["signature"] = names.get(invoke["subgraph"])
     if arguments.shaders:
         result["shaders"] = _write_shaders(delegate, arguments.shaders)
+    if arguments.graph:
+        result["graphs"] = graphs
     if arguments.json:
         print_json(result)
+    elif arguments.graph:
+        show_graphs(graphs, arguments.graph)
     else:
         _show(result, is_whole=arguments.all)
     if failure:

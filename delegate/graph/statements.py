@@ -1,40 +1,55 @@
-"""The graph, as plain data."""
+"""The graph that passes rewrite: a list of statements, each of which computes one tensor."""
 
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from tflite_gl.errors import DelegateError
+from tflite_gl.graph.printing import Printer
 from tflite_gl.kernels.logical.expression import Expression, Read, Result, tensors_in
 from tflite_gl.kernels.logical.operations import Elementwise, Operation
 from tflite_gl.kernels.logical.tensor import Tensor
 
 
 class Origin(NamedTuple):
-    """The model's node on whose behalf a statement was made."""
+    """The model's node that a statement was built for."""
 
     order: int
     node: str
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Statement:
-    """output = epilogue(operation). The output has the texels of the operation's result."""
+    """Computes `output = epilogue(operation)`. The output has the same texels as the result."""
 
     operation: Operation
     epilogue: Expression
     output: Tensor
     origin: Origin
     absorbed: list["Statement"] = field(default_factory=list)
-    """The statements that were fused into it."""
+    """The statements whose work this one took over."""
+    former_inputs: tuple[Tensor, ...] = ()
+    """The tensors that it read before `fuse`, until the graph next removes its dead statements."""
 
     @classmethod
     def of(cls, operation: Operation, output: Tensor, origin: Origin) -> "Statement":
+        """Returns a statement that has no epilogue."""
         return cls(operation, Result(output.dtype), output, origin)
 
     @classmethod
     def copy(cls, source: Tensor, output: Tensor, origin: Origin) -> "Statement":
+        """Returns a statement that copies or reshapes a tensor."""
         return cls.of(Elementwise(Read(source), output.shape), output, origin)
+
+    def fuse(self, operation: Operation, epilogue: Expression | None = None) -> None:
+        """Makes the statement compute the same output in another way. Every pass rewrites by this.
+
+        The statements that are then no longer needed are removed after the pass, and this one
+        absorbs their nodes, so that reports and profiles still name them.
+        """
+        self.former_inputs += tuple(self.inputs)
+        self.operation, self.epilogue = operation, epilogue or self.epilogue
 
     @property
     def inputs(self) -> list[Tensor]:
@@ -44,14 +59,14 @@ class Statement:
 
     @property
     def copied(self) -> Read | None:
-        """What the statement reads, if all that it does is to move elements."""
+        """The statement's one read if it only moves elements, and otherwise None."""
         operation = self.operation
         if isinstance(operation, Elementwise) and isinstance(operation.expression, Read):
             return operation.expression
         return None
 
     def nodes(self) -> tuple[str, ...]:
-        """The model's nodes that it computes, or helps to."""
+        """Returns the model's nodes that the statement computes, wholly or in part."""
         found, pending = {self}, [self]
         while pending:
             new = set(pending.pop().absorbed) - found
@@ -60,17 +75,20 @@ class Statement:
         origins = sorted(statement.origin for statement in found)
         return tuple(dict.fromkeys(origin.node for origin in origins))
 
+    def __repr__(self) -> str:
+        return Printer().statement(self)
+
 
 def unshaped(tensor: Tensor, producers: Mapping[Tensor, Statement]) -> Tensor:
-    """A tensor as it was before any reshapes."""
+    """Follows a tensor back through any reshapes, and returns their source."""
     while tensor in producers and (read := producers[tensor].copied) and not read.views:
         tensor = read.tensor
     return tensor
 
 
-@dataclass
+@dataclass(repr=False)
 class Graph:
-    """Statements in an order in which they can run."""
+    """Statements in an order in which they can run. `str(graph)` has a line for each."""
 
     statements: list[Statement] = field(default_factory=list)
     outputs: list[Tensor] = field(default_factory=list)
@@ -78,10 +96,11 @@ class Graph:
     """The tensors that the model itself has. The rest are our own intermediate values."""
 
     def producers(self) -> dict[Tensor, Statement]:
+        """Maps each computed tensor to the statement that writes it."""
         return {statement.output: statement for statement in self.statements}
 
     def readers(self) -> dict[Tensor, dict[Statement, None]]:
-        """Each tensor's readers, as an ordered set."""
+        """Maps each tensor to the statements that read it, as an ordered set."""
         readers = defaultdict[Tensor, dict[Statement, None]](dict)
         for statement in self.statements:
             for tensor in statement.inputs:
@@ -89,10 +108,38 @@ class Graph:
         return readers
 
     def fusable_producers(self) -> dict[Tensor, Statement]:
-        """Of the tensors that have one reader and are no outputs, and so need not be stored."""
+        """Like `producers`, but only for tensors that have one reader and are not outputs."""
         readers, outputs = self.readers(), set(self.outputs)
         return {
             tensor: producer
             for tensor, producer in self.producers().items()
             if len(readers[tensor]) == 1 and tensor not in outputs
         }
+
+    def remove_dead_statements(self) -> None:
+        """Drops the statements that no output needs. Their former readers absorb them.
+
+        Raises if a pass has moved a read before its write, which would give a wrong answer.
+        """
+        needed, kept, later = set(self.outputs), [], set[Tensor]()
+        former_readers = defaultdict[Tensor, list[Statement]](list)
+        for statement in reversed(self.statements):
+            released, statement.former_inputs = statement.former_inputs, ()
+            inputs = statement.inputs
+            later.add(statement.output)
+            if not later.isdisjoint(inputs):
+                nodes = ", ".join(statement.nodes())
+                raise DelegateError(f"a bug in tflite-gl has put {nodes} before one of its inputs")
+            if statement.output in needed:
+                needed.update(inputs)
+                kept.append(statement)
+            else:
+                released += tuple(inputs)
+                for reader in former_readers[statement.output]:
+                    reader.absorbed.append(statement)
+            for tensor in set(released):
+                former_readers[tensor].append(statement)
+        self.statements = kept[::-1]
+
+    def __repr__(self) -> str:
+        return Printer().graph(self)

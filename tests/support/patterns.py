@@ -100,9 +100,9 @@ def padding(rng, matches):
 
 
 def epilogue(rng, matches):
-    graph, x = Graph(), noise(rng, 5, 8)
+    graph, x = Graph(), noise(rng, 1, 5, 8)
     sums = graph.op("BATCH_MATMUL", x, weights(rng, 8, 8))
-    graph.op("ADD", sums, const(np.float32(np.where(x.data[0] < 0, pick(rng, *MASK_VALUES), 0))))
+    graph.op("ADD", sums, const(np.float32(np.where(x.data[0, 0] < 0, pick(rng, *MASK_VALUES), 0))))
     return graph if matches else also_output(graph, sums)
 
 

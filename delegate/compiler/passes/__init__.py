@@ -1,11 +1,14 @@
-"""Rewrites of the graph. Constants are not among them: they fold as the graph is built."""
+"""The passes that rewrite a graph, in phases. Constants have already folded as it was built."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 
 from tflite_gl.compiler.passes.attention.fusion import fuse_attention
 from tflite_gl.compiler.passes.attention.splitting import split_attention
 from tflite_gl.compiler.passes.branches.fusion import join_branches
 from tflite_gl.compiler.passes.concatenation import lower_concatenations
 from tflite_gl.compiler.passes.concatenation_views import concatenations_as_views
-from tflite_gl.compiler.passes.dead_code import remove_dead_statements
 from tflite_gl.compiler.passes.duplicates import merge_duplicates
 from tflite_gl.compiler.passes.elementwise_fusion import fuse_elementwise
 from tflite_gl.compiler.passes.epilogue_fusion import fuse_epilogues
@@ -17,52 +20,71 @@ from tflite_gl.compiler.passes.recurrence.rolling import roll_recurrences
 from tflite_gl.compiler.passes.row_fusion import fuse_rows
 from tflite_gl.compiler.passes.separable_fusion import fuse_separable
 from tflite_gl.compiler.passes.simplification import simplify_epilogues
-from tflite_gl.errors import DelegateError
 from tflite_gl.graph.statements import Graph
 from tflite_gl.kernels.target import Target
 
-PASSES = (
-    fold_padding,
-    remove_dead_statements,
-    flatten_lists,
-    batch_matmuls,
-    remove_dead_statements,
-    join_branches,
-    roll_recurrences,
-    concatenations_as_views,
-    remove_dead_statements,
-    # First, so that each bias and activation stays with its own convolution.
-    fuse_epilogues,
-    lower_concatenations,
-    fuse_elementwise,
-    # Again, for chains that read a result more than once, such as GELU's, now one expression.
-    fuse_epilogues,
-    fuse_rows,
-    fuse_attention,
-    fuse_groups,
-    remove_dead_statements,
-    # Again, for the queries of attention.
-    fuse_elementwise,
-    merge_duplicates,
-    remove_dead_statements,
-    simplify_epilogues,
-    fuse_separable,
-    split_attention,
-    fuse_prologues,
-)
+Pass = Callable[[Graph, Target], None]
+
+PASSES: dict[str, tuple[Pass, ...]] = {
+    # The graph is as the visitors built it. Each elementwise statement calls one function, and
+    # no statement has an epilogue.
+    "structure": (
+        fold_padding,
+        flatten_lists,
+        batch_matmuls,
+        join_branches,
+        roll_recurrences,
+        concatenations_as_views,
+    ),
+    # Chains of elementwise statements become expressions and epilogues.
+    "expressions": (
+        # First, so that each bias and activation stays with its own convolution.
+        fuse_epilogues,
+        lower_concatenations,
+        fuse_elementwise,
+        # Again, for chains that read a result more than once, such as GELU's.
+        fuse_epilogues,
+    ),
+    # Reductions and matmuls, with the expressions around them, become larger operations.
+    "patterns": (fuse_rows, fuse_attention, fuse_groups),
+    # The new operations take in the elementwise statements before them, such as the queries.
+    "cleanup": (fuse_elementwise, merge_duplicates, simplify_epilogues),
+    # Each statement is now one kernel. These passes join or split kernels to suit the GPU.
+    "kernels": (fuse_separable, split_attention, fuse_prologues),
+}
+FIRST_STAGE = "translate"
+"""The name under which an observer sees the graph before any pass."""
+
+Observer = Callable[[str, Graph], None]
+_OBSERVER = ContextVar[Observer]("observer", default=lambda _stage, _graph: None)
 
 
 def optimize(graph: Graph, target: Target) -> None:
-    for rewrite in PASSES:
-        rewrite(graph, target)
-    _check_order(graph)
+    """Runs every pass on a graph, and removes the dead statements after each."""
+    observe = _OBSERVER.get()
+    graph.remove_dead_statements()
+    observe(FIRST_STAGE, graph)
+    for phase, rewrites in PASSES.items():
+        for rewrite in rewrites:
+            rewrite(graph, target)
+            graph.remove_dead_statements()
+            observe(rewrite.__name__, graph)
+        observe(phase, graph)
 
 
-def _check_order(graph: Graph) -> None:
-    """A pass that moved a read before its write would give a wrong answer, and no error."""
-    unwritten = {statement.output for statement in graph.statements}
-    for statement in graph.statements:
-        if not unwritten.isdisjoint(statement.inputs):
-            nodes = ", ".join(statement.nodes())
-            raise DelegateError(f"a bug in tflite-gl has put {nodes} before one of its inputs")
-        unwritten.discard(statement.output)
+def stage_names() -> list[str]:
+    """Returns the names that an observer is called with. The last one is the finished graph's."""
+    names = [FIRST_STAGE]
+    for phase, rewrites in PASSES.items():
+        names += [*(rewrite.__name__ for rewrite in rewrites), phase]
+    return list(dict.fromkeys(names))
+
+
+@contextlib.contextmanager
+def observed_by(observer: Observer) -> Iterator[None]:
+    """Shows each graph that this thread compiles to `observer`, after each pass and each phase."""
+    token = _OBSERVER.set(observer)
+    try:
+        yield
+    finally:
+        _OBSERVER.reset(token)

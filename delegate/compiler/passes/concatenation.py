@@ -26,7 +26,7 @@ def lower_concatenations(graph: Graph, target: Target) -> None:
             while len(operation.pieces) > _MAX_FUSED_PIECES:
                 operation, partial = _in_groups(operation, statement)
                 statements += partial
-            statement.operation = _as_elementwise(operation)
+            statement.fuse(_as_elementwise(operation))
         statements.append(statement)
     graph.statements = statements
 

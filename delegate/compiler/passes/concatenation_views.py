@@ -33,7 +33,7 @@ def concatenations_as_views(graph: Graph, target: Target) -> None:
     for statement in graph.statements:
         operation = statement.operation
         if isinstance(operation, Concatenation) and (read := _as_one_read(operation, producers)):
-            statement.operation = Elementwise(read, statement.output.shape)
+            statement.fuse(Elementwise(read, statement.output.shape))
 
 
 def _as_one_read(whole: Concatenation, producers: Mapping[Tensor, Statement]) -> Read | None:

@@ -30,4 +30,4 @@ def merge_duplicates(graph: Graph, target: Target) -> None:
             same[output] = firsts.setdefault(key, output)
             # A copy may lie in its source's texture already.
             if same[output] is not output and not statement.copied:
-                statement.operation = Elementwise(Read(same[output]), output.shape)
+                statement.fuse(Elementwise(Read(same[output]), output.shape))

@@ -30,32 +30,28 @@ _MAX_TERMS_OF_PIECE = 16
 def fuse_elementwise(graph: Graph, target: Target) -> None:
     """Goes backwards, so that a value's several readers have become one by the time it is met."""
     readers, outputs = graph.readers(), set(graph.outputs)
-    kept = []
     for statement in reversed(graph.statements):
-        if statement.output in outputs or not _inline(statement, readers):
-            kept.append(statement)
-    graph.statements = kept[::-1]
+        if statement.output not in outputs:
+            _inline(statement, readers)
 
 
-def _inline(statement: Statement, readers: dict[Tensor, dict[Statement, None]]) -> bool:
+def _inline(statement: Statement, readers: dict[Tensor, dict[Statement, None]]) -> None:
     """Moves a statement into all of its readers, or into none."""
     if not isinstance(statement.operation, Elementwise):
-        return False
+        return
     expression, users = statement.operation.expression, readers[statement.output]
     if len(users) > 1 and not _is_cheap(expression):
-        return False
+        return
     rewritten = {}
     for user in users:
         if (parts := _rewritten(user, statement.output, expression)) is None:
-            return False
+            return
         rewritten[user] = parts
     for user, parts in rewritten.items():
-        user.operation, user.epilogue = parts
-        user.absorbed.append(statement)
+        user.fuse(*parts)
     for tensor in statement.inputs:
         del readers[tensor][statement]
         readers[tensor] |= users
-    return True
 
 
 def _is_cheap(expression: Expression) -> bool:

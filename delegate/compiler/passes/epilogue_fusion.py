@@ -12,7 +12,7 @@ _WITHOUT_EPILOGUE = Concatenation | Update
 
 
 def fuse_epilogues(graph: Graph, target: Target) -> None:
-    fusable, fused = graph.fusable_producers(), set[Statement]()
+    fusable = graph.fusable_producers()
     # The kernels that may still grow, with their places in the order.
     kernels: dict[Tensor, tuple[int, Statement]] = {}
     for place, statement in enumerate(graph.statements):
@@ -22,15 +22,12 @@ def fuse_epilogues(graph: Graph, target: Target) -> None:
             # The latest, so that no kernel is put off and keeps its inputs alive for longer.
             for _, kernel in sorted(candidates, key=lambda candidate: -candidate[0]):
                 if epilogue := _joined(kernel, expression, statement.output):
-                    statement.operation, statement.epilogue = kernel.operation, epilogue
-                    statement.absorbed.append(kernel)
-                    fused.add(kernel)
+                    statement.fuse(kernel.operation, epilogue)
                     break
             else:
                 continue
         if statement.output in fusable and not isinstance(statement.operation, _WITHOUT_EPILOGUE):
             kernels[statement.output] = place, statement
-    graph.statements = [statement for statement in graph.statements if statement not in fused]
 
 
 def _joined(kernel: Statement, expression: Expression, output: Tensor) -> Expression | None:

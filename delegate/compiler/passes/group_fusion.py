@@ -43,11 +43,9 @@ def fuse_groups(graph: Graph, target: Target) -> None:
             inner, members = {m.output for m in groups.members}, {statement, *groups.members}
             is_private = all(t not in outputs and readers[t].keys() <= members for t in inner)
             if is_private and inner.isdisjoint(operation.inputs) and _fits(operation, statement):
-                statement.operation = operation
-                statement.absorbed += groups.members
+                statement.fuse(operation)
                 fused.update(groups.members)
                 break
-    graph.statements = [statement for statement in graph.statements if statement not in fused]
 
 
 def _grouped_shapes(statement: Statement, producers: _Producers) -> Iterator[Shape]:

@@ -28,10 +28,9 @@ def flatten_lists(graph: Graph, target: Target) -> None:
     uses = Counter([*graph.outputs, *(t for s in graph.statements for t in s.operation.inputs)])
     spliced, statements = set[Tensor](), []
     for statement in reversed(graph.statements):
-        if statement.output in spliced:
-            continue
         statements.append(statement)
-        if not isinstance(outer := statement.operation, Concatenation):
+        outer = statement.operation
+        if statement.output in spliced or not isinstance(outer, Concatenation):
             continue
         pieces, pending = [], list(outer.pieces)
         while pending:
@@ -42,10 +41,12 @@ def flatten_lists(graph: Graph, target: Target) -> None:
                 pending += inner.pieces
             else:
                 pieces.append(piece)
-        statement.operation = flat = Concatenation(tuple(pieces[::-1]), outer.axis)
+        flat = Concatenation(tuple(pieces[::-1]), outer.axis)
         if stacked := _before_reshapes(flat, producers):
             statements.append(Statement.of(stacked, stacked.result(), statement.origin))
-            statement.operation = Elementwise(Read(statements[-1].output), statement.output.shape)
+            statement.fuse(Elementwise(Read(statements[-1].output), statement.output.shape))
+        elif flat != outer:
+            statement.fuse(flat)
     graph.statements = statements[::-1]
 
 
@@ -94,7 +95,7 @@ def _batched(sequence: Tensor, offsets: Mapping[Statement, int]) -> list[Stateme
         return []
     for statement, offset in offsets.items():
         own = strided([statement.output.size], [1], offset // depth * sums.channels)
-        statement.operation = Elementwise(Read(sums, (own,)), statement.output.shape)
+        statement.fuse(Elementwise(Read(sums, (own,)), statement.output.shape))
     operations: dict[Tensor, Operation] = {
         rows: Elementwise(Read(sequence), rows.shape),
         sums: whole,

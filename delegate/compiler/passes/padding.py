@@ -23,8 +23,7 @@ def fold_padding(graph: Graph, target: Target) -> None:
         if before := _spatial_padding(read, producer.output, len(window.size)):
             padding = tuple(a + b for a, b in zip(window.padding, before, strict=True))
             window = replace(window, padding=padding)
-            statement.operation = replace(operation, source=read.tensor, window=window)
-            statement.absorbed.append(producer)
+            statement.fuse(replace(operation, source=read.tensor, window=window))
 
 
 def _spatial_padding(read: Read, padded: Tensor, spatial_rank: int) -> Shape | None:

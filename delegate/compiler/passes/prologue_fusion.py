@@ -24,7 +24,7 @@ _MAX_REPEATED = 2**19
 def fuse_prologues(graph: Graph, target: Target) -> None:
     if target.family.has_slow_barriers:
         return
-    fusable, fused = graph.fusable_producers(), set[Statement]()
+    fusable = graph.fusable_producers()
     for statement in graph.statements:
         gemv = statement.operation
         if not isinstance(gemv, Gemm) or not _is_small_gemv(gemv):
@@ -35,10 +35,7 @@ def fuse_prologues(graph: Graph, target: Target) -> None:
             continue
         both = replace(statement, operation=GemvWithPrologue(gemv, prologue, producer.epilogue))
         if gemv.source not in both.inputs and fits_one_shader(both):
-            statement.operation = both.operation
-            statement.absorbed.append(producer)
-            fused.add(producer)
-    graph.statements = [statement for statement in graph.statements if statement not in fused]
+            statement.fuse(both.operation)
 
 
 def _is_small_gemv(gemm: Gemm) -> bool:

@@ -40,11 +40,9 @@ def fuse_rows(graph: Graph, target: Target) -> None:
             members = {statement, *(producers[tensor] for tensor in rows.names)}
             is_private = all(t not in outputs and readers[t].keys() <= members for t in rows.names)
             if is_private and _is_whole(normalization, set(rows.names)):
-                statement.operation = normalization
-                statement.absorbed += members - {statement}
-                fused |= members - {statement}
+                statement.fuse(normalization)
+                fused |= members
                 break
-    graph.statements = [statement for statement in graph.statements if statement not in fused]
 
 
 def _row_shapes(expression: Expression, output: Tensor) -> list[Shape]:

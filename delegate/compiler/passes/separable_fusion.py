@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tflite_gl.compiler.passes.budget import fits_one_shader
-from tflite_gl.graph.statements import Graph, Statement
+from tflite_gl.graph.statements import Graph
 from tflite_gl.kernels.gemm import geometry_of
 from tflite_gl.kernels.logical.expression import trip_count
 from tflite_gl.kernels.logical.operations import Convolution, Depthwise
@@ -19,7 +19,7 @@ _PIXELS_FOR_BUSY = 8
 
 
 def fuse_separable(graph: Graph, target: Target) -> None:
-    fusable, fused = graph.fusable_producers(), set[Statement]()
+    fusable = graph.fusable_producers()
     for statement in graph.statements:
         pointwise = statement.operation
         if not isinstance(pointwise, Convolution) or not _gains(pointwise, target):
@@ -32,10 +32,7 @@ def fuse_separable(graph: Graph, target: Target) -> None:
                 statement, operation=SeparableConvolution(depthwise, producer.epilogue, pointwise)
             )
             if source not in both.inputs and fits_one_shader(both):
-                statement.operation = both.operation
-                statement.absorbed.append(producer)
-                fused.add(producer)
-    graph.statements = [statement for statement in graph.statements if statement not in fused]
+                statement.fuse(both.operation)
 
 
 def _gains(pointwise: Convolution, target: Target) -> bool:

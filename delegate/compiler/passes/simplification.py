@@ -15,7 +15,7 @@ from tflite_gl.kernels.target import Target
 def simplify_epilogues(graph: Graph, target: Target) -> None:
     for statement in graph.statements:
         if any(_simplified(term) is not term for term in terms(statement.epilogue)):
-            statement.epilogue = rewrite_terms(statement.epilogue, _simplified)
+            statement.fuse(statement.operation, rewrite_terms(statement.epilogue, _simplified))
 
 
 def _simplified(term: Expression) -> Expression:

@@ -36,12 +36,12 @@ GAINING = {
     passes.fuse_prologues: set(FAMILIES) - {"software"},
     passes.fuse_separable: set(FAMILIES) - {"software", "Raspberry Pi"},
 }
-# No graph can run without the first, and the second only drops what nothing reads.
-NO_FUSIONS = {passes.lower_concatenations, passes.remove_dead_statements}
+# No graph can run without this pass, so it cannot be turned off.
+REQUIRED = {passes.lower_concatenations}
 
 
 def test_every_pass_has_a_pattern():
-    assert set(passes.PASSES) == {*PATTERNS, *NO_FUSIONS}
+    assert {each for phase in passes.PASSES.values() for each in phase} == {*PATTERNS, *REQUIRED}
 
 
 def outline(graph):
@@ -49,11 +49,24 @@ def outline(graph):
 
 
 def outputs_with(rewrite, replacement, model, monkeypatch):
+    """Runs a model with one pass replaced. No pass may lose a node of the model meanwhile."""
     content, feeds = model if isinstance(model, tuple) else (model.build(), model.feeds)
-    with monkeypatch.context() as patch:
-        changed = tuple(replacement if each is rewrite else each for each in passes.PASSES)
+    changed = {
+        name: tuple(replacement if each is rewrite else each for each in phase)
+        for name, phase in passes.PASSES.items()
+    }
+    nodes = {}
+
+    def note_nodes(stage, graph):
+        nodes[stage] = {node for each in graph.statements for node in each.nodes()}
+
+    with monkeypatch.context() as patch, passes.observed_by(note_nodes):
         patch.setattr(passes, "PASSES", changed)
-        return run(delegated(content), feeds)
+        outputs = run(delegated(content), feeds)
+    assert nodes[passes.FIRST_STAGE]
+    for stage, found in nodes.items():
+        assert found == nodes[passes.FIRST_STAGE], f"{stage} lost a node"
+    return outputs
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -74,6 +87,8 @@ def test_a_pass_changes_no_answer(rewrite, family, monkeypatch):
             off = outputs_with(rewrite, lambda *_: None, model, monkeypatch)
         if matches:
             assert any(fired) == (family in GAINING.get(rewrite, FAMILIES)), f"seed {seed}"
+        else:
+            assert not any(fired), "the pass rewrote a near miss"
         for ours, plain in zip(on, off, strict=True):
             np.testing.assert_allclose(ours, plain, rtol=2e-5, atol=2e-5, err_msg=f"seed {seed}")
 
@@ -118,9 +133,7 @@ def test_joined_gemms_read_a_source_that_is_already_there(widths):
     check(graph)
 
 
-def test_a_pass_that_spoils_the_order_is_an_error(monkeypatch):
-    monkeypatch.setattr(
-        passes, "PASSES", (*passes.PASSES, lambda graph, _: graph.statements.reverse())
-    )
+def test_a_pass_that_breaks_the_order_is_an_error(monkeypatch):
+    monkeypatch.setitem(passes.PASSES, "last", (lambda graph, _: graph.statements.reverse(),))
     with pytest.raises(RuntimeError, match="before one of its inputs"):
         run(delegated(model := small_network()), model.feeds)

@@ -12,7 +12,7 @@ from tflite_gl.compiler import passes
 def with_and_without_passes(graph):
     optimized = run(delegated(graph), graph.feeds)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(passes, "PASSES", (passes.lower_concatenations,))
+        patch.setattr(passes, "PASSES", {"required": (passes.lower_concatenations,)})
         return optimized, run(delegated(graph), graph.feeds)
 
 

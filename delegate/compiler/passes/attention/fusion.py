@@ -30,7 +30,7 @@ def fuse_attention(graph: Graph, target: Target) -> None:
     finder = _Finder(graph)
     for statement in graph.statements:
         if attention := finder.ending_in(statement):
-            statement.operation = finder.interleaved(attention, statement)
+            statement.fuse(finder.interleaved(attention, statement))
 
 
 class _Finder:
@@ -70,7 +70,6 @@ class _Finder:
         )
         if not fits_one_shader(replace(last, operation=attention)):
             return None
-        last.absorbed += [first, weighing]
         return attention
 
     def interleaved(self, attention: Attention, statement: Statement) -> Attention:
@@ -88,7 +87,7 @@ class _Finder:
         shape = (output.size // (heads * tokens * depth), heads, tokens, depth)
         if view != permuted(shape, (0, 2, 1, 3)).simplified() or view.size != output.size:
             return attention
-        reader.operation = Elementwise(Read(output), reader.output.shape)
+        reader.fuse(Elementwise(Read(output), reader.output.shape))
         statement.absorbed.append(reader)
         return replace(attention, interleaving=(heads, tokens))
 

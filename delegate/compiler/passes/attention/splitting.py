@@ -22,7 +22,7 @@ def split_attention(graph: Graph, target: Target) -> None:
             split = replace(attention, parts=parts)
             first = Statement.of(split, split.result(), statement.origin)
             first.absorbed = statement.absorbed.copy()
-            statement.operation = AttentionJoin(first.output, attention.beta)
+            statement.fuse(AttentionJoin(first.output, attention.beta))
             statements.append(first)
         statements.append(statement)
     graph.statements = statements

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 
 from tflite_gl.compiler.passes.branches.lockstep import Lockstep, channel_slice, kind_of_weights
-from tflite_gl.compiler.passes.dead_code import remove_dead_statements
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.constants import packed_texels
 from tflite_gl.kernels.logical.expression import Lookup, Read, structure_of
@@ -35,7 +34,6 @@ def join_branches(graph: Graph, target: Target) -> None:
                 taken.update(group)
     if added:
         graph.statements = [new for old in graph.statements for new in (*added.get(old, ()), old)]
-        remove_dead_statements(graph, target)
 
 
 def _like_gemms(

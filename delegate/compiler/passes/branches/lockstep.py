@@ -77,7 +77,8 @@ class Lockstep:
             for statement in group:
                 part = statement.output
                 read = Read(whole, (channel_slice(whole, start, part.channels),))
-                statement.operation, start = Elementwise(read, part.shape), start + part.channels
+                statement.fuse(Elementwise(read, part.shape))
+                start += part.channels
             if all(statement.output in declared for statement in group):
                 declared.add(whole)
         return self._steps

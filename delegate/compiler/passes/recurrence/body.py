@@ -76,6 +76,7 @@ class Body:
         graph.outputs = [*results, *(each.next for each in carried)]
         for fuse in (fuse_epilogues, fuse_elementwise, fuse_epilogues):
             fuse(graph, self._target)
+            graph.remove_dead_statements()
         if not carried or not results:
             raise IrregularError
         stages = (

@@ -5,10 +5,8 @@ It goes by the graph, so a WHILE, a builtin LSTM and a loop that the converter u
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import replace
 
 from tflite_gl.compiler.passes.budget import samplers_for
-from tflite_gl.compiler.passes.dead_code import remove_dead_statements
 from tflite_gl.compiler.passes.recurrence.body import Body, IrregularError, Iterations
 from tflite_gl.graph.statements import Graph, Statement, unshaped
 from tflite_gl.kernels.codegen.types import glsl_type
@@ -48,7 +46,6 @@ def roll_recurrences(graph: Graph, target: Target) -> None:
         except IrregularError:
             continue
     graph.statements = [new for old in graph.statements for new in (*added.get(old, ()), old)]
-    remove_dead_statements(graph, target)
 
 
 def _loops(steps: Sequence[Statement]) -> Iterator[Iterations]:
@@ -133,7 +130,7 @@ def _replace(loop: Iterations, exported: Sequence[int], recurrence: Recurrence) 
     """The new statements. What is read after the loop becomes a view of their result."""
     first, start = loop.statements[0], 0
     rolled = Statement.of(recurrence, recurrence.result(), first.origin)
-    rolled.absorbed = [replace(each) for each in loop.statements]
+    rolled.absorbed = list(loop.statements)
     by_type, width = {rolled.output.dtype: rolled}, rolled.output.channels
     for place, result in zip(exported, recurrence.results, strict=True):
         if result.dtype not in by_type:
@@ -147,6 +144,6 @@ def _replace(loop: Iterations, exported: Sequence[int], recurrence: Recurrence) 
             sides, strides = (result.rows, result.channels), (4 * result.slices, 1)
             view = strided(sides, strides, iteration * width + start)
             read = Read(by_type[result.dtype].output, (view,))
-            statement.operation = Elementwise(read, statement.output.shape)
+            statement.fuse(Elementwise(read, statement.output.shape))
         start += 4 * result.texels
     return list(by_type.values())
