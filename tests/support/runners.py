@@ -5,6 +5,7 @@ import numpy as np
 from kit.models import Graph, T, result
 from support.running import delegated
 from tflite_gl import GLDelegate
+from tflite_gl.injection.policy import StandIn
 
 
 def passing(shape, dtype="float32", scale=None, zero=0, signature=None):
@@ -24,6 +25,11 @@ def chain(shape, *ops):
         x = graph.op(op, x, out=result(shape=shape))
     x.name = "y"
     return graph
+
+
+def without_a_gpu(**options):
+    """Returns what `enable(fallback=True)` does if there is no driver, and patches no runtime."""
+    return StandIn(options, lambda: None)
 
 
 def runner_of(graph, delegate=None, **keywords):

@@ -30,7 +30,8 @@ def reference(model, resolver="BUILTIN_REF"):
 
 def delegated(model, delegate=None, **options):
     delegate = delegate or GLDelegate(**{"strict": True, **options})
-    return Interpreter(model_content=content_of(model), experimental_delegates=[delegate])
+    delegates = [delegate] if isinstance(delegate, GLDelegate) else []
+    return Interpreter(model_content=content_of(model), experimental_delegates=delegates)
 
 
 def invoke(interpreter, feeds):

@@ -4,10 +4,8 @@ from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-import numpy as np
-
 from tflite_gl.graph.statements import Statement
-from tflite_gl.kernels.logical.constants import Joined, literal
+from tflite_gl.kernels.logical.constants import Joined, Stored
 from tflite_gl.kernels.logical.expression import Lookup, Read, replace_reads, structure_of, terms
 from tflite_gl.kernels.logical.operations import (
     Concatenation,
@@ -18,6 +16,7 @@ from tflite_gl.kernels.logical.operations import (
     Operation,
     Pool,
 )
+from tflite_gl.kernels.logical.recipe import Constant
 from tflite_gl.kernels.logical.tensor import Shape, Tensor
 from tflite_gl.kernels.logical.views import View, permuted, strided
 from tflite_gl.kernels.target import Target
@@ -163,11 +162,17 @@ class Lockstep:
         def joined(read: Read) -> Read:
             if read.tensor.constant is None:
                 return Read(self._wholes[read.tensor][0])
-            numbers = [np.ravel(np.asarray(each.tensor.data)) for each in counterparts[read]]
-            if read.is_scalar and len({each.tobytes() for each in numbers}) == 1:
+            constants = [cast(Constant, each.tensor.constant) for each in counterparts[read]]
+            if read.is_scalar and len({each.values().tobytes() for each in constants}) == 1:
                 return Read(read.tensor)
-            widths = (each.shape[-1] for each in operations)
-            row = literal(np.concatenate(list(map(np.broadcast_to, numbers, widths))))
+            pieces = tuple(
+                constant.viewed(strided([operation.shape[-1]], [int(own.tensor.size > 1)]))
+                for constant, own, operation in zip(
+                    constants, counterparts[read], operations, strict=True
+                )
+            )
+            width = sum(each.shape[-1] for each in operations)
+            row = Tensor((width,), read.dtype, Stored.evaluated(Joined(pieces, width), width))
             return Read(row, (_each_row(Tensor(shape, row.dtype)),))
 
         return Elementwise(replace_reads(operations[0].expression, joined), shape)
