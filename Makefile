@@ -9,7 +9,7 @@ PYTEST := -m pytest -n auto --maxprocesses 4 --timeout 600 --timeout-method thre
 # The path of a version of Python, or nothing. pyenv hides all versions but the chosen one.
 python_at = $(shell PYENV_VERSION=$(1) python$(1) -c 'import sys; print(sys.executable)' 2>/dev/null)
 
-.PHONY: demo test test-litert test-family test-runtimes test-oldest test-install test-drivers lint docs
+.PHONY: demo test test-soak test-litert test-family test-runtimes test-oldest test-install test-drivers lint docs
 .PHONY: benchmark benchmark-compilers survey driver test-tools driver-tools other-drivers clean
 
 # Add MODEL=... LABELS=... PHOTO=... to run the classifier too.
@@ -21,6 +21,10 @@ demo: driver .venv/ready
 # In tflite-runtime with NumPy 1 where that has wheels (Linux, to Python 3.11).
 test: test-tools .venv/ready
 	.venv/bin/python $(PYTEST)
+
+# Thousands of runs in a row, which look for leaks.
+test-soak: test-tools .venv/ready
+	.venv/bin/python $(PYTEST) -m soak
 
 # In ai-edge-litert with NumPy 2.
 test-litert: test-tools .venv-litert/ready
@@ -109,7 +113,7 @@ other-drivers: driver-tools .venv-litert/ready
 # These leave out the dependency on tflite-runtime, which would hold NumPy below 2.
 LIBRARIES := PyOpenGL glfw Jinja2 flatbuffers platformdirs rich Pillow
 .venv-litert/ready: EXTRA = ai-edge-litert "numpy>=2" hypothesis pytest pytest-timeout pytest-xdist mypy ruff \
-	litert-lm-api litert-lm-builder minijinja opencv-python-headless sentencepiece soundfile tokenizers
+	av litert-lm-api litert-lm-builder minijinja opencv-python-headless sentencepiece soundfile tokenizers
 .venv-tensorflow/ready: EXTRA = tensorflow$(if $(filter x86_64,$(shell uname -m)),-cpu)
 .venv-%/ready: pyproject.toml
 	$(PYTHON) -m venv $(@D)

@@ -91,17 +91,18 @@ class Pipeline:
         """The pipeline on which one of this one's callbacks is waiting in `add`."""
 
     def add(self, start: Start) -> "Future[Any]":
-        if _is_exiting:
-            self.drain()
-            return outcome_of(lambda: start()())
         self._forget_parent()
+        if _is_exiting:
+            if self._latest:
+                self._wait_out(self._latest[-1])
+            return outcome_of(lambda: start()())
         waited_for = None
         while True:
             with self._lock:
                 oldest = self._latest[0] if len(self._latest) == MAX_IN_FLIGHT else None
                 if oldest is None or oldest is waited_for:
                     return self._enqueue(start)
-            self._wait_for_room(waited_for := oldest)
+            self._wait_out(waited_for := oldest)
 
     def drain(self) -> None:
         """Waits until every run so far has taken effect."""
@@ -113,17 +114,18 @@ class Pipeline:
         """Waits for every run so far, and for its callbacks."""
         self._forget_parent()
         if self._latest:
-            _wait_for(self._latest[-1].calling_back)
+            self._wait_out(self._latest[-1])
 
     def _forget_parent(self) -> None:
         if self._process != os.getpid():  # a forked child has none of its parent's threads
             Pipeline.__init__(self)
 
-    def _wait_for_room(self, oldest: _Progress) -> None:
-        _wait_for(oldest.running)
+    def _wait_out(self, run: _Progress) -> None:
+        """Waits for a run to end, and for its callbacks unless that would deadlock."""
+        _wait_for(run.running)
         own = _CURRENT.pipeline() if _CURRENT.pipeline else None
         if own is None:
-            _wait_for(oldest.calling_back)
+            _wait_for(run.calling_back)
             return
         # A callback must not wait for callbacks that are, in the end, waiting for it.
         own._waits_for, chain = self, list[Pipeline]()
@@ -133,7 +135,7 @@ class Pipeline:
                 chain.append(link)
                 link = link._waits_for
             if own not in chain:
-                _wait_for(oldest.calling_back)
+                _wait_for(run.calling_back)
         finally:
             own._waits_for = None
 

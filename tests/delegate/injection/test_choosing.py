@@ -9,7 +9,9 @@ import pytest
 import tflite_gl
 from kit.data import tensor
 from kit.models import Graph, T, build, const, result, single
+from support.decoders import signed
 from support.processes import NO_DRIVER, saved
+from support.runners import chain
 from tflite_gl.injection import choices
 
 ALWAYS = {"PYTHONWARNINGS": "always"}
@@ -181,6 +183,69 @@ def test_shapes_that_never_repeat_are_not_all_timed(app):
     """
     app(source, RACE)
     assert len(list(Path("cache/choices").iterdir())) == 4
+
+
+RUNNER = """
+    import tflite_gl
+    from helpers import *
+    chooser = tflite_gl.enable({}, cache_dir="cache")
+    interpreter = Interpreter("sum.tflite")
+    runner = chooser.stateful_runner(interpreter)
+    runner.write("total", np.float32([100]))
+    for value in (1, 2, 3):
+        image = chooser.frame(np.full((6, 6), value, np.uint8), "gray").to_tensor((2, 2))
+        print(round(runner.submit(x=[image] * value).result()["y"].item()), where(interpreter))
+    print(round(runner.read("total").item()), "tflite_gl.gl.discovery" in sys.modules)
+"""
+
+
+def save_running_sum():
+    x, total = tensor((1, 2, 2, 1), signature=(-1, 2, 2, 1)), tensor((1,))
+    graph = Graph(given_inputs=[x, total])
+    new = graph.op("ADD", total, graph.op("SUM", x, [0, 1, 2]), out=result(shape=(1,)))
+    graph.outputs = [new, graph.op("ABS", new)]
+    saved(signed([graph], {"main": (["x", "total"], ["total", "y"])}), "sum.tflite")
+
+
+def test_only_if_faster_chooses_for_a_runner_and_keeps_its_state(app):
+    save_running_sum()
+    source = RUNNER.format("only_if_faster=True")
+    assert app(source, None).stdout.split()[::2] == ["104", "120", "156", "156"]
+    assert len(list(Path("cache/choices").iterdir())) == 1
+    for side in ("GPU", "CPU"):
+        remember(lambda _, side=side: side == "GPU")
+        expected = f"104 {side}\n120 {side}\n156 {side}\n156 {side == 'GPU'}\n"
+        assert app(source, None).stdout == expected
+
+
+@pytest.mark.parametrize("manner", ["fallback=True", "only_if_faster=True"])
+def test_runners_and_frames_need_no_driver(app, manner):
+    save_running_sum()
+    printed = app(RUNNER.format(manner), None, NO_DRIVER).stdout
+    assert printed.startswith("104 CPU\n120 CPU\n156 CPU\n156")
+
+
+def test_frames_and_kept_tensors_pass_between_runners_on_both_sides(app):
+    for name, shape in (("first", (2, 3, 3)), ("second", (1, 2, 3, 3))):
+        saved(chain(shape, "ABS"), f"{name}.tflite")
+    source = """
+        import tflite_gl
+        from helpers import *
+        chooser = tflite_gl.enable(only_if_faster=True, cache_dir="cache")
+        models = [Interpreter(f"{name}.tflite") for name in ("first", "second")]
+        first, second = (chooser.runner(each, keep=["y"]) for each in models)
+        for _ in range(2):
+            pixels = np.arange(18, dtype=np.uint8).reshape(2, 3, 3)
+            frame = chooser.frame(pixels, "rgb")
+            kept = first.run(x=frame.to_tensor((3, 2)))["y"]
+            for each in (frame, chooser.frame(kept, "rgb")):
+                assert np.allclose(second.run(x=each.to_tensor((3, 2)))["y"], pixels, atol=1e-3)
+        print(*map(where, models))
+    """
+    app(source, None)
+    for rank, sides in ((3, "GPU CPU\n"), (4, "CPU GPU\n")):
+        remember(lambda shapes, rank=rank: len(shapes[0]) == rank)
+        assert app(source, None).stdout == sides
 
 
 VERSION_1 = '{"version": 1, "device": "GPU", "cpu_ms": 9.5, "gpu_ms": 2.0}'

@@ -36,7 +36,7 @@ SIZE = (23, 17)
 
 
 def pixels_in(format, seed=0):
-    """With a stride. OpenCV rounds positions to 1/32 of a pixel, so the steps are moderate."""
+    """Makes a strided frame. OpenCV rounds positions to 1/32 of a pixel, so it is smooth."""
     rows, columns, *channels = SHAPES[format]
     noise = np.random.default_rng(seed).integers(0, 256, (rows // 6, columns // 6, *channels))
     smooth = cv2.resize(noise.astype(np.uint8), (columns, rows))
@@ -47,10 +47,14 @@ def as_rgb(pixels, format):
     return cv2.cvtColor(pixels.copy(), TO_RGB[format]) if format in TO_RGB else pixels.copy()
 
 
-def converted(pixels, format, shape=(1, 17, 23, 3), model=None, **keywords):
-    delegate = GLDelegate(strict=True)
-    image = delegate.frame(pixels, format).to_tensor(SIZE, **keywords)
-    return runner_of(model or passing(shape), delegate).run(x=image)["y"]
+@pytest.fixture
+def converted(new_delegate):
+    def converted(pixels, format, shape=(1, 17, 23, 3), model=None, **keywords):
+        delegate = new_delegate(strict=True)
+        image = delegate.frame(pixels, format).to_tensor(SIZE, **keywords)
+        return runner_of(model or passing(shape), delegate).run(x=image)["y"]
+
+    return converted
 
 
 def warped(rgb, roi, fill):
@@ -65,7 +69,7 @@ def warped(rgb, roi, fill):
 
 @pytest.mark.parametrize("family", ["software", "Mali"])
 @pytest.mark.parametrize("format", SHAPES)
-def test_each_format_agrees_with_opencv(format, family):
+def test_each_format_agrees_with_opencv(converted, format, family):
     # Every position is then a multiple of 1/32, so that OpenCV 4 does not round it.
     roi = (30.25, 21.75, SIZE[0] * 40 / 32, SIZE[1] * 35 / 32, math.atan2(3, 4))
     pixels = pixels_in(format)
@@ -76,14 +80,14 @@ def test_each_format_agrees_with_opencv(format, family):
     np.testing.assert_allclose(part[0], warped(rgb, roi, 0), atol=2)
 
 
-def test_beyond_the_frame_is_the_fill():
+def test_beyond_the_frame_is_the_fill(converted):
     pixels, roi = pixels_in("rgb") // 4 + 70, (55, 3, 50, 40, -1.1)
     expected = warped(pixels, roi, 100)
     assert (expected == 100).mean() > 0.3
     np.testing.assert_allclose(converted(pixels, "rgb", roi=roi, fill=100)[0], expected, atol=2)
 
 
-def test_letterbox_and_crop_are_centred():
+def test_letterbox_and_crop_are_centred(converted):
     pixels = cv2.resize(pixels_in("rgb"), (46, 22))
     bars = np.pad(cv2.resize(pixels, (23, 11)), ((3, 3), (0, 0), (0, 0)), constant_values=114)
     np.testing.assert_allclose(converted(pixels, "rgb", fit="letterbox", fill=114)[0], bars, atol=1)
@@ -91,9 +95,8 @@ def test_letterbox_and_crop_are_centred():
     np.testing.assert_allclose(converted(wide, "rgb", fit="crop")[0], wide[:, 9:32], atol=1e-3)
 
 
-def test_bt709():
+def test_bt709(delegate):
     red = np.concatenate([np.full((2, 2), 63), [[102, 240]]]).astype(np.uint8)
-    delegate = GLDelegate()
     image = delegate.frame(red, "nv12", matrix="bt709").to_tensor((1, 1))
     colour = runner_of(passing((1, 1, 1, 3)), delegate).run(x=image)["y"]
     np.testing.assert_allclose(colour.ravel(), [255, 0, 0], atol=1)
@@ -116,14 +119,14 @@ INPUTS = {
 
 
 @pytest.mark.parametrize("kind", INPUTS)
-def test_an_image_takes_its_inputs_layout_and_type(kind):
+def test_an_image_takes_its_inputs_layout_and_type(converted, kind):
     (model, keywords, expected), pixels = INPUTS[kind], pixels_in("rgb")[:17, :23]
     actual = converted(pixels, "rgb", model=model, **keywords)
     np.testing.assert_allclose(actual, expected(pixels.astype(float)), atol=1e-3)
 
 
-def test_a_list_is_a_batch_from_any_frames():
-    delegate, size = GLDelegate(strict=True), (*SIZE[::-1], 3)
+def test_a_list_is_a_batch_from_any_frames(delegate):
+    size = (*SIZE[::-1], 3)
     one, two = (delegate.frame(pixels_in(format), format) for format in ("nv12", "bgr"))
     images = [one.to_tensor(SIZE), one.to_tensor(SIZE, roi=(9, 9, 9, 9, 1)), two.to_tensor(SIZE)]
     runner = runner_of(passing((1, *size), signature=(-1, *size)), delegate)
@@ -164,16 +167,19 @@ WRONG = {
     "mean has 2 numbers": lambda d: d.frame(RGB, "rgb").to_tensor(SIZE, mean=(1, 2)),
     r"not 1 image\(s\) of 17x23": lambda d: d.frame(RGB, "rgb").to_tensor(SIZE[::-1]),
     "pass its to_tensor": lambda d: d.frame(RGB, "rgb"),
-    "another delegate": lambda _: GLDelegate().frame(RGB, "rgb").to_tensor(SIZE),
 }
 
 
 @pytest.mark.parametrize("message", WRONG)
-def test_an_error_names_its_cause(message):
-    delegate = GLDelegate()
+def test_an_error_names_its_cause(delegate, message):
     runner = runner_of(passing((1, 17, 23, 3)), delegate)
     with pytest.raises(ValueError, match=message):
         runner.submit(x=WRONG[message](delegate))
+
+
+def test_another_delegates_frame_is_refused():
+    with pytest.raises(ValueError, match="another delegate"):
+        runner_of(passing((1, 17, 23, 3))).submit(x=GLDelegate().frame(RGB, "rgb").to_tensor(SIZE))
 
 
 def stream(delegate, runner, count):
@@ -192,6 +198,7 @@ def test_a_new_frame_and_region_compile_and_allocate_nothing(monkeypatch):
     assert [name for name, _ in calls] == ["DispatchCompute"] * 20
 
 
+@pytest.mark.soak
 def test_ten_thousand_frames_leak_nothing():
     delegate = GLDelegate()
     runner = runner_of(passing((1, 17, 23, 3)), delegate)

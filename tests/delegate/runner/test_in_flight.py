@@ -11,7 +11,7 @@ import pytest
 from kit.data import values
 from kit.models import Graph, T, const, result
 from support.families import forced_family
-from support.gl import device
+from support.gl import device, spy
 from support.processes import python
 from support.runners import chain, runner_of
 from support.running import delegated
@@ -24,9 +24,9 @@ SHAPE = (40, 30, 6)
 
 @pytest.mark.parametrize("family", ["software", "NVIDIA", "Mali"])
 @pytest.mark.parametrize("exclude", ["", "ABS", "SQRT", "NEG"])
-def test_each_run_has_its_own_result_though_the_array_is_reused(exclude, family):
+def test_each_run_has_its_own_result_though_the_array_is_reused(new_delegate, exclude, family):
     with forced_family(family):
-        runner = runner_of(chain(SHAPE, "ABS", "SQRT", "NEG"), GLDelegate(exclude=exclude))
+        runner = runner_of(chain(SHAPE, "ABS", "SQRT", "NEG"), new_delegate(exclude=exclude))
     array, futures = np.empty(SHAPE, np.float32), []
     for number in range(20):
         array[:] = -(number**2)
@@ -35,8 +35,8 @@ def test_each_run_has_its_own_result_though_the_array_is_reused(exclude, family)
         np.testing.assert_allclose(future.result()["y"], np.full(SHAPE, -number), rtol=1e-6)
 
 
-def test_from_many_threads():
-    runner = runner_of(chain(SHAPE, "NEG"))
+def test_from_many_threads(delegate):
+    runner = runner_of(chain(SHAPE, "NEG"), delegate)
 
     def work(seed):
         x = values(SHAPE, seed=seed)
@@ -48,11 +48,10 @@ def test_from_many_threads():
         assert all(threads.map(work, range(100)))
 
 
-def test_runs_take_effect_in_order():
+def test_runs_take_effect_in_order(delegate):
     x, total = (T(np.float32([0]), name=name) for name in ("x", "total"))
     graph = Graph(given_inputs=[x, total])
     graph.op("ADD", graph.op("MUL", total, const(np.float32([10]))), x, out=result(name="next"))
-    delegate = GLDelegate(strict=True)
     runner = delegate.stateful_runner(delegated(graph, delegate), {"total": "next"})
     for digit in range(1, 7):
         last = runner.submit(x=[digit])
@@ -60,11 +59,11 @@ def test_runs_take_effect_in_order():
     assert last.result() == {}
 
 
-def test_an_error_arrives_through_its_future_and_spoils_no_other_run():
+def test_an_error_arrives_through_its_future_and_affects_no_other_run(delegate):
     index = T(np.int32([0]), name="index")
     graph = Graph(given_inputs=[index])
     graph.op("GATHER", const(np.float32([5, 6, 7])), index, out=result(name="y"))
-    runner = runner_of(graph)
+    runner = runner_of(graph, delegate)
     first, wrong, last = (runner.submit(index=[n]) for n in (1, 9, 2))
     assert "out of bounds" in str(wrong.exception())
     assert (first.result()["y"], last.result()["y"]) == (6, 7)
@@ -99,6 +98,21 @@ def test_runs_overlap_up_to_a_bound(held_fences):
         np.testing.assert_array_equal(one_more.result().result()["y"], -x)
 
 
+@pytest.mark.parametrize("family", ["Intel", "Mali"])
+def test_frames_overlap_too(held_fences, family, monkeypatch):
+    """Mali's family checks that each dispatch ended, which must not wait for earlier runs."""
+    (release, made), calls = held_fences, spy(monkeypatch, "MapBufferRange")
+    with forced_family(family):
+        delegate = GLDelegate(strict=True)
+    runner = runner_of(chain((6, 8, 3), "NEG"), delegate)
+    frames = [delegate.frame(np.full((9, 9), n, np.uint8), "gray") for n in range(4)]
+    futures = [runner.submit(x=frame.to_tensor((8, 6))) for frame in frames]
+    assert all(made.acquire(timeout=60) for _ in futures)
+    assert not any(arguments[3] & enums.MAP_READ_BIT for _, arguments in calls)
+    release.set()
+    assert [round(future.result()["y"].max()) for future in futures] == [0, -1, -2, -3]
+
+
 def test_two_interpreters_overlap(held_fences):
     (release, made), x, delegate = held_fences, values(SHAPE), GLDelegate()
     runners = [runner_of(chain(SHAPE, "NEG"), delegate) for _ in range(2)]
@@ -110,8 +124,8 @@ def test_two_interpreters_overlap(held_fences):
     assert all(np.array_equal(run.result()["y"], -x) for run in runs)
 
 
-def test_a_callback_may_use_the_runner():
-    runner, seen, ended = runner_of(chain((2,), "NEG")), [], threading.Event()
+def test_a_callback_may_use_the_runner(delegate):
+    runner, seen, ended = runner_of(chain((2,), "NEG"), delegate), [], threading.Event()
 
     def again(future):
         seen.extend(runner.run(x=future.result()["y"])["y"])

@@ -15,9 +15,9 @@ SHAPE = (1, 33, 35, 21)
 
 @pytest.mark.parametrize("family", ["software", "NVIDIA"])
 @pytest.mark.parametrize("exclude", ["", "NEG", "ABS"])
-def test_a_kept_output_is_the_next_models_input(exclude, family):
+def test_a_kept_output_is_the_next_models_input(new_delegate, exclude, family):
     with forced_family(family):
-        delegate = GLDelegate(exclude=exclude)
+        delegate = new_delegate(exclude=exclude)
     first = runner_of(chain(SHAPE, "NEG"), delegate, keep=["y"])
     second = runner_of(chain(SHAPE, "ABS"), delegate)
     inputs = [values(SHAPE, seed=seed) for seed in range(3)]
@@ -38,20 +38,36 @@ def test_nothing_crosses_between_the_two(monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "int64"])
-def test_any_type_is_kept(dtype):
+def test_any_type_is_kept(delegate, dtype):
     scale = 0.5 if "8" in dtype else None
-    runner, x = runner_of(passing(SHAPE, dtype, scale), keep="y"), values(SHAPE, dtype)
+    runner, x = runner_of(passing(SHAPE, dtype, scale), delegate, keep="y"), values(SHAPE, dtype)
     np.testing.assert_array_equal(np.asarray(runner.run(x=runner.run(x=x)["y"])["y"]), x)
 
 
 @pytest.mark.parametrize("keep", [(), ("y",)])
 @pytest.mark.parametrize("exclude", ["", "FLOOR"])
-def test_argmax_gives_the_first_of_equal_values(exclude, keep):
-    delegate, x = GLDelegate(exclude=exclude), values(SHAPE)
+def test_argmax_gives_the_first_of_equal_values(new_delegate, exclude, keep):
+    delegate, x = new_delegate(exclude=exclude), values(SHAPE)
     runner = runner_of(chain(SHAPE, "NEG", "FLOOR"), delegate, argmax=["y"], keep=keep)
     np.testing.assert_array_equal(runner.submit(x=x).result()["y"], np.floor(-x).argmax(-1))
-    if not exclude:
+    if not exclude and new_delegate is GLDelegate:
         assert plans(delegate)[0].bytes_down < x.nbytes / 20
+
+
+@pytest.mark.parametrize("family", ["software", "NVIDIA"])
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_kept_input_may_reach_an_output_unchanged(dtype, family):
+    graph = passing(shape := (1, 5, 7, 4), dtype)
+    graph.ops[0].name, graph.ops[0].inputs[1:] = "CAST", []
+    with forced_family(family):
+        runner, x = runner_of(graph), values(shape, dtype)
+    np.testing.assert_array_equal(runner.run(x=runner.returning(keep="y").run(x=x)["y"])["y"], x)
+
+
+def test_changing_what_numpy_read_leaves_a_kept_tensor_alone(delegate):
+    kept = runner_of(chain((2,), "NEG"), delegate, keep=["y"]).run(x=[1, 2])["y"]
+    np.asarray(kept)[:] = 0
+    assert np.asarray(kept).tolist() == [-1, -2]
 
 
 def test_errors():

@@ -8,6 +8,7 @@ import pytest
 from kit.data import values
 from kit.models import Graph, T, const, result
 from support.decoders import signed
+from support.gl import spy
 from support.running import assert_close, delegated, plans, reference
 from tflite_gl import GLDelegate
 
@@ -36,8 +37,8 @@ DECODER = signed(
 STEPS = [("prefill", [1, 2, 3], 0), ("decode", [7], 3), ("decode", [4], 4), ("decode", [9], 1)]
 
 
-def decoder(**options):
-    delegate = GLDelegate(**options)
+def decoder(new_delegate=GLDelegate, **options):
+    delegate = new_delegate(**options)
     interpreter = delegated(DECODER, delegate)
     return delegate, interpreter, delegate.stateful_runner(interpreter)
 
@@ -61,8 +62,8 @@ def assert_decodes(runner, cache):
 
 
 @pytest.mark.parametrize("exclude", ["", "GATHER", "TANH", "SUM", "DYNAMIC_UPDATE_SLICE"])
-def test_signatures_share_state_that_starts_at_zero(exclude):
-    _, _, runner = decoder(exclude=exclude)
+def test_signatures_share_state_that_starts_at_zero(new_delegate, exclude):
+    _, _, runner = decoder(new_delegate, exclude=exclude)
     assert_decodes(runner, np.zeros(CACHE, np.float32))
     runner.write("cache", values(CACHE))
     assert_decodes(runner, values(CACHE))
@@ -78,8 +79,8 @@ def test_a_run_moves_no_state():
     assert plan.bytes_up + plan.bytes_down < 512
 
 
-def test_stock_runners_and_other_runners_keep_to_their_own_state():
-    delegate, interpreter, runner = decoder(strict=True)
+def test_stock_runners_and_other_runners_keep_to_their_own_state(new_delegate):
+    delegate, interpreter, runner = decoder(new_delegate, strict=True)
     runner.write("cache", values(CACHE))
     other = delegate.stateful_runner(interpreter)
     elsewhere = delegate.stateful_runner(delegated(DECODER, delegate))
@@ -111,8 +112,8 @@ def test_stock_runners_and_other_runners_keep_to_their_own_state():
         (lambda r: r.write("cache", values((3,))), r"shape \[1, 600, 2, 8\], not \[3\]"),
     ],
 )
-def test_a_wrong_call_changes_nothing(call, message):
-    _, _, runner = decoder()
+def test_a_wrong_call_changes_nothing(new_delegate, call, message):
+    _, _, runner = decoder(new_delegate)
     runner.write("cache", values(CACHE))
     with pytest.raises(ValueError, match=message):
         call(runner)
@@ -128,8 +129,8 @@ def test_a_wrong_call_changes_nothing(call, message):
         ({"tokens": "sum"}, "one shape in all signatures"),
     ],
 )
-def test_wrong_pairs(state, message):
-    delegate, interpreter, _ = decoder()
+def test_wrong_pairs(new_delegate, state, message):
+    delegate, interpreter, _ = decoder(new_delegate)
     with pytest.raises(ValueError, match=message):
         delegate.stateful_runner(interpreter, state)
 
@@ -143,14 +144,14 @@ def test_an_interpreter_of_another_delegate():
 
 
 @pytest.mark.parametrize("exclude", ["", "SUM"])
-def test_state_that_would_change_its_shape(exclude):
-    delegate, interpreter, _ = decoder(exclude=exclude)
+def test_state_that_would_change_its_shape(new_delegate, exclude):
+    delegate, interpreter, _ = decoder(new_delegate, exclude=exclude)
     with pytest.raises(RuntimeError, match=r"\[1, 600, 2, 8\] cannot become \[1, 2, 8\]"):
         delegate.stateful_runner(interpreter, {"cache": "sum"}).run("decode", tokens=[1], at=0)
 
 
-def test_a_failed_run_asks_for_a_reset():
-    _, _, runner = decoder()
+def test_a_failed_run_asks_for_a_reset(new_delegate):
+    _, _, runner = decoder(new_delegate)
     with pytest.raises(RuntimeError, match=r"(?s)out of bounds.*needs a reset"):
         runner.run("decode", tokens=[10], at=0)
     for call in (lambda: runner.run("decode", tokens=[1], at=0), lambda: runner.read("cache")):
@@ -177,8 +178,7 @@ def streaming(dtype="float32", scale=None, zero=0):
     ("dtype", "scale", "zero"),
     [("float32", None, 0), ("int8", 0.5, -7), ("int64", None, 0), ("bool", None, 0)],
 )
-def test_a_model_without_signatures_goes_by_its_tensors_names(dtype, scale, zero):
-    delegate = GLDelegate(strict=True)
+def test_a_model_without_signatures_goes_by_its_tensors_names(delegate, dtype, scale, zero):
     interpreter = delegated(streaming(dtype, scale, zero), delegate)
     with pytest.raises(ValueError, match="pass state="):
         delegate.stateful_runner(interpreter)
@@ -190,14 +190,40 @@ def test_a_model_without_signatures_goes_by_its_tensors_names(dtype, scale, zero
     assert_close([runner.read("older"), runner.read("last")], frames[2:], tolerance=0)
 
 
-def test_state_that_a_later_partition_reads_is_not_changed_too_soon():
+def test_state_that_a_later_partition_reads_is_not_changed_too_soon(new_delegate):
     x, total = T(values((1, 4)), signature=(1, -1)), T(values((1, 1)))
     graph = Graph(given_inputs=[x, total])
     new = graph.op("ADD", total, graph.op("SUM", x, [1], keepDims=True), out=result(shape=(1, 1)))
     graph.outputs = [new, graph.op("ADD", graph.op("NEG", new, out=result(shape=(1, 1))), total)]
     content = signed([graph], {"main": (["x", "total"], ["total", "change"])})
-    delegate = GLDelegate(exclude="NEG")
+    delegate = new_delegate(exclude="NEG")
     runner = delegate.stateful_runner(delegated(content, delegate))
     for size in (4, 7, 4):
         assert runner.run(x=np.ones((1, size), np.float32))["change"] == -size
     assert runner.read("total") == 15
+
+
+@pytest.mark.parametrize("exclude", ["", "ADD"])
+def test_a_returned_array_is_not_the_state(new_delegate, exclude):
+    x, total = T(values((1,))), T(values((1,)))
+    graph = Graph(given_inputs=[x, total])
+    graph.outputs = [graph.op("ADD", total, x, out=result(shape=(1,)))] * 3
+    content = signed([graph], {"main": (["x", "total"], ["total", "y", "z"])})
+    runner = (delegate := new_delegate(exclude=exclude)).stateful_runner(
+        delegated(content, delegate)
+    )
+    for expected in (1, 2, 3):
+        outputs = runner.run(x=[1])
+        outputs["y"] *= 100
+        assert (outputs["y"], outputs["z"]) == (100 * expected, expected)
+
+
+def test_runners_that_differ_in_argmax_share_state_that_never_leaves_the_gpu(monkeypatch):
+    _, _, plain = decoder(strict=True)
+    greedy, theirs = plain.returning(argmax=["sum"]), decoder()[2]
+    expected = [theirs.run("decode", tokens=[at], at=at)["sum"] for at in range(4)]
+    calls = spy(monkeypatch, "MapBufferRange")
+    for at, runner in enumerate([plain, greedy, plain, greedy]):
+        wanted = expected[at] if runner is plain else expected[at].argmax(-1).astype(np.int32)
+        assert_close([runner.run("decode", tokens=[at], at=at)["sum"]], [wanted])
+    assert max(arguments[2] for _, arguments in calls) < 512
