@@ -137,6 +137,13 @@ class Runner:
         metadata = self._shared.metadata
         return metadata.labels if metadata else None
 
+    @property
+    def normalizations(self) -> dict[str, tuple[tuple[float, ...], tuple[float, ...]]]:
+        """The mean and std of each input of the first signature whose metadata gives them."""
+        first = next(iter(self._shared.signatures.values()))
+        found = {name: self._normalization(first, port) for name, port in first.inputs.items()}
+        return {name: (each.mean, each.std) for name, each in found.items() if each}
+
     def run(self, signature: str | None = None, /, **inputs: Any) -> dict[str, Any]:
         """Takes the inputs that are not state, and returns the outputs that are not state.
 
@@ -242,15 +249,15 @@ class Runner:
             self._require_own(
                 image.frame.pixels.store, f"{name!r} comes from another delegate's frame"
             )
-
-        def normalization() -> Normalization | None:
-            metadata = self._shared.metadata if signature.subgraph == 0 else None
-            described = metadata.inputs.get(port.index) if metadata else None
-            return described.normalization if described else None
-
+        normalization = functools.partial(self._normalization, signature, port)
         delegation = self._shared.delegation
         max_texels = delegation.session.target.limits.tensor_texels if delegation else math.inf
         return fit_images(images, name, port, normalization, max_texels)
+
+    def _normalization(self, signature: Signature, port: Port) -> Normalization | None:
+        metadata = self._shared.metadata if signature.subgraph == 0 else None
+        described = metadata.inputs.get(port.index) if metadata else None
+        return described.normalization if described else None
 
     def _require_own(self, store: KeptStore | None, message: str) -> None:
         delegation = self._shared.delegation

@@ -21,7 +21,7 @@ def test_inputs_and_outputs_are_described_as_they_are_taken_and_returned(delegat
     assert runner.returning(dequantize=True).outputs["y"] == ((2, 3, 4), np.float32, (0, 0))
     assert runner.returning(argmax={"y": 1}).outputs["y"] == ((2, 4), np.int32, (0, 0))
     assert runner.signatures[None].inputs["x"].shape == (2, 3, 4)
-    assert runner.labels is None
+    assert (runner.labels, runner.normalizations) == (None, {})
 
 
 def test_state_is_neither_an_input_nor_an_output(delegate):
@@ -72,6 +72,7 @@ def described_model(dtype="float32", scale=None, zero=0):
 def test_the_metadata_gives_the_labels_and_the_default_normalization(delegate):
     runner, frame = runner_of(described_model(), delegate), delegate.frame(PHOTO, "rgb")
     assert runner.labels == ["red", "green", "blue"]
+    assert runner.normalizations == {"x": ((10, 20, 30), (2, 4, 8))}
     for given, expected in (({}, (PHOTO - [10, 20, 30]) / [2, 4, 8]), ({"std": 1}, PHOTO)):
         actual = runner.run(x=frame.to_tensor((7, 5), **given))["y"]
         np.testing.assert_allclose(actual[0], expected, atol=1e-3)
