@@ -195,7 +195,7 @@ def _split_labels(text: str, class_counts: tuple[int, ...]) -> list[str]:
     An empty line stands for a class with no name, unless the labels number one of `class_counts`
     only without the empty lines.
     """
-    lines = [line.strip() for line in text.rstrip().splitlines()]
+    lines = [" ".join(line.split()) for line in text.rstrip().splitlines()]
     named = [line for line in lines if line]
     numbered = {int(match[1]): match[2] for match in map(_NUMBERED_LABEL.fullmatch, named) if match}
     if all(number in numbered for number in range(len(named))):
