@@ -1,4 +1,4 @@
-"""The exceptions that cross between layers."""
+"""The exceptions that the layers share."""
 
 
 class GLUnavailableError(ValueError):
@@ -12,23 +12,23 @@ class BadFileError(ValueError):
 
 
 class MissingPackageError(ImportError):
-    """The message says what to install."""
+    """An optional package is not installed. The message says what to install."""
 
 
 class DelegateError(RuntimeError):
-    """A failure whose message is complete for a user, who meets it as a RuntimeError."""
+    """A failure of the delegate, whose message is ready to show to a user."""
 
 
 class GLError(DelegateError):
-    """The driver failed."""
+    """The OpenGL driver reported an error."""
 
 
 class UnsupportedError(DelegateError):
-    """A node cannot be computed right on the GPU. The message is the reason."""
+    """A node cannot be computed correctly on the GPU. The message is the reason."""
 
 
 class MisfitError(UnsupportedError):
-    """Shapes that do not go together. The CPU could not run the node with them either."""
+    """A node's shapes are incompatible, so the CPU could not run it either."""
 
 
 class TooLargeError(UnsupportedError):
@@ -36,11 +36,13 @@ class TooLargeError(UnsupportedError):
 
 
 def require(condition: object, reason: str) -> None:
+    """Refuses the current node with `reason`, unless the condition holds."""
     if not condition:
         raise UnsupportedError(reason)
 
 
 def require_fit(condition: object, reason: str) -> None:
+    """Refuses the current node for its incompatible shapes, unless the condition holds."""
     if not condition:
         raise MisfitError(reason)
 

@@ -61,7 +61,7 @@ class OpenGlDetector(DetectionApi):
         elif kind := _unsupported_kind(path, self._run_yolo(np.zeros(image["shape"], np.uint8))):
             raise ValueError(
                 f"{path} is {kind}. yolo-generic needs a detection model of YOLOv8 or later "
-                "(or YOLOv5u), exported with nms=False and end2end=False."
+                "(or YOLOv5u), exported without NMS and without an end-to-end head."
             )
         logger.info("%s", delegate.report())
 
@@ -70,7 +70,7 @@ class OpenGlDetector(DetectionApi):
             return tflite_detect_raw(self, tensor_input)
         (rows,) = self._run_yolo(tensor_input)
         # Ultralytics exports boxes as fractions, and Frigate takes them in pixels.
-        if rows[0, :2].max() < 2:
+        if np.median(rows[0, :2]) < 2:
             rows[0, :4] *= np.array([[self.width], [self.height]] * 2)
         return post_process_yolo([rows], self.width, self.height)
 

@@ -110,7 +110,9 @@ class Yolo:
 
     def _scale(self, centres: np.ndarray) -> np.ndarray:
         """Returns the factors that turn a box into pixels. Most exports give fractions."""
-        return np.tile(self._size if np.abs(centres).max() < 2 else (1, 1), 2)
+        # Unused rows are zero, and a stray box can lie far outside the frame.
+        are_fractions = centres.any() and np.median(centres[centres != 0]) < 2
+        return np.tile(self._size if are_fractions else (1, 1), 2)
 
 
 def _layout_of(shape: list[int], size: tuple[int, int], metadata: dict) -> Layout:

@@ -108,6 +108,13 @@ def test_the_one_object_is_found(kind, tmp_path):
     assert labels[:2] == (["cat", "dog"] if metadata else [])
 
 
+def test_a_stray_box_does_not_make_fractions_pass_for_pixels(tmp_path):
+    output = v8()
+    output[:2, 0] = 5
+    _, (found,) = detect(saved_model(tmp_path, [output], export("detect")))
+    np.testing.assert_allclose(found.corners.ravel(), np.multiply(CORNERS, 2), atol=1e-3)
+
+
 def test_a_yolov5_of_one_class_is_not_taken_for_finished_detections(tmp_path):
     _, (found,) = detect(saved_model(tmp_path, [v5(scores=[0.99])], None))
     np.testing.assert_allclose(found.corners.ravel(), np.multiply(CORNERS, 2), atol=1e-3)
