@@ -87,7 +87,8 @@ class Yolo:
             corners, scores, labels = rows[:, :4], rows[:, 4], rows[:, 5].round()
             return corners * self._scale((corners[:, :2] + corners[:, 2:]) / 2), labels, scores
         class_scores = self._class_scores(rows)
-        likely = class_scores.max(axis=1) >= min_score
+        # In OpenCV's NMS, a box of negative size would suppress boxes that it does not touch.
+        likely = (class_scores.max(axis=1) >= min_score) & (rows[:, 2:4] > 0).all(axis=1)
         labels, scores = class_scores[likely].argmax(axis=1), class_scores[likely].max(axis=1)
         centres, sizes = np.hsplit(rows[likely, :4] * self._scale(rows[:, :2]), 2)
         starts = centres - sizes / 2
