@@ -1,5 +1,9 @@
 """The exceptions that the layers share."""
 
+import contextlib
+import threading
+from collections.abc import Iterator
+
 
 class GLUnavailableError(ValueError):
     """No usable OpenGL driver was found. The message says what was tried and what to install."""
@@ -48,11 +52,37 @@ def require_fit(condition: object, reason: str) -> None:
 
 
 # Only text crosses the runtime's C interface, where each of our errors becomes a RuntimeError.
+# The type of a callback's exception waits here, for the thread that called the runtime.
+_failed_callback = threading.local()
 CALLBACK_PREFIX = "tflite-gl: "
 
 
+def record_callback_error(error: BaseException) -> str:
+    """Notes that a callback raised an exception, and returns the message to give the runtime."""
+    _failed_callback.kind = type(error)
+    if isinstance(error, DelegateError):
+        return f"{CALLBACK_PREFIX}{error}"
+    return f"{CALLBACK_PREFIX}{type(error).__name__}: {error}".removesuffix(": ")
+
+
+@contextlib.contextmanager
+def typed_callback_errors() -> Iterator[None]:
+    """Tells our callbacks' failures from the runtime's own, around a call into the runtime.
+
+    Ctrl-C in a callback comes out as KeyboardInterrupt, and any other failure as DelegateError.
+    """
+    _failed_callback.kind = None
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        kind, _failed_callback.kind = _failed_callback.kind, None
+        if kind is None:
+            raise
+        raise (kind() if kind is KeyboardInterrupt else DelegateError(str(error))) from None
+
+
 def cause_of(error: Exception) -> str:
-    """The first line of an error that the runtime raised."""
+    """Returns the first line of an error that the runtime raised."""
     return (str(error).strip().splitlines() or ["failed"])[0].removeprefix(CALLBACK_PREFIX)
 
 
@@ -62,9 +92,3 @@ def is_from_the_delegate(error: Exception) -> bool:
 
 def is_interruption(error: Exception) -> bool:
     return f"{CALLBACK_PREFIX}{KeyboardInterrupt.__name__}" in str(error)
-
-
-def lacks_a_kernel(error: Exception) -> bool:
-    """Whether the runtime has none for a node's op, or refuses its types, such as float16."""
-    symptoms = ("unresolved custom op", "failed to prepare")
-    return not is_from_the_delegate(error) and any(each in str(error) for each in symptoms)

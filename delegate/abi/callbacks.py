@@ -1,7 +1,7 @@
-"""The TfLiteDelegate that the runtime calls, and the lifetime of what stands behind it.
+"""Implements the TfLiteDelegate that the runtime calls, and keeps its callbacks alive.
 
-The runtime's C++ interpreter can outlive every Python object, down to the delegate (a `tensor()`
-view keeps it alive). So what it calls belongs to the subgraph, and goes only when that does.
+The runtime's C++ interpreter can outlive every Python object, including the delegate, because a
+`tensor()` view keeps it alive. So the callbacks belong to the subgraph, and are freed with it.
 """
 
 import ctypes
@@ -14,15 +14,15 @@ from typing import Any, Protocol
 from tflite_gl.abi import structs
 from tflite_gl.abi.layout_check import check_layout
 from tflite_gl.abi.subgraph import Subgraph
-from tflite_gl.errors import CALLBACK_PREFIX, DelegateError
+from tflite_gl.errors import DelegateError, record_callback_error
 
 _LOG = logging.getLogger("tflite_gl")
-# The runtime passes a context and a node, which a kernel's own callback has no need of.
+# The runtime passes a context and a node, which our callbacks ignore.
 _KernelCallback = ctypes.CFUNCTYPE(ctypes.c_int)
 
 
 class Partition(Protocol):
-    """Stands in the execution plan for one partition of the claimed nodes."""
+    """The kernel that replaces one partition of the claimed nodes in the execution plan."""
 
     def prepare(self) -> None: ...
 
@@ -33,7 +33,10 @@ class DelegatedSubgraph(Protocol):
     """A delegate's work on one subgraph. It lives exactly as long as the subgraph."""
 
     def claim(self) -> tuple[int, ...]:
-        """The nodes to take over. Some runtimes undo delegation at a resize, and ask again."""
+        """Returns the nodes to delegate.
+
+        Some runtimes undo delegation at a resize, and ask again.
+        """
 
 
 class Owner(Protocol):
@@ -46,20 +49,16 @@ class Owner(Protocol):
 
 
 def _report(subgraph: Subgraph, error: BaseException) -> None:
-    if isinstance(error, DelegateError):
-        subgraph.report_error(f"{CALLBACK_PREFIX}{error}")
-    else:
-        subgraph.report_error(
-            f"{CALLBACK_PREFIX}{type(error).__name__}: {error}".removesuffix(": ")
-        )
+    subgraph.report_error(record_callback_error(error))
+    if not isinstance(error, DelegateError):
         _LOG.debug("Unexpected error in a callback", exc_info=error)
 
 
 def _kernel_callback(subgraph: Subgraph, action: Callable[[], None]) -> Any:
-    """A C function that runs `action`, and turns whatever it raises into an error status.
+    """Returns a C function that runs `action`, and turns any exception into an error status.
 
-    A Ctrl-C that arrived during a CPU node fires as soon as Python runs again, which is before a
-    function could enter its `try`. A generator resumes inside its own.
+    A Ctrl-C that arrived during a CPU node is raised as soon as Python runs again, before a plain
+    function could enter its `try`. A generator resumes inside its `try`, so it catches that too.
     """
 
     def statuses() -> Iterator[int]:
@@ -82,7 +81,7 @@ def _kernel_callback(subgraph: Subgraph, action: Callable[[], None]) -> Any:
 
 
 class _Attachment:
-    """One delegate on one subgraph."""
+    """The state of one delegate on one subgraph."""
 
     def __init__(self, address: int, delegate: int) -> None:
         self._address, self._delegate = address, delegate
@@ -99,7 +98,7 @@ class _Attachment:
     def _add_sentinel(self) -> None:
         """Adds a tensor whose buffer handle the runtime frees as it destroys the subgraph.
 
-        A kernel's `free` cannot tell that moment, since it also runs when delegation is undone.
+        A kernel's `free` cannot detect that moment, since it also runs when delegation is undone.
         """
         index = ctypes.c_int()
         if self._context.AddTensors(self._address, 1, ctypes.byref(index)) != structs.OK:
@@ -117,7 +116,7 @@ class _Attachment:
             if node.delegate == self._delegate:
                 params = structs.DelegateParams.from_address(node.builtin_data)
                 prepare, invoke = self._callbacks_for(params)
-                # Not ctypes.cast, whose reference cycle would keep the kernel's textures alive.
+                # ctypes.cast would make a reference cycle, and so keep the kernel's textures alive.
                 registration.prepare = ctypes.c_void_p.from_buffer(prepare).value
                 registration.invoke = ctypes.c_void_p.from_buffer(invoke).value
 
@@ -125,7 +124,10 @@ class _Attachment:
         self._subgraph.is_open = False
 
     def abandon_if_new(self) -> None:
-        """A first failure ends in the interpreter's constructor, which then destroys it."""
+        """Prepares the subgraph for destruction if this was the first attempt to delegate it.
+
+        A first attempt fails in the interpreter's constructor, which then destroys the interpreter.
+        """
         if not self._callbacks:
             self._subgraph.abandon()
 
@@ -166,12 +168,12 @@ def _detach(context: int, delegate: int, _handle: int, pop: Any = _ATTACHMENTS.p
 
 
 _PREPARE, _DETACH = structs.PrepareDelegate(_prepare), structs.FreeBufferHandle(_detach)
-# One reference is never given up, so that these outlast even this module.
+# Leak one reference, so that these outlive even this module.
 ctypes.pythonapi.Py_IncRef(ctypes.py_object((_PREPARE, _DETACH, _NAME)))
 
 
 def native_delegate(owner: Owner) -> int:
-    """The address of a new TfLiteDelegate that opens its subgraphs through `owner`."""
+    """Returns the address of a new TfLiteDelegate that opens its subgraphs through `owner`."""
     # With any other flags, models with dynamic tensors or unresolved custom ops fail to load.
     struct = structs.Delegate(
         Prepare=_PREPARE, FreeBufferHandle=_DETACH, flags=structs.ALLOW_DYNAMIC_TENSORS

@@ -1,4 +1,4 @@
-"""One subgraph of a running interpreter, through its TfLiteContext."""
+"""Accesses one subgraph of a running interpreter through its TfLiteContext."""
 
 import contextlib
 import ctypes
@@ -22,13 +22,14 @@ _IGNORE_ERROR = ctypes.CFUNCTYPE(None)(lambda: None)
 
 
 class Subgraph:
-    """Valid until the runtime destroys the subgraph."""
+    """A view of a subgraph's TfLiteContext. It is valid until the runtime destroys the subgraph."""
 
     def __init__(self, address: int) -> None:
         self.address, self.is_open = address, True
         self._context = structs.Context.from_address(address)
 
-    # At any time. Tensors and their data move, so nothing of them is remembered here.
+    # The following methods may be called at any time. Tensors and their data move, so they cache
+    # nothing.
 
     def tensor(self, index: int) -> TensorInfo:
         return read_tensor(self._context, index)
@@ -41,14 +42,15 @@ class Subgraph:
         if while_running and tensor.allocation_type == structs.ARENA_ALLOCATION:
             if structs.read_ints(tensor.dims) == shape:
                 return
-            # The arena is laid out by now. A dynamic tensor also has later nodes prepared again.
+            # The arena is already laid out. Making the tensor dynamic also makes the runtime
+            # prepare later nodes again.
             tensor.allocation_type, tensor.data = structs.DYNAMIC_ALLOCATION, None
         dims = structs.copy_to_heap(structs.int_array(shape))
         status = self._context.ResizeTensor(self.address, byref(tensor), dims)
         _check(status, f"resize tensor {index}")
 
     def elements(self, index: int, dtype: DType, count: int) -> Array:
-        """A tensor's own memory, flat. It is valid until the present callback returns."""
+        """Returns a flat view of a tensor's memory, valid until the current callback returns."""
         tensor, size = self._context.tensors[index], count * dtype.itemsize
         if tensor.bytes != size or not tensor.data:
             raise DelegateError(
@@ -58,20 +60,23 @@ class Subgraph:
         return np.frombuffer(structs.memory(tensor.data, size), dtype)
 
     def report_error(self, message: str) -> None:
-        """The runtime cuts the text near 1,000 bytes, and Python must still decode it."""
+        """Gives the runtime an error message.
+
+        The runtime truncates messages near 1,000 bytes, so this cuts at a character boundary first.
+        """
         text = message.encode(errors="replace")[:900].decode(errors="ignore").encode()
         _ReportError(self._context.ReportError)(self.address, b"%s\n", text)
 
-    # Only while the delegate is being applied.
+    # The following methods may be called only while the delegate is being applied.
 
     @property
     def interpreter_key(self) -> int:
-        """The same for all subgraphs of one live interpreter, and for no other."""
+        """A key that all subgraphs of one live interpreter share, and no other subgraph has."""
         return int(self._context.GetExternalContext(self.address, structs.CPU_BACKEND_CONTEXT))
 
     @property
     def is_first(self) -> bool:
-        """Whether it is subgraph 0, with which an interpreter's delegation begins."""
+        """Whether this is subgraph 0, with which an interpreter's delegation begins."""
         first = c_void_p()
         _check(
             self._context.AcquireSubgraphContext(self.address, 0, byref(first)), "find a subgraph"
@@ -88,7 +93,7 @@ class Subgraph:
         return [self._read_node(index) for index in self.execution_plan()]
 
     def outputs(self) -> set[int]:
-        """The subgraph's computed outputs: what a partition of all its nodes would give out."""
+        """Returns the outputs that the subgraph's nodes compute, from a partitioning preview."""
         partitions, count = POINTER(structs.DelegateParams)(), c_int()
         nodes = structs.int_array(self.execution_plan())
         preview = self._context.PreviewPartitioning
@@ -97,7 +102,7 @@ class Subgraph:
         return {index for tensors in found for index in tensors}
 
     def endpoints(self, nodes: list[NodeInfo]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """The inputs and outputs in their order, or none unless the C interface bears them out."""
+        """Returns the inputs and outputs in order, or none if the C interface contradicts them."""
         inputs, outputs = find_endpoints(self._context) or ((), ())
         computed = {index for node in nodes for index in node.outputs}
         exist = all(OMITTED <= index < self._context.tensors_size for index in inputs + outputs)
@@ -107,9 +112,10 @@ class Subgraph:
 
     @contextlib.contextmanager
     def all_subgraphs(self) -> Iterator[list["Subgraph"]]:
-        """Every subgraph of the interpreter, this one too."""
+        """Acquires all of the interpreter's subgraphs, including this one, and yields them."""
         context, members, address = self._context, list[Subgraph](), c_void_p()
-        # Only a failure tells how many there are, and its message would surface in later errors.
+        # Only a failed call reveals their number. Silence it, or its message would appear in later
+        # errors.
         report_error = context.ReportError
         context.ReportError = ctypes.cast(_IGNORE_ERROR, c_void_p)
         try:
@@ -123,10 +129,10 @@ class Subgraph:
                 context.ReleaseSubgraphContext(self.address, number)
 
     def abandon(self) -> None:
-        """Call before refusing the model, after which the interpreter is only ever destroyed.
+        """Makes the interpreter safe to destroy. Call it before refusing the model.
 
         As it undoes delegation, tflite-runtime 2.14 crashes on a float16 tensor that an op other
-        than DEQUANTIZE reads. uint16 has the same size, and no kernel takes it as quantized.
+        than DEQUANTIZE reads. So this relabels such tensors as uint16, which has the same size.
         """
         half, short = map(structs.TYPE_NAMES.index, ("float16", "uint16"))
         with self.all_subgraphs() as members:

@@ -1,4 +1,4 @@
-"""Reads a TfLiteTensor into plain data, trusting none of the model's numbers."""
+"""Reads a TfLiteTensor into plain data, and validates each number that comes from the model."""
 
 import math
 from dataclasses import replace
@@ -57,7 +57,7 @@ def read_tensor(context: structs.Context, index: int) -> TensorInfo:
 
 
 def _read_constant(tensor: structs.Tensor, shape: Shape, dtype: DType) -> Stored:
-    """Unless it is sparse, a view of the model's own bytes, which the interpreter keeps alive."""
+    """Returns a constant's data. Unless it is sparse, this is a view of the model's own bytes."""
     raw = np.frombuffer(structs.memory(tensor.data, tensor.bytes) if tensor.data else b"", np.uint8)
     raw.flags.writeable = False
     size = math.prod(shape)
@@ -131,7 +131,10 @@ def _read_blockwise(
 def _has_zero_points(
     context: structs.Context, blockwise: structs.BlockwiseQuantization, shape: Shape
 ) -> bool:
-    """The CPU ignores this field, and some quantizers leave a 0 in it, which names any tensor."""
+    """Returns whether a blockwise quantization has zero points that are not all zero.
+
+    The CPU ignores this field, and some quantizers leave it at 0, the index of an unrelated tensor.
+    """
     if not 0 <= blockwise.zero_point < context.tensors_size:
         return False
     holder = context.tensors[blockwise.zero_point]

@@ -13,11 +13,12 @@ from tflite_gl.api import GLDelegate
 from tflite_gl.checking.comparison import Comparison, Expectation, largest_error
 from tflite_gl.checking.disagreement import describe_differences, differs_clearly
 from tflite_gl.checking.editing import WEIGHTED_OPS, Editor, Place, find_schema
-from tflite_gl.errors import cause_of, lacks_a_kernel
+from tflite_gl.errors import cause_of
 from tflite_gl.files.models import Inputs, Interpreter, Model
 from tflite_gl.internal import claiming_up_to, device_of, subgraphs_of
 from tflite_gl.kernels.logical.tensor import Array
 from tflite_gl.stock.interpreters import tensor_details
+from tflite_gl.stock.runtimes import lacks_a_kernel
 from tflite_gl.stock.signatures import Port, Signature
 
 # The CPU back ends. The first that runs a model is its reference.

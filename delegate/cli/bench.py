@@ -28,11 +28,11 @@ from tflite_gl.cli.common import (
 from tflite_gl.cli.input_flags import add_input_flags
 from tflite_gl.cli.state_flags import ResidentState, add_state_flags
 from tflite_gl.cli.tune import tune
-from tflite_gl.errors import lacks_a_kernel
 from tflite_gl.files.models import Model
 from tflite_gl.internal import dispatches_of, summarize
 from tflite_gl.measuring.timing import Samples, runs_a_second, time_interleaved
 from tflite_gl.runtime.report import amount, counted
+from tflite_gl.stock.runtimes import lacks_a_kernel
 
 Inference = Callable[[], object]
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import tflite_gl
 from tflite_gl import options as delegate_options
-from tflite_gl.errors import BadFileError, cause_of, is_interruption
+from tflite_gl.errors import BadFileError, cause_of, typed_callback_errors
 from tflite_gl.text import printable
 
 if TYPE_CHECKING:
@@ -102,12 +102,11 @@ def make_delegate(arguments: argparse.Namespace, **overrides: Any) -> tflite_gl.
 def explained(path: Path) -> Iterator[None]:
     """Turns the runtime's errors into a one-line message that names the model."""
     try:
-        yield
+        with typed_callback_errors():
+            yield
     except BadFileError:
         raise
     except (RuntimeError, ValueError) as error:
-        if is_interruption(error):
-            raise KeyboardInterrupt from None
         raise CommandError(f"{path}: {cause_of(error)}", Exit.FAILED) from None
 
 

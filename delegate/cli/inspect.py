@@ -1,4 +1,4 @@
-"""Show what of a model runs on the GPU, what stays on the CPU and why, and the memory it takes."""
+"""Show which nodes run on the GPU, which stay on the CPU and why, and the memory that they take."""
 
 import argparse
 import re
@@ -29,7 +29,7 @@ from tflite_gl.stock.signatures import Port, Signature, read_signatures
 
 Entry = dict[str, Any]
 T = TypeVar("T")
-# Without --all, so that the largest model fits a screen.
+# These limits apply without --all, so that even the largest model fits on a screen.
 _MAX_ROWS, _MAX_OPS = 6, 8
 
 
@@ -100,7 +100,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
                     )
                 signatures = read_signatures(interpreter)
         except CommandError as error:
-            # The partitions still tell why, as with a custom op that nothing implements.
+            # Print the partitions anyway, since they show the cause, such as an unknown custom op.
             failure = error
     result = {"model": str(model.path), **summarize(delegate)}
     result["signatures"] = list(map(_ports, signatures))
@@ -158,7 +158,7 @@ def _show(result: dict[str, Any], *, is_whole: bool) -> None:
 
 
 def _show_ports(signatures: list[Entry], most: int | None) -> None:
-    """Of many, such as a KV cache's, one row stands for all of one shape and type."""
+    """Prints the inputs and outputs. If there are many, those of one shape and type share a row."""
 
     def row(_: int, alike: list[Entry]) -> list[object]:
         port, others = alike[0], f" and {len(alike) - 1} like it" if alike[1:] else ""
@@ -210,7 +210,7 @@ def _show_partitions(partitions: list[Entry], most: int | None) -> None:
 
 
 def _show_refusals(nodes: list[Entry], most: int | None) -> None:
-    """Where there are many, one row stands for all that have the same kind of reason."""
+    """Prints the CPU nodes. If there are many, those with the same kind of reason share a row."""
 
     def row(_: int, alike: list[Entry]) -> list[object]:
         first, others = alike[0], f" and {len(alike) - 1} like it" if alike[1:] else ""
@@ -229,7 +229,7 @@ def _show_foremost(
     weight: Callable[[T], int],
     most: int | None,
 ) -> None:
-    """A table of the items that weigh the most, in their own order."""
+    """Prints a table of the `most` items with the highest weight, in their original order."""
     places = sorted(range(len(items)), key=lambda place: -weight(items[place]))[:most]
     if items:
         print_table(headings, (row(place, items[place]) for place in sorted(places)))

@@ -1,4 +1,4 @@
-"""The OpenGL enums in use. Importing PyOpenGL's thousands would slow every start."""
+"""The OpenGL enums that we use. Importing PyOpenGL's thousands would slow every start."""
 
 VENDOR = 0x1F00
 RENDERER = 0x1F01

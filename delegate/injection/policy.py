@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from tflite_gl.errors import is_interruption
+from tflite_gl.errors import typed_callback_errors
 from tflite_gl.injection.activity import ACTIVITY
 from tflite_gl.runner.factory import RunnerFactory
 from tflite_gl.stock.interpreters import native_of, replace_native
@@ -95,9 +95,10 @@ class Policy:
             return
         delegate = None if self.only_if_faster else self._open_if_possible(options)
         try:
-            blueprint.initialize(interpreter, delegate)
+            with typed_callback_errors():
+                blueprint.initialize(interpreter, delegate)
         except RuntimeError as error:
-            if not (delegate and self.fallback) or is_interruption(error):
+            if not (delegate and self.fallback):
                 raise
             blueprint.initialize(interpreter, None)
             ACTIVITY.fell_back(error, blueprint.name)

@@ -13,11 +13,12 @@ import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from tflite_gl.errors import is_from_the_delegate, is_interruption
+from tflite_gl.errors import DelegateError, typed_callback_errors
 from tflite_gl.injection.activity import ACTIVITY
 from tflite_gl.injection.blueprint import Blueprint
 from tflite_gl.injection.chooser import BackendChooser, Scratch
 from tflite_gl.stock.interpreters import Native, delegates_of, native_of
+from tflite_gl.stock.runtimes import has_unresolved_custom_op
 
 if TYPE_CHECKING:
     from tflite_gl.runner.runner import Trial
@@ -143,11 +144,10 @@ class Switch:
         if not (self._chooser and self._may_move()):
             return
         try:
-            if self._chooser.prefers_gpu(work, shapes, scratch) not in (None, self._on_gpu):
-                self._move(lambda _: None)
+            with typed_callback_errors():
+                if self._chooser.prefers_gpu(work, shapes, scratch) not in (None, self._on_gpu):
+                    self._move(lambda _: None)
         except (RuntimeError, ValueError) as error:
-            if is_interruption(error):
-                raise KeyboardInterrupt from None
             # The interpreter stays where it works, and is not timed again.
             self._chooser = None
             if not self._on_gpu:
@@ -157,14 +157,13 @@ class Switch:
     def _attempt(self, action: Callable[[Native], object]) -> None:
         """Does an action. If it fails here and works on the other side, moves there for good."""
         try:
-            action(self.native)
+            with typed_callback_errors():
+                action(self.native)
         except RuntimeError as error:
             # Some of MediaPipe's custom ops exist only in the delegate.
-            is_unresolved = "unresolved custom op" in str(error)
-            may_help = is_from_the_delegate(error) if self._on_gpu else is_unresolved
-            if not may_help or is_interruption(error):
-                raise
-            if not self._may_move():
+            is_ours = isinstance(error, DelegateError)
+            may_help = is_ours if self._on_gpu else has_unresolved_custom_op(error)
+            if not (may_help and self._may_move()):
                 raise
             try:
                 self._move(action)

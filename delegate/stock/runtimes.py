@@ -65,6 +65,16 @@ def find_runtime() -> ModuleType:
     raise MissingPackageError(problems[0] if problems else NO_RUNTIME_ADVICE)
 
 
+# The runtimes raise a plain RuntimeError for every failure, so only the message gives its cause.
+def has_unresolved_custom_op(error: Exception) -> bool:
+    return "unresolved custom op" in str(error)
+
+
+def lacks_a_kernel(error: Exception) -> bool:
+    """Returns whether a run on the CPU failed because no kernel takes a node's op or its types."""
+    return has_unresolved_custom_op(error) or "failed to prepare" in str(error)
+
+
 def explain_load_failure(error: Exception, module: str) -> str:
     """Returns the runtime's message, with advice if the model is too new for that runtime."""
     symptom = _TOO_NEW.search(str(error))
