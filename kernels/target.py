@@ -5,11 +5,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tflite_gl.kernels.families import Family
+from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.tuning import Tuning
 
 # llvmpipe before Mesa 25 silently ends a shader's loops after 65,535 iterations in all, and on a
 # GPU no invocation may run long. This leaves room for nested loops and for an epilogue's.
 MAX_STEPS = 4096
+_INVOCATIONS_PER_COMPUTE_UNIT = 683
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,11 @@ class Target:
     @property
     def group_size(self) -> int:
         return min(self.tuning.group_size, self.limits.group_size)
+
+    @property
+    def busy_groups(self) -> int:
+        """About how many work groups give each compute unit one. It is 48 on a large GPU."""
+        return ceil_div(self.tuning.busy_invocations, _INVOCATIONS_PER_COMPUTE_UNIT)
 
     def for_layers(self, layer_group: str) -> "Target":
         changes = self.layer_tunings.get(layer_group)

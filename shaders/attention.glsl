@@ -41,19 +41,24 @@ bool outweigh_masked_keys(vec4 peaks) { return all(greaterThan(of_queries(peaks)
 int wrapped(int block) { return block < BLOCKS ? block : block - BLOCKS; }
 
 {% if has_mask %}
-// Looks at every `stride`th block. Gives minus the first, and the last, that some query can see.
+// `bounds` holds the highest scores that a block's keys could get from one query.
+bool is_masked(vec4 bounds, int block) {
+    bounds = pick(lanes_below(KEY_COUNT - block * 4), bounds, vec4(LOWEST));
+    return all(lessThan(bounds * BETA, vec4(MASKED))) && !any(nan_lanes(bounds));
+}
+
+// Looks at every `stride`th block. Returns the first one that some query can see, negated, and the last.
 ivec2 scan_mask(ivec4 rows, int first, int stride) {
     ivec2 ends = ivec2(-BLOCKS, -1);
-    for (int block = first; block < BLOCKS; block += stride) {
-        bvec4 exists = lanes_below(KEY_COUNT - block * 4);
-        bool is_masked = true;
-        vec4 bounds;
-        mask_begin(block);
+    for (; first < BLOCKS; first += {{ mask_unroll }} * stride) {
+        for (int trip = 0; trip < {{ mask_unroll }}; ++trip) {
+            int block = trip == 0 ? first : min(first + trip * stride, BLOCKS - 1), masked_rows = 0;
+            mask_begin(block);
 {% for q in range(queries) %}
-        bounds = pick(exists, mask(rows[{{ q }}], block), vec4(LOWEST));
-        is_masked = is_masked && all(lessThan(bounds * BETA, vec4(MASKED))) && !any(nan_lanes(bounds));
+            masked_rows += int(is_masked(mask(rows[{{ q }}], block), block));
 {% endfor %}
-        ends = is_masked ? ends : max(ends, ivec2(-block, block));
+            ends = masked_rows == {{ queries }} ? ends : max(ends, ivec2(-block, block));
+        }
     }
     return ends;
 }

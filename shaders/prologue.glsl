@@ -17,15 +17,14 @@ void stage_source() {
     synchronize();
 }
 {% else %}
-{{ row_statistics.declare_joins(statistics, group_size, none) }}
+{{ row_statistics.declare_joins(statistics, group_size, whole_group=true) }}
 void stage_source() {
     int thread = int(gl_LocalInvocationIndex), row = 0;
-{{ row_statistics.compute(statistics, all_threads, "SOURCE_SLICES", "SOURCE_CHANNELS") }}
-    for (int slice = thread; slice < SOURCE_SLICES; slice += {{ all_threads }}) {
-        normalized_begin(slice);
+{{ row_statistics.compute(statistics, all_threads, "SOURCE_SLICES", "SOURCE_CHANNELS", row_unroll) }}
+{% call row_statistics.over_slices("normalized", Normalized, statistics, all_threads, "SOURCE_SLICES", row_unroll) %}
         finish_begin(slice);
-        stage_texel(slice, finish(row, slice, normalized(row, slice{{ row_statistics.arguments(statistics) }})));
-    }
+        stage_texel(slice, finish(row, slice, value));
+{% endcall %}
     synchronize();
 }
 {% endif %}

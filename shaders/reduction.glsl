@@ -1,22 +1,30 @@
-{# Defines a function that joins, in a tree, the totals of the threads that lie along one axis of
-   the work group, or with no axis of them all. All threads must call it, and all get the result. #}
-{% macro across_threads(name, T, combine, group_size, axis=0) %}
-{% set all, spacing = group_size[0] * group_size[1], group_size[0] if axis else 1 %}
+{# Defines a function that combines the totals of the threads along x, or of the whole work group.
+   All threads must call it, and all get the result. Two calls need a barrier between them. #}
+{% macro across_threads(name, T, combine, group_size, whole_group=false) %}
+{% set all = group_size[0] * group_size[1] %}
+{% set threads = all if whole_group else group_size[0] %}
+{# Reading a few more totals costs less than a barrier. So up to 16 take one round, and more take two. #}
+{% set last_round = threads if threads <= 16 else 8 %}
 shared {{ T }} {{ name }}_totals[{{ all }}];
 
 {{ T }} {{ name }}({{ T }} total) {
-    int own = int(gl_LocalInvocationIndex), thread = {{ "own" if axis is none else "int(gl_LocalInvocationID[%d])" % axis }};
+    int own = int(gl_LocalInvocationIndex), thread = own & {{ threads - 1 }}, first = own - thread;
     {{ name }}_totals[own] = total;
-    for (int span = {{ (all if axis is none else group_size[axis]) // 2 }}; span > 0; span >>= 1) {
-        synchronize();
-        if (thread < span) {{ name }}_totals[own] = {{ combine }}({{ name }}_totals[own], {{ name }}_totals[own + span * {{ spacing }}]);
+    synchronize();
+{% if last_round < threads %}
+    if (thread < {{ last_round }}) {
+        for (int other = {{ last_round }}; other < {{ threads }}; other += {{ last_round }}) total = {{ combine }}(total, {{ name }}_totals[own + other]);
+        {{ name }}_totals[own] = total;
     }
     synchronize();
-    return {{ name }}_totals[own - thread * {{ spacing }}];
+{% endif %}
+    total = {{ name }}_totals[first];
+    for (int other = 1; other < {{ last_round }}; ++other) total = {{ combine }}(total, {{ name }}_totals[first + other]);
+    return total;
 }
 {% endmacro %}
 
-{# Combines the four lanes of `total`, into each of them. #}
+{# Combines the four lanes of `total`, and puts the result in each lane. #}
 {% macro across_lanes(combine, total) -%}
 {{ combine }}({{ combine }}(spread({{ total }}, 0), spread({{ total }}, 1)), {{ combine }}(spread({{ total }}, 2), spread({{ total }}, 3)))
 {%- endmacro %}

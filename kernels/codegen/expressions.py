@@ -2,6 +2,9 @@
 
 An expression `f` becomes `f_begin(slice)`, which fetches what all rows of that slice share, and
 `f(row, slice)`, which also takes each of the kernel's own results that it may use.
+
+A kernel that fetches ahead calls `f(f_fetch(row, slice))` instead, in two steps. It can then start
+the fetches for several texels before it computes any of them.
 """
 
 from collections.abc import Sequence
@@ -30,27 +33,41 @@ class ExpressionWriter:
         self._definitions: list[str] = []
         self._beginning: list[str] = []
 
-    def write(self, root: Expression, results: Sequence[Result]) -> str:
+    def write(self, root: Expression, results: Sequence[Result], *, fetches_ahead: bool) -> str:
         variables: dict[Expression, str] = {}
+        operands: dict[str, str] = {}
         lines: list[str] = []
         for term in terms(root):
             if isinstance(term, Result):
                 variables[term] = term.name
                 continue
-            name = f"{self._name}_v{len(lines)}"
+            variable = variables[term] = f"v{len(lines)}"
+            name, declared = f"{self._name}_{variable}", f"{glsl_type(term.dtype)} {variable}"
             if isinstance(term, Read):
                 value = self._read(name, term)
+                if fetches_ahead and not term.is_scalar:
+                    operands[declared], value = value, f"operands.{variable}"
             elif isinstance(term, Lookup):
                 value = f"{self._table(name, term.tensor)}({variables[term.index]})"
             else:
                 value = _call(term, [variables[argument] for argument in term.arguments])
-            variables[term] = f"v{len(lines)}"
-            lines.append(f"{glsl_type(term.dtype)} {variables[term]} = {value};")
+            lines.append(f"{declared} = {value};")
+        self._definitions.append(function(f"void {self._name}_begin(int slice)", self._beginning))
+        first = self._define_fetch(operands) if fetches_ahead else "int row, int slice"
         given = "".join(f", {glsl_type(result.dtype)} {result.name}" for result in results)
-        signature = f"{glsl_type(root.dtype)} {self._name}(int row, int slice{given})"
-        begin = function(f"void {self._name}_begin(int slice)", self._beginning)
+        signature = f"{glsl_type(root.dtype)} {self._name}({first}{given})"
         body = function(signature, [*lines, f"return {variables[root]};"])
-        return "".join([*self._definitions, begin, body])
+        return "".join([*self._definitions, body])
+
+    def _define_fetch(self, operands: dict[str, str]) -> str:
+        """Defines `f_fetch` and the struct that it returns. Returns the first parameter of `f`."""
+        # GLSL allows no empty struct.
+        struct, operands = f"{self._name}_Operands", operands or {"int unused": "0"}
+        members = " ".join(f"{declared};" for declared in operands)
+        signature = f"{struct} {self._name}_fetch(int row, int slice)"
+        fetch = function(signature, [f"return {struct}({', '.join(operands.values())});"])
+        self._definitions += [f"struct {struct} {{ {members} }};\n", fetch]
+        return f"{struct} operands"
 
     def _read(self, name: str, read: Read) -> str:
         """The GLSL for a read's value at `row` and `slice`."""

@@ -83,9 +83,17 @@ class Launch:
             self.interface.parameters.add(name, value, constant=True)
         return self
 
-    def function(self, name: str, root: Expression, grid: Tensor, *results: Result) -> "Launch":
+    def function(
+        self,
+        name: str,
+        root: Expression,
+        grid: Tensor,
+        *results: Result,
+        fetches_ahead: bool = False,
+    ) -> "Launch":
         """Defines an expression over the texels of `grid`, as expressions.py describes."""
-        self._functions.append(ExpressionWriter(name, grid, self.interface).write(root, results))
+        writer = ExpressionWriter(name, grid, self.interface)
+        self._functions.append(writer.write(root, results, fetches_ahead=fetches_ahead))
         return self
 
     def over(

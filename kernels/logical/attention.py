@@ -67,5 +67,9 @@ class AttentionJoin(Operation):
     """[parts, rows, depth + 4]: the weighted values, then the top score and the total weight."""
     beta: float
 
+    @property
+    def parts(self) -> int:
+        return self.partials.shape[0]
+
     def result(self) -> Tensor:
         return Tensor((self.partials.shape[1], self.partials.channels - 4), FLOAT32)

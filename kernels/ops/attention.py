@@ -1,21 +1,25 @@
 """Flash attention: a running softmax, which never stores its scores."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.grids import Grid
 from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.types import glsl_type
+from tflite_gl.kernels.codegen.unrolling import fetch_count, unroll_factor
 from tflite_gl.kernels.logical.attention import Attention
 from tflite_gl.kernels.logical.expression import Result
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor, ceil_div
 from tflite_gl.kernels.ops.kernel import Kernel
+from tflite_gl.kernels.target import Target
 
 _MIN_THREADS, _MAX_THREADS = 16, 64
 _TEXEL_BYTES = 16
-_JOINED_TOTALS = 2
+_JOINED_TOTALS = 3
 MIN_PART_KEYS = 16
 
 
@@ -78,13 +82,36 @@ class AttentionKernel(Kernel[Attention]):
         launch.uniforms(parts=Divisor(parts, heads * parts), all_rows=heads * operation.rows)
         launch.constants(min_part_blocks=MIN_PART_KEYS // 4)
         keys_of_thread = ceil_div(operation.key_count, threads * parts)
+        grid = (threads, ceil_div(operation.rows, queries), heads * parts)
         return launch.over(
-            (threads, ceil_div(operation.rows, queries), heads * parts),
+            grid,
             work=2 * queries * (keys.depth + values.depth) * keys_of_thread,
             work_group=(threads, 1, 1),
             shared_bytes=shared_texels * _TEXEL_BYTES,
             threads=threads,
             width=width,
             is_split=parts > 1,
+            **_unroll_factors(operation, target, grid, width, queries),
             **variant,
         )
+
+
+def _unroll_factors(
+    operation: Attention, target: Target, grid: Grid, width: int, queries: int
+) -> dict[str, Any]:
+    """Returns how far to unroll the loops over the keys, the values and the mask.
+
+    A grid that fills the GPU hides its waits for memory anyway, and gains from fewer registers.
+    """
+    if operation.parts == 1 and 4 * math.prod(grid) > target.tuning.busy_invocations:
+        return {"key_unroll": 1, "value_unroll": 1, "mask_unroll": 1}
+    threads, blocks = grid[0], ceil_div(operation.key_count, 4)
+    value_trips = ceil_div(min(ceil_div(blocks, operation.parts), threads), threads // width)
+    mask_fetches = queries * fetch_count(operation.mask) if operation.mask else 0
+    key_slices = operation.keys.depth // 4
+    return {
+        # The loop over the keys has no test for a trip past its end.
+        "key_unroll": math.gcd(key_slices, unroll_factor(target, key_slices, 4)),
+        "value_unroll": unroll_factor(target, value_trips, 4),
+        "mask_unroll": unroll_factor(target, ceil_div(blocks, threads), mask_fetches),
+    }

@@ -31,4 +31,4 @@ class UnrolledAttentionKernel(Kernel[Attention]):
         # With more blocks than MAX_STEPS, the trip count would pass llvmpipe's cap.
         by_key = queries == 1 and operation.key_count <= 4 * MAX_STEPS
         work = queries * depths * operation.key_count
-        return launch.over(grid, work=work, by_key=by_key, **variant)
+        return launch.over(grid, work=work, by_key=by_key, mask_unroll=1, **variant)

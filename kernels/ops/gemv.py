@@ -1,4 +1,4 @@
-"""GEMV: a matmul with few rows, in one dispatch. Its time is that of reading the weights."""
+"""GEMV: a matmul with few rows, in one dispatch. Reading the weights takes most of its time."""
 
 from collections.abc import Hashable
 
@@ -7,6 +7,8 @@ from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.reduction import threads_per_result
 from tflite_gl.kernels.codegen.types import glsl_type
+from tflite_gl.kernels.codegen.unrolling import unroll_factor
+from tflite_gl.kernels.codegen.variants import WeightsFormat
 from tflite_gl.kernels.gemm import geometry_of, start_gemm
 from tflite_gl.kernels.logical.attention import AttentionJoin
 from tflite_gl.kernels.logical.expression import Result
@@ -15,12 +17,12 @@ from tflite_gl.kernels.logical.prologue import GemvWithPrologue
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.attention_join import define_join
 from tflite_gl.kernels.ops.kernel import Kernel
-from tflite_gl.kernels.ops.normalization import define_normalization
+from tflite_gl.kernels.ops.normalization import define_row_statistics
 from tflite_gl.kernels.target import MAX_STEPS, Target
 
 _MAX_ROWS = 3
-# So many neighbouring outputs make a whole cache line of weights.
-_SLICES_IN_GROUP = 4
+# The weights of four neighbouring slices fill a cache line. Memory is read in sectors of 32 bytes.
+_SLICES_IN_GROUP, _TEXELS_IN_SECTOR = 4, 2
 _LARGEST_GROUP = 128
 _STEP_DEPTH_OF_BLOCKS, _STEP_DEPTH_OF_NARROW_WEIGHTS = 32, 8
 
@@ -56,41 +58,59 @@ def _lower(gemv: Gemm, destination: Destination, fused: GemvWithPrologue | None)
     launch.uniforms(by_pixels=Divisor(geometry.pixels, rows))
     if isinstance(gemv, RoutedMatMul):
         launch.reads(experts=gemv.experts)
-    max_threads = min(2 * target.group_size, _LARGEST_GROUP) // _SLICES_IN_GROUP
-    threads = min(threads_per_result(target, steps, rows * slices), max_threads)
-    threads, tile = (1, 2) if target.family.has_slow_barriers else (threads, 1)
-    width = _SLICES_IN_GROUP if threads > 1 else target.group_size
-    # The sums and the prologue's two totals are joined in shared memory.
+    weights, tile = variant["weights"], 2 if target.family.has_slow_barriers else 1
+    width, threads = _work_group(target, weights, steps, rows * slices)
+    fetches = weights.step_words + weights.has_block_scales + weights.step_slices * (not fused)
+    # Shared memory holds each thread's sum, and a prologue's source and its two kinds of total.
     shared_texels = width * threads + (2 * width * threads + gemv.source.slices if fused else 0)
-    variant |= _define_prologue(launch, fused) if fused else {"prologue": None}
+    variant |= _define_prologue(launch, fused, width * threads) if fused else {"prologue": None}
     return launch.over(
         (ceil_div(slices, tile), threads, rows),
-        work=4 * variant["weights"].step_depth * tile * ceil_div(steps, threads),
+        work=4 * weights.step_depth * tile * ceil_div(steps, threads),
         work_group=(width, threads, 1) if threads > 1 or fused else None,
         shared_bytes=16 * shared_texels,
         wide=True,
         tile_slices=tile,
         threads=threads,
+        unroll=unroll_factor(target, ceil_div(steps, threads), fetches),
         is_routed=isinstance(gemv, RoutedMatMul),
         **variant,
     )
 
 
-def _define_prologue(launch: Launch, fused: GemvWithPrologue) -> dict[str, Hashable]:
-    """All that shaders/prologue.glsl needs."""
+def _work_group(target: Target, weights: WeightsFormat, steps: int, slices: int) -> tuple[int, int]:
+    """Returns a work group's output slices, and how many threads share the steps of each.
+
+    A GEMV with few outputs gets narrower groups, so that every compute unit has some.
+    """
+    most_threads = threads_per_result(target, steps, slices, _LARGEST_GROUP)
+    if target.family.has_slow_barriers or most_threads == 1:
+        return target.group_size, 1
+    size, width = min(2 * target.group_size, _LARGEST_GROUP), _SLICES_IN_GROUP
+    narrowest = ceil_div(_TEXELS_IN_SECTOR, weights.interleave)
+    narrowest = max(narrowest, target.group_size // most_threads)
+    while width > narrowest and slices < target.busy_groups * width:
+        width //= 2
+    return width, min(most_threads, size // width)
+
+
+def _define_prologue(launch: Launch, fused: GemvWithPrologue, threads: int) -> dict[str, Hashable]:
+    """Gives the launch all that shaders/prologue.glsl needs, and returns the template's values."""
     prologue, source, result = fused.prologue, fused.gemv.source, fused.prologue.result()
     launch.function("finish", fused.finish, result, Result(result.dtype))
     launch.uniforms(source_channels=source.channels, source_slices=source.slices)
+    variant: dict[str, Hashable] = {"Source": glsl_type(source.dtype)}
     if isinstance(prologue, AttentionJoin):
-        define_join(launch, prologue)
         launch.uniforms(by_part_slices=Divisor(result.slices, source.slices))
-        return {"prologue": "join", "Source": glsl_type(source.dtype)}
-    statistics = define_normalization(launch, prologue)
-    return {"prologue": "row", "Source": glsl_type(source.dtype), "statistics": statistics}
+        return {**variant, "prologue": "join", **define_join(launch, prologue)}
+    return {**variant, "prologue": "row", **define_row_statistics(launch, prologue, threads)}
 
 
 def _step_depth(product: Gemm, target: Target) -> int:
-    """llvmpipe gains by fetching a block's scale once. A GPU has registers for one word of int4."""
+    """Returns how many weights of each output one step should decode.
+
+    llvmpipe gains by fetching a block's scale only once. A GPU has registers for one word of int4.
+    """
     if not target.family.has_register_pressure:
         return _STEP_DEPTH_OF_BLOCKS if product.block_scales else 4
     constant = product.weights.constant

@@ -3,11 +3,17 @@
 {% block compute %}
 {% include "attention.glsl" %}
 
-{{ reduction.across_threads("join_peaks", "vec4", "maximum", group_size) }}
-{{ reduction.across_threads("join_totals", "vec4", "add", group_size) }}
+vec4 higher_peaks(vec4 a, vec4 b) { return of_queries(maximum(a, b)); }
+vec4 add_totals(vec4 a, vec4 b) { return of_queries(a + b); }
+
+{{ reduction.across_threads("join_peaks", "vec4", "higher_peaks", group_size) }}
+{{ reduction.across_threads("join_totals", "vec4", "add_totals", group_size) }}
+{{ reduction.across_threads("join_ends", "ivec2", "max", group_size) }}
 const int QUERIES = {{ queries }}, THREADS = {{ threads }}, VALUE_SLICES = {{ value_slices }};
 // The threads that share a block of values: a power of two.
 const int WIDTH = {{ width }};
+// How many trips of the loops over the keys and over the values start their fetches together.
+const int KEY_UNROLL = {{ key_unroll }}, VALUE_UNROLL = {{ value_unroll }};
 const bool HAS_MASK = {{ has_mask | lower }}, IS_SPLIT = {{ is_split | lower }};
 
 shared vec4 staged_queries[QUERIES * {{ key_slices }}];
@@ -28,34 +34,50 @@ void attend(int first_block, int count) {
 {% for q in range(queries) %}
     scores[{{ q }}] = vec4(0);
 {% endfor %}
-    for (int depth = 0; depth < KEY_SLICES; ++depth) {
-        mat4 keys = keys_in(start.xy, block, depth);
+    for (int first = 0; first < KEY_SLICES; first += KEY_UNROLL) {
+        mat4 keys[KEY_UNROLL];
+        for (int trip = 0; trip < KEY_UNROLL; ++trip) keys[trip] = mat4(0);
+        if (KEY_UNROLL == 1 || thread < count) {
+            for (int trip = 0; trip < KEY_UNROLL; ++trip) keys[trip] = keys_in(start.xy, block, first + trip);
+        }
+        for (int trip = 0; trip < KEY_UNROLL; ++trip) {
 {% for q in range(queries) %}
-        scores[{{ q }}] += staged_queries[depth * QUERIES + {{ q }}] * keys;
+            scores[{{ q }}] += staged_queries[(first + trip) * QUERIES + {{ q }}] * keys[trip];
 {% endfor %}
+        }
     }
     vec4 own_peaks = peaks;
 {% for q in range(queries) %}
-    scores[{{ q }}] = scores_of(rows[{{ q }}], block, scores[{{ q }}]);
+    scores[{{ q }}] = pick(bvec4(thread < count), scores_of(rows[{{ q }}], block, scores[{{ q }}]), -infinity());
     own_peaks[{{ q }}] = largest_of(scores[{{ q }}]);
 {% endfor %}
-    vec4 new_peaks = of_queries(maximum(peaks, join_peaks(own_peaks)));
+    vec4 new_peaks = higher_peaks(peaks, join_peaks(own_peaks));
     vec4 decays = exponential((peaks - new_peaks) * BETA);
     peaks = new_peaks;
     totals *= decays;
 {% for q in range(queries) %}
-    scores[{{ q }}] = thread < count ? weights_of(scores[{{ q }}], peaks[{{ q }}]) : vec4(0);
+    scores[{{ q }}] = weights_of(scores[{{ q }}], peaks[{{ q }}]);
     weights[thread * QUERIES + {{ q }}] = scores[{{ q }}];
     totals[{{ q }}] += dot(scores[{{ q }}], vec4(1));
     sums[{{ q }}] *= decays[{{ q }}];
 {% endfor %}
     totals = of_queries(totals);
     synchronize();
-    for (int other = thread / WIDTH; other < count; other += THREADS / WIDTH) {
-        mat4 values = values_in(start.zw, wrapped(first_block + other), min(thread % WIDTH, VALUE_SLICES - 1));
+    for (int first = thread / WIDTH; first < count; first += VALUE_UNROLL * THREADS / WIDTH) {
+        mat4 values[VALUE_UNROLL];
+        for (int trip = 0; trip < VALUE_UNROLL; ++trip) {
+            int other = first + trip * THREADS / WIDTH;
+            values[trip] = mat4(0);
+            if (trip == 0 || other < count) values[trip] = values_in(start.zw, wrapped(first_block + other), min(thread % WIDTH, VALUE_SLICES - 1));
+        }
+        for (int trip = 0; trip < VALUE_UNROLL; ++trip) {
+            int other = first + trip * THREADS / WIDTH;
+            if (trip == 0 || other < count) {
 {% for q in range(queries) %}
-        sums[{{ q }}] += values * weights[other * QUERIES + {{ q }}];
+                sums[{{ q }}] += values[trip] * weights[other * QUERIES + {{ q }}];
 {% endfor %}
+            }
+        }
     }
 }
 
@@ -69,12 +91,13 @@ ivec2 share_of(ivec2 blocks, int part, int busy_parts) {
 void compute(ivec3 at) {
     int thread = at.x, first_query = at.y * QUERIES, head = at.z, part = IS_SPLIT ? peel(head, PARTS) : 0;
     ivec4 own_rows = head * ROWS + min(first_query + ivec4(0, 1, 2, 3), ROWS - 1);
+    ivec4 own_start = load_starts(head, 0);
     for (int i = thread; i < staged_queries.length(); i += THREADS) {
         query_begin(i / QUERIES);
         staged_queries[i] = query(min(own_rows.x + i % QUERIES, own_rows.w), i / QUERIES);
     }
 {% if has_mask %}
-    ivec2 seen = span_of(ivec2(join_peaks(vec4(scan_mask(own_rows, thread, THREADS), 0, 0))));
+    ivec2 seen = span_of(join_ends(scan_mask(own_rows, thread, THREADS)));
 {% else %}
     ivec2 seen = ivec2(0, BLOCKS);
 {% endif %}
@@ -82,7 +105,7 @@ void compute(ivec3 at) {
     ivec2 blocks = share_of(seen, part, busy_parts);
     if (thread == 0) {
         rows = own_rows;
-        start = load_starts(head, 0);
+        start = own_start;
         masked_blocks = share_of(ivec2(seen.y, seen.x + BLOCKS), part, busy_parts);
         first_row = part * ALL_ROWS;
     }

@@ -17,8 +17,10 @@ from tflite_gl.kernels.target import Target
 
 # The row stays in shared memory, beside the totals of the reductions.
 _MAX_SOURCE_SLICES, _MAX_TOTALS = 640, 2
-# What all work groups together may repeat, in texels of the row, and in parts of a join.
-_MAX_REPEATED = 2**19
+# Up to 512 work groups repeat a prologue. With more, a dispatch of its own costs less.
+_MAX_OUTPUT_SLICES = 2048
+# A join of more parts would fetch more bytes in each work group than the GEMV's weights have.
+_MAX_JOINED_PARTS = 2
 
 
 def fuse_prologues(graph: Graph, target: Target) -> None:
@@ -31,7 +33,7 @@ def fuse_prologues(graph: Graph, target: Target) -> None:
             continue
         producer = fusable.get(gemv.source)
         prologue = _as_prologue(producer) if producer else None
-        if producer is None or prologue is None or _repeated(gemv, prologue) > _MAX_REPEATED:
+        if producer is None or prologue is None:
             continue
         both = replace(statement, operation=GemvWithPrologue(gemv, prologue, producer.epilogue))
         if gemv.source not in both.inputs and fits_one_shader(both):
@@ -41,7 +43,8 @@ def fuse_prologues(graph: Graph, target: Target) -> None:
 def _is_small_gemv(gemm: Gemm) -> bool:
     source = gemm.source
     is_row = source.rows == 1 and source.slices <= _MAX_SOURCE_SLICES
-    return is_row and geometry_of(gemm).window is None and gemm.weights is not source
+    is_matmul = geometry_of(gemm).window is None and gemm.weights is not source
+    return is_row and is_matmul and gemm.weights.slices <= _MAX_OUTPUT_SLICES
 
 
 def _as_prologue(statement: Statement) -> Normalization | AttentionJoin | None:
@@ -53,9 +56,6 @@ def _as_prologue(statement: Statement) -> Normalization | AttentionJoin | None:
     if type(operation) is Normalization and operation.totals <= _MAX_TOTALS:
         is_narrow = all(each.name.dtype.itemsize <= 4 for each in operation.statistics)
         return operation if operation.result().rows == 1 and is_narrow else None
-    return operation if isinstance(operation, AttentionJoin) else None
-
-
-def _repeated(gemv: Gemm, prologue: Normalization | AttentionJoin) -> int:
-    parts = prologue.partials.shape[0] if isinstance(prologue, AttentionJoin) else 1
-    return gemv.weights.slices // 4 * gemv.source.slices * parts
+    if isinstance(operation, AttentionJoin) and operation.parts <= _MAX_JOINED_PARTS:
+        return operation
+    return None

@@ -10,8 +10,6 @@ from tflite_gl.kernels.target import Target
 
 # Fewer keys take less time than the join.
 _MIN_KEYS = 512
-# A work group for so many of the threads that fill the GPU: 48 on a large one.
-_THREADS_FOR_A_GROUP = 683
 
 
 def split_attention(graph: Graph, target: Target) -> None:
@@ -33,5 +31,4 @@ def _parts_for(attention: Attention, target: Target) -> int:
     if target.family.has_slow_barriers or attention.key_count < _MIN_KEYS:
         return 1
     groups = attention.starts.rows * ceil_div(attention.rows, tuning.attention_queries)
-    wanted = ceil_div(tuning.busy_invocations, _THREADS_FOR_A_GROUP)
-    return min(ceil_div(wanted, groups), attention.key_count // MIN_PART_KEYS)
+    return min(ceil_div(target.busy_groups, groups), attention.key_count // MIN_PART_KEYS)
