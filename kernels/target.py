@@ -38,7 +38,6 @@ class Target:
     family: Family
     tuning: Tuning
     precision: str = "fp32"
-    extensions: frozenset[str] = frozenset()
     layer_tunings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
     """For a group of like layers, the choices that differ from `tuning`."""
 

@@ -1,8 +1,5 @@
 #version {{ "430" if desktop else "310 es" }}
 // kernel: {{ kernel }}
-{% for name in extensions %}
-#extension {{ name }} : require
-{% endfor %}
 {% if desktop %}
 // GLSL 4.30 ignores it on numbers, and allows none on samplers and images.
 #define highp

@@ -57,7 +57,6 @@ def _lower(
             operation.result(),
             statement.epilogue,
             statement.output,
-            kernel.extensions,
         )
         if len(group) > 1:
             updates = [(cast(Update, each.operation), each.output) for each in group]

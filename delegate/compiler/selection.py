@@ -20,9 +20,7 @@ def select_kernel(operation: Operation, target: Target) -> tuple[Kernel[Any], Se
     candidates = tuple(
         kernel
         for kernel in KERNELS
-        if isinstance(operation, kernel.computes)
-        and target.extensions.issuperset(kernel.extensions)
-        and kernel.applies(operation, target)
+        if isinstance(operation, kernel.computes) and kernel.applies(operation, target)
     )
     named = [kernel for kernel in candidates if kernel.name == target.tuning.kernel]
     kernel = named[0] if named else next(k for k in candidates if k.pays(operation, target))

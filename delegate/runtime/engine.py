@@ -34,7 +34,7 @@ class Engine:
         cache.delete_older_formats("programs")
         limits = Limits() if options.limits == "minimum" else device.limits
         tuning = family.tuning
-        target = Target(limits, family, tuning, options.precision, device.extensions)
+        target = Target(limits, family, tuning, options.precision)
         tuning_file = TuningFile(cache, device.renderer)
         return cls(device, options, cache, tuning_file, *tuning_file.load(target))
 

@@ -34,7 +34,6 @@ class Destination:
     """The shape and type that the kernel computes. The output has the same texels."""
     epilogue: Expression
     output: Tensor
-    extensions: tuple[str, ...] = ()
 
     def scratch(self, shape: Shape, dtype: DType) -> "Destination":
         """For a result that only this operation's later dispatches read."""
@@ -138,7 +137,7 @@ class Launch:
             "Output": glsl_type(output.dtype),
             "output_zero": glsl_zero(output.dtype),
         }
-        shader = Shader(self._kernel, tuple(variant.items()), self._destination.extensions)
+        shader = Shader(self._kernel, tuple(variant.items()))
         group_work = work * math.prod(group)
         affordable = max(target.family.dispatch_work // group_work, 1)
         counts = grids.group_counts(grid, group)

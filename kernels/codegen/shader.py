@@ -13,12 +13,8 @@ class Shader(NamedTuple):
     variant: tuple[tuple[str, Hashable], ...]
     """The values that fill its template."""
 
-    extensions: tuple[str, ...] = ()
-
     def source(self, *, desktop: bool) -> str:
-        header = render(
-            "header.glsl", kernel=self.kernel, desktop=desktop, extensions=self.extensions
-        )
+        header = render("header.glsl", kernel=self.kernel, desktop=desktop)
         return header + render(f"ops/{self.kernel}.comp", **dict(self.variant))
 
     def fingerprint(self) -> str:

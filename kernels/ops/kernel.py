@@ -19,9 +19,6 @@ class Kernel(ABC, Generic[Computed]):
     tunables: ClassVar[tuple[str, ...]] = ("group_size",)
     """The fields of `Tuning` that it looks at, and that may differ from layer to layer."""
 
-    extensions: ClassVar[tuple[str, ...]] = ()
-    """The GLSL extensions that its shaders enable. A device without them gets another kernel."""
-
     def applies(self, operation: Computed, target: Target) -> bool:
         """Whether it gives the right answer."""
         return True
