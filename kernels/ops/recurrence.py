@@ -1,4 +1,4 @@
-"""A small recurrent layer in one work group, with its state in shared memory."""
+"""Runs a small recurrent layer in one work group, with its state in shared memory."""
 
 from typing import NamedTuple
 
@@ -17,21 +17,17 @@ _TEXEL_BYTES, _LARGEST_GROUP = 16, 128
 
 class _MatMul(NamedTuple):
     source: str
-    depth: int
-    zero_point: int
     sum_type: str
 
 
 class _Fill(NamedTuple):
-    """A function that the threads evaluate at each texel of a shared tensor, for the template."""
+    """Describes to the template a GLSL function that computes each texel of a shared tensor."""
 
     function: str
     tensor: str
     type: str
-    rows: int
-    channels: int
     matmul: _MatMul | None = None
-    """What gives the function its `result`."""
+    """The matmul whose sum the function takes as its `result`, if there is one."""
 
 
 def threads_of_recurrence(target: Target) -> int:
@@ -49,10 +45,17 @@ class RecurrenceKernel(Kernel[Recurrence]):
         for tensor, name in names.items():
             launch.interface.share(name, tensor)
 
+        def define_constants(function: str, **numbers: int) -> None:
+            launch.constants(**{f"{function}_{key}": value for key, value in numbers.items()})
+
+        def describe(function: str, tensor: Tensor, grid: Tensor) -> _Fill:
+            define_constants(function, rows=grid.rows, slices=grid.slices, channels=grid.channels)
+            return _Fill(function, names[tensor], glsl_type(tensor.dtype))
+
         def fill(function: str, tensor: Tensor, root: Expression, repeats: int = 1) -> _Fill:
-            rows, channels = tensor.rows, tensor.channels
-            launch.function(function, root, Tensor((repeats * rows, channels), tensor.dtype))
-            return _Fill(function, names[tensor], glsl_type(tensor.dtype), rows, channels)
+            grid = Tensor((repeats * tensor.rows, tensor.channels), tensor.dtype)
+            launch.function(function, root, grid)
+            return describe(function, tensor, tensor)
 
         def stage(function: str, each: Stage) -> _Fill:
             if not isinstance(matmul := each.operation, MatMul):
@@ -60,9 +63,9 @@ class RecurrenceKernel(Kernel[Recurrence]):
             sums, source = matmul.result(), launch.interface.name_of(matmul.source)
             launch.reads_table(**{f"{function}_weights": matmul.weights})
             launch.function(function, each.epilogue, sums, Result(sums.dtype))
-            how = _MatMul(source, matmul.source.channels, matmul.zero_point, glsl_type(sums.dtype))
-            kind = glsl_type(each.output.dtype)
-            return _Fill(function, names[each.output], kind, sums.rows, sums.channels, how)
+            define_constants(function, depth=matmul.source.channels, zero_point=matmul.zero_point)
+            product = _MatMul(source, glsl_type(sums.dtype))
+            return describe(function, each.output, sums)._replace(matmul=product)
 
         carried, count = list(enumerate(operation.carried)), operation.iterations
         return launch.uniforms(iterations=count).over(
@@ -77,5 +80,5 @@ class RecurrenceKernel(Kernel[Recurrence]):
             ),
             stages=tuple(stage(f"stage{n}", each) for n, each in enumerate(operation.stages)),
             carried=tuple(fill(f"carried{n}", c.state, Read(c.next)) for n, c in carried),
-            results=tuple((names[tensor], tensor.texels) for tensor in operation.results),
+            results=tuple(f"{names[tensor]}_texels" for tensor in operation.results),
         )

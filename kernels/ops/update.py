@@ -1,4 +1,4 @@
-"""Replaces a box of a tensor where it lies, as a KV cache is written."""
+"""Overwrites a box of a tensor in place. This is how a KV cache is written."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from tflite_gl.kernels.ops.kernel import Kernel
 
 
 class _Box(NamedTuple):
-    """One update, for the template."""
+    """The values that fill the template for one update."""
 
     name: str
     output: str
@@ -34,7 +34,7 @@ class UpdateKernel(Kernel[Update]):
     def lower_together(
         self, updates: Sequence[tuple[Update, Tensor]], first: Destination
     ) -> list[Dispatch]:
-        """Independent updates, each with the output that already holds its target."""
+        """Lowers independent updates to one dispatch. Each output already holds its target."""
         launch, boxes, texels = Launch(self.name, first), [], 0
         for number, (update, output) in enumerate(updates):
             name, box = f"box{number}", Tensor(update.box_shape, output.dtype)
@@ -56,6 +56,7 @@ class UpdateKernel(Kernel[Update]):
                 numbers[f"size{axis}"] = Divisor(box.shape[axis], box.rows)
                 numbers[f"row_stride{axis}"] = stride
             launch.uniforms(**{f"{name}_{key}": value for key, value in numbers.items()})
+            launch.constants(**{f"{name}_last_axis": rank - 1})
             types = glsl_type(output.dtype), glsl_zero(output.dtype)
             boxes.append(_Box(name, written, *types, rank, cuts_rows))
             texels = max(texels, box.rows * reach)

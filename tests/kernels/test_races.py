@@ -15,7 +15,7 @@ import pytest
 from kit.data import convolution, small_network, tensor, weights_for
 from kit.models import SAME, Graph, result, single
 from support import cases, patterns
-from support.attention import attention, causal
+from support.attention import attention, causal, projected_attention
 from support.families import FAMILIES, forced_family
 from support.gl import device, rewriting_shaders
 from support.group_norms import as_in_torch
@@ -122,6 +122,7 @@ CASES = {
         lambda: dense("int8", 530, 21, is_normalized=True),
         families=GPUS,
     ),
+    "gemv with a join": Case("gemv_with_prologue", projected_attention, families=["Intel"]),
     "depthwise": Case("depthwise", depthwise),
     "rolling depthwise": Case("depthwise_rolling", depthwise),
     "separable": Case(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kit.data import tensor
+from kit.data import tensor, weights_for
 from kit.models import Graph, T, const, result
 
 SWAP = [0, 2, 1, 3]
@@ -45,4 +45,12 @@ def attention(tokens=5, keys=70, depth=8, groups=1, mask=None, cap=None, is_tran
         scores = graph.op("ADD", scores, T(mask))
     mixed = graph.op("BATCH_MATMUL", graph.op("SOFTMAX", scores, beta=1.0), by_head(2))
     graph.op("TRANSPOSE", mixed, SWAP)
+    return graph
+
+
+def projected_attention():
+    """One token's attention over a long context, and the GEMV that projects its result."""
+    graph = attention(tokens=1, keys=601, groups=3, mask=causal(1, 601))
+    x = graph.op("RESHAPE", graph.ops[-1].outputs[0], [1, 96])
+    graph.op("FULLY_CONNECTED", x, *weights_for(tensor((1, 96)), (21, 96)))
     return graph

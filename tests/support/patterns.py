@@ -213,16 +213,12 @@ def few_queries(rng, matches):
 
 
 def prologue(rng, matches):
-    """Builds a GEMV that follows a norm, a gated activation or a split attention."""
-    kind, depth = pick(rng, "norm", "gate", "attention"), pick(rng, 7, 16, 300)
-    if kind == "attention":
-        graph, depth = attention(rng, True, tokens=1, keys=600), 16
-        x = graph.op("RESHAPE", graph.ops[-1].outputs[0], [1, depth])
-    else:
-        graph, given = Graph(), noise(rng, 1, depth)
-        squares = graph.op("MUL", given, given)
-        squares = graph.op("MEAN", squares, [1], keepDims=True) if kind == "norm" else squares
-        x = graph.op("MUL", given, graph.op("RSQRT", graph.op("ADD", squares, scalar(0.1))))
+    """Builds a norm or a gated activation before a GEMV."""
+    kind, depth = pick(rng, "norm", "gate"), pick(rng, 7, 16, 300)
+    graph, given = Graph(), noise(rng, 1, depth)
+    squares = graph.op("MUL", given, given)
+    squares = graph.op("MEAN", squares, [1], keepDims=True) if kind == "norm" else squares
+    x = graph.op("MUL", given, graph.op("RSQRT", graph.op("ADD", squares, scalar(0.1))))
     _dense(graph, rng, x, pick(rng, 3, 70), depth)
     return graph if matches else also_output(graph, x)
 

@@ -45,7 +45,6 @@ void main() {
 }
 """
 _COMMENT = re.compile(r"//.*")
-_PREAMBLE = re.compile(r"(\s*#(version|extension).*\n)+")
 _IDS = re.compile(r"\bgl_(WorkGroupID|(?:Local|Global)InvocationID|LocalInvocationIndex)\b")
 _TEXEL_ACCESS = re.compile(r"\b(texelFetch|imageLoad|imageStore)\((\w+),")
 # An array's size is made of literals and of names in capitals. Anything else is an index.
@@ -56,7 +55,7 @@ _DEPTH_CHANGES = {"(": 1, "[": 1, ")": -1, "]": -1}
 
 def instrumented(source):
     source = _COMMENT.sub("", source)
-    start = _PREAMBLE.match(source).end()
+    start = source.index("\n") + 1  # after #version
     lines, sizes = enumerate(source[start:].split("\n"), source.count("\n", 0, start) + 1), {}
     body = "\n".join(_with_bounds_checks(line, number, sizes) for number, line in lines)
     body = _IDS.sub(r"race_\1", body).replace("void main()", "void race_main()")
