@@ -12,11 +12,11 @@ python_at = $(shell PYENV_VERSION=$(1) python$(1) -c 'import sys; print(sys.exec
 .PHONY: demo test test-soak test-litert test-family test-runtimes test-oldest test-install test-drivers lint docs
 .PHONY: benchmark benchmark-compilers survey driver test-tools driver-tools other-drivers clean
 
-# Add MODEL=... LABELS=... PHOTO=... to run the classifier too.
+# Add MODEL=... PHOTO=... to run the classifier too, and LABELS=... if the model has none.
 demo: driver .venv/ready
 	.venv/bin/python examples/six_ops.py
 	.venv/bin/python examples/detect_faces.py
-	$(if $(MODEL),.venv/bin/python examples/classify.py "$(MODEL)" "$(LABELS)" "$(PHOTO)")
+	$(if $(MODEL),.venv/bin/python examples/classify.py "$(MODEL)" $(if $(LABELS),"$(LABELS)") "$(PHOTO)")
 
 # In tflite-runtime with NumPy 1 where that has wheels (Linux, to Python 3.11).
 test: test-tools .venv/ready

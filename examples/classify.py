@@ -1,4 +1,7 @@
-"""Names what is in a photo, with any float or quantized image classifier."""
+"""Names what is in a photo, with any float or quantized image classifier.
+
+A model with metadata needs nothing else, because that holds its labels and its normalization.
+"""
 
 import argparse
 import sys
@@ -6,78 +9,78 @@ from pathlib import Path
 
 import numpy as np
 
-from common import infer, load, open_photo, print_difference, printable
+import tflite_gl
+from common import image_input, normalization_of, open_model, open_photo, printable
 from labels import read_labels
-from tflite_gl import GLDelegate
 
-CHANNEL_AXES, MODES = {"first": 1, "last": 3}, {1: "L", 3: "RGB", 4: "RGBA"}
-
-
-def channel_axis(detail: dict, channels: str | None) -> int:
-    shape, asked = detail["shape_signature"].tolist(), CHANNEL_AXES.get(channels)
-    axes = [a for a in ([asked] if asked else (1, 3)) if len(shape) == 4 and shape[a] in MODES]
-    if not axes:
-        sys.exit(f"The input of shape {shape} is no image.")
-    if axes[1:]:
-        sys.exit(f"The input's shape is {shape}: say `--channels first` or `--channels last`.")
-    return axes[0]
-
-
-def as_input(detail: dict, arguments: argparse.Namespace) -> np.ndarray:
-    axis, shape = channel_axis(detail, arguments.channels), detail["shape"]
-    photo = open_photo(arguments.photo, MODES[shape[axis]])
-    # A dynamic side is stored as 1, and takes the photo's own size.
-    sides = zip(np.delete(shape[1:], axis - 1)[::-1], photo.size, strict=True)
-    photo = photo.resize([side if side > 1 else own for side, own in sides])
-    pixels = np.asarray(photo, np.float32).reshape(1, photo.height, photo.width, -1)
-    if detail["dtype"] == np.float32:
-        if {len(arguments.mean), len(arguments.std)} - {1, shape[axis]}:
-            sys.exit(f"--mean and --std take one number, or one for each of {shape[axis]}.")
-        values = (pixels - arguments.mean) / arguments.std
-    else:
-        # A quantized input spans the pixels' range with that of its type.
-        limits = np.iinfo(detail["dtype"])
-        values = pixels * ((limits.max - limits.min) // 255) + limits.min
-    return np.moveaxis(values, -1, axis).repeat(shape[0], axis=0).astype(detail["dtype"])
+# The area filter averages a limited number of pixels, so Pillow first shrinks a huge photo.
+MAX_REDUCTION = 64
 
 
 def numbers(text: str) -> np.ndarray:
-    """One for all channels, or one for each, with commas."""
+    """Parses one number for all channels, or one for each, separated by commas."""
     values = np.array(text.split(","), np.float32)
     if not np.isfinite(values).all():
         raise ValueError(text)
     return values
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
-    parser.add_argument("labels", type=Path)
+    parser.add_argument("labels", type=Path, nargs="?", help="default: the model's own")
     parser.add_argument("photo", type=Path)
+    default = "N or R,G,B (default: the model's own, or else 127.5)"
+    parser.add_argument("--mean", type=numbers, help=f"is subtracted from each pixel: {default}")
+    parser.add_argument("--std", type=numbers, help=f"then divides each pixel: {default}")
     parser.add_argument(
-        "--mean", type=numbers, default="127.5", help="taken off a float model's pixels: N or R,G,B"
+        "--channels", choices=("first", "last"), help="needed if the input's shape could be either"
     )
-    parser.add_argument("--std", type=numbers, default="127.5", help="which this then divides")
-    parser.add_argument(
-        "--channels", choices=CHANNEL_AXES, help="if the input's shape does not tell"
-    )
-    arguments = parser.parse_args()
-    sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the locale cannot spell
-    if not arguments.std.all():
+    arguments = parser.parse_intermixed_args()
+    if arguments.std is not None and not arguments.std.all():
         parser.error("--std cannot be 0")
+    return arguments
 
-    delegate = GLDelegate()
-    interpreter = load(arguments.model, [delegate])
-    values = as_input(interpreter.get_input_details()[0], arguments)
-    output = interpreter.get_output_details()[0]
-    labels = read_labels(arguments.labels, max(output["shape"]))
-    results = infer(interpreter, values)
+
+def labels_of(runner, path: Path | None, classes: int) -> list[str]:
+    if path:
+        return read_labels(path, classes)
+    if len(runner.labels or ()) != classes:
+        sys.exit(
+            f"The model does not hold a label for each of its {classes} classes, "
+            "so give a label file: classify.py MODEL LABELS PHOTO"
+        )
+    return runner.labels
+
+
+def classify(delegate, runner, arguments: argparse.Namespace) -> np.ndarray:
+    """Returns the photo's score for each class."""
+    name, size = image_input(runner, arguments.channels)
+    batch, *sides = runner.inputs[name].shape
+    photo = open_photo(arguments.photo, "RGBA" if sorted(sides) == sorted([4, *size]) else "RGB")
+    # A dynamic side is stored as 1, and takes the photo's own size.
+    size = [side if side > 1 else own for side, own in zip(size, photo.size, strict=True)]
+    photo.thumbnail([MAX_REDUCTION * side for side in size])
+    normalization = normalization_of(runner, name, arguments.mean, arguments.std)
+    image = delegate.frame(photo, photo.mode.lower()).to_tensor(
+        size, filter="area", **normalization
+    )
+    scores, *_ = runner.run(**{name: [image] * batch}).values()
+    return scores.reshape(-1)[: max(scores.shape)]
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    sys.stdout.reconfigure(errors="backslashreplace")  # for labels that the locale cannot spell
+    delegate = tflite_gl.enable(fallback=True)
+    runner = delegate.runner(open_model(arguments.model), dequantize=True)
+    try:
+        scores = classify(delegate, runner, arguments)
+    except ValueError as error:
+        sys.exit(f"Cannot classify with {arguments.model}: {error}.")
+    labels = labels_of(runner, arguments.labels, len(scores))
     print(delegate.report())
-    print_difference(results, infer(load(arguments.model), values))
-
-    scale, zero_point = output["quantization"]
-    scores = (results[0].reshape(-1)[: len(labels)].astype(float) - zero_point) * (scale or 1)
-    for index in np.argsort(-scores, kind="stable")[:3]:
+    for index in np.argsort(-scores.astype(float), kind="stable")[:3]:
         print(f"{scores[index]:.2f}  {printable(labels[index])}")
 
 

@@ -2,24 +2,14 @@
 
 import argparse
 import sys
-import zipfile
 from pathlib import Path
 
 import numpy as np
-from sounds import RATE, read_clips
 
 import assets
-from common import infer, load, print_difference, printable
+from common import infer, load, open_model, print_difference, printable
+from sounds import RATE, read_clips
 from tflite_gl import GLDelegate
-
-
-def read_labels(model: Path) -> list[str]:
-    """Reads YAMNet's labels from the zip archive at the end of the model's file."""
-    try:
-        with zipfile.ZipFile(model) as archive:
-            return archive.read("yamnet_label_list.txt").decode().splitlines()
-    except (OSError, zipfile.BadZipFile, KeyError) as error:
-        sys.exit(f"{model} is not a YAMNet with its labels in its metadata: {error}")
 
 
 def best(scores: np.ndarray, labels: list[str]) -> str:
@@ -33,18 +23,21 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="default: downloaded from TensorFlow")
     arguments = parser.parse_args()
     model = arguments.model or assets.fetch_file(assets.SOUND_MODEL)
-    labels, delegate = read_labels(model), GLDelegate(strict=True)
-    interpreter = load(model, [delegate])
-    shape = interpreter.get_input_details()[0]["shape"]
-    print(delegate.report())
+    delegate = GLDelegate(strict=True)
+    runner = delegate.runner(open_model(model, [delegate]))
+    (name, source), *_ = runner.inputs.items()
+    if not (labels := runner.labels):
+        sys.exit(f"{model} is not a YAMNet with its labels in its metadata.")
 
-    scores = []
-    for number, clip in enumerate(read_clips(arguments.sound, shape[-1])):
-        outputs = infer(interpreter, clip.reshape(shape))
+    scores, length = [], source.shape[-1]
+    for number, clip in enumerate(read_clips(arguments.sound, length)):
+        samples = clip.reshape(source.shape)
+        outputs = list(runner.run(**{name: samples}).values())
         if number == 0:
-            print_difference(outputs, infer(load(model), clip.reshape(shape)))
+            print(delegate.report())
+            print_difference(outputs, infer(load(model), samples))
         scores.append(outputs[0].reshape(-1))
-        print(f"{number * shape[-1] / RATE:7.1f} s  {best(scores[-1], labels)}")
+        print(f"{number * length / RATE:7.1f} s  {best(scores[-1], labels)}")
     print(f"  Overall  {best(np.mean(scores, axis=0), labels)}")
 
 

@@ -29,11 +29,45 @@ def load(model: Path | bytes, delegates=()):
     return interpreter
 
 
+def image_input(runner, channels: str | None = None) -> tuple[str, tuple[int, int]]:
+    """Returns the name of a model's one input, and the (width, height) of the image that it takes.
+
+    `channels` is "first" or "last". Raises ValueError if the input is not an image.
+    """
+    (name, source), *others = runner.inputs.items()
+    shape = list(source.shape)
+    if others or len(shape) != 4:
+        raise ValueError("its input is not one image")
+    counts = {"first": shape[1], "last": shape[3]}
+    places = [channels] if channels else list(counts)
+    # An axis of size 1 holds the channels only if no other can, since it may be a dynamic side.
+    places = [p for p in places if counts[p] in (3, 4)] or [p for p in places if counts[p] == 1][:1]
+    if not places:
+        raise ValueError(f"its input of shape {shape} is not an image")
+    if len(places) > 1:
+        raise ValueError(
+            f"its input of shape {shape} needs `--channels first` or `--channels last`"
+        )
+    if places == ["first"] and shape[1] == shape[2] == shape[3] > 1:
+        raise ValueError(f"a frame can fill its input of shape {shape} only with channels last")
+    return name, (shape[3], shape[2]) if places == ["first"] else (shape[2], shape[1])
+
+
+def normalization_of(runner, name: str, mean=None, std=None) -> dict:
+    """Returns `mean` and `std` for `to_tensor`: as given, or the model's own, or for -1 to 1.
+
+    It returns neither for an 8-bit input that takes the pixels as they are.
+    """
+    source, own = runner.inputs[name], runner.normalizations.get(name)
+    is_given = mean is not None or std is not None
+    if source.dtype.itemsize == 1 and not (is_given and source.quantization[0]):
+        return {}  # `to_tensor` applies the model's own
+    usual_mean, usual_std = own or (127.5, 127.5)
+    return {"mean": usual_mean if mean is None else mean, "std": usual_std if std is None else std}
+
+
 def infer(interpreter, values: np.ndarray) -> list[np.ndarray]:
     detail = interpreter.get_input_details()[0]
-    if values.shape != tuple(detail["shape"]):
-        interpreter.resize_tensor_input(detail["index"], values.shape, strict=True)
-        interpreter.allocate_tensors()
     interpreter.set_tensor(detail["index"], values)
     interpreter.invoke()
     return [interpreter.get_tensor(detail["index"]) for detail in interpreter.get_output_details()]
@@ -55,6 +89,13 @@ def open_photo(path: Path, mode: str = "RGB") -> Image.Image:
         return read_image(path, mode)
     except ValueError as error:
         sys.exit(f"Cannot read the photo {path}: {error}")
+
+
+def save_photo(photo: Image.Image, path: Path) -> None:
+    try:
+        photo.save(path)
+    except (OSError, ValueError) as error:
+        sys.exit(f"Cannot write {path}: {error}")
 
 
 def open_tokenizer(path: Path):

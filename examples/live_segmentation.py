@@ -16,7 +16,7 @@ from OpenGL import GLES3 as gl  # noqa: N811
 from PIL import Image
 
 import assets
-from common import load, open_photo
+from common import image_input, load, open_photo
 from tflite_gl import GLDelegate
 
 VERTEX_SHADER = """#version 310 es
@@ -99,7 +99,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("photo", nargs="?", type=Path, help="default: a photo of an astronaut")
     parser.add_argument("--camera", type=int, metavar="NUMBER", help="use a camera, not a photo")
     parser.add_argument("--model", type=Path, help="default: downloaded from MediaPipe's wheel")
-    parser.add_argument("--frames", type=int, help="stop after so many (default: at Esc)")
+    parser.add_argument("--frames", type=int, help="stop after this many frames (default: at Esc)")
     parser.add_argument("--screenshot", type=Path, help="save the first frame there")
     return parser.parse_args()
 
@@ -117,11 +117,11 @@ def main() -> None:
 
     delegate = GLDelegate(context="current", strict=True)
     interpreter = load(arguments.model or assets.fetch(assets.SELFIE_MODEL), [delegate])
-    (source,), (result,) = interpreter.get_input_details(), interpreter.get_output_details()
-    size = int(source["shape"][2]), int(source["shape"][1])
-    delegate.bind_output(result, make_texture(1, gl.GL_R8, *size))
+    runner = delegate.runner(interpreter)
+    name, size = image_input(runner)
+    delegate.bind_output(interpreter.get_output_details()[0], make_texture(1, gl.GL_R8, *size))
     camera = delegate.frame(make_texture(0, gl.GL_RGBA8, width, height), "rgba")
-    runner, inputs = delegate.runner(interpreter), {source["name"]: camera.to_tensor(size, std=255)}
+    inputs = {name: camera.to_tensor(size, std=255)}
     use_blending_program()
 
     for number, frame in enumerate(itertools.islice(frames, arguments.frames)):

@@ -14,7 +14,7 @@ LOWEST_RATE, HIGHEST_RATE = 1_000, 768_000
 def read_clips(path: Path, length: int) -> Iterator[np.ndarray]:
     """Yields successive mono clips of `length` samples at RATE. The last is padded with silence."""
     try:
-        yield from _clips(path, int(length))  # an int32 from a shape would overflow
+        yield from _clips(path, length)
     except soundfile.LibsndfileError as error:
         sys.exit(f"Cannot read the sound {path}: {error.error_string}")
     except (OSError, ValueError) as error:

@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from sounds import read_clips
 
 from common import open_model, open_tokenizer, printable
+from sounds import read_clips
 from tflite_gl import GLDelegate
 
 

@@ -1,6 +1,7 @@
 import hashlib
 import re
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -9,19 +10,18 @@ from PIL import Image
 
 import assets
 import classify
-from kit.data import small_network, values
+from common import open_model
+from detectors import Detector
+from kit.data import small_network, tensor, values
+from kit.models import single
 from support import detectors
-from support.processes import ROOT, execute
+from support.metadata import AXIS_LABELS, VALUE_LABELS, described, with_metadata
+from support.processes import NO_DRIVER, example, saved
 from support.running import reference, run
+from tflite_gl import GLDelegate
 
 # MediaPipe 0.10.21's FaceMesh(refine_landmarks=True) found these in the astronaut's photo.
 MEDIAPIPES_IRISES = [(203.5, 101.1), (246.6, 103.5)]
-
-
-def example(name, *arguments, environment=None):
-    done = execute([sys.executable, ROOT / "examples" / f"{name}.py", *arguments], environment)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def difference(printed):
@@ -45,6 +45,10 @@ def test_face_detection_finds_the_astronauts_face(tmp_path):
     irises = np.array(re.findall(r"iris at \((\S+), (\S+)\)", printed), float)
     np.testing.assert_allclose(irises, MEDIAPIPES_IRISES, atol=1)
 
+    on_cpu = example("detect_faces", "--output", tmp_path / "faces.png", environment=NO_DRIVER)
+    assert re.findall("Face at .*", on_cpu) == re.findall("Face at .*", printed)
+    assert "The face mesh has operators that only the GPU can run" in on_cpu
+
 
 def test_live_segmentation_keeps_the_person_and_replaces_the_rest(tmp_path, display):
     example(
@@ -63,8 +67,9 @@ def test_live_segmentation_keeps_the_person_and_replaces_the_rest(tmp_path, disp
     assert (green > red + 40).all()
 
 
+@pytest.mark.parametrize("environment", [None, NO_DRIVER], ids=["gpu", "no driver"])
 @pytest.mark.parametrize("model", [detectors.ssd, detectors.yolo])
-def test_objects_are_found_and_drawn_in_two_videos_at_once(model, tmp_path):
+def test_objects_are_found_and_drawn_in_two_videos_at_once(model, environment, tmp_path):
     (tmp_path / "model.tflite").write_bytes(model().build())
     (tmp_path / "labels.txt").write_text("7 red\n8 green\n9 blue\n")
     colours = {"red": (0, 0, 200), "blue": (200, 0, 0)}
@@ -77,7 +82,7 @@ def test_objects_are_found_and_drawn_in_two_videos_at_once(model, tmp_path):
         video.release()
     files = [tmp_path / name for name in ("model.tflite", "red.avi", "blue.avi")]
     flags = "--labels", tmp_path / "labels.txt", "--output", tmp_path
-    printed = example("detect_objects", *files, *flags)
+    printed = example("detect_objects", *files, *flags, environment=environment)
     assert re.findall(r"(\d+) frames, .* found (\w+ \d+);", printed) == [
         ("7", "red 7"),
         ("7", "blue 7"),
@@ -85,6 +90,13 @@ def test_objects_are_found_and_drawn_in_two_videos_at_once(model, tmp_path):
     green = cv2.VideoCapture(str(tmp_path / "1_blue.mp4")).read()[1][..., 1] > 100
     assert green[500:700, 400].all()
     assert not green[:380].any()
+
+
+def test_an_ssd_takes_its_labels_from_its_metadata(tmp_path):
+    outputs = [described(), described(files={"l.txt": VALUE_LABELS}), described(), described()]
+    model = with_metadata(detectors.ssd(), [described()], outputs, {"l.txt": "cat\ndog\n"})
+    (tmp_path / "model.tflite").write_bytes(model)
+    assert Detector(tmp_path / "model.tflite", GLDelegate(), 0.5).labels == ["cat", "dog"]
 
 
 def test_the_classifier_prints_the_cpus_best_label(tmp_path):
@@ -95,6 +107,76 @@ def test_the_classifier_prints_the_cpus_best_label(tmp_path):
     Image.fromarray(pixels).save(files[2])
     (scores,) = run(reference(graph), [pixels[None].astype(np.float32) / 127.5 - 1])
     assert example("classify", *files).splitlines()[-3].endswith("abcde"[scores.argmax()])
+
+
+@pytest.fixture
+def classified(tmp_path, monkeypatch, capsys):
+    """Returns a function that runs classify.py on a plain photo, and gives its last three lines."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tflite_gl.enable", lambda fallback: delegate)
+    monkeypatch.setattr(classify, "open_model", lambda path: open_model(path, [delegate]))
+    delegate = GLDelegate()
+    Path("labels.txt").write_text("R\nG\nB\n")
+
+    def classified(model, *arguments, size=(9, 7)):
+        Image.new("RGB", size, (10, 200, 90)).save("photo.png")
+        monkeypatch.setattr(sys, "argv", ["", saved(model), *arguments, "photo.png"])
+        classify.main()
+        return capsys.readouterr().out.splitlines()[-3:]
+
+    return classified
+
+
+def channel_means(shape=(1, 6, 5, 3), axes=(1, 2), dtype="float32", **keywords):
+    image = tensor(shape, dtype, **keywords)
+    quantization = {key: keywords[key] for key in keywords.keys() & {"scale", "zero"}}
+    return single("MEAN", image, list(axes), out=tensor((1, 3), dtype, **quantization))
+
+
+def with_colour_names(graph, names="red\ngreen\nblue\n"):
+    outputs = [described(files={"l.txt": AXIS_LABELS})]
+    return with_metadata(graph, [described(mean=[-10], std=[100])], outputs, {"l.txt": names})
+
+
+@pytest.mark.parametrize("keywords", [{}, {"dtype": "int8", "scale": 0.01, "zero": -100}])
+def test_the_classifier_needs_only_a_model_with_metadata(classified, keywords):
+    model = with_colour_names(channel_means(**keywords))
+    assert classified(model) == ["2.10  green", "1.00  blue", "0.20  red"]
+    assert classified(model, "labels.txt", "--std", "200") == ["1.05  G", "0.50  B", "0.10  R"]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "flags", "size"),
+    [
+        ({"shape": (1, 1, 1, 3), "signature": (1, -1, -1, 3)}, [], (9, 7)),
+        ({"shape": (1, 3, 1, 1), "signature": (1, 3, -1, -1), "axes": (2, 3)}, [], (9, 7)),
+        ({"shape": (1, 3, 5, 3), "axes": (2, 3)}, ["--channels", "first"], (9, 7)),
+        ({"shape": (1, 2, 2, 3)}, [], (900, 700)),
+        ({"dtype": "uint8", "scale": 1 / 127.5, "zero": 128}, [], (9, 7)),
+    ],
+)
+def test_the_classifier_without_metadata_takes_pixels_from_minus_one_to_one(
+    classified, keywords, flags, size
+):
+    printed = classified(channel_means(**keywords), "labels.txt", *flags, size=size)
+    assert [line[-1] for line in printed] == ["G", "B", "R"]
+    assert [float(line[:-1]) for line in printed] == pytest.approx([0.57, -0.29, -0.92], abs=0.011)
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "cause"),
+    [
+        (channel_means(), [], "give a label file"),
+        (with_colour_names(channel_means(), "one\ntwo\n"), [], "each of its 3 classes"),
+        (channel_means((1, 3, 5, 3)), [], "--channels first"),
+        (channel_means((1, 5, 3), [1]), [], "not one image"),
+        (channel_means(), ["--mean=1,2"], "mean has 2 numbers, for 3"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_the_classifier_says_what_is_missing(classified, model, flags, cause):
+    with pytest.raises(SystemExit, match=cause):
+        classified(model, *flags)
 
 
 @pytest.mark.parametrize(

@@ -1,14 +1,14 @@
 import re
 import sys
-import zipfile
 
-import classify_sound
 import numpy as np
 import pytest
 import soundfile
 
+import classify_sound
 from kit.data import values
 from kit.models import Graph, const, result
+from support.metadata import AXIS_LABELS, described, with_metadata
 
 
 @pytest.fixture
@@ -20,9 +20,8 @@ def tone_model(tmp_path):
     sizes = graph.op("MEAN", graph.op("COMPLEX_ABS", spectra, out=result()), [0, 1])
     graph.op("MUL", graph.op("GATHER", sizes, [16, 64, 160]), const(1 / 200, np.float32))
     path = tmp_path / "tones.tflite"
-    path.write_bytes(graph.build())
-    with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr("yamnet_label_list.txt", "500 Hz\n2 kHz\n5 kHz\n")
+    outputs, files = [described(files={"l.txt": AXIS_LABELS})], {"l.txt": "500 Hz\n2 kHz\n5 kHz\n"}
+    path.write_bytes(with_metadata(graph, [described()], outputs, files))
     return path
 
 

@@ -9,13 +9,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from detectors import Detector
-from yolo import UnknownModelError
 
+from detectors import Detector
 from kit.data import tensor
 from kit.models import Graph, const
 from support import frigate
 from tflite_gl import GLDelegate
+from yolo import UnknownModelError
 
 WIDTH, HEIGHT, CELLS = 128, 64, 168
 CORNERS, BOX = [16, 8, 48, 40], [32 / WIDTH, 24 / HEIGHT, 32 / WIDTH, 32 / HEIGHT]

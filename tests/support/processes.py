@@ -49,6 +49,13 @@ def python(code, environment=None, prelude=_PRELUDE):
     return done.stdout
 
 
+def example(name, *arguments, environment=None):
+    """Runs one of the examples, which must succeed, and returns what it printed."""
+    done = execute([sys.executable, ROOT / "examples" / f"{name}.py", *arguments], environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
 @contextlib.contextmanager
 def xvfb():
     command = ["Xvfb", "-displayfd", "1", "-screen", "0", "800x600x24", "-nolisten", "tcp"]
