@@ -7,16 +7,18 @@ from pathlib import Path
 
 from tflite_gl.errors import DelegateError
 
-_CHUNK_BYTES = 2**18
+# A larger file is only sampled, since a bundle can have gigabytes that are never read.
+_CHUNK_BYTES, _MAX_WHOLE_BYTES, _SAMPLES = 2**16, 2**27, 64
 
 
 class HeldFile:
-    """Deleting the file, or renaming another over it, changes nothing. Writing into it does."""
+    """Notices when a file is written to. Deleting it, or renaming another over it, is harmless."""
 
     def __init__(self, path: Path) -> None:
         self.path, self._file = path, path.open("rb", buffering=0)
         weakref.finalize(self, self._file.close)
-        self._status, self.checksum = self._read_status(), self._read_checksum()
+        self._status = self._read_status()
+        self._checksum = self._read_checksum()
 
     @property
     def size(self) -> int:
@@ -34,9 +36,12 @@ class HeldFile:
         return self._file.readall() if size >= self.size - start else self._file.read(size)
 
     def require_unchanged(self) -> None:
+        """Raises DelegateError if the file's content has changed since it was opened."""
         status = self._read_status()
         if status != self._status:
-            if status[0] != self.size or self._read_checksum() != self.checksum:
+            # A sampled checksum can miss a change, so a large file must keep its modification time.
+            fields = 2 if self.size > _MAX_WHOLE_BYTES else 1
+            if status[:fields] != self._status[:fields] or self._read_checksum() != self._checksum:
                 raise DelegateError(
                     f"the model's file was overwritten while it was in use ({self.path}). Make a "
                     "new interpreter, and update models by renaming a new file over the old one"
@@ -48,8 +53,7 @@ class HeldFile:
         return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
     def _read_checksum(self) -> int:
-        chunk, checksum = bytearray(_CHUNK_BYTES), 0
-        self._file.seek(0)
-        while count := self._file.readinto(chunk):
-            checksum = zlib.crc32(memoryview(chunk)[:count], checksum)
+        checksum, step = 0, self.size // _SAMPLES if self.size > _MAX_WHOLE_BYTES else _CHUNK_BYTES
+        for start in range(0, self.size, step):
+            checksum = zlib.crc32(self.read(start, _CHUNK_BYTES), checksum)
         return checksum

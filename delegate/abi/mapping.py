@@ -1,4 +1,4 @@
-"""The runtime's mapping of a model's file, from which weights are read for each new plan."""
+"""The mapping of a model's file, from which weights are read for each new plan."""
 
 import contextlib
 import ctypes
@@ -14,12 +14,15 @@ from tflite_gl.abi.structs import C_LIBRARY
 from tflite_gl.kernels.logical.constants import Stored
 
 _MAPS = Path("/proc/self/maps")
-# Read-only and shared. Dropping a private page would lose what it holds.
+# A read-only shared mapping has these permissions. Dropping a private page would lose its content.
 _REREADABLE = b"r--s"
 
 
 class ModelMapping:
-    """It does nothing for a model that was given as bytes, or where mappings are not listed."""
+    """Frees the pages of weights that have been uploaded, and notices an overwritten file.
+
+    It does nothing for weights that were given as bytes, or on a system without /proc.
+    """
 
     def __init__(self, model: Sequence[SubgraphInfo] = ()) -> None:
         self._file: HeldFile | None = None
@@ -33,7 +36,7 @@ class ModelMapping:
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        """Only for a callback of the interpreter, during which its mapping is sure to exist."""
+        """Allows `drop_pages` for a while. The caller must keep the interpreter alive meanwhile."""
         self._require_unchanged()
         self._is_in_use = True
         try:
@@ -43,7 +46,7 @@ class ModelMapping:
         self._require_unchanged()
 
     def drop_pages(self) -> None:
-        """Whoever reads one again gets it back, from the system's cache or from the file."""
+        """Frees the mapped pages. A later read gets them back from the page cache or the file."""
         if self._is_in_use and self._droppable:
             start, size = self._droppable.start, len(self._droppable)
             C_LIBRARY.madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
@@ -54,6 +57,7 @@ class ModelMapping:
 
 
 def _mapping_of(model: Sequence[SubgraphInfo]) -> tuple[range, bytes, Path] | None:
+    """Returns the addresses, permissions and file of the mapping that holds the constants."""
     constants = (tensor.constant for subgraph in model for tensor in subgraph.tensors.values())
     # The runtime copies a constant that is not aligned, so not every one lies in the file.
     in_model = (c for c in constants if isinstance(c, Stored) and c.in_model and c.size)

@@ -32,7 +32,7 @@ _HARMLESS = frozenset("\n\t\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}\N{NO-B
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     whole = number(int, most=2**31)
-    parser.add_argument("bundle", type=Path, metavar="MODEL", help="a .litertlm file")
+    parser.add_argument("bundle", type=Path, metavar="MODEL", help="a .litertlm or .task file")
     parser.add_argument("--prompt", metavar="TEXT", help="print the answer to this alone, and end")
     parser.add_argument("--system", metavar="TEXT", help="the system prompt")
     parser.add_argument(
@@ -41,6 +41,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--stop", action="append", default=[], metavar="TEXT", help="end an answer at this text"
     )
+    parser.add_argument(
+        "--image",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="PATH",
+        help="for the first message",
+    )
+    parser.add_argument("--max-context", type=whole, metavar="N", help="the most tokens in all")
     parser.add_argument("--max-tokens", type=whole, metavar="N", help="of each answer")
     parser.add_argument("--temperature", type=number(float, most=100), help="0 is greedy")
     parser.add_argument("--top-k", type=whole, metavar="K", help="sample among the K likeliest")
@@ -59,10 +68,10 @@ def execute(arguments: argparse.Namespace) -> Exit:
     chat = model.chat(arguments.system, variables=variables)
     if arguments.prompt is None:
         _note(f"on {device_of(delegate).renderer}. Ctrl-C stops an answer, and Ctrl-D ends.")
-        return _converse(model, chat, settings, arguments.bundle)
+        return _converse(model, chat, settings, arguments)
 
     with _invalid_input():
-        answer = chat.send(arguments.prompt, **settings)
+        answer = chat.send(arguments.prompt, images=arguments.image, **settings)
     with explained(arguments.bundle):
         if arguments.json:
             ending = {"reasoning": answer.reasoning, "finish_reason": answer.finish_reason}
@@ -76,21 +85,30 @@ def _load(arguments: argparse.Namespace, delegate: GLDelegate) -> LanguageModel:
     with explained(arguments.bundle), progress() as bar:
         task = bar.add_task("Reading", total=1)
         model = LanguageModel(
-            arguments.bundle, delegate, progress=lambda done: bar.update(task, completed=done)
+            arguments.bundle,
+            delegate,
+            max_context=arguments.max_context,
+            progress=lambda done: bar.update(task, completed=done),
         )
         bar.add_task("Compiling, and uploading the weights", total=None)
         model.warm_up(*(getattr(arguments, name) for name in _SAMPLING))
     return model
 
 
-def _converse(model: LanguageModel, chat: Chat, settings: dict[str, Any], path: Path) -> Exit:
-    code = Exit.OK
+def _converse(
+    model: LanguageModel, chat: Chat, settings: dict[str, Any], arguments: argparse.Namespace
+) -> Exit:
+    code, images = Exit.OK, arguments.image
+    if images:
+        with _invalid_input():  # an unreadable image would otherwise fail every message
+            chat.count_tokens("", images=images)
     for line in _lines():
         try:
             with _invalid_input():
                 _make_room(chat, line, model.context, settings["max_tokens"])
-                answer = chat.send(line, **settings)
-            with explained(path):
+                answer = chat.send(line, images=images, **settings)
+            images = []
+            with explained(arguments.bundle):
                 _show(answer, model)
         except KeyboardInterrupt:
             _note("interrupted")

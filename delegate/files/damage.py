@@ -16,7 +16,7 @@ runtime.Interpreter(model_content=sys.stdin.buffer.read())
 
 
 def is_damaged(content: bytes, runtime: ModuleType) -> bool:
-    """The runtimes verify a model that they get as bytes, except for tflite-runtime."""
+    """Asks the runtime's verifier. tflite-runtime has none, so it is tried in a child process."""
     if runtime.__name__.startswith("tflite_runtime"):
         return _is_cut_short(content) or _crashes_a_child_process(content)
     try:

@@ -1,4 +1,4 @@
-"""The sections of a `.litertlm` bundle, in which language models are published."""
+"""Reads the header of a `.litertlm` bundle, the format in which language models are published."""
 
 import importlib
 import os
@@ -10,21 +10,27 @@ from typing import IO, Any, NamedTuple
 from tflite_gl.errors import BadFileError, MissingPackageError
 
 MAGIC = b"LITERTLM"
-# The magic, three numbers of the version, padding, and where the header ends.
+# The preamble has the magic, a version of three numbers, padding, and the end of the header.
 _PREAMBLE = struct.Struct("<8s3I4xQ")
 _MAJOR_VERSION, _MAX_HEADER_BYTES, _MAX_ENTRIES = 1, 2**20, 1024
 
 
 class Section(NamedTuple):
     kind: str
-    """As the schema's AnySectionDataType names it."""
+    """The name of its type in the schema's AnySectionDataType, such as TFLiteModel."""
     model_type: str
-    """Of a model, without its prefix: prefill_decode, embedder, vision_encoder..."""
+    """The model that it is or belongs to, such as prefill_decode, embedder or vision_encoder."""
     start: int
     size: int
 
+    @property
+    def name(self) -> str:
+        """The name by which a path selects a model, as in `gemma.litertlm/embedder.tflite`."""
+        return f"{self.model_type.replace('/', '_')}.tflite"
+
 
 def import_text_extra(module: str) -> ModuleType:
+    """Imports a module of the extra `text`, or raises an error that says how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError as error:
@@ -35,9 +41,10 @@ def import_text_extra(module: str) -> ModuleType:
 
 
 def read_sections(file: IO[bytes], path: Path) -> list[Section]:
+    """Raises BadFileError unless the header is valid and each section lies within the file."""
     file.seek(0)
     if not (preamble := file.read(_PREAMBLE.size)).startswith(MAGIC):
-        raise BadFileError(f"{path}: not a .litertlm bundle")
+        raise BadFileError(f"{path}: not a bundle; download the model's plain .litertlm file")
     schema = import_text_extra("litert_lm_builder.litertlm_header_schema_py_generated")
     try:
         _, major, _, _, end = _PREAMBLE.unpack(preamble)
@@ -52,10 +59,6 @@ def read_sections(file: IO[bytes], path: Path) -> list[Section]:
     size = file.seek(0, os.SEEK_END)
     if not sections or any(each.size < 0 or each.start + each.size > size for each in sections):
         raise BadFileError(f"{path}: the bundle is cut short or damaged")
-    if any(
-        each.kind == "TFLiteWeights" and each.model_type == "prefill_decode" for each in sections
-    ):
-        raise BadFileError(f"{path}: its weights lie outside its model, where no Interpreter looks")
     return sections
 
 
@@ -63,7 +66,7 @@ def _section(entry: Any, schema: ModuleType) -> Section:
     kinds = {
         number: name for name, number in vars(schema.AnySectionDataType).items() if name[0] != "_"
     }
-    model_type = "prefill_decode"  # the first bundles name none
+    model_type = "prefill_decode"  # the oldest bundles do not name the type
     for item in map(entry.Items, range(min(entry.ItemsLength(), _MAX_ENTRIES))):
         if item.Key() == b"model_type" and item.ValueType() == schema.VData.StringValue:
             (text := schema.StringValue()).Init(item.Value().Bytes, item.Value().Pos)

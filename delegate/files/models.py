@@ -1,11 +1,13 @@
-"""Loading a user's model, and running one of its signatures."""
+"""Loads a user's model for the commands, and runs one of its signatures."""
 
 import copy
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from tflite_gl.errors import BadFileError
+from tflite_gl.files.bundle_file import mapped_member
 from tflite_gl.files.damage import is_damaged
 from tflite_gl.files.opening import read_model
 from tflite_gl.kernels.logical.tensor import Array
@@ -17,11 +19,16 @@ Inputs = Mapping[str, Array]
 
 
 class Model:
-    """A model, and the one of its signatures that is to be run: by default the first."""
+    """A model, and the one of its signatures that is to be run, by default the first.
+
+    A model in a language bundle is not read into memory unless `content` is used.
+    """
 
     def __init__(self, path: Path, signature: str | None = None) -> None:
-        self.path, self.content, self._runtime = path, read_model(path), find_runtime()
-        if is_damaged(self.content, self._runtime):
+        self.path, self._runtime, self._mapped = path, find_runtime(), mapped_member(path)
+        self._edited: bytes | None = None
+        self._read = functools.cache(lambda: read_model(path))
+        if not self._mapped and is_damaged(self.content, self._runtime):
             raise BadFileError(f"{path}: the model is cut short or damaged")
         try:
             interpreter = self.interpreter()
@@ -33,6 +40,15 @@ class Model:
             self.signatures.insert(0, primary_signature(interpreter))
         self.signature = self.signatures[0] if signature is None else self._named(signature)
 
+    @property
+    def content(self) -> bytes:
+        return self._edited or self._read()
+
+    @property
+    def structure(self) -> bytes:
+        """The model's FlatBuffer with its metadata. The weights may be left out."""
+        return self._mapped.without_weights() if self._mapped else self.content
+
     def _named(self, name: str) -> Signature:
         named = {signature.name: signature for signature in self.signatures if signature.name}
         if name not in named:
@@ -41,17 +57,18 @@ class Model:
         return named[name]
 
     def changed(self, content: bytes | None = None, signature: Signature | None = None) -> "Model":
-        """With edited content in which each tensor keeps its index, or with another signature."""
+        """Returns a copy with another signature, or with content of the same tensor indices."""
         other = copy.copy(self)
-        other.content, other.signature = content or self.content, signature or self.signature
+        other._edited, other.signature = content or self._edited, signature or self.signature
         return other
 
     def interpreter(
         self, delegate: object = None, resolver: str = "AUTO", threads: int | None = None
     ) -> Interpreter:
+        binders = [self._mapped.binder()] if self._mapped else []
         return self._runtime.Interpreter(
-            model_content=self.content,
-            experimental_delegates=[delegate] if delegate else None,
+            model_content=self._edited or self.structure,
+            experimental_delegates=[*binders, delegate] if delegate else binders,
             experimental_op_resolver_type=getattr(self._runtime.OpResolverType, resolver),
             num_threads=threads,
         )
@@ -63,5 +80,5 @@ class Model:
         resolver: str = "AUTO",
         threads: int | None = None,
     ) -> Callable[[], list[Array]]:
-        """An inference on a new interpreter."""
+        """Returns a function that runs one inference, on a new interpreter."""
         return self.signature.bound(self.interpreter(delegate, resolver, threads), inputs)

@@ -1,16 +1,13 @@
-"""What a `.litertlm` bundle holds for text: its metadata, its tokenizer and its models."""
+"""The contents of a language model's bundle: its metadata, its tokenizer and its models."""
 
-import os
-import tempfile
-import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-from tflite_gl.api import GLDelegate
-from tflite_gl.errors import BadFileError, is_from_the_delegate
-from tflite_gl.files.damage import is_damaged
-from tflite_gl.files.litertlm import Section, import_text_extra, read_sections
+from tflite_gl.errors import BadFileError, is_from_the_delegate, is_interruption
+from tflite_gl.files.bundle_file import BundleFile
+from tflite_gl.files.litertlm import import_text_extra
+from tflite_gl.files.mapped_model import MappedModel
+from tflite_gl.language.task_metadata import merge_task_metadata
 from tflite_gl.language.tokenizers import (
     HuggingFaceTokenizer,
     SentencePieceTokenizer,
@@ -19,43 +16,85 @@ from tflite_gl.language.tokenizers import (
 )
 from tflite_gl.stock.runtimes import explain_load_failure, find_runtime
 
-TEXT_MODELS = ("prefill_decode", "embedder", "per_layer_embedder")
-_CHUNK_BYTES, _MAX_SMALL_BYTES = 2**24, 2**28
+DECODER = "prefill_decode"
+_MAX_METADATA_BYTES = 2**22
 _GEMMA_3_START_OF_TURN = 105
-# A large model's weights usually follow a small FlatBuffer. None is longer than 2 GiB.
-_FLATBUFFER_BYTES = (2**25, 2**31)
 _PROTOBUFS = "litert_lm_builder.runtime.proto"
+# Bundles with these models are compiled for other runtimes.
+_OTHER_RUNTIMES = {
+    "artisan_text_decoder": (
+        "it holds only weights for LiteRT-LM's own GPU engine; download the model's plain "
+        ".litertlm file, without `-gpu` or `-web` in its name"
+    ),
+    "aux": (
+        "it is compiled for an NPU; download the model's plain .litertlm file, without a chip's "
+        "name in its own"
+    ),
+}
 
 
-class Bundle:
-    def __init__(self, file: IO[bytes], path: Path) -> None:
-        self._file, self.path = file, path
-        self._sections = read_sections(file, path)
-        models = {each.model_type: each for each in self._sections if each.kind == "TFLiteModel"}
-        self.models = {name: models.pop(name) for name in TEXT_MODELS if name in models}
-        if "prefill_decode" not in self.models:
-            raise BadFileError(f"{path}: the bundle has no model that prefills and decodes")
-        if models:
-            names = ", ".join(map(repr, models))
-            message = f"only text is supported, so these parts of the bundle are unused: {names}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
-        self.metadata = self._message("LlmMetadata", "llm_metadata_pb2")
-        executor = self._message("ExecutorMetadata", "executor_metadata_pb2")
-        self.executor = executor.llm_executor_metadata
-        self.tokenizer = self._tokenizer()
-        if not self.metadata.HasField("llm_model_type") and self._has_gemma_3_vocabulary():
+class Bundle(BundleFile):
+    """Raises BadFileError if the file is damaged or has no decoder that can run here."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        if "aux" in self.models or DECODER not in self.models:
+            causes = (cause for name, cause in _OTHER_RUNTIMES.items() if name in self.models)
+            cause = next(causes, "it has no model that generates text; download a chat model")
+            raise BadFileError(f"{path}: {cause}")
+        self.metadata, self.executor = self._read_metadata()
+        self.tokenizer = self._read_tokenizer()
+        # LiteRT-LM recognizes Gemma 3 in this way if the metadata gives no type.
+        is_gemma_3 = self.tokenizer.id_of("<start_of_turn>") == _GEMMA_3_START_OF_TURN
+        if is_gemma_3 and not self.metadata.HasField("llm_model_type"):
             self.metadata.llm_model_type.gemma3.SetInParent()
 
-    def _has_gemma_3_vocabulary(self) -> bool:
-        """LiteRT-LM recognizes Gemma 3 in this way if the metadata gives no type."""
-        return self.tokenizer.id_of("<start_of_turn>") == _GEMMA_3_START_OF_TURN
-
-    def _tokenizer(self) -> Tokenizer:
+    def load(self, model: MappedModel, delegate: object | None) -> Any:
+        """Returns an interpreter. Without a delegate, it copies none of the model's weights."""
+        runtime, binder = find_runtime(), model.binder()
+        resolver = runtime.OpResolverType[
+            "AUTO" if delegate else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+        ]
         try:
-            if model := self._bytes("SP_Tokenizer"):
-                return SentencePieceTokenizer(memoryview(model))
-            if packed := self._bytes("HF_Tokenizer_Zlib"):
-                return HuggingFaceTokenizer(memoryview(packed))
+            return runtime.Interpreter(
+                model_content=model.without_weights(),
+                experimental_delegates=[binder, delegate] if delegate else [binder],
+                experimental_op_resolver_type=resolver,
+            )
+        except (ValueError, RuntimeError) as error:
+            if is_interruption(error):
+                raise KeyboardInterrupt from None
+            if binder.has_bound and is_from_the_delegate(error):
+                raise
+            cause = explain_load_failure(error, runtime.__name__).splitlines()[0]
+            raise BadFileError(f"{self.path}: its model cannot be loaded: {cause}") from None
+
+    def _read_metadata(self) -> tuple[Any, Any]:
+        """Returns the model's metadata and the executor's. Each is empty if the bundle has none."""
+        metadata = import_text_extra(f"{_PROTOBUFS}.llm_metadata_pb2").LlmMetadata()
+        executor = import_text_extra(f"{_PROTOBUFS}.executor_metadata_pb2").ExecutorMetadata()
+        try:
+            metadata.ParseFromString(self._small_section("LlmMetadataProto"))
+            executor.ParseFromString(self._small_section("ExecutorMetadataProto"))
+            if parameters := self._small_section("LlmParameters"):
+                merge_task_metadata(metadata, parameters)
+        except import_text_extra("google.protobuf.message").DecodeError:
+            raise BadFileError(f"{self.path}: the bundle's metadata is damaged") from None
+        except ValueError as error:
+            raise BadFileError(f"{self.path}: {error}") from None
+        return metadata, executor.llm_executor_metadata
+
+    def _small_section(self, kind: str) -> bytes:
+        if len(section := self.section(kind) or b"") > _MAX_METADATA_BYTES:
+            raise ValueError(f"its metadata is larger than {_MAX_METADATA_BYTES >> 20} MiB")
+        return bytes(section)
+
+    def _read_tokenizer(self) -> Tokenizer:
+        try:
+            if model := self.section("SP_Tokenizer"):
+                return SentencePieceTokenizer(model)
+            if packed := self.section("HF_Tokenizer_Zlib"):
+                return HuggingFaceTokenizer(packed)
         except ImportError:
             raise
         except TooLargeTokenizerError as error:
@@ -63,57 +102,3 @@ class Bundle:
         except Exception as error:  # tokenizers raises a plain Exception
             raise BadFileError(f"{self.path}: its tokenizer is damaged ({error})") from None
         raise BadFileError(f"{self.path}: the bundle has no tokenizer")
-
-    def interpreter(self, model: str, delegate: GLDelegate, advance: Callable[[int], None]) -> Any:
-        """The runtime maps only whole files, and would otherwise keep a copy in memory.
-
-        So the model is written out to a file, whose name is gone once the runtime has opened it.
-        """
-        runtime, section = find_runtime(), self.models[model]
-        with tempfile.TemporaryDirectory(None, "tflite-gl-", _on_disk(), True) as folder:
-            with (path := Path(folder, "model.tflite")).open("wb") as copy:
-                self._copy(section, copy, advance)
-            if all(is_damaged(_first_bytes(path, size), runtime) for size in _FLATBUFFER_BYTES):
-                raise BadFileError(f"{self.path}: its model is damaged")
-            try:
-                return runtime.Interpreter(str(path), experimental_delegates=[delegate])
-            except (ValueError, RuntimeError) as error:
-                if is_from_the_delegate(error):
-                    raise
-                cause = explain_load_failure(error, runtime.__name__).replace(str(path), model)
-                raise BadFileError(f"{self.path}: its model cannot be loaded: {cause}") from None
-
-    def _copy(self, section: Section, copy: IO[bytes], advance: Callable[[int], None]) -> None:
-        self._file.seek(section.start)
-        for done in range(0, section.size, _CHUNK_BYTES):
-            chunk = self._file.read(min(section.size - done, _CHUNK_BYTES))
-            try:
-                advance(copy.write(chunk))
-            except OSError as error:
-                raise BadFileError(f"cannot write {copy.name}: {error.strerror}") from None
-
-    def _bytes(self, kind: str) -> bytes:
-        section = next((each for each in self._sections if each.kind == kind), None)
-        if section is None:
-            return b""
-        self._file.seek(section.start)
-        return self._file.read(min(section.size, _MAX_SMALL_BYTES))
-
-    def _message(self, name: str, module: str) -> Any:
-        """Empty where the bundle has none."""
-        kind = getattr(import_text_extra(f"{_PROTOBUFS}.{module}"), name)
-        try:
-            return kind.FromString(self._bytes(f"{name}Proto"))
-        except import_text_extra("google.protobuf.message").DecodeError:
-            raise BadFileError(f"{self.path}: the bundle's metadata is damaged") from None
-
-
-def _first_bytes(model: Path, size: int) -> bytes:
-    with model.open("rb") as file:
-        return file.read(min(size, model.stat().st_size))
-
-
-def _on_disk() -> str | None:
-    """A folder for large temporary files. /tmp is often in memory, and /var/tmp is not."""
-    is_chosen = "TMPDIR" in os.environ
-    return "/var/tmp" if not is_chosen and os.access("/var/tmp", os.W_OK) else None

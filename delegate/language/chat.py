@@ -1,21 +1,32 @@
 """A conversation with a language model."""
 
 import copy
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from tflite_gl.language import pictures
 from tflite_gl.language.answer import Answer
 from tflite_gl.language.escaping import Escaper
+from tflite_gl.language.feeds import Token
 from tflite_gl.language.generation import TextGenerator
-from tflite_gl.language.messages import Message, read_messages
-from tflite_gl.language.template import ChatTemplate, Rendered
+from tflite_gl.language.messages import ImagePart, Message, read_messages
+from tflite_gl.language.template import ChatTemplate
+from tflite_gl.language.tokenizers import any_of
+from tflite_gl.language.vision import PLACEHOLDERS, Vision
+
+
+class _Prompt(NamedTuple):
+    text: str
+    ending: str
+    images: list[str]
+    tokens: list[Token]
 
 
 class _Turn(NamedTuple):
-    prompt: str
-    tokens: list[int]
-    """The prompt's tokens, to which the answer appends its own."""
-    prompt_length: int
+    prompt: _Prompt
+    tokens: list[Token]
+    """A copy of the prompt's tokens, to which the answer appends its own."""
     answer: Answer
     reply: dict[str, Any]
     """The answer's entry in `messages`."""
@@ -24,8 +35,8 @@ class _Turn(NamedTuple):
 class _Spelling(NamedTuple):
     """A conversation up to the end of an answer, which the model spelt with tokens of its own."""
 
-    by_tokenizer: list[int]
-    by_model: list[int]
+    by_tokenizer: list[Token]
+    by_model: list[Token]
 
 
 class Chat:
@@ -34,6 +45,7 @@ class Chat:
     def __init__(
         self,
         generator: TextGenerator,
+        vision: Vision,
         template: ChatTemplate,
         system: str | None,
         messages: Sequence[Mapping[str, Any]],
@@ -45,9 +57,9 @@ class Chat:
             # The new system prompt replaces that of a restored conversation.
             has_one = bool(earlier) and earlier[0].role == "system"
             self.messages[:has_one] = [{"role": "system", "content": system}]
-        self._generator, self._template = generator, template
-        markup = [template.source, *generator.markup]
-        self._escaper = Escaper(generator.tokenizer, markup, ())
+        self._generator, self._vision, self._template = generator, vision, template
+        markup = [template.source, *generator.markup, *vision.markup]
+        self._escaper = Escaper(generator.tokenizer, markup, PLACEHOLDERS)
         self._latest: _Turn | None = None
         self._spellings: list[_Spelling] = []
 
@@ -61,43 +73,58 @@ class Chat:
         seed: int | None = None,
         *,
         stop: Sequence[str] = (),
+        images: Sequence[pictures.ImageSource] = (),
     ) -> Answer:
         """Adds a message to the conversation, and returns the model's answer.
 
-        An earlier answer that is partly read ends where it is. One that has not been started is
-        generated first, and can still be read.
+        `images` are paths or Pillow images, which come before the text. An earlier answer that is
+        partly read ends where it is. One that has not been started is generated first, and can
+        still be read.
 
         Raises:
-            ValueError: The message does not fit the context, or `messages` or an argument is
-                invalid. The conversation stays as it was.
+            ValueError: The message does not fit the context, an image cannot be read, or
+                `messages` or an argument is invalid. The conversation stays as it was.
         """
         settings = self._generator.settings(max_tokens, (temperature, top_k, top_p, seed), stop)
-        message = _user_message(text)
-        (prompt, ending), tokens = self._prompt_for(message)
-        pieces = self._generator.generate(tokens, settings, (), ending)
+        message, prompt = self._prepare(text, images)
+        pieces = self._generator.generate(tokens := [*prompt.tokens], settings, (), prompt.ending)
         reply = {"role": "assistant", "content": ""}
         answer = Answer(pieces, lambda so_far: reply.update(content=so_far))
         if self._latest:
             self._latest.answer.close()
         self.messages += [message, reply]
-        self._latest = _Turn(prompt, tokens, len(tokens), answer, reply)
+        self._latest = _Turn(prompt, tokens, answer, reply)
         return answer
 
-    def count_tokens(self, text: str) -> int:
+    def count_tokens(self, text: str, *, images: Sequence[pictures.ImageSource] = ()) -> int:
         """Returns the length of the prompt that `send` would make for this message."""
-        return len(self._prompt_for(_user_message(text))[1])
+        return len(self._prepare(text, images)[1].tokens)
 
-    def _prompt_for(self, message: dict[str, Any]) -> tuple[Rendered, list[int]]:
+    def _prepare(
+        self, text: str, images: Sequence[pictures.ImageSource]
+    ) -> tuple[dict[str, Any], _Prompt]:
+        """Returns the user's new message, and the prompt for the conversation that it ends."""
+        if not isinstance(text, str):
+            raise TypeError(f"a message must be a str, not {type(text).__name__}")
+        sources = [images] if isinstance(images, pictures.SOURCE_TYPES) else list(images)
+        # These tokens keep the embeddings alive until the prompt has them too.
+        loaded = [self._vision.load(source) for source in sources]
+        parts = [{"type": "image", "blob": blob} for blob, _ in loaded]
+        content = [*parts, {"type": "text", "text": text}] if parts else text
+        message = {"role": "user", "content": content}
         read_messages(self.messages)
         if self._latest and any(each is self._latest.reply for each in self.messages):
             self._latest.answer.generate_if_unstarted()
             self._record_spelling(self._latest)
-        messages = read_messages([*self.messages, message])
-        texts = [part for each in messages for part in each.parts if isinstance(part, str)]
-        self._generator.require_length(sum(map(len, texts)))
-        prompt, ending = self._template.render([self._escaped(each) for each in messages])
-        self._generator.require_length(len(prompt))
-        return Rendered(prompt, ending), self._respelt(self._encode(prompt))
+        return message, self._prompt_for(read_messages([*self.messages, message]))
+
+    def _prompt_for(self, messages: list[Message]) -> _Prompt:
+        parts = [part for message in messages for part in message.parts]
+        self._generator.require_length(sum(len(part) for part in parts if isinstance(part, str)))
+        text, ending = self._template.render([self._escaped(message) for message in messages])
+        self._generator.require_length(len(text))
+        images = [part.blob for part in parts if isinstance(part, ImagePart)]
+        return _Prompt(text, ending, images, self._respelt(self._encode(text, images)))
 
     def _escaped(self, message: Message) -> Message:
         parts = [self._escaper.escape(p) if isinstance(p, str) else p for p in message.parts]
@@ -105,18 +132,31 @@ class Chat:
             self._escaper.require_plain(text)
         return Message(message.role, tuple(parts))
 
-    def _encode(self, prompt: str) -> list[int]:
-        return self._generator.with_start(self._escaper.encode(self._escaper.resolve(prompt)))
+    def _encode(self, prompt: str, images: list[str]) -> list[Token]:
+        """Tokenizes a prompt, with each image's soft tokens in place of its placeholder."""
+        resolved = self._escaper.resolve(prompt)
+        *before_images, last = re.split(any_of(PLACEHOLDERS), resolved) if images else [resolved]
+        if len(before_images) != len(images):
+            raise ValueError(
+                f"the chat template shows {len(before_images)} of {len(images)} images"
+            )
+        tokens = list[Token]()
+        for text, blob in zip(before_images, images, strict=True):
+            soft_tokens = self._vision.tokens_for(blob)
+            tokens += self._escaper.encode(text + self._vision.opening)
+            tokens += [*soft_tokens, *self._escaper.encode(self._vision.closing)]
+        return self._generator.with_start([*tokens, *self._escaper.encode(last)])
 
     def _record_spelling(self, turn: _Turn) -> None:
         """Remembers an answer's tokens, unless some of them were reasoning or a stop text."""
-        text = turn.answer.text
-        if self._generator.tokenizer.decode(turn.tokens[turn.prompt_length :]) == text:
-            tokens = self._encode(turn.prompt + self._escaper.escape(text))
+        prompt, text = turn.prompt, turn.answer.text
+        generated = [each for each in turn.tokens[len(prompt.tokens) :] if isinstance(each, int)]
+        if self._generator.tokenizer.decode(generated) == text:
+            tokens = self._encode(prompt.text + self._escaper.escape(text), prompt.images)
             self._spellings = [each for each in self._spellings if _leads(each, tokens[:-1])]
             self._spellings += [_Spelling(tokens, turn.tokens.copy())] * (tokens != turn.tokens)
 
-    def _respelt(self, tokens: list[int]) -> list[int]:
+    def _respelt(self, tokens: list[Token]) -> list[Token]:
         """Puts back the tokens that the model chose for its answers, which the cache holds."""
         for spelling in reversed(self._spellings):
             if _leads(spelling, tokens):
@@ -124,11 +164,5 @@ class Chat:
         return tokens
 
 
-def _leads(spelling: _Spelling, tokens: list[int]) -> bool:
+def _leads(spelling: _Spelling, tokens: list[Token]) -> bool:
     return tokens[: len(spelling.by_tokenizer)] == spelling.by_tokenizer
-
-
-def _user_message(text: str) -> dict[str, Any]:
-    if not isinstance(text, str):
-        raise TypeError(f"a message must be a str, not {type(text).__name__}")
-    return {"role": "user", "content": text}

@@ -9,16 +9,19 @@ import numpy as np
 
 from tflite_gl.api import GLDelegate
 from tflite_gl.errors import is_interruption
-from tflite_gl.language.feeds import Embedder, feeds_for
+from tflite_gl.language.embedder import Embedder
+from tflite_gl.language.feeds import SoftToken, Token, feeds_for
 from tflite_gl.language.layout import Layout
 
-# A run of so many tokens takes about twice as long as a run of one.
+# A run of this many tokens takes about twice as long as a run of one token.
 _TOKENS_FOR_TWICE_THE_TIME = 8
-# Of the largest logit. Prefill and decode sum in different orders.
+# Prefill and decode sum in different orders, so their logits differ by this share of the largest.
 _ROUNDING = 2e-3
 
 
 class Decoder:
+    """A decoder with one KV cache. Each call reuses the longest prefix that the cache holds."""
+
     def __init__(
         self,
         interpreter: Any,
@@ -33,18 +36,18 @@ class Decoder:
         self._runner: Any = None
         self._runners: dict[bool, Any] = {}
         """One runner gives the logits, and the other their argmax. They share one KV cache."""
-        self._is_spoiled = False
-        self._cached: list[int] = []
+        self._is_invalid = False
+        self._cached: list[Token] = []
         self._may_pad: bool | None = None if layout.is_recurrent else True
-        """None until it has been tried."""
+        """Whether a prefill may be padded. It is None until that has been tested."""
 
-    def prefill(self, tokens: Sequence[int], *, for_logits: bool) -> int:
-        """Brings the cache to just these tokens. Gives how many of them it had to run."""
+    def prefill(self, tokens: Sequence[Token], *, for_logits: bool) -> int:
+        """Makes the cache hold exactly these tokens. Returns how many of them had to be run."""
         with self._using(for_logits):
             return self._bring_to(tokens)
 
-    def predict(self, tokens: Sequence[int], *, for_logits: bool) -> Any:
-        """The logits of the token after these, or else their argmax."""
+    def predict(self, tokens: Sequence[Token], *, for_logits: bool) -> Any:
+        """Returns the logits of the next token, or only their argmax."""
         with self._using(for_logits):
             self._bring_to(tokens[:-1])
             return self._run(tokens[-1:], 1)["logits"].reshape(-1)
@@ -61,14 +64,14 @@ class Decoder:
     def _using(self, for_logits: bool) -> Iterator[None]:
         with self._lock:
             try:
-                if self._is_spoiled and self._runner:
+                if self._is_invalid and self._runner:
                     self._clear()
-                self._is_spoiled = True  # until it has ended well: Ctrl-C can come at any line
+                self._is_invalid = True  # until the call has ended, since Ctrl-C can come anywhere
                 if self._may_pad is None:
                     self._may_pad = self._padding_is_harmless()
                 self._choose_runner(for_logits)
                 yield
-                self._is_spoiled = False
+                self._is_invalid = False
             except RuntimeError as error:
                 if is_interruption(error):
                     raise KeyboardInterrupt from None
@@ -84,27 +87,39 @@ class Decoder:
         self._cached = []
         self._runner.reset()
 
-    def _bring_to(self, tokens: Sequence[int]) -> int:
+    def _bring_to(self, tokens: Sequence[Token]) -> int:
         layout, cached = self._layout, self._cached
         if tokens[: len(cached)] != cached:
             pairs = enumerate(zip(tokens, cached, strict=False))
             shared = next((place for place, (a, b) in pairs if a != b), len(tokens))
-            # Later keys are masked, and then overwritten. A ring that has wrapped has lost some.
+            # Later keys are masked and then overwritten, but a wrapped ring has lost earlier keys.
             if layout.is_recurrent or len(cached) > (layout.ring or layout.context):
                 self._clear()
             else:
                 del cached[shared:]
         count = len(tokens) - len(self._cached)
         while rest := tokens[len(self._cached) :]:
-            if layout.is_recurrent and self._padding in rest:
-                # A recurrent model's prefill skips the pad token, so that one is decoded alone.
-                rest = rest[: max(rest.index(self._padding), 1)]
-            length = self._length_for(len(rest)) if rest[1:] else 1
-            self._run(rest[:length], length)
+            self._run(*self._next_run(rest))
         return count
 
+    def _next_run(self, rest: Sequence[Token]) -> tuple[Sequence[Token], int]:
+        """Chooses the tokens to run next, and the length of the signature that runs them."""
+        if self._layout.is_recurrent and self._padding in rest:
+            # A recurrent model's prefill skips the pad token, so that one is decoded alone.
+            rest = rest[: max(rest.index(self._padding), 1)]
+        length = self._length_for(len(rest)) if rest[1:] else 1
+        last = rest[:length][-1]
+        if self._layout.bidirectional_masks and isinstance(last, SoftToken) and last.rows_after:
+            # An image's tokens see each other only within one run, so try not to split the image.
+            start, size = length - 1 - last.row, last.image.length
+            if start > 0 and size <= max(self._layout.steps):
+                return self._next_run(rest[:start])
+            fitting = [n for n in self._layout.steps if self._fits(n, len(rest))]
+            length = min((n for n in fitting if n >= start + size), default=max(fitting))
+        return rest[:length], length
+
     def _length_for(self, count: int) -> int:
-        """The signature that takes the least time for each of the tokens that it runs."""
+        """Returns the length of the signature that takes the least time for each real token."""
         fitting = (length for length in self._layout.steps if self._fits(length, count))
         return min(fitting, key=lambda n: (n + _TOKENS_FOR_TWICE_THE_TIME) / min(n, count))
 
@@ -116,13 +131,13 @@ class Decoder:
             return False
         if layout.ring is None or start + length <= layout.ring:
             return True
-        # A chunk is written at once, over keys that padding must not displace. Its own
-        # queries still need those, so the model must look before it writes.
+        # In a full ring, a chunk overwrites keys that its own queries still need. So the model
+        # must attend before it writes, and the chunk must have no padding to displace more keys.
         widths = (port.shape[-1:] for port in layout.steps[length].inputs.values())
         looks_first = (layout.ring + length,) in widths
         return looks_first and not is_padded and start % layout.ring + length <= layout.ring
 
-    def _run(self, tokens: Sequence[int], length: int) -> Any:
+    def _run(self, tokens: Sequence[Token], length: int) -> Any:
         signature, start = self._layout.steps[length], len(self._cached)
         feeds = feeds_for(signature, tokens, start, self._padding, self._layout, self._embedders)
         outputs = self._runner.run(signature.name, **feeds)
@@ -130,7 +145,7 @@ class Decoder:
         return outputs
 
     def _padding_is_harmless(self) -> bool:
-        """No bundle says whether its recurrent layers ignore padding, so this tries it."""
+        """Tests whether the recurrent layers ignore padding, which no bundle's metadata says."""
         layout = self._layout
         length = min(
             (n for n in layout.steps if 2 < n < (layout.ring or layout.context)), default=0

@@ -1,83 +1,86 @@
-"""The inputs of one run of a decoder, but for its state."""
+"""Builds the inputs of one run of a decoder, other than its state."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_gl.api import GLDelegate
 from tflite_gl.language import layout as names
+from tflite_gl.language.embedder import Embedder
 from tflite_gl.language.layout import Layout
-from tflite_gl.stock.signatures import Port, Signature, read_signatures
+from tflite_gl.stock.signatures import Port, Signature
 
 
-class Embedder:
-    """A model of its own that turns tokens into one of the decoder's inputs."""
+@dataclass(frozen=True, eq=False)
+class EncodedImage:
+    """An image's embeddings. Two of these are equal only if they are the same object."""
 
-    def __init__(self, interpreter: Any, delegate: GLDelegate) -> None:
-        usable = [s for s in read_signatures(interpreter) if len(s.inputs) == len(s.outputs) == 1]
-        self._signatures = {int(np.prod(_only(each.inputs)[1].shape)): each for each in usable}
-        if 1 not in self._signatures:
-            raise ValueError("its embedder has no signature for one token")
-        outputs = [name for each in usable for name in each.outputs]
-        self._runner = delegate.runner(interpreter, keep=outputs)
-
-    def embed(self, tokens: Sequence[int], port: Port) -> Any:
-        """They stay on the GPU, where one run gives just what the port takes."""
-        if len(tokens) in self._signatures:
-            kept = self._run(tokens)
-            if (kept.shape, kept.dtype) == (port.shape, port.dtype):
-                return kept
-            return np.asarray(kept, port.dtype).reshape(port.shape)
-        rows = {token: np.asarray(self._run([token]), port.dtype) for token in set(tokens)}
-        return np.stack([rows[token] for token in tokens]).reshape(port.shape)
-
-    def _run(self, tokens: Sequence[int]) -> Any:
-        signature = self._signatures[len(tokens)]
-        name, port = _only(signature.inputs)
-        given = np.array(tokens, port.dtype).reshape(port.shape)
-        return _only(self._runner.run(signature.name, **{name: given}))[1]
+    rows: NDArray[Any]
+    length: int
+    """The number of rows that show the image. Any further row marks its end."""
 
 
-def _only(ports: Mapping[str, Any]) -> tuple[str, Any]:
-    return next(iter(ports.items()))
+class SoftToken(NamedTuple):
+    """A position in a prompt whose embedding is a row of an image's."""
+
+    image: EncodedImage
+    row: int
+
+    @property
+    def rows_after(self) -> int:
+        """The number of later rows of the same image."""
+        return max(self.image.length - self.row - 1, 0)
+
+
+Token = int | SoftToken
 
 
 def feeds_for(
     signature: Signature,
-    tokens: Sequence[int],
+    tokens: Sequence[Token],
     start: int,
     padding: int,
     layout: Layout,
     embedders: Mapping[str, Embedder],
 ) -> dict[str, Any]:
-    """For tokens from a position on, which `padding` fills up to the signature's length."""
+    """Returns the inputs for tokens that begin at `start`, padded to the signature's length."""
     given = names.first_of(names.POSITIONS, signature.inputs)
     assert given is not None
     places, end = np.arange(given.shape[-1]), start + len(tokens)
-    padded, is_real = [*tokens, *[padding] * (len(places) - len(tokens))], places < len(tokens)
-    # Recurrent layers know padding by its token, or by a position that does not rise.
+    # An image's positions look up token 0 in any table, as they do in LiteRT-LM.
+    ids = [0 if isinstance(token, SoftToken) else token for token in tokens]
+    padded, is_real = [*ids, *[padding] * (len(places) - len(ids))], places < len(ids)
+    # Recurrent layers recognize padding by its token, or by a position that does not rise.
     positions = (start + places) * (is_real | (not layout.is_recurrent))
     # Padding sees what the last token sees, since a row without any key is slow.
     queries = np.minimum(start + places, end - 1)[:, None]
+
+    def last_keys(mask: str) -> NDArray[Any]:
+        """Returns the last position that each query sees: its own, or the end of its image."""
+        if mask not in layout.bidirectional_masks:
+            return queries
+        ahead = np.array([t.rows_after if isinstance(t, SoftToken) else 0 for t in tokens])
+        return np.asarray(np.minimum(queries + ahead[queries - start], end - 1))
 
     feeds: dict[str, Any] = {}
     for name, port in signature.inputs.items():
         value: Any
         if name in names.EMBEDDERS:
-            feeds[name] = embedders[name].embed(padded, port)
-            continue
-        if name in names.TOKENS:
+            value = embedders[name].embed(padded)
+            if name == names.EMBEDDINGS:
+                _insert_images(value, tokens)
+        elif name in names.TOKENS:
             value = padded
         elif name in names.POSITIONS:
             value = positions
         elif name in names.MASKS:
-            value = _as_mask(np.arange(port.shape[-1]) <= queries, port)
+            value = _as_mask(np.arange(port.shape[-1]) <= last_keys(name), port)
         elif name in names.LOCAL_MASKS:
             keys = _local_keys(port.shape[-1], start, len(places), end, layout.ring)
-            is_near = keys > queries - (layout.window or 0)
-            value = _as_mask((keys >= 0) & (keys <= queries) & is_near, port)
+            is_near = np.abs(keys - queries) < (layout.window or 0)
+            value = _as_mask((keys >= 0) & (keys <= last_keys(name)) & is_near, port)
         elif name == names.PARAMETERS:
             value = [start, end, end, *[0] * (port.shape[-1] - 3)]
         elif name == names.VALID:
@@ -88,8 +91,14 @@ def feeds_for(
     return feeds
 
 
+def _insert_images(embeddings: NDArray[Any], tokens: Sequence[Token]) -> None:
+    for place, token in enumerate(tokens):
+        if isinstance(token, SoftToken):
+            embeddings[place] = token.image.rows[token.row]
+
+
 def _local_keys(width: int, start: int, count: int, end: int, ring: int | None) -> NDArray[Any]:
-    """The position of each key that a local mask covers. It is negative for an empty slot."""
+    """Returns the position of each key that a local mask covers, negative for an empty slot."""
 
     def in_ring(written: int, slots: int) -> NDArray[Any]:
         return np.asarray(written - 1 - (written - 1 - np.arange(slots)) % slots)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tflite_gl.language.answer import FinishReason
 from tflite_gl.language.decoder import Decoder
+from tflite_gl.language.feeds import Token
 from tflite_gl.language.sampling import Sampler, require_number
 from tflite_gl.language.streaming import Markers, Piece, TextStream
 from tflite_gl.language.tokenizers import Tokenizer
@@ -67,11 +68,12 @@ class TextGenerator:
         if characters > _MAX_TOKEN_CHARACTERS * (context := self.decoder.context):
             raise ValueError(f"the text is far longer than the context of {context:,} tokens")
 
-    def with_start(self, tokens: list[int]) -> list[int]:
-        return tokens if tokens[: len(self._start)] == self._start else self._start + tokens
+    def with_start(self, tokens: Sequence[Token]) -> list[Token]:
+        has_start = tokens[: len(self._start)] == self._start
+        return [*tokens] if has_start else [*self._start, *tokens]
 
     def generate(
-        self, tokens: list[int], settings: Settings, before: Sequence[int], ending: str
+        self, tokens: list[Token], settings: Settings, before: Sequence[int], ending: str
     ) -> Generator[Piece, None, FinishReason]:
         """Checks the prompt at once, and returns a generator that appends to `tokens`.
 
@@ -86,7 +88,7 @@ class TextGenerator:
         return self._pieces(tokens, settings, stream)
 
     def _pieces(
-        self, tokens: list[int], settings: Settings, stream: TextStream
+        self, tokens: list[Token], settings: Settings, stream: TextStream
     ) -> Generator[Piece, None, FinishReason]:
         decoder, sampler, began = self.decoder, settings.sampler, time.perf_counter()
         count = decoder.prefill(tokens[:-1], for_logits=sampler.needs_logits)

@@ -1,4 +1,4 @@
-"""What a decoder's signatures and metadata say of its state and its context."""
+"""Works out a decoder's state and context from its signatures and its metadata."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -6,34 +6,43 @@ from typing import Any
 
 from tflite_gl.stock.signatures import Port, Signature
 
-# Exporters have had several names for each.
+# Exporters have used several names for each input.
 TOKENS, POSITIONS = ("tokens", "token_ids"), ("input_pos", "positions")
-MASKS, LOCAL_MASKS = ("mask", "attn_mask", "mask_global"), ("local_mask", "mask_local")
-EMBEDDERS = {"embeddings": "embedder", "per_layer_embeddings": "per_layer_embedder"}
+MASKS = ("mask", "attn_mask", "mask_global")
+LOCAL_MASKS = ("local_mask", "mask_local", "attn_mask_local", "local_attn_mask")
+EMBEDDINGS = "embeddings"
+EMBEDDERS = {EMBEDDINGS: "embedder", "per_layer_embeddings": "per_layer_embedder"}
+"""The model that computes each of these inputs."""
 PARAMETERS, VALID = "param_tensor", "valid_mask"
 _KNOWN = {*TOKENS, *POSITIONS, *MASKS, *LOCAL_MASKS, *EMBEDDERS, PARAMETERS, VALID}
+# This is ATTENTION_MASK_TYPE_VISION_BIDIRECTIONAL in the executor's metadata.
+_VISION_BIDIRECTIONAL = 3
 
 
 @dataclass(frozen=True)
 class Layout:
+    """How a decoder is called, and how much its state holds."""
+
     steps: Mapping[int, Signature]
-    """By their number of tokens. That for 1 is `decode`."""
+    """The signatures, by the number of tokens that each takes. The one for 1 is `decode`."""
     state: Mapping[str, str]
+    """The output that is the next value of each input that is state."""
     context: int
     ring: int | None
     """The length of the ring buffers in which sliding-window layers keep their keys."""
     window: int | None
     is_recurrent: bool
-    """Whether some state sums up all tokens so far, and so cannot be wound back."""
+    """Whether some state summarizes all tokens so far, and so cannot be rolled back."""
+    bidirectional_masks: frozenset[str]
+    """The masks under which an image's tokens also see the later tokens of that image."""
 
 
 def read_layout(signatures: list[Signature], metadata: Any, executor: Any) -> Layout:
-    """Raises a ValueError for a model that is no decoder of a known form."""
+    """Raises ValueError if the model is not a decoder of a known form, with its prefills."""
     decode = next((each for each in signatures if each.name == "decode"), None)
     if decode is None or "logits" not in decode.outputs or _length_of(decode) != 1:
         raise ValueError("its model has no signature `decode` from one token to its logits")
-    prefills = [each for each in signatures if (each.name or "").startswith("prefill")]
-    steps = {_length_of(each): each for each in (*prefills, decode)}
+    steps = {_length_of(each): each for each in (*signatures, decode)}
     state = {name: name for name in decode.inputs if name in decode.outputs}
     state |= {each.decode_input_name: each.decode_output_name for each in executor.state_buffers}
     for signature in steps.values():
@@ -50,12 +59,22 @@ def read_layout(signatures: list[Signature], metadata: Any, executor: Any) -> La
     mask, local = (first_of(names, decode.inputs) for names in (MASKS, LOCAL_MASKS))
     caches = [length for length in lengths if length]
     context = mask.shape[-1] if mask else max(caches, default=metadata.max_num_tokens)
-    ring = min((length for length in caches if length < context), default=None)
-    window = executor.attention_mask_settings.sliding_window_size or ring
+    ring = min((length for length in caches if length != context), default=None)
+    settings = executor.attention_mask_settings
+    window = settings.sliding_window_size or ring
+    # A mask that is wider than every cache covers a ring, and then the tokens that are being run.
+    local_masks = (first_of(LOCAL_MASKS, each.inputs) for each in steps.values())
+    if not ring and any(each and each.shape[-1] > context for each in local_masks):
+        ring = context
     if local and not window:
         raise ValueError("it has a local mask, but its metadata does not give the window's size")
-    context = min(context, metadata.max_num_tokens if metadata.max_num_tokens > 0 else context)
-    return Layout(steps, state, context, ring, window, None in lengths)
+    return Layout(steps, state, context, ring, window, None in lengths, _bidirectional(settings))
+
+
+def _bidirectional(settings: Any) -> frozenset[str]:
+    local_type = settings.local_attention_mask_type or settings.attention_mask_type
+    types = {MASKS: settings.attention_mask_type, LOCAL_MASKS: local_type}
+    return frozenset(n for names in types if types[names] == _VISION_BIDIRECTIONAL for n in names)
 
 
 def first_of(names: tuple[str, ...], ports: Mapping[str, Port]) -> Port | None:
@@ -70,7 +89,7 @@ def _length_of(signature: Signature) -> int:
 
 
 def _cache_lengths(decode: Signature, state: Mapping[str, str], executor: Any) -> list[int | None]:
-    """How many tokens each state tensor holds. None for one that is recurrent."""
+    """Returns how many tokens each state tensor holds, or None for one that is recurrent."""
     described = {each.decode_input_name: each for each in executor.state_buffers}
     mask, lengths = first_of(MASKS, decode.inputs), list[int | None]()
     for name in state:

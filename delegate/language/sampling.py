@@ -1,4 +1,4 @@
-"""Choosing the next token from the logits."""
+"""Chooses the next token from the logits."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 
 class Sampler:
-    """A setting of None is the bundle's. With no setting at all, it is greedy."""
+    """Samples tokens. A setting of None takes the bundle's value; without either, it is greedy."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Sampler:
 
     @property
     def needs_logits(self) -> bool:
-        """Otherwise the GPU takes their argmax."""
+        """Whether `choose` is needed. If it is not, the GPU can take the argmax of the logits."""
         return not self._is_greedy or bool(self._suppressed)
 
     @property
@@ -67,6 +67,7 @@ class Sampler:
 
 
 def require_number(name: str, value: Any, kind: Any, least: int, most: float = math.inf) -> None:
+    """Raises ValueError unless the value is None, or a finite number of this kind and range."""
     if value is not None and not (
         isinstance(value, kind) and least <= value <= most and value < math.inf
     ):

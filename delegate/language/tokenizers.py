@@ -9,7 +9,7 @@ from typing import Any
 
 from tflite_gl.files.litertlm import import_text_extra
 
-# The largest in use is Gemma's: 5 MB as SentencePiece, or 33 MB and 2.4 million values as JSON.
+# Gemma's is the largest in common use: 5 MB as SentencePiece, or 33 MB with 2 million JSON values.
 _MAX_SENTENCEPIECE_BYTES, _MAX_JSON_BYTES, _MAX_JSON_VALUES = 2**24, 48 * 2**20, 3_500_000
 # Added tokens and a unigram vocabulary are put in a trie, which takes a node for each byte.
 _MAX_TRIE_BYTES = 4_000_000

@@ -1,7 +1,9 @@
 """Bundles around the summing decoders, written by Google's own builder."""
 
+import io
 import json
 
+import sentencepiece
 from google.protobuf import json_format
 from litert_lm_builder import litertlm_builder as builder
 from litert_lm_builder.runtime.proto import executor_metadata_pb2, llm_metadata_pb2
@@ -27,6 +29,11 @@ METADATA = {
         "{% endfor %}one "
     ),
 }
+_RING_NAMES = dict.fromkeys(("decode_input_name", "decode_output_name"), "kv_cache_k_0")
+_RING_EXECUTOR = {
+    "state_buffers": [{**_RING_NAMES, "sequence_axis": 2}],
+    "attention_mask_settings": {"sliding_window_size": WINDOW},
+}
 
 
 def text_of(tokens):
@@ -48,7 +55,12 @@ def continued(tokens, most=CONTEXT, window=CONTEXT):
 
 
 def bundle(folder, mask="float32", kind="cache", models=None, tokenizer=TOKENIZER, **metadata):
-    """Writes a bundle. `tokenizer` is JSON or a SentencePiece model; `metadata` replaces fields."""
+    """Writes a bundle, and returns its path.
+
+    `tokenizer` is JSON or a SentencePiece model. Each of `models` is a model's bytes, or those and
+    its external weights. `metadata` replaces fields of the bundle's, and `executor` among them is
+    the executor's metadata.
+    """
 
     def written(name, content):
         (folder / name).write_bytes(content)
@@ -58,24 +70,39 @@ def bundle(folder, mask="float32", kind="cache", models=None, tokenizer=TOKENIZE
         return written(f"{name}.pb", json_format.ParseDict(fields, empty).SerializeToString())
 
     file = builder.LitertLmFileBuilder()
+    executor = metadata.pop("executor", _RING_EXECUTOR if kind == "ring" else None)
     file.add_llm_metadata(message("llm", METADATA | metadata, llm_metadata_pb2.LlmMetadata()))
-    if kind == "ring":
-        names = dict.fromkeys(("decode_input_name", "decode_output_name"), "kv_cache_k_0")
-        settings = {
-            "state_buffers": [{**names, "sequence_axis": 2}],
-            "attention_mask_settings": {"sliding_window_size": WINDOW},
-        }
+    if executor:
         empty = executor_metadata_pb2.ExecutorMetadata()
-        file.add_executor_metadata(message("executor", {"llm_executor_metadata": settings}, empty))
+        file.add_executor_metadata(message("executor", {"llm_executor_metadata": executor}, empty))
     if isinstance(tokenizer, bytes):
         file.add_sentencepiece_tokenizer(written("tokenizer.model", tokenizer))
     else:
         file.add_hf_tokenizer(written("tokenizer.json", json.dumps(tokenizer).encode()))
-    models = {"PREFILL_DECODE": summing_decoder(mask, kind), **(models or {})}
+    usual = {"PREFILL_DECODE": summing_decoder(mask, kind)}
     if kind == "embedded":
-        models |= {"EMBEDDER": embedder((1, PREFILL)), "PER_LAYER_EMBEDDER": embedder((1,))}
-    for name, content in models.items():
-        file.add_tflite_model(written(f"{name}.tflite", content), builder.TfLiteModelType[name])
-    with (path := folder / "le modèle.litertlm").open("wb") as stream:
+        usual |= {"EMBEDDER": embedder((1, PREFILL)), "PER_LAYER_EMBEDDER": embedder((1,))}
+    for name, given in (usual | (models or {})).items():
+        content, weights = given if isinstance(given, tuple) else (given, None)
+        if content:
+            file.add_tflite_model(written(f"{name}.tflite", content), builder.TfLiteModelType[name])
+        if weights:
+            file.add_tflite_weights(written(f"{name}.bin", weights), builder.TfLiteModelType[name])
+    # The new file replaces any older one, which a model may still have mapped.
+    with (folder / "new").open("wb") as stream:
         file.build(stream)
-    return path
+    return (folder / "new").replace(folder / "le modèle.litertlm")
+
+
+def sentencepiece_model():
+    """Trains a small tokenizer, which has the user-defined pieces <turn> and <b>."""
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter(["the cat sat on the mat", "a dog met the cat"] * 9),
+        model_writer=(model := io.BytesIO()),
+        vocab_size=280,
+        hard_vocab_limit=False,
+        byte_fallback=True,
+        user_defined_symbols=["<turn>", "<b>"],
+        minloglevel=2,
+    )
+    return model.getvalue()

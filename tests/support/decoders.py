@@ -8,7 +8,7 @@ CONTEXT, VOCABULARY, PREFILL, RING, WINDOW = 30, 11, 4, 8, 5
 
 
 def signed(graphs, names):
-    """`names` has each signature's lists of input and output names."""
+    """Builds a model. `names` has each signature's lists of input and output names."""
     model = assemble(graphs, {key: number for number, key in enumerate(names)})
     for signature, (inputs, outputs) in zip(model.signatureDefs, names.values(), strict=True):
         for end, name in zip(signature.inputs + signature.outputs, inputs + outputs, strict=True):
@@ -16,35 +16,42 @@ def signed(graphs, names):
     return pack(model)
 
 
-def summing_decoder(mask=None, kind="cache"):
+def summing_decoder(mask=None, kind="cache", context=CONTEXT, prefills=(PREFILL,)):
     """Builds a decoder whose next token is the sum of the tokens that it sees, modulo VOCABULARY.
 
     It has litert-torch's signatures. With a "cache" it sees all tokens, and with a "ring" the last
     WINDOW. A "recurrent" one ignores padding, and a "padding-sensitive" one does not. An "embedded"
     one takes embeddings in place of tokens.
     """
-    graphs = [_summing(length, mask, kind) for length in (PREFILL, 1)]
-    ends = [[[t.name for t in each] for each in (g.inputs, g.outputs)] for g in graphs]
-    return signed(graphs, dict(zip((f"prefill_{PREFILL}", "decode"), ends, strict=True)))
+    lengths = {**{f"prefill_{length}": length for length in prefills}, "decode": 1}
+    return named({name: _summing(length, mask, kind, context) for name, length in lengths.items()})
+
+
+def named(graphs):
+    """Builds a model with a signature for each graph, whose ports have their tensors' names."""
+    ports = ((each.inputs, each.outputs or each.ops[-1].outputs) for each in graphs.values())
+    ends = [[[tensor.name for tensor in side] for side in sides] for sides in ports]
+    return signed(list(graphs.values()), dict(zip(graphs, ends, strict=True)))
 
 
 def embedder(lengths):
-    """Each token's embedding is half its number."""
+    """Builds an embedder in which each token's embedding is half its number."""
     graphs = [Graph() for _ in lengths]
     for graph, length in zip(graphs, lengths, strict=True):
         halves = const(np.arange(VOCABULARY)[:, None] / 2, np.float32)
-        graph.op("GATHER", halves, T(np.zeros((1, length), np.int32)), out=result())
+        tokens = T(np.zeros((1, length), np.int32))
+        graph.op("GATHER", halves, tokens, out=result(shape=(1, length, 1)))
     return signed(graphs, {f"embed_{n}": (["token_ids"], ["embeddings"]) for n in lengths})
 
 
-def _summing(length, mask_type, kind):
+def _summing(length, mask_type, kind, context):
     graph = Graph(given_inputs=[])
 
     def given(name, shape, dtype="float32"):
         graph.given_inputs.append(T(np.zeros(shape, dtype), name=name))
         return graph.given_inputs[-1]
 
-    positions, slots = given("input_pos", length, "int32"), RING if kind == "ring" else CONTEXT
+    positions, slots = given("input_pos", length, "int32"), RING if kind == "ring" else context
     if kind == "embedded":
         halves = (given(name, (1, length, 1)) for name in ("embeddings", "per_layer_embeddings"))
         numbers = graph.op("ADD", *halves)
@@ -61,7 +68,7 @@ def _summing(length, mask_type, kind):
     values = given("kv_cache_v_0", cache.shape)
     graph.outputs = [new, graph.op("ABS", values, out=result(shape=cache.shape, name=values.name))]
 
-    mask = mask_type and given("mask", (1, 1, length, CONTEXT), mask_type)
+    mask = mask_type and given("mask", (1, 1, length, context), mask_type)
     if kind == "ring":
         mask = given("local_mask", (1, 1, length, RING + length * (length > 1)), mask_type)
     if kind in ("recurrent", "padding-sensitive"):
@@ -75,7 +82,7 @@ def _summing(length, mask_type, kind):
         graph.outputs.append(graph.op("ADD", state, graph.op("SUM", terms, [0, 1]), out=total))
     elif length == 1:
         if not mask:
-            mask = graph.op("LESS_EQUAL", list(range(CONTEXT)), positions, out=result("bool"))
+            mask = graph.op("LESS_EQUAL", list(range(context)), positions, out=result("bool"))
         weights = graph.op("CAST" if np.dtype(mask.dtype) == bool else "EXP", mask, out=result())
         total = graph.op(
             "SUM", graph.op("MUL", graph.op("RESHAPE", new, [1, 1, 1, slots]), weights), [3]

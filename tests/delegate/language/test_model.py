@@ -3,7 +3,7 @@
 import pytest
 
 from support.bundles import bundle, continued, text_of, words
-from support.decoders import CONTEXT, PREFILL, WINDOW, embedder
+from support.decoders import CONTEXT, PREFILL, WINDOW
 from support.running import plans
 from tflite_gl import GLDelegate, LanguageModel
 from tflite_gl.runner.runner import Runner
@@ -18,14 +18,6 @@ KINDS = [
     ("float32", "padding-sensitive"),
     ("float32", "embedded"),
 ]
-
-
-@pytest.fixture
-def runs(monkeypatch):
-    """The signature of each run so far."""
-    names, run = [], Runner.run
-    monkeypatch.setattr(Runner, "run", lambda r, name, **k: names.append(name) or run(r, name, **k))
-    return names
 
 
 @pytest.mark.parametrize(("mask", "kind"), KINDS)
@@ -44,7 +36,7 @@ def test_a_prompt_is_padded_only_where_that_is_harmless(load, runs, kind, prefil
     model.warm_up()
     runs.clear()
     list(model.generate(text_of(PROMPT[: 2 * PREFILL]), 1))
-    assert runs.count(f"prefill_{PREFILL}") == prefills
+    assert [name for name, _ in runs].count(f"prefill_{PREFILL}") == prefills
 
 
 def test_a_recurrent_model_gets_a_pad_token_of_the_prompt_from_decode(load, runs):
@@ -52,7 +44,7 @@ def test_a_recurrent_model_gets_a_pad_token_of_the_prompt_from_decode(load, runs
     model.warm_up()
     runs.clear()
     assert words(model.generate("one two three <end> four five six seven", 1)) == "six"
-    assert runs == [f"prefill_{PREFILL}", "decode", f"prefill_{PREFILL}", "decode"]
+    assert [name for name, _ in runs] == [f"prefill_{PREFILL}", "decode"] * 2
 
 
 @pytest.mark.parametrize("kind", ["cache", "recurrent"])
@@ -124,14 +116,3 @@ def test_sampling_repeats_with_its_seed_and_keeps_the_cache(load):
     assert greedy != texts[0] == texts[1] != texts[2]
     assert words(model.generate("one two", 9, temperature=5, top_p=0.01)) == greedy
     assert words(model.generate("one two", 9)) == greedy
-
-
-def test_other_parts_are_passed_over_with_a_note(load):
-    with pytest.warns(RuntimeWarning, match="unused: 'vision_encoder'"):
-        model = load(models={"VISION_ENCODER": b"\0\0\0\0TFL3 not even a model"})
-    assert words(model.generate("one", 1)) == "one"
-
-
-def test_a_model_that_is_no_decoder(load):
-    with pytest.raises(ValueError, match="no signature `decode`"):
-        load(models={"PREFILL_DECODE": embedder((1,))})

@@ -1,16 +1,14 @@
 """Tokenizers, escaping, streaming and sampling, which need no GPU."""
 
-import io
 import json
 import zlib
 from collections import Counter
 
 import numpy as np
 import pytest
-import sentencepiece
 from litert_lm_builder.runtime.proto.llm_metadata_pb2 import LlmMetadata
 
-from support.bundles import TOKENIZER
+from support.bundles import TOKENIZER, sentencepiece_model
 from tflite_gl.language.escaping import Escaper
 from tflite_gl.language.sampling import Sampler
 from tflite_gl.language.streaming import Markers, TextStream
@@ -19,17 +17,7 @@ from tflite_gl.language.tokenizers import HuggingFaceTokenizer, SentencePieceTok
 
 @pytest.fixture(scope="module")
 def pieces():
-    sentences = iter(["the cat sat on the mat", "a dog met the cat"] * 9)
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=sentences,
-        model_writer=(model := io.BytesIO()),
-        vocab_size=280,
-        hard_vocab_limit=False,
-        byte_fallback=True,
-        user_defined_symbols=["<turn>", "<b>"],
-        minloglevel=2,
-    )
-    return SentencePieceTokenizer(model.getvalue())
+    return SentencePieceTokenizer(sentencepiece_model())
 
 
 def test_sentencepiece_reads_and_writes_its_control_tokens(pieces):
