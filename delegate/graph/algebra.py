@@ -43,7 +43,7 @@ def fail_if(condition: Value, message: str) -> None:
     if condition.data is not None:
         require(not condition.data.any(), message)
         return
-    flag = reduce(condition, "maximum", range(condition.rank))
+    flag = reduce(condition.reshape(condition.size), "maximum", [0])
     condition.builder.checks.append((flag, f"{condition.builder.source}: {message}"))
 
 

@@ -145,7 +145,7 @@ def take(x: Value, first_kept: int, index: Value) -> Value:
     rows = index.reshape(index.size, 1)
     if (rows_each := math.prod(kept[:-1])) > 1:
         rows = rows * rows_each + np.arange(rows_each, dtype=INT32)
-    picked = x.builder.add(Gather(x.tensor, rows.reshape(rows.size).tensor))
+    picked = x.builder.add(Gather(x.tensor, Read(rows.tensor), rows.size))
     return picked.reshape(*index.shape, *kept)
 
 

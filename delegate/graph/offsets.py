@@ -17,7 +17,7 @@ _MAX_DEPTH = 16
 
 def constant_difference(a: Value, b: Value, index: int) -> int | None:
     """`a[index] - b[index]`, if both are one number plus constants. A window's bounds are."""
-    producers = a.builder.graph.producers()
+    producers = a.builder.producers
     (base, offset), (other, start) = (
         _element(value.tensor, index, producers, _MAX_DEPTH) for value in (a, b)
     )

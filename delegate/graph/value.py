@@ -29,6 +29,7 @@ class GraphBuilder:
         self.capacity = capacity
         """The most texels that one tensor may take."""
         self.graph = Graph()
+        self.producers: dict[Tensor, Statement] = {}
         self.checks: list[tuple[Value, str]] = []
         """Flags that a run must leave false, each with the error that it would mean."""
         self.concatenations: dict[Tensor, Concatenation] = {}
@@ -64,6 +65,7 @@ class GraphBuilder:
             self._require_capacity(tensor.shape, operation.texels_of(tensor))
         statements = self.graph.statements
         statements.append(Statement.of(operation, output, Origin(len(statements), self.source)))
+        self.producers[output] = statements[-1]
         return Value(self, output)
 
     def _require_capacity(self, shape: Shape, texels: int) -> None:

@@ -29,6 +29,7 @@ from tflite_gl.kernels.logical.window import Window
 
 Combine = Literal["add", "multiply", "minimum", "maximum"]
 _UFUNCS = {"add": np.add, "multiply": np.multiply, "minimum": np.fmin, "maximum": np.fmax}
+_MAX_SLICES_FOR_FUSED_INDICES = 16
 
 
 def identity(combine: Combine, dtype: DType) -> Array:
@@ -247,21 +248,28 @@ class Resize(Operation):
 
 @dataclass(frozen=True)
 class Gather(Operation):
-    """The table's row for each of a line of int32 indices, which are clamped to the table."""
+    """Picks a table row for each of `count` int32 indices, which are clamped to the table."""
 
     table: Tensor
-    indices: Tensor
+    indices: Expression
+    count: int
+
+    @property
+    def whole_inputs(self) -> list[Tensor]:
+        # Each texel of a row computes the row's index again, so long rows read stored indices.
+        is_long = self.table.slices > _MAX_SLICES_FOR_FUSED_INDICES
+        return [self.table, *(tensors_in(self.indices) if is_long else ())]
 
     def result(self) -> Tensor:
-        return Tensor((self.indices.size, self.table.channels), self.table.dtype)
+        return Tensor((self.count, self.table.channels), self.table.dtype)
 
     @property
     def can_fold(self) -> bool:
-        return True
+        return can_evaluate(self.indices)
 
     def fold(self) -> Array:
         rows = np.asarray(self.table.data).reshape(self.table.rows, -1)
-        return rows.take(np.asarray(self.indices.data), axis=0, mode="clip")
+        return rows.take(evaluate(self.indices, self.count), axis=0, mode="clip")
 
 
 @dataclass(frozen=True)

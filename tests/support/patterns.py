@@ -250,3 +250,41 @@ def separable(rng, matches):
     x = graph.op("LOGISTIC", graph.op("ADD", x, noise(rng, 2, 1, -(-93 // stride), depth)))
     convolution(graph, x, depth, pick(rng, 3, 10, 16), size=1 if matches else 3, activation=1)
     return graph
+
+
+def _curve(graph, rng, feature, outputs):
+    """A piecewise linear function of one number, as TensorFlow Lattice writes it."""
+    shifted = graph.op("SUB", feature, const(noise(rng, 5).data))
+    ramps = graph.op("RELU", graph.op("MINIMUM", shifted, scalar(1)))
+    terms = graph.op("CONCATENATION", const([[1]], np.float32), ramps, axis=1)
+    return graph.op("FULLY_CONNECTED", terms, weights(rng, outputs, 6), weights(rng, outputs))
+
+
+def many_small_branches(rng, matches):
+    """A curve for each feature, and then sums of random pairs. The near miss has too few."""
+    graph, count = Graph(), pick(rng, 8, 13) if matches else 3
+    if rng.random() < 0.5:
+        features = [noise(rng, 1, 1) for _ in range(count)]
+    else:
+        features = [result() for _ in range(count)]
+        graph.op("SPLIT", 1, noise(rng, 1, count), numSplits=count, out=features)
+    outputs = pick(rng, 1, 3)
+    curves = [_curve(graph, rng, features[n], outputs) for n in rng.permutation(count)]
+    pairs = [graph.op("MUL", curves[a], curves[b]) for a, b in rng.integers(count, size=(count, 2))]
+    sums = [graph.op("SUM", pair, [1], keepDims=True) for pair in pairs]
+    graph.op("CONCATENATION", *sums, axis=1)
+    return also_output(graph, curves[1])
+
+
+def wide_elementwise_region(rng, matches):
+    """Many values that are each used twice. In the near miss, every value is an output."""
+    graph, x = Graph(), noise(rng, 3, pick(rng, 5, 8))
+    waves = [graph.op("TANH", graph.op("ADD", x, scalar(n / 4))) for n in range(9)]
+    first, second = waves[0], waves[0]
+    for wave in waves[1:]:
+        first = graph.op("MAXIMUM", graph.op("NEG", first), wave)
+    for wave in waves[1:]:
+        second = graph.op("MINIMUM", graph.op("NEG", second), wave)
+    total = graph.op("SUB", first, second)
+    graph.outputs = [total] if matches else [op.outputs[0] for op in graph.ops]
+    return graph

@@ -6,11 +6,13 @@ from contextvars import ContextVar
 
 from tflite_gl.compiler.passes.attention.fusion import fuse_attention
 from tflite_gl.compiler.passes.attention.splitting import split_attention
+from tflite_gl.compiler.passes.branches.batching import batch_branches
 from tflite_gl.compiler.passes.branches.fusion import join_branches
 from tflite_gl.compiler.passes.concatenation import lower_concatenations
 from tflite_gl.compiler.passes.concatenation_views import concatenations_as_views
 from tflite_gl.compiler.passes.duplicates import merge_duplicates
 from tflite_gl.compiler.passes.elementwise_fusion import fuse_elementwise
+from tflite_gl.compiler.passes.elementwise_regions import fuse_elementwise_regions
 from tflite_gl.compiler.passes.epilogue_fusion import fuse_epilogues
 from tflite_gl.compiler.passes.group_fusion import fuse_groups
 from tflite_gl.compiler.passes.loops import batch_matmuls, flatten_lists
@@ -34,6 +36,7 @@ PASSES: dict[str, tuple[Pass, ...]] = {
         batch_matmuls,
         join_branches,
         roll_recurrences,
+        batch_branches,
         concatenations_as_views,
     ),
     # Chains of elementwise statements become expressions and epilogues.
@@ -48,7 +51,7 @@ PASSES: dict[str, tuple[Pass, ...]] = {
     # Reductions and matmuls, with the expressions around them, become larger operations.
     "patterns": (fuse_rows, fuse_attention, fuse_groups),
     # The new operations take in the elementwise statements before them, such as the queries.
-    "cleanup": (fuse_elementwise, merge_duplicates, simplify_epilogues),
+    "cleanup": (fuse_elementwise, fuse_elementwise_regions, merge_duplicates, simplify_epilogues),
     # Each statement is now one kernel. These passes join or split kernels to suit the GPU.
     "kernels": (fuse_separable, split_attention, fuse_prologues),
 }

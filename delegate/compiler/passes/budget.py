@@ -1,29 +1,36 @@
 """How large a fused expression may grow."""
 
 from collections.abc import Iterable
-from typing import TypeGuard
+from typing import NamedTuple, TypeGuard
 
 from tflite_gl.graph.statements import Statement
 from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, terms, trip_count
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.target import Limits
 
-# A reduction has two expressions, and OpenGL ES guarantees 16 samplers.
-_MAX_TENSORS = 7
-# These two keep compile times short.
-_MAX_FETCHES, _MAX_TERMS = 12, 96
-# A kernel may evaluate it hundreds of times, and a shader's loops have a limit in all.
+
+class Budget(NamedTuple):
+    tensors: int
+    fetches: int
+    terms: int
+
+
+# A reduction has two expressions, and OpenGL ES guarantees 16 samplers. The limits on fetches and
+# terms keep compile times short, since a kernel may hold many copies of an expression.
+PART_OF_A_KERNEL = Budget(tensors=7, fetches=12, terms=96)
+OWN_DISPATCH = Budget(tensors=14, fetches=32, terms=512)
+# A kernel may evaluate an expression hundreds of times, and a shader's loops have a total limit.
 _MAX_TRIP_COUNT = 128
 
 
-def is_affordable(expression: Expression) -> bool:
+def is_affordable(expression: Expression, budget: Budget = PART_OF_A_KERNEL) -> bool:
+    """Whether an expression is small enough for one shader."""
     parts = terms(expression)
     fetches = list(filter(_is_fetch, parts))
-    tensors = {term.tensor for term in fetches}
     return (
-        len(tensors) <= _MAX_TENSORS
-        and len(fetches) <= _MAX_FETCHES
-        and len(parts) <= _MAX_TERMS
+        len(parts) <= budget.terms
+        and len(fetches) <= budget.fetches
+        and len({term.tensor for term in fetches}) <= budget.tensors
         and trip_count(expression) <= _MAX_TRIP_COUNT
     )
 

@@ -70,9 +70,10 @@ def _rewritten(
         return None
     fields = {"epilogue": user.epilogue, **operation.expression_fields}
     new: dict[str, Any] = {
-        name: _substituted(root, tensor, definition) for name, root in fields.items()
+        name: substituted(root, tensor, definition) for name, root in fields.items()
     }
-    if any(root is None for root in new.values()):
+    changed = (root for name, root in new.items() if root is not fields[name])
+    if not all(root and is_affordable(root) for root in changed):
         return None
     epilogue = new.pop("epilogue")
     operation = replace(cast(Any, operation), **new) if new else operation
@@ -82,7 +83,8 @@ def _rewritten(
     return (operation, epilogue) if fits else None
 
 
-def _substituted(root: Expression, tensor: Tensor, definition: Expression) -> Expression | None:
+def substituted(root: Expression, tensor: Tensor, definition: Expression) -> Expression | None:
+    """Replaces each read of a tensor by its definition. Returns None if some read cannot be."""
     uses = [t for t in terms(root) if isinstance(t, Read | Lookup) and t.tensor is tensor]
     if not uses:
         return root
@@ -96,7 +98,7 @@ def _substituted(root: Expression, tensor: Tensor, definition: Expression) -> Ex
         root, lambda r: inlined[r.views, r.fill_bits] if r.tensor is tensor else r
     )
     too_deep = any(isinstance(t, Read) and len(t.views) > _MAX_VIEWS for t in terms(result))
-    return result if is_affordable(result) and not too_deep else None
+    return None if too_deep else result
 
 
 def _can_read(use: Read, definition: Expression) -> bool:

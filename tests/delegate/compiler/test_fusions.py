@@ -25,6 +25,8 @@ PATTERNS = {
     passes.join_branches: (patterns.branches, 2),
     passes.roll_recurrences: (patterns.recurrence, 2),
     passes.concatenations_as_views: (patterns.evenly_spaced_pieces, 2),
+    passes.batch_branches: (patterns.many_small_branches, 1),
+    passes.fuse_elementwise_regions: (patterns.wide_elementwise_region, 1),
     passes.merge_duplicates: (patterns.duplicates, 1),
     passes.fuse_separable: (patterns.separable, 1),
     passes.split_attention: (patterns.few_queries, 2),
