@@ -56,7 +56,10 @@ def fingerprint() -> str:
 def _environment() -> "jinja2.Environment":
     import jinja2  # a start that finds all its programs in the cache never needs it
 
+    from tflite_gl.shaders.bytecode import BytecodeCache
+
     return jinja2.Environment(
+        bytecode_cache=BytecodeCache(fingerprint()),
         loader=jinja2.FileSystemLoader(_FOLDER),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

@@ -79,8 +79,10 @@ class Scope:
 
 
 def _usable(info: TensorInfo) -> TensorInfo:
-    require(not info.defect, f"{info} is malformed: {info.defect}")
-    require(info.dtype is not None, f"type {info.type_name} is not supported")
+    if info.defect:
+        raise UnsupportedError(f"{info} is malformed: {info.defect}")
+    if info.dtype is None:
+        raise UnsupportedError(f"type {info.type_name} is not supported")
     return info
 
 
@@ -175,8 +177,9 @@ class Node:
         declared = [info for info in self.outputs if self.op != "VAR_HANDLE"]
         require(len(results) == len(declared), f"it has {len(declared)} outputs")
         for info, value in zip(declared, results, strict=True):
-            matches = _usable(info).dtype == value.dtype
-            require(matches, f"its output is {info.type_name}, where {value.dtype} is expected")
+            if _usable(info).dtype != value.dtype:
+                expected = f"where {value.dtype} is expected"
+                raise UnsupportedError(f"its output is {info.type_name}, {expected}")
             require(info.constant is None, "its output is a constant")
         for info, value in zip(declared, results, strict=True):
             self.scope.define(info, value)

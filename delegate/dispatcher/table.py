@@ -1,5 +1,6 @@
 """Registers visitors in a table, and routes each node to its visitor."""
 
+import functools
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ from tflite_gl.dispatcher.emulated_types import EMULATING_OPS, EmulatingNode
 from tflite_gl.dispatcher.node import Float16Node, InliningBudget, Node, Scope
 from tflite_gl.errors import DelegateError, TooLargeError, UnsupportedError, require
 from tflite_gl.graph.value import CapacityError, Value
+from tflite_gl.kernels.logical.tensor import DType
 
 FLOAT = "float32"
 FLOATS = "float32 float16"
@@ -108,6 +110,12 @@ class VisitorError(UnsupportedError):
         )
 
 
+@functools.cache
+def _name_of(dtype: DType) -> str:
+    """NumPy builds this string anew at each access, which shows in a large model's start."""
+    return dtype.name
+
+
 def _typed_tensor(node: Node, visitor: Visitor) -> TensorInfo:
     return node.output if visitor.typed_input is None else node.input_info(visitor.typed_input)
 
@@ -136,7 +144,7 @@ def visit_node(info: NodeInfo, scope: Scope) -> None:
         require(all(t.type_name != COMPLEX for t in given), f"type {COMPLEX} is not supported")
     if visitor.types:
         typed = _typed_tensor(node, visitor)
-        name = typed.type_name if typed.dtype is None else typed.dtype.name
+        name = typed.type_name if typed.dtype is None else _name_of(typed.dtype)
         require(name in types, f"type {name} is not supported")
     scope.builder.source = str(scope.caller or info)
     if scope.caller is None:

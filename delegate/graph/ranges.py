@@ -21,7 +21,7 @@ from tflite_gl.kernels.logical.tensor import BOOL, FLOAT32, DType, Tensor
 from tflite_gl.kernels.logical.views import View
 
 # The analysis gives up after this many steps, and does not scan a larger constant.
-_MAX_STEPS, _MAX_DEPTH, _MAX_CONSTANT_SIZE = 1000, 48, 2**16
+_MAX_STEPS, _MAX_DEPTH, _MAX_CONSTANT_SIZE = 2000, 48, 2**16
 
 
 class Range(NamedTuple):
@@ -74,9 +74,9 @@ class _Analysis:
         def of(part: Expression, assumed: _Facts = facts) -> Range:
             return self.bounds(_Element(part, element.views), assumed, depth + 1)
 
-        if self._steps_left < 0 or depth > _MAX_DEPTH:
-            found = whole
-        elif isinstance(term, Read | Lookup):
+        if _key(element) in facts or self._steps_left < 0 or depth > _MAX_DEPTH:
+            return facts.get(_key(element), whole)
+        if isinstance(term, Read | Lookup):
             found = self._stored(term, depth)
         elif isinstance(term, Call) and term.function is Function.WHERE:
             condition, if_true, if_false = term.arguments
@@ -87,8 +87,7 @@ class _Analysis:
         else:
             found = _of_call(term, of) if isinstance(term, Call) else whole
         # A result that leaves its type wraps around.
-        found = found if whole.low <= found.low <= found.high <= whole.high else whole
-        return _intersection(found, facts.get(_key(element), whole))
+        return found if whole.low <= found.low <= found.high <= whole.high else whole
 
     def _definition(self, element: _Element) -> _Element:
         """Follows a read back to the call that computes it, or else to a stored tensor."""
@@ -136,7 +135,10 @@ def _of_call(call: Call, of: Callable[[Expression], Range]) -> Range:
     is_known = function in (*_MONOTONIC, *_COMPARISONS, *_MINIMA, *_MAXIMA, Function.CLIP)
     if not is_known or call.dtype.kind == "c":
         return _UNKNOWN
-    first, *others = arguments = list(map(of, call.arguments))
+    first = of(call.arguments[0])
+    if first == _UNKNOWN and function not in _MINIMA + _MAXIMA:
+        return _UNKNOWN
+    _, *others = arguments = [first, *map(of, call.arguments[1:])]
     if function in _MINIMA + _MAXIMA:
         # These return their second argument if the first is a NaN.
         pick = min if function in _MINIMA else max

@@ -30,7 +30,7 @@ class Statement:
     absorbed: list["Statement"] = field(default_factory=list)
     """The statements whose work this one took over."""
     former_inputs: tuple[Tensor, ...] = ()
-    """The tensors that it read before `fuse`, until the graph next removes its dead statements."""
+    """The tensors that it read before `fuse`, until the graph next removes dead statements."""
 
     @classmethod
     def of(cls, operation: Operation, output: Tensor, origin: Origin) -> "Statement":
@@ -48,7 +48,7 @@ class Statement:
         The statements that are then no longer needed are removed after the pass, and this one
         absorbs their nodes, so that reports and profiles still name them.
         """
-        self.former_inputs += tuple(self.inputs)
+        self.former_inputs += tuple(t for t in self.inputs if t.constant is None)
         self.operation, self.epilogue = operation, epilogue or self.epilogue
 
     @property
@@ -135,9 +135,9 @@ class Graph:
                 kept.append(statement)
             else:
                 released += tuple(inputs)
-                for reader in former_readers[statement.output]:
+                for reader in set(former_readers[statement.output]):
                     reader.absorbed.append(statement)
-            for tensor in set(released):
+            for tensor in released:
                 former_readers[tensor].append(statement)
         self.statements = kept[::-1]
 

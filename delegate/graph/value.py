@@ -17,7 +17,7 @@ from tflite_gl.kernels.logical.expression import Call, Read
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Operation
 from tflite_gl.kernels.logical.tensor import BOOL, INT64, UINT32, Array, DType, Shape, Tensor
-from tflite_gl.kernels.logical.views import View, strided, strides_of
+from tflite_gl.kernels.logical.views import View, memoized, strided, strides_of
 
 
 class CapacityError(UnsupportedError):
@@ -34,11 +34,17 @@ class GraphBuilder:
         """Flags that a run must leave false, each with the error that it would mean."""
         self.concatenations: dict[Tensor, Concatenation] = {}
         """What some tensors were joined from, so that a slice can be taken from the pieces."""
+        self._numbers: dict[tuple[DType, bytes], Value] = {}
         self.source = ""
         """The model's node on whose behalf statements are being added."""
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> "Value":
-        return Value(self, literal(np.asarray(values, dtype)))
+        array = np.asarray(values, dtype)
+        if array.ndim:
+            return Value(self, literal(array))
+        if (key := (array.dtype, array.tobytes())) not in self._numbers:
+            self._numbers[key] = Value(self, literal(array))
+        return self._numbers[key]
 
     def placeholder(self, shape: Shape, dtype: DType) -> "Value":
         """A tensor whose values arrive with each run."""
@@ -55,11 +61,13 @@ class GraphBuilder:
             return self.constant(np.zeros(output.shape, output.dtype))
         if folded := fold(operation, output.size):
             return Value(self, Tensor(output.shape, output.dtype, folded))
-        return self.compute(operation)
+        return self._append(operation, output)
 
     def compute(self, operation: Operation) -> "Value":
         """Has a shader compute it, even from constants."""
-        output = operation.result()
+        return self._append(operation, operation.result())
+
+    def _append(self, operation: Operation, output: Tensor) -> "Value":
         for tensor in (*operation.inputs, output):
             require(tensor.size > 0, "an input is empty, and the result is not")
             self._require_capacity(tensor.shape, operation.texels_of(tensor))
@@ -111,10 +119,8 @@ class Value:
         return self.tensor.data
 
     def reshape(self, *shape: int) -> "Value":
-        require_fit(
-            math.prod(shape) == self.size and min(shape, default=0) >= 0,
-            f"shape {list(self.shape)} cannot become {list(shape)}",
-        )
+        if math.prod(shape) != self.size or min(shape, default=0) < 0:
+            raise MisfitError(f"shape {list(self.shape)} cannot become {list(shape)}")
         if shape == self.shape:
             return Value(self.builder, self.tensor)
         if self.tensor.constant:
@@ -134,15 +140,7 @@ class Value:
 
     def read_as(self, shape: Shape) -> Read:
         """A read of this value, broadcast to a shape."""
-        own = (1,) * (len(shape) - self.rank) + self.shape
-        require_fit(
-            len(own) == len(shape) and all(n in (1, m) for n, m in zip(own, shape, strict=True)),
-            f"shape {list(self.shape)} does not broadcast to {list(shape)}",
-        )
-        if own == shape:
-            return Read(self.tensor)
-        strides = [stride * (n > 1) for n, stride in zip(own, strides_of(own), strict=True)]
-        return Read(self.tensor, (strided(shape, strides),))
+        return Read(self.tensor, _broadcast_views(self.shape, shape))
 
     def astype(self, dtype: DType) -> "Value":
         """Converts as C does. A float must be within the range of an integer type."""
@@ -247,6 +245,18 @@ class Value:
 Operand = Value | float | Array | np.generic
 
 
+@memoized
+def _broadcast_views(source: Shape, shape: Shape) -> tuple[View, ...]:
+    own = (1,) * (len(shape) - len(source)) + source
+    require_fit(
+        len(own) == len(shape) and all(n in (1, m) for n, m in zip(own, shape, strict=True)),
+        f"shape {list(source)} does not broadcast to {list(shape)}",
+    )
+    strides = [stride * (n > 1) for n, stride in zip(own, strides_of(own), strict=True)]
+    return () if own == shape else (strided(shape, strides),)
+
+
+@memoized
 def broadcast_shape(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
     result = []

@@ -4,14 +4,15 @@ An expression is a function of a flat element index, and so has no shape of its 
 compare by identity, and a term that is used twice is computed once.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from tflite_gl.kernels.logical.functions import FOLDS, TRIP_COUNTS, Function
 from tflite_gl.kernels.logical.tensor import INT64, Array, DType, Tensor
-from tflite_gl.kernels.logical.views import View
+from tflite_gl.kernels.logical.views import View, has_padding
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Read:
 
     @property
     def padded(self) -> bool:
-        return any(view.padded for view in self.views)
+        return has_padding(self.views)
 
     @property
     def is_scalar(self) -> bool:
@@ -49,6 +50,18 @@ class Call:
     function: Function
     arguments: tuple["Expression", ...]
     dtype: DType
+
+    @cached_property
+    def operands(self) -> tuple["Expression", ...]:
+        """Every term below this one, each after the terms that it uses."""
+        seen: dict[Expression, None] = {}
+        for argument in self.arguments:
+            _collect(argument, seen)
+        return tuple(seen)
+
+    @cached_property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return _tensors_of(self.operands)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,9 +89,9 @@ Expression = Read | Call | Lookup | Result
 
 def terms(root: Expression) -> list[Expression]:
     """Every term once, each after the terms that it uses."""
-    seen: dict[Expression, None] = {}
-    _collect(root, seen)
-    return list(seen)
+    if isinstance(root, Call):
+        return [*root.operands, root]
+    return [*terms(root.index), root] if isinstance(root, Lookup) else [root]
 
 
 def _collect(term: Expression, seen: dict[Expression, None]) -> None:
@@ -91,8 +104,18 @@ def _collect(term: Expression, seen: dict[Expression, None]) -> None:
         seen[term] = None
 
 
-def tensors_in(root: Expression) -> list[Tensor]:
-    return list(dict.fromkeys(t.tensor for t in terms(root) if isinstance(t, Read | Lookup)))
+def tensors_in(root: Expression) -> tuple[Tensor, ...]:
+    """Returns each tensor that an expression reads, once."""
+    return root.tensors if isinstance(root, Call) else _tensors_of(terms(root))
+
+
+def reads_of(tensor: Tensor, root: Expression) -> list[Read | Lookup]:
+    """Returns the terms of an expression that fetch from a tensor."""
+    return [t for t in terms(root) if isinstance(t, (Read, Lookup)) and t.tensor is tensor]
+
+
+def _tensors_of(parts: Iterable[Expression]) -> tuple[Tensor, ...]:
+    return tuple({part.tensor: None for part in parts if isinstance(part, (Read, Lookup))})
 
 
 def structure_of(root: Expression, describe: Callable[[Read | Lookup], Hashable]) -> Hashable:
@@ -113,9 +136,9 @@ def structure_of(root: Expression, describe: Callable[[Read | Lookup], Hashable]
 
 def trip_count(root: Expression) -> int:
     """The most iterations that the loops inside its functions may take, in all."""
-    calls = (term for term in terms(root) if isinstance(term, Call))
+    calls = (t for t in terms(root) if isinstance(t, Call) and t.function in TRIP_COUNTS)
     looping = (c for c in calls if c.function is not Function.DIVIDE or c.dtype == INT64)
-    return sum(TRIP_COUNTS.get(call.function, 0) for call in looping)
+    return sum(TRIP_COUNTS[call.function] for call in looping)
 
 
 def rewrite_terms(root: Expression, rewrite: Callable[[Expression], Expression]) -> Expression:
@@ -124,7 +147,8 @@ def rewrite_terms(root: Expression, rewrite: Callable[[Expression], Expression])
     for term in terms(root):
         if isinstance(term, Call):
             arguments = tuple([new[argument] for argument in term.arguments])
-            new[term] = rewrite(Call(term.function, arguments, term.dtype))
+            is_same = arguments == term.arguments
+            new[term] = rewrite(term if is_same else Call(term.function, arguments, term.dtype))
         elif isinstance(term, Lookup):
             new[term] = rewrite(Lookup(term.tensor, new[term.index]))
         else:

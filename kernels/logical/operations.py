@@ -86,6 +86,18 @@ class _OverExpression(Operation):
     expression: Expression
     shape: Shape
 
+    @cached_property
+    def inputs(self) -> list[Tensor]:
+        return list(tensors_in(self.expression))
+
+    @property
+    def whole_inputs(self) -> list[Tensor]:
+        return []
+
+    @property
+    def expression_fields(self) -> dict[str, Expression]:
+        return {"expression": self.expression}
+
     @property
     def can_fold(self) -> bool:
         return can_evaluate(self.expression)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ class Tensor:
         """A constant's values. This evaluates its recipe, which for weights is much work."""
         return None if self.constant is None else self.constant.values().reshape(self.shape)
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 
@@ -64,7 +65,7 @@ class Tensor:
     def slices(self) -> int:
         return ceil_div(self.channels, 4)
 
-    @property
+    @cached_property
     def texels(self) -> int:
         return self.rows * self.slices * (2 if is_wide(self.dtype) else 1)
 

@@ -1,13 +1,20 @@
 """Strided views: the one index map behind transposes, slices, pads, tiles and broadcasts."""
 
+import functools
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def memoized(function: F) -> F:
+    """Caches a pure function of shapes, so that a model's identical layers compute it once."""
+    return cast(F, functools.lru_cache(maxsize=2**12)(function))
 
 
 class Axis(NamedTuple):
@@ -37,6 +44,7 @@ class View(NamedTuple):
     def size(self) -> int:
         return math.prod(axis.size for axis in self.axes)
 
+    @memoized
     def simplified(self) -> "View":
         """The same map with the fewest axes."""
         axes: list[Axis] = []
@@ -50,9 +58,11 @@ class View(NamedTuple):
                 axes.append(axis)
         return View(tuple(axes), self.offset)
 
+    @memoized
     def is_identity(self, source_size: int) -> bool:
         return self.simplified() == strided([source_size], [1]).simplified()
 
+    @memoized
     def in_units(self, unit: int) -> "View | None":
         """The same map over whole runs of `unit` elements, if it never breaks such a run."""
         view = self.simplified()
@@ -68,6 +78,7 @@ class View(NamedTuple):
         axes.append(Axis(last.size // unit, 1, last.low // unit, last.high // unit))
         return View(tuple(axes), view.offset // unit).simplified()
 
+    @memoized
     def then(self, inner: "View") -> "View | None":
         """One view that sends an index through this one and then another, if there is one."""
         if self.padded or inner.padded or self.offset < 0:
@@ -97,6 +108,7 @@ class View(NamedTuple):
         return View(tuple(reversed(axes)), offset).simplified()
 
     @property
+    @memoized
     def is_run(self) -> bool:
         """Whether it shows one unbroken run of elements, from its offset on."""
         return self.simplified().axes == strided([self.size], [1]).simplified().axes
@@ -127,8 +139,18 @@ class View(NamedTuple):
         return result.reshape(-1)
 
 
+@memoized
+def has_padding(views: tuple[View, ...]) -> bool:
+    return any(view.padded for view in views)
+
+
 def strided(sizes: Sequence[int], strides: Sequence[int], offset: int = 0) -> View:
-    """A view without padding."""
+    """Returns a view that has no padding."""
+    return _strided(tuple(sizes), tuple(strides), offset)
+
+
+@memoized
+def _strided(sizes: tuple[int, ...], strides: tuple[int, ...], offset: int) -> View:
     return View(tuple(Axis(n, step, 0, n) for n, step in zip(sizes, strides, strict=True)), offset)
 
 

@@ -44,14 +44,15 @@ PASSES: dict[str, tuple[Pass, ...]] = {
         # First, so that each bias and activation stays with its own convolution.
         fuse_epilogues,
         lower_concatenations,
+        fuse_elementwise_regions,
         fuse_elementwise,
         # Again, for chains that read a result more than once, such as GELU's.
         fuse_epilogues,
     ),
     # Reductions and matmuls, with the expressions around them, become larger operations.
     "patterns": (fuse_rows, fuse_attention, fuse_groups),
-    # The new operations take in the elementwise statements before them, such as the queries.
-    "cleanup": (fuse_elementwise, fuse_elementwise_regions, merge_duplicates, simplify_epilogues),
+    # Elementwise fusion runs again, for what the new operations read, such as attention's queries.
+    "cleanup": (fuse_elementwise_regions, fuse_elementwise, merge_duplicates, simplify_epilogues),
     # Each statement is now one kernel. These passes join or split kernels to suit the GPU.
     "kernels": (fuse_separable, split_attention, fuse_prologues),
 }

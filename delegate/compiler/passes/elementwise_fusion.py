@@ -6,13 +6,15 @@ This one rule also fuses the chains that converters emit for GELU and for rotary
 from dataclasses import replace
 from typing import Any, cast
 
-from tflite_gl.compiler.passes.budget import fits_one_shader, is_affordable
+from tflite_gl.compiler.passes.budget import OWN_DISPATCH, fits_one_shader, is_affordable
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import (
     Expression,
     Lookup,
     Read,
+    reads_of,
     replace_reads,
+    tensors_in,
     terms,
     trip_count,
 )
@@ -72,8 +74,7 @@ def _rewritten(
     new: dict[str, Any] = {
         name: substituted(root, tensor, definition) for name, root in fields.items()
     }
-    changed = (root for name, root in new.items() if root is not fields[name])
-    if not all(root and is_affordable(root) for root in changed):
+    if not all(root and _may_grow(operation, fields[name], root) for name, root in new.items()):
         return None
     epilogue = new.pop("epilogue")
     operation = replace(cast(Any, operation), **new) if new else operation
@@ -83,25 +84,34 @@ def _rewritten(
     return (operation, epilogue) if fits else None
 
 
+def _may_grow(user: Operation, old: Expression, new: Expression) -> bool:
+    if new is old or is_affordable(new):
+        return True
+    # A fused region is already over that budget, and has a dispatch of its own.
+    is_region = isinstance(user, Elementwise) and not is_affordable(old)
+    return is_region and is_affordable(new, OWN_DISPATCH)
+
+
 def substituted(root: Expression, tensor: Tensor, definition: Expression) -> Expression | None:
     """Replaces each read of a tensor by its definition. Returns None if some read cannot be."""
-    uses = [t for t in terms(root) if isinstance(t, Read | Lookup) and t.tensor is tensor]
-    if not uses:
+    if tensor not in tensors_in(root):
         return root
     inlined: dict[object, Expression] = {}
-    for use in uses:
-        if not isinstance(use, Read) or not _can_read(use, definition):
+    for use in reads_of(tensor, root):
+        if not isinstance(use, Read) or not can_substitute(use, definition):
             return None
         if (use.views, use.fill_bits) not in inlined:
             inlined[use.views, use.fill_bits] = seen_through(use, definition)
-    result = replace_reads(
-        root, lambda r: inlined[r.views, r.fill_bits] if r.tensor is tensor else r
-    )
-    too_deep = any(isinstance(t, Read) and len(t.views) > _MAX_VIEWS for t in terms(result))
-    return None if too_deep else result
+    new_terms = (term for each in inlined.values() for term in terms(each))
+    if any(isinstance(term, Read) and len(term.views) > _MAX_VIEWS for term in new_terms):
+        return None
+    return replace_reads(root, lambda r: inlined[r.views, r.fill_bits] if r.tensor is tensor else r)
 
 
-def _can_read(use: Read, definition: Expression) -> bool:
+def can_substitute(use: Read | Lookup, definition: Expression) -> bool:
+    """Whether a tensor's definition can take the place of one read of it, at no extra cost."""
+    if isinstance(use, Lookup):
+        return False
     if isinstance(definition, Read):
         # A change of layout costs four fetches a texel, which a broadcast would repeat.
         free = (

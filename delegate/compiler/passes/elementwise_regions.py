@@ -1,65 +1,100 @@
 """Makes one dispatch of a large region of elementwise statements that has a single result.
 
 `fuse_elementwise` takes one statement at a time, within a budget that suits an epilogue. It stops
-in the middle of a wide region, such as grid_sample's index arithmetic, where many values are live.
-A dispatch of its own can afford more, and the whole region often reads just a few tensors.
+in the middle of a wide region, such as grid_sample's index arithmetic, and each value that is live
+there costs a dispatch. A dispatch of its own can afford more, and the whole region often reads
+just a few tensors. The regions are subtrees of the graph's post-dominator tree.
 """
 
-import heapq
-from collections.abc import Collection, Mapping
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from tflite_gl.compiler.passes.budget import OWN_DISPATCH, is_affordable
-from tflite_gl.compiler.passes.elementwise_fusion import substituted
+from tflite_gl.compiler.passes.budget import OWN_DISPATCH, PART_OF_A_KERNEL, is_affordable
+from tflite_gl.compiler.passes.elementwise_fusion import can_substitute, substituted
 from tflite_gl.graph.statements import Graph, Statement
-from tflite_gl.kernels.logical.expression import Expression, Read, terms
+from tflite_gl.kernels.logical.expression import Expression, Read, reads_of, terms
 from tflite_gl.kernels.logical.operations import Elementwise
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.target import Target
 
+_Readers = Mapping[Tensor, Collection[Statement]]
+_Expressions = Mapping[Statement, Expression]
+
 
 def fuse_elementwise_regions(graph: Graph, target: Target) -> None:
-    readers, outputs = graph.readers(), set(graph.outputs)
-    candidates = {
-        each.output: (-place, each)
-        for place, each in enumerate(graph.statements)
-        if isinstance(each.operation, Elementwise) and each.output not in outputs
+    readers = graph.readers()
+    expressions = {
+        each: each.operation.expression
+        for each in graph.statements
+        if isinstance(each.operation, Elementwise)
     }
-    fused: set[Statement] = set()
-    for root in reversed(graph.statements):
-        if root not in fused and isinstance(root.operation, Elementwise):
-            expression, members = _grow(root, root.operation.expression, candidates, readers)
-            if members:
-                root.fuse(Elementwise(expression, root.operation.shape))
-                fused.update(members)
+    parents = _post_dominators(expressions, readers, set(graph.outputs))
+    for root, *members in _large_regions(expressions, parents):
+        if expression := _inlined(root, members, expressions, readers):
+            root.fuse(Elementwise(expression, root.output.shape))
 
 
-def _grow(
-    root: Statement,
-    expression: Expression,
-    candidates: Mapping[Tensor, tuple[int, Statement]],
-    readers: Mapping[Tensor, Collection[Statement]],
-) -> tuple[Expression, list[Statement]]:
-    """Returns the expression of the largest affordable region, and the statements inlined in it."""
-    best, members = (expression, list[Statement]()), {root: None}
-    # The latest statement goes first, so that all of its readers have had their turn.
-    pending = sorted(candidates[tensor] for tensor in root.inputs if tensor in candidates)
-    while pending and len(terms(expression)) <= OWN_DISPATCH.terms:
-        _, statement = heapq.heappop(pending)
-        if statement in members or any(each not in members for each in readers[statement.output]):
+def _post_dominators(
+    expressions: _Expressions, readers: _Readers, outputs: Collection[Tensor]
+) -> dict[Statement, Statement]:
+    """Maps a statement to the nearest one that all uses of its value flow through, if any does."""
+    places = {statement: place for place, statement in enumerate(expressions)}
+    parents: dict[Statement, Statement] = {}
+
+    def common(a: Statement | None, b: Statement | None) -> Statement | None:
+        while a and b and a is not b:
+            a, b = (parents.get(a), b) if places[a] < places[b] else (a, parents.get(b))
+        return a and b
+
+    for statement in reversed(list(expressions)):
+        tensor, users = statement.output, readers[statement.output]
+        if tensor in outputs or not all(user in expressions for user in users):
             continue
-        if (grown := _inlined_once(expression, statement)) is None:
+        uses = (use for user in users for use in reads_of(tensor, expressions[user]))
+        can_inline = all(can_substitute(use, expressions[statement]) for use in uses)
+        if can_inline and (parent := functools.reduce(common, users)):
+            parents[statement] = parent
+    return parents
+
+
+def _large_regions(
+    expressions: _Expressions, parents: Mapping[Statement, Statement]
+) -> Iterator[list[Statement]]:
+    """Cuts the tree into regions within the budget. Each lists its statements from the last one."""
+    children, sizes = defaultdict[Statement, list[Statement]](list), dict[Statement, int]()
+    for statement, expression in expressions.items():
+        own = sum(not isinstance(t, Read) or bool(t.tensor.constant) for t in terms(expression))
+        kept = children[statement] = sorted(children[statement], key=sizes.__getitem__)
+        sizes[statement] = own + sum(map(sizes.__getitem__, kept))
+        while kept and sizes[statement] > OWN_DISPATCH.terms - OWN_DISPATCH.fetches:
+            sizes[statement] -= sizes[kept.pop()]
+        if statement in parents:
+            children[parents[statement]].append(statement)
+    roots, regions = dict[Statement, Statement](), defaultdict[Statement, list[Statement]](list)
+    for statement in reversed(list(expressions)):
+        root = roots.get(statement, statement)
+        roots |= dict.fromkeys(children[statement], root)
+        regions[root].append(statement)
+    return (region for root, region in regions.items() if sizes[root] > PART_OF_A_KERNEL.terms // 2)
+
+
+def _inlined(
+    root: Statement, members: Sequence[Statement], expressions: _Expressions, readers: _Readers
+) -> Expression | None:
+    """Returns the root's expression with its region inlined, or None if that is not needed."""
+    expression, inlined, best, is_too_large = expressions[root], {root}, None, False
+    for member in members:
+        # A member that is read at several positions stays stored, or its work would be repeated.
+        uses = reads_of(member.output, expression)
+        positions = {use.views for use in uses if isinstance(use, Read)}
+        if len(positions) != 1 or not inlined.issuperset(readers[member.output]):
             continue
-        expression, members[statement] = grown, None
-        for tensor in candidates.keys() & statement.inputs:
-            heapq.heappush(pending, candidates[tensor])
-        if is_affordable(expression, OWN_DISPATCH):
-            best = expression, list(members)[1:]
+        if grown := substituted(expression, member.output, expressions[member]):
+            expression = grown
+            inlined.add(member)
+            # Up to here, `fuse_elementwise` does the same, and may go on into a kernel.
+            is_too_large = is_too_large or not is_affordable(expression)
+            if is_too_large and is_affordable(expression, OWN_DISPATCH):
+                best = expression
     return best
-
-
-def _inlined_once(root: Expression, statement: Statement) -> Expression | None:
-    """Returns None if the statement is read at several positions, which would repeat its work."""
-    assert isinstance(statement.operation, Elementwise)
-    tensor = statement.output
-    views = {t.views for t in terms(root) if isinstance(t, Read) and t.tensor is tensor}
-    return substituted(root, tensor, statement.operation.expression) if len(views) == 1 else None

@@ -2,7 +2,7 @@
 
 from tflite_gl.compiler.passes.budget import is_affordable
 from tflite_gl.graph.statements import Graph, Statement
-from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, replace_reads, terms
+from tflite_gl.kernels.logical.expression import Expression, Lookup, reads_of, replace_reads
 from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Update
 from tflite_gl.kernels.logical.tensor import Tensor, same_texels
 from tflite_gl.kernels.target import Target
@@ -34,8 +34,7 @@ def _joined(kernel: Statement, expression: Expression, output: Tensor) -> Expres
     result = kernel.output
     if not same_texels(result, output):
         return None
-    uses = [t for t in terms(expression) if isinstance(t, Read | Lookup) and t.tensor is result]
-    if any(isinstance(use, Lookup) or use.views for use in uses):
+    if any(isinstance(use, Lookup) or use.views for use in reads_of(result, expression)):
         return None
     epilogue = replace_reads(expression, lambda r: kernel.epilogue if r.tensor is result else r)
     return epilogue if is_affordable(epilogue) else None

@@ -1,0 +1,34 @@
+"""Keeps compiled templates in `__pycache__`, so that only the first process pays for Jinja.
+
+They are Python bytecode. The user's cache folder may be shared or shipped, so it never holds code.
+"""
+
+import contextlib
+import importlib.util
+import sys
+from pathlib import Path
+
+import jinja2
+from jinja2.bccache import Bucket
+
+
+class BytecodeCache(jinja2.FileSystemBytecodeCache):
+    """As with a .pyc file, a template is compiled again if its file cannot be read or written."""
+
+    def __init__(self, fingerprint: str) -> None:
+        folder = Path(importlib.util.cache_from_source(__file__)).parent
+        super().__init__(str(folder), f"%s.{sys.implementation.cache_tag}.jinja")
+        self._checksum = f"{jinja2.__version__} {fingerprint}"
+
+    def get_source_checksum(self, source: str) -> str:
+        """The code also depends on Jinja's version and on the options of our environment."""
+        return f"{self._checksum} {super().get_source_checksum(source)}"
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(Exception):  # a damaged file raises many kinds
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
