@@ -9,41 +9,35 @@ all finite floats that ends an op with no activation.
 """
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import MISSING, fields, is_dataclass
-from typing import TYPE_CHECKING
 
 from tflite_gl.kernels.logical.bounds import unclipped
 from tflite_gl.kernels.logical.expression import Call, Expression, Lookup, Read, Result, terms
-from tflite_gl.kernels.logical.operations import Elementwise
+from tflite_gl.kernels.logical.operations import Elementwise, Operation
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.logical.views import View
-
-if TYPE_CHECKING:
-    from tflite_gl.graph.statements import Graph, Statement
 
 _MAX_NODES = 4
 
 
 class Printer:
-    """Numbers the tensors in the order in which it meets them."""
+    """Writes the lines of one graph, and numbers its tensors in the order of their first use."""
 
     def __init__(self) -> None:
         self._names: dict[Tensor, str] = {}
 
-    def graph(self, graph: "Graph") -> str:
-        producers = graph.producers()
-        read = dict.fromkeys(tensor for each in graph.statements for tensor in each.inputs)
-        inputs = (each for each in read if each not in producers and each.constant is None)
-        lines = [f"{self._tensor(each)}: {_type_of(each)} = input" for each in inputs]
-        lines += map(self.statement, graph.statements)
-        return "\n".join([*lines, f"return {', '.join(map(self._tensor, graph.outputs))}"])
+    def input(self, tensor: Tensor) -> str:
+        return f"{self._tensor(tensor)}: {_type_of(tensor)} = input"
 
-    def statement(self, statement: "Statement") -> str:
-        operation, output, nodes = statement.operation, statement.output, statement.nodes()
-        result = self._field(
-            operation.expression if isinstance(operation, Elementwise) else operation
-        )
-        value = self._expression(statement.epilogue, result)
+    def outputs(self, tensors: Sequence[Tensor]) -> str:
+        return f"return {', '.join(map(self._tensor, tensors))}"
+
+    def statement(
+        self, output: Tensor, operation: Operation, epilogue: Expression, nodes: Sequence[str]
+    ) -> str:
+        shown = operation.expression if isinstance(operation, Elementwise) else operation
+        value = self._expression(epilogue, self._field(shown))
         more = f" and {len(nodes) - _MAX_NODES} more" if len(nodes) > _MAX_NODES else ""
         comment = ", ".join(nodes[:_MAX_NODES]) + more
         return f"{self._tensor(output)}: {_type_of(output)} = {value}  # {comment}"

@@ -75,8 +75,11 @@ class Statement:
         origins = sorted(statement.origin for statement in found)
         return tuple(dict.fromkeys(origin.node for origin in origins))
 
+    def text(self, printer: Printer) -> str:
+        return printer.statement(self.output, self.operation, self.epilogue, self.nodes())
+
     def __repr__(self) -> str:
-        return Printer().statement(self)
+        return self.text(Printer())
 
 
 def unshaped(tensor: Tensor, producers: Mapping[Tensor, Statement]) -> Tensor:
@@ -142,4 +145,7 @@ class Graph:
         self.statements = kept[::-1]
 
     def __repr__(self) -> str:
-        return Printer().graph(self)
+        printer, producers = Printer(), self.producers()
+        inputs = (t for t in self.readers() if t not in producers and t.constant is None)
+        lines = [*map(printer.input, inputs), *(each.text(printer) for each in self.statements)]
+        return "\n".join([*lines, printer.outputs(self.outputs)])
