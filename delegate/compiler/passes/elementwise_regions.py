@@ -6,7 +6,6 @@ there costs a dispatch. A dispatch of its own can afford more, and the whole reg
 just a few tensors. The regions are subtrees of the graph's post-dominator tree.
 """
 
-import functools
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -42,10 +41,14 @@ def _post_dominators(
     places = {statement: place for place, statement in enumerate(expressions)}
     parents: dict[Statement, Statement] = {}
 
-    def common(a: Statement | None, b: Statement | None) -> Statement | None:
-        while a and b and a is not b:
-            a, b = (parents.get(a), b) if places[a] < places[b] else (a, parents.get(b))
-        return a and b
+    def common(users: Collection[Statement]) -> Statement | None:
+        a: Statement | None = next(iter(users))
+        b: Statement | None
+        for b in users:
+            while a and b and a is not b:
+                a, b = (parents.get(a), b) if places[a] < places[b] else (a, parents.get(b))
+            a = a and b
+        return a
 
     for statement in reversed(list(expressions)):
         tensor, users = statement.output, readers[statement.output]
@@ -53,7 +56,7 @@ def _post_dominators(
             continue
         uses = (use for user in users for use in reads_of(tensor, expressions[user]))
         can_inline = all(can_substitute(use, expressions[statement]) for use in uses)
-        if can_inline and (parent := functools.reduce(common, users)):
+        if can_inline and (parent := common(users)):
             parents[statement] = parent
     return parents
 
