@@ -11,7 +11,6 @@ import statistics
 import time
 from collections import deque
 from collections.abc import Callable
-from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -179,42 +178,20 @@ def measure_without_gpu() -> None:
 
 
 def slow_down_fences() -> None:
-    """Imitates a GPU that works through its fences in order, and takes FENCE_SECONDS for each.
-
-    As on a real driver, mapping a buffer to read it waits until the GPU has written it.
-    """
-    gl, ends, written, bound = open_device("auto", None).gl, {}, {}, {}
-    names = "FenceSync", "ClientWaitSync", "BindBufferBase", "BindBuffer", "MapBufferRange"
-    real = SimpleNamespace(**{name: getattr(gl, name) for name in names})
-    last_end = 0.0
+    """Imitates a GPU that works through its fences in order, and takes FENCE_SECONDS for each."""
+    gl, ends = open_device("auto", None).gl, {0: 0.0}
+    make, wait = gl.FenceSync, gl.ClientWaitSync
 
     def fence(*given):
-        nonlocal last_end
-        sync = real.FenceSync(*given)
-        ends[sync] = last_end = max(time.perf_counter(), last_end) + FENCE_SECONDS
-        written.update({buffer: last_end for buffer, end in written.items() if end is None})
+        sync = make(*given)
+        ends[sync] = max(time.perf_counter(), *ends.values()) + FENCE_SECONDS
         return sync
 
-    def wait(sync, flags, nanoseconds):
+    def waiting(sync, flags, nanoseconds):
         time.sleep(max(min(ends[sync] - time.perf_counter(), nanoseconds / 1e9), 0))
-        is_early = time.perf_counter() < ends[sync]
-        return enums.TIMEOUT_EXPIRED if is_early else real.ClientWaitSync(sync, flags, 0)
+        return enums.TIMEOUT_EXPIRED if time.perf_counter() < ends[sync] else wait(sync, flags, 0)
 
-    def bind_for_shaders(target, unit, buffer):
-        written[buffer] = None
-        real.BindBufferBase(target, unit, buffer)
-
-    def bind(target, buffer):
-        bound[target] = buffer
-        real.BindBuffer(target, buffer)
-
-    def map_buffer(target, offset, size, access):
-        if access & enums.MAP_READ_BIT:
-            time.sleep(max((written.get(bound[target]) or last_end) - time.perf_counter(), 0))
-        return real.MapBufferRange(target, offset, size, access)
-
-    gl.FenceSync, gl.ClientWaitSync, gl.MapBufferRange = fence, wait, map_buffer
-    gl.BindBufferBase, gl.BindBuffer = bind_for_shaders, bind
+    gl.FenceSync, gl.ClientWaitSync = fence, waiting
 
 
 def frames_a_second(delegate: GLDelegate, runner, in_flight: int) -> float:

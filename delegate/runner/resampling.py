@@ -7,36 +7,47 @@ import numpy as np
 from tflite_gl.kernels.logical.images import GRAY_WEIGHTS
 from tflite_gl.kernels.logical.tensor import FLOAT32, Array, DType
 
+# A strip of this many pixels stays in the cache. It is also too small for BLAS to start threads,
+# which would then spin, and take several times as much CPU time as the work does.
+_STRIP_PIXELS = 24_000
+
 
 def sample(elements: Array, parameters: Array, size: tuple[int, int], channels: int) -> Array:
     """Returns float32 [channels, height, width], for one record of `PARAMETERS`."""
-    width, height = size
-    x, y = np.arange(width)[None] + 0.5, np.arange(height)[:, None] + 0.5
     fill, scale, offset = (
         parameters[n][:channels, None, None] for n in ("fill", "scale", "offset")
     )
-    repeats_edge = bool(parameters["flags"][1])
-    columns, rows = (
-        _taps(parameters[name], x, y, side, repeats_edge)
-        for name, side in zip(("x_row", "y_row"), parameters["frame"][:2], strict=True)
-    )
-    total, seen = np.zeros((channels, height, width), FLOAT32), np.zeros((height, width), FLOAT32)
-    for row, row_weight in rows:
-        for column, column_weight in columns:
-            weight = row_weight * column_weight
-            total += weight * _colours(elements, parameters, column, row, channels)
-            seen += weight
-    if not repeats_edge:
-        total += (1 - seen) * fill
-    left, top, right, bottom = parameters["inside"]
-    is_shown = (x >= left) & (x < right) & (y >= top) & (y < bottom)
-    return np.asarray(np.where(is_shown, total, fill) * scale + offset)
+    image = np.empty((channels, *size[::-1]), FLOAT32)
+    image[:] = fill * scale + offset
+    left, top, right, bottom = np.ceil(parameters["inside"] - 0.5).clip(0, size * 2).astype(int)
+    x, step = np.arange(left, right)[None] + 0.5, max(_STRIP_PIXELS // size[0], 1)
+    for start in range(top, bottom if left < right else top, step):
+        y = np.arange(start, min(start + step, bottom))[:, None] + 0.5
+        means = _box_means(elements, parameters, x, y, fill)
+        image[:, start : start + len(y), left:right] = means * scale + offset
+    return image
 
 
 def to_type(values: Array, dtype: DType) -> Array:
     if dtype.kind != "f":
         values = np.rint(values).clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
     return values.astype(dtype, order="C")
+
+
+def _box_means(elements: Array, parameters: Array, x: Array, y: Array, fill: Array) -> Array:
+    """Filters the frame around the centres of some pixels, given as a row `x` and a column `y`."""
+    repeats_edge, shape = bool(parameters["flags"][1]), (y.size, x.size)
+    columns, rows = (
+        _taps(parameters[name], x, y, side, repeats_edge)
+        for name, side in zip(("x_row", "y_row"), parameters["frame"][:2], strict=True)
+    )
+    total, seen = np.zeros((len(fill), *shape), FLOAT32), np.zeros(shape, FLOAT32)
+    for row, row_weight in rows:
+        for column, column_weight in columns:
+            weight = row_weight * column_weight
+            total += weight * _colours(elements, parameters, column, row, len(fill))
+            seen += weight
+    return total if repeats_edge else total + (1 - seen) * fill
 
 
 def _taps(
