@@ -26,6 +26,8 @@ T = TypeVar("T")
 _LOG = logging.getLogger("tflite_gl")
 _FOLDER = "schedules"
 _MAX_FILES, _MAX_FILE_BYTES, _MAX_BYTES = 1024, 2**25, 2**28
+# The share of those limits that a model may store before the folder is pruned again.
+_PRUNING_INTERVAL = 1 / 16
 
 
 class Compilation:
@@ -40,6 +42,7 @@ class Compilation:
         self._model, self._cache, self._arrays = model, cache, ModelArrays(arrays_of(model))
         # Tensors that share a buffer are merged, so the overlaps are part of the structure.
         self._digest = digest_of(model) + serialize(self._arrays.overlaps) if cache.folder else b""
+        self._stored_since_pruning = _PRUNING_INTERVAL
 
     def verdicts(self, handles: Sequence[Handles], rules: Rules) -> list[Verdict]:
         def judge() -> list[Verdict]:
@@ -96,4 +99,8 @@ class Compilation:
             return
         if len(content) <= _MAX_FILE_BYTES:
             self._cache.store(_FOLDER, key, header + b"\n" + content)
-            self._cache.prune(_FOLDER, _MAX_FILES, _MAX_BYTES)
+            # Pruning lists the whole folder, which is too slow to do for each of many partitions.
+            self._stored_since_pruning += max(1 / _MAX_FILES, len(content) / _MAX_BYTES)
+            if self._stored_since_pruning >= _PRUNING_INTERVAL:
+                self._cache.prune(_FOLDER, _MAX_FILES, _MAX_BYTES)
+                self._stored_since_pruning = 0

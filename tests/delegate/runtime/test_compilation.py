@@ -161,6 +161,17 @@ def test_the_folder_does_not_grow_without_bound(tmp_path, monkeypatch):
     assert len(list((tmp_path / "schedules").iterdir())) == 5
 
 
+def test_many_partitions_do_not_each_list_the_folder(tmp_path, monkeypatch):
+    prunings = []
+    monkeypatch.setattr(compilation.Cache, "prune", lambda *_: prunings.append(1))
+    graph = single("ABS", tensor((3,)))
+    for _ in range(10):
+        graph.op("ABS", graph.op("NEG", graph.ops[-1].outputs[0]))
+    is_right(graph, tmp_path, exclude=["NEG"])
+    assert len(list((tmp_path / "schedules").iterdir())) == 12
+    assert len(prunings) == 1
+
+
 def by_routing(number, cache):
     x, delegate = values((3, 4)), GLDelegate(cache_dir=cache)
     runner = runner_of(chain(x.shape, "NEG"), delegate, argmax=["y"] * number)
