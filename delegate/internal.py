@@ -70,6 +70,12 @@ def claiming_up_to(delegate: GLDelegate, last_node: int) -> GLDelegate:
     return delegate
 
 
+def without_uploads(delegate: GLDelegate) -> GLDelegate:
+    """Makes an unused delegate build plans without their weights. It must never run them."""
+    delegate._engine.uploads_weights = False
+    return delegate
+
+
 def aiming_at(delegate: GLDelegate, target: Target) -> GLDelegate:
     """Makes an unused delegate choose its kernels for another target."""
     delegate._engine.target, delegate._engine.model_targets = target, {}

@@ -23,7 +23,7 @@ from tflite_gl.cli.input_flags import MODEL_HELP
 from tflite_gl.cli.metadata_view import metadata_entry, show_metadata
 from tflite_gl.files.metadata import read_metadata
 from tflite_gl.files.models import Model
-from tflite_gl.internal import device_of, dispatches_of, summarize
+from tflite_gl.internal import device_of, dispatches_of, summarize, without_uploads
 from tflite_gl.runtime.report import amount, counted, kind_of_refusal, mebibytes
 from tflite_gl.stock.signatures import Port, Signature, read_signatures
 
@@ -91,7 +91,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
     with progress() as bar, collecting_graphs(arguments.graph) as graphs:
         bar.add_task("Compiling", total=None)
         with explained(model.path):
-            interpreter = model.interpreter(delegate)
+            interpreter = model.interpreter(without_uploads(delegate))
         try:
             with explained(model.path):
                 for each in model.signatures:
@@ -104,7 +104,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
             failure = error
     result = {"model": str(model.path), **summarize(delegate)}
     result["signatures"] = list(map(_ports, signatures))
-    metadata = read_metadata(model.content)
+    metadata = read_metadata(model.structure)
     result["metadata"] = metadata and metadata_entry(metadata)
     names = {signature.subgraph: signature.name for signature in model.signatures}
     for invoke in result["invokes"]:

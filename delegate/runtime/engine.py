@@ -25,6 +25,8 @@ class Engine:
     """The target of each model that was tuned, by its `tuning_key`."""
     last_node: int | None = None
     """The nodes after this one stay on the CPU. `verify` finds the first wrong node this way."""
+    uploads_weights: bool = True
+    """`inspect` turns this off, since it builds plans but never runs them."""
 
     @classmethod
     def on(cls, device: Device, options: Options) -> "Engine":
@@ -48,10 +50,14 @@ class Engine:
 
     def texture(self, stored: TextureFormat, extent: Extent) -> Texture:
         """Makes a texture that is at least as large as an extent."""
+        return Texture(self.context, stored, self.padded(extent))
+
+    def padded(self, extent: Extent) -> Extent:
+        """Returns the extent that `texture` gives a texture."""
         if self.device.family.compiles_slowly and not extent.layers:
             # llvmpipe compiles a shader anew for each mix of sides that are powers of two or not.
-            extent = Extent(*map(self._unlike_a_power_of_two, extent[:2]))
-        return Texture(self.context, stored, extent)
+            return Extent(*map(self._unlike_a_power_of_two, extent[:2]))
+        return extent
 
     def _unlike_a_power_of_two(self, side: int) -> int:
         return min(max(side + (side.bit_count() == 1), 3), self.target.limits.texture_size)

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from tflite_gl.abi.mapping import ModelMapping
 from tflite_gl.gl import enums
 from tflite_gl.gl.objects import Buffer, Texture
+from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.storage import Medium, Storage
 from tflite_gl.runtime.engine import Engine
@@ -29,8 +30,21 @@ class WeightStore:
         assert tensor.constant is not None
         key = tensor.constant.key, tensor.channels, storage.medium, storage.format, storage.extent
         if (stored := self._objects.get(key)) is None:
-            stored = self._objects[key] = self._upload(storage)
+            make = self._upload if self._engine.uploads_weights else self._stand_in
+            stored = self._objects[key] = make(storage)
         return stored
+
+    def _stand_in(self, storage: Storage) -> Texture | Buffer:
+        """Makes a tiny object that reports the weights' size, for a plan that never runs."""
+        extent, texel = storage.extent, storage.format.texel_bytes
+        if storage.medium in _BUFFER_TARGETS:
+            target = _BUFFER_TARGETS[storage.medium]
+            buffer = Buffer(self._engine.context, target, enums.STATIC_DRAW, texel)
+            buffer.bytes = extent.texels * texel
+            return buffer
+        texture = self._engine.texture(storage.format, Extent(1, 1, min(extent.layers, 1)))
+        texture.extent = self._engine.padded(extent)
+        return texture
 
     def _upload(self, storage: Storage) -> Texture | Buffer:
         texels, elements = blank_texels(storage)

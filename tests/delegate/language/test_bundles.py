@@ -217,7 +217,7 @@ for name, field in (("status", "VmHWM:"), ("io", "wchar:")):
 """
 
 
-@pytest.mark.parametrize("command", [["chat", "--prompt", "two", "--max-tokens", "9"]])
+@pytest.mark.parametrize("command", [["chat", "--prompt", "two", "--max-tokens", "9"], ["inspect"]])
 def test_a_large_table_takes_no_memory_and_is_not_copied_to_disk(command, tmp_path):
     measures, size = [], 2**26
     for rows in (VOCABULARY, size // 4096):
