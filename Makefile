@@ -47,7 +47,7 @@ test-oldest: test-tools .venv-oldest/ready
 	.venv-oldest/bin/python $(PYTEST) tests/delegate/cli tests/delegate/gl/test_contexts.py \
 		tests/delegate/runtime/test_textures.py tests/delegate/visitors/test_parity.py::test_parity
 
-# Each way of installing that the README gives, in new environments outside the checkout.
+# Each way of installing that the docs give, in new environments outside the checkout.
 test-install: export TEST_PYTHONS = $(call python_at,3.11) $(call python_at,3.12)
 test-install: driver .venv-litert/ready
 	.venv-litert/bin/python $(PYTEST) tests/installing

@@ -32,6 +32,7 @@ def blocks(language):
     return [
         pytest.param(re.sub(f"(?m)^{indent}", "", code), id=f"{page.name}-{number}")
         for page in PAGES
+        if page.name != "video.md"  # test_video_docs.py runs that page
         for number, (indent, code) in enumerate(pattern.findall(page.read_text(encoding="utf-8")))
     ]
 
@@ -41,9 +42,6 @@ def detector():
     graph.outputs = [
         graph.op("MEAN", images, [1], out=result(name="features")),
         graph.op("MEAN", images, [2], out=result(name="classes")),
-        graph.op(
-            "SLICE", graph.op("MEAN", images, [0, 1, 2]), [0], [2], out=result(name="corners")
-        ),
     ]
     return graph
 
@@ -83,6 +81,16 @@ def test_command_lines_run():
         assert done.returncode == 0, (line, done.stderr)
 
 
+def test_the_libraries_to_install_by_hand_are_the_packages_own():
+    page = (ROOT / "docs/installing.md").read_text(encoding="utf-8")
+    required = re.search(r"(?ms)^dependencies = \[(.*?)^\]", (ROOT / "pyproject.toml").read_text())[
+        1
+    ]
+    by_hand = re.search(r"(?m)^pip install (ai-edge-litert .*)", page)[1]
+    names = set(re.findall(r'(?m)^ +"+([\w-]+)', required)) - {"tflite-runtime", "numpy"}
+    assert {each.partition("<")[0] for each in shlex.split(by_hand)} == names
+
+
 @pytest.mark.parametrize("name", make_tables.PAGES)
 def test_the_generated_tables_are_current(name):
     assert make_tables.read(name) == make_tables.PAGES[name](), "run `make docs`"
@@ -92,4 +100,6 @@ def test_the_generated_tables_are_current(name):
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         headings = re.findall(r"(?m)^#+ (.*)", (page.parent / target).read_text(encoding="utf-8"))
-        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+        assert not anchor or anchor in [
+            re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings
+        ]

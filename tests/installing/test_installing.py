@@ -1,4 +1,4 @@
-"""Follows the README in new environments, outside the checkout."""
+"""Follows the README and docs/installing.md in new environments, outside the checkout."""
 
 import os
 import re
@@ -15,7 +15,9 @@ from support.bundles import bundle
 from support.processes import ROOT, execute
 
 PYTHONS = os.environ.get("TEST_PYTHONS", "").split() or [sys.executable]
-README = (ROOT / "README.md").read_text(encoding="utf-8")
+README, INSTALLING = (
+    (ROOT / name).read_text(encoding="utf-8") for name in ("README.md", "docs/installing.md")
+)
 _SOURCE = "delegate kernels shaders pyproject.toml README.md LICENSE".split()
 
 
@@ -84,7 +86,7 @@ def test_from_a_git_url(environment, source):
 
 def test_beside_numpy_2(environment, source):
     call(environment / "pip", "install", "numpy>=2", cwd=source)
-    commands = re.search(r"NumPy 2 there.*?```sh\n(.*?)```", README, re.DOTALL)[1]
+    commands = re.search(r"NumPy 2 there.*?```sh\n(.*?)```", INSTALLING, re.DOTALL)[1]
     for program, *arguments in map(shlex.split, commands.splitlines()):
         call(environment / program, *arguments, cwd=source)
     assert_works(environment)
