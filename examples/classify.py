@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("model", type=Path)
     parser.add_argument("labels", type=Path, nargs="?", help="default: the model's own")
     parser.add_argument("photo", type=Path)
-    default = "N or R,G,B (default: the model's own, or else 127.5)"
+    default = "N or R,G,B (default: the model's own, or else 127.5 for floats)"
     parser.add_argument("--mean", type=numbers, help=f"is subtracted from each pixel: {default}")
     parser.add_argument("--std", type=numbers, help=f"then divides each pixel: {default}")
     parser.add_argument(

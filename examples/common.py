@@ -54,16 +54,20 @@ def image_input(runner, channels: str | None = None) -> tuple[str, tuple[int, in
 
 
 def normalization_of(runner, name: str, mean=None, std=None) -> dict:
-    """Returns `mean` and `std` for `to_tensor`: as given, or the model's own, or for -1 to 1.
+    """Returns `mean` and `std` for `to_tensor`: those given, or the model's own, or the usual ones.
 
-    It returns neither for an 8-bit input that takes the pixels as they are.
+    Usually the pixels span -1 to 1 in a float input, and the whole range of an integer's type.
     """
-    source, own = runner.inputs[name], runner.normalizations.get(name)
-    is_given = mean is not None or std is not None
-    if source.dtype.itemsize == 1 and not (is_given and source.quantization[0]):
-        return {}  # `to_tensor` applies the model's own
-    usual_mean, usual_std = own or (127.5, 127.5)
-    return {"mean": usual_mean if mean is None else mean, "std": usual_std if std is None else std}
+    _, dtype, (scale, zero_point) = runner.inputs[name]
+    usual = 127.5, 127.5
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        steps = (limits.max - limits.min) / 255
+        usual = (zero_point - limits.min) / steps, 1 / (steps * (scale or 1))
+        if not scale:  # it holds pixels, and no real numbers that could be normalized
+            return {"mean": usual[0], "std": usual[1]}
+    own_mean, own_std = runner.normalizations.get(name, usual)
+    return {"mean": own_mean if mean is None else mean, "std": own_std if std is None else std}
 
 
 def infer(interpreter, values: np.ndarray) -> list[np.ndarray]:

@@ -163,6 +163,12 @@ def test_the_classifier_without_metadata_takes_pixels_from_minus_one_to_one(
     assert [float(line[:-1]) for line in printed] == pytest.approx([0.57, -0.29, -0.92], abs=0.011)
 
 
+@pytest.mark.parametrize(("dtype", "green"), [("int8", 0.72), ("int16", 186.32)])
+def test_the_classifier_without_metadata_fills_the_range_of_an_integer(classified, dtype, green):
+    printed = classified(channel_means(dtype=dtype, scale=0.01, zero=0), "labels.txt")
+    assert printed[0] == f"{green}  G"
+
+
 @pytest.mark.parametrize(
     ("model", "flags", "cause"),
     [
