@@ -54,15 +54,15 @@ def require_fit(condition: object, reason: str) -> None:
 # Only text crosses the runtime's C interface, where each of our errors becomes a RuntimeError.
 # The type of a callback's exception waits here, for the thread that called the runtime.
 _failed_callback = threading.local()
-CALLBACK_PREFIX = "tflite-gl: "
+_CALLBACK_PREFIX = "tflite-gl: "
 
 
 def record_callback_error(error: BaseException) -> str:
     """Notes that a callback raised an exception, and returns the message to give the runtime."""
     _failed_callback.kind = type(error)
     if isinstance(error, DelegateError):
-        return f"{CALLBACK_PREFIX}{error}"
-    return f"{CALLBACK_PREFIX}{type(error).__name__}: {error}".removesuffix(": ")
+        return f"{_CALLBACK_PREFIX}{error}"
+    return f"{_CALLBACK_PREFIX}{type(error).__name__}: {error}".removesuffix(": ")
 
 
 @contextlib.contextmanager
@@ -83,12 +83,4 @@ def typed_callback_errors() -> Iterator[None]:
 
 def cause_of(error: Exception) -> str:
     """Returns the first line of an error that the runtime raised."""
-    return (str(error).strip().splitlines() or ["failed"])[0].removeprefix(CALLBACK_PREFIX)
-
-
-def is_from_the_delegate(error: Exception) -> bool:
-    return CALLBACK_PREFIX in str(error)
-
-
-def is_interruption(error: Exception) -> bool:
-    return f"{CALLBACK_PREFIX}{KeyboardInterrupt.__name__}" in str(error)
+    return (str(error).strip().splitlines() or ["failed"])[0].removeprefix(_CALLBACK_PREFIX)

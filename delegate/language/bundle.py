@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tflite_gl.errors import BadFileError, is_from_the_delegate, is_interruption
+from tflite_gl.errors import BadFileError, DelegateError, typed_callback_errors
 from tflite_gl.files.bundle_file import BundleFile
 from tflite_gl.files.litertlm import import_text_extra
 from tflite_gl.files.mapped_model import MappedModel
@@ -56,15 +56,14 @@ class Bundle(BundleFile):
             "AUTO" if delegate else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
         ]
         try:
-            return runtime.Interpreter(
-                model_content=model.without_weights(),
-                experimental_delegates=[binder, delegate] if delegate else [binder],
-                experimental_op_resolver_type=resolver,
-            )
+            with typed_callback_errors():
+                return runtime.Interpreter(
+                    model_content=model.without_weights(),
+                    experimental_delegates=[binder, delegate] if delegate else [binder],
+                    experimental_op_resolver_type=resolver,
+                )
         except (ValueError, RuntimeError) as error:
-            if is_interruption(error):
-                raise KeyboardInterrupt from None
-            if binder.has_bound and is_from_the_delegate(error):
+            if binder.has_bound and isinstance(error, DelegateError):
                 raise
             cause = explain_load_failure(error, runtime.__name__).splitlines()[0]
             raise BadFileError(f"{self.path}: its model cannot be loaded: {cause}") from None

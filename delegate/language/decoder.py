@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tflite_gl.api import GLDelegate
-from tflite_gl.errors import is_interruption
+from tflite_gl.errors import typed_callback_errors
 from tflite_gl.language.embedder import Embedder
 from tflite_gl.language.feeds import SoftToken, Token, feeds_for
 from tflite_gl.language.layout import Layout
@@ -62,20 +62,15 @@ class Decoder:
 
     @contextlib.contextmanager
     def _using(self, for_logits: bool) -> Iterator[None]:
-        with self._lock:
-            try:
-                if self._is_invalid and self._runner:
-                    self._clear()
-                self._is_invalid = True  # until the call has ended, since Ctrl-C can come anywhere
-                if self._may_pad is None:
-                    self._may_pad = self._padding_is_harmless()
-                self._choose_runner(for_logits)
-                yield
-                self._is_invalid = False
-            except RuntimeError as error:
-                if is_interruption(error):
-                    raise KeyboardInterrupt from None
-                raise
+        with self._lock, typed_callback_errors():
+            if self._is_invalid and self._runner:
+                self._clear()
+            self._is_invalid = True  # until the call has ended, since Ctrl-C can come anywhere
+            if self._may_pad is None:
+                self._may_pad = self._padding_is_harmless()
+            self._choose_runner(for_logits)
+            yield
+            self._is_invalid = False
 
     def _choose_runner(self, for_logits: bool) -> None:
         if not self._runners:
