@@ -67,8 +67,11 @@ lint: .venv-litert/ready
 docs: .venv/ready
 	.venv/bin/python docs/make_tables.py
 
-benchmark: driver .venv/ready
-	.venv/bin/python benchmarks/compare.py $(MODELS)
+# Add MESA=llvmpipe, xe or navi21 to run every contender on that driver of Mesa 25.
+benchmark: driver .venv/ready $(if $(MESA),other-drivers)
+	-.venv/bin/python -m pip install -q --no-deps ncnn
+	$(if $(MESA),bash benchmarks/kit/drivers/drivers.sh run $(MESA)) \
+		.venv/bin/python benchmarks/compare.py $(MODELS) $(FLAGS)
 
 # Add FLAGS="--drivers g52" for one driver.
 benchmark-compilers: other-drivers .venv-litert/ready

@@ -13,8 +13,8 @@ from pathlib import Path
 from kit.drivers.compilers import SCRIPT
 
 PREFILL_TOKENS, DECODED_TOKENS, TRIALS = 64, 16, 3
-# Each contender, with the driver that drivers.sh gives it. Zink's has lavapipe.
-DRIVERS = {"tflite-gl": "llvmpipe", "LiteRT-LM GPU": "zink", "LiteRT-LM CPU": None}
+# The driver that drivers.sh gives each contender. For Vulkan, "llvmpipe" means lavapipe.
+DRIVERS = {"tflite-gl": "llvmpipe", "LiteRT-LM GPU": "llvmpipe", "LiteRT-LM CPU": None}
 
 
 def ours(bundle: str) -> tuple[float, float]:
@@ -41,8 +41,7 @@ def theirs(bundle: str, backend: str) -> tuple[float, float]:
 def trial(name: str, bundle: Path, on_mesa: bool) -> list[float]:
     command = [sys.executable, __file__, name, str(bundle)]
     if on_mesa and DRIVERS[name]:
-        unvalidated = "env", "-u", "VK_INSTANCE_LAYERS"
-        command = ["bash", SCRIPT, "run", DRIVERS[name], *unvalidated, *command]
+        command = ["bash", SCRIPT, "run", DRIVERS[name], *command]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode:
         sys.exit(f"{name} failed:\n{done.stderr[-2000:]}")

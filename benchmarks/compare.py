@@ -1,4 +1,4 @@
-"""Times tflite-gl beside XNNPACK and, where they run, the GL and WebGPU paths of LiteRT.
+"""Times tflite-gl beside ncnn, XNNPACK, and the GL and WebGPU paths of LiteRT, where those run.
 
 Prints a Markdown table. A cell is the median milliseconds of input, invoke and output, and in
 brackets the seconds to the first result with every shader cache off.
@@ -13,39 +13,49 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 from pathlib import Path
 
-from contenders import CONTENDERS, sample_inputs
+from contenders import CONTENDERS, CONVERTERS, sample_inputs
 
 ROUNDS, ROUND_SECONDS = 8, 0.4
+Clock = Callable[[], float]
 _infer = None
 
 
 def start(name: str, model: Path) -> float:
     global _infer
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
-    inputs, began = sample_inputs(model), time.perf_counter()
+    inputs = sample_inputs(model)
+    if name in CONVERTERS:
+        model = CONVERTERS[name](model, inputs, Path(os.environ["XDG_CACHE_HOME"]))
+    began = time.perf_counter()
     _infer = CONTENDERS[name](model, inputs)
     _infer()
     return time.perf_counter() - began
 
 
-def one_round() -> list[float]:
-    marks = [time.perf_counter()]
-    while marks[-1] - marks[0] < ROUND_SECONDS or len(marks) < 3:
+def one_round(clock: Clock) -> list[float]:
+    marks, end = [clock()], time.perf_counter() + ROUND_SECONDS
+    while time.perf_counter() < end or len(marks) < 3:
         _infer()
-        marks.append(time.perf_counter())
+        marks.append(clock())
     time.sleep(0.05)  # until its spinning threads leave the cores to the next contender
     return [after - before for before, after in itertools.pairwise(marks)]
 
 
-def measure(model: Path, absent: dict[str, str]) -> dict[str, tuple[float, float]]:
-    """Each contender has a process of its own, and they take turns."""
+def measure(
+    model: Path, names: list[str], clock: Clock, absent: dict[str, str]
+) -> dict[str, tuple[float, float]]:
+    """Returns each contender's milliseconds for a run, and its seconds to start.
+
+    Each has a process of its own, and they take turns. `absent` gets the reason for any that fails.
+    """
     with contextlib.ExitStack() as stack:
         os.environ["XDG_CACHE_HOME"] = stack.enter_context(tempfile.TemporaryDirectory())
         started = {}
-        for name in CONTENDERS:
+        for name in names:
             process = stack.enter_context(
                 ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
             )
@@ -55,25 +65,30 @@ def measure(model: Path, absent: dict[str, str]) -> dict[str, tuple[float, float
                 absent[name] = str(error).partition("\n")[0] or f"it refuses {model.stem}"
         for _ in range(ROUNDS):
             for process, _, times in started.values():
-                times += process.submit(one_round).result()
+                times += process.submit(one_round, clock).result()
     return {name: (1e3 * statistics.median(ts), first) for name, (_, first, ts) in started.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
-    models = parser.parse_args().models
+    peers = list(CONTENDERS)[1:]
+    parser.add_argument("--peers", nargs="+", choices=peers, default=peers)
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="time a run in CPU time, of all threads"
+    )
+    arguments = parser.parse_args()
+    names = ["tflite-gl", *arguments.peers]
+    clock = time.process_time if arguments.cpu_time else time.perf_counter
     os.environ.update(MESA_SHADER_CACHE_DISABLE="true", __GL_SHADER_DISK_CACHE="0")
     absent, rows = {}, []
-    print("| Model |", " | ".join(CONTENDERS), "|\n|---|" + "---:|" * len(CONTENDERS))
-    for model in models:
-        rows.append(row := measure(model, absent))
-        cells = (
-            "{:.3g} ({:.2f})".format(*row[name]) if name in row else "-" for name in CONTENDERS
-        )
+    print("| Model |", " | ".join(names), "|\n|---|" + "---:|" * len(names))
+    for model in arguments.models:
+        rows.append(row := measure(model, names, clock, absent))
+        cells = ("{:.3g} ({:.2f})".format(*row[name]) if name in row else "-" for name in names)
         print(f"| {model.stem} |", " | ".join(cells), "|", flush=True)
     print()
-    for name in list(CONTENDERS)[1:]:
+    for name in arguments.peers:
         if pairs := [(r[name], r["tflite-gl"]) for r in rows if {name, "tflite-gl"} <= r.keys()]:
             speed, start_up = (
                 statistics.geometric_mean(theirs[i] / ours[i] for theirs, ours in pairs)

@@ -1,4 +1,4 @@
-"""Each way of running a model, as a function from a model and its inputs to one inference."""
+"""The contenders of compare.py. Each loads a model, and returns a function that runs it once."""
 
 import ctypes
 import importlib.util
@@ -10,6 +10,8 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+import ncnn_model
+
 # Google's TfLiteGlObjectType. On llvmpipe its own choice is several times slower than textures.
 FASTEST_STORAGE, TEXTURE_STORAGE = 0, 1
 
@@ -20,7 +22,7 @@ def sample_inputs(model: Path) -> list[np.ndarray]:
     return [generator.uniform(0, 2, d["shape"]).astype(d["dtype"]) for d in details]
 
 
-def _through(interpreter, inputs):
+def _inference_with(interpreter, inputs):
     interpreter.allocate_tensors()
     sources, results = interpreter.get_input_details(), interpreter.get_output_details()
 
@@ -33,8 +35,8 @@ def _through(interpreter, inputs):
     return infer
 
 
-def _wholly_on(delegate, model):
-    """A delegate that leaves work to the CPU would be timed for what the CPU does."""
+def _fully_delegated(delegate, model):
+    """Builds an interpreter. Raises if the delegate leaves work to the CPU."""
     interpreter = Interpreter(str(model), experimental_delegates=[delegate])
     parts = [op for op in interpreter._get_ops_details() if op["op_name"] == "DELEGATE"]
     ends = (interpreter.get_input_details(), interpreter.get_output_details())
@@ -47,11 +49,11 @@ def _wholly_on(delegate, model):
 def tflite_gl(model, inputs):
     from tflite_gl import GLDelegate
 
-    return _through(_wholly_on(GLDelegate(), model), inputs)
+    return _inference_with(_fully_delegated(GLDelegate(), model), inputs)
 
 
 def xnnpack(model, inputs):
-    return _through(Interpreter(str(model), num_threads=os.cpu_count()), inputs)
+    return _inference_with(Interpreter(str(model), num_threads=os.cpu_count()), inputs)
 
 
 class _GoogleOptions(ctypes.Structure):
@@ -67,7 +69,7 @@ class _GoogleOptions(ctypes.Structure):
 
 
 class _GoogleDelegate:
-    """MediaPipe's library holds Google's GL delegate, but does not export it."""
+    """Google's GL delegate, found by address in MediaPipe's library, which does not export it."""
 
     def __init__(self, library: Path, storage: int):
         self._options = _GoogleOptions(preferred_gl_object_type=storage, inline_parameters=1)
@@ -88,7 +90,7 @@ def google_gl(model, inputs, storage=TEXTURE_STORAGE):
         raise RuntimeError("it needs nm, and `pip install --no-deps mediapipe==0.10.21`")
     os.environ.setdefault("EGL_PLATFORM", "surfaceless")
     (library,) = Path(package.origin).parent.glob("python/_framework_bindings*.so")
-    return _through(_wholly_on(_GoogleDelegate(library, storage), model), inputs)
+    return _inference_with(_fully_delegated(_GoogleDelegate(library, storage), model), inputs)
 
 
 def webgpu(model, inputs):
@@ -111,4 +113,12 @@ def webgpu(model, inputs):
     return infer
 
 
-CONTENDERS = {"tflite-gl": tflite_gl, "Google GL": google_gl, "WebGPU": webgpu, "XNNPACK": xnnpack}
+CONTENDERS = {
+    "tflite-gl": tflite_gl,
+    "ncnn": ncnn_model.load,
+    "Google GL": google_gl,
+    "WebGPU": webgpu,
+    "XNNPACK": xnnpack,
+}
+# These contenders need the model in a format of their own. The conversion is not timed.
+CONVERTERS = {"ncnn": ncnn_model.convert}

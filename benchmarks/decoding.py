@@ -1,4 +1,4 @@
-"""Races a .litertlm bundle against LiteRT-LM, or a .tflite decoder's token against XNNPACK.
+"""Times a .tflite decoder's token beside XNNPACK and llama.cpp, or a bundle beside LiteRT-LM.
 
 Each contender has a process of its own, and they take turns. Memory is the growth of the peak
 resident size from loading on, with the mapped file's pages and a software renderer's textures.
@@ -18,8 +18,9 @@ from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
-from bundle_race import race
 
+import llama_bench
+from bundle_race import race
 from tflite_gl import GLDelegate
 from tflite_gl.internal import device_of, subgraphs_of
 
@@ -53,7 +54,7 @@ class Contender:
         self.token()
 
     def token(self) -> tuple[float, float]:
-        """Its seconds on the clock, and of the CPU."""
+        """Decodes one token, and returns the seconds on the clock and the seconds of CPU time."""
         self.inputs["input_pos"][:] = self.position
         if (mask := self.inputs.get("mask")) is not None:
             is_seen = np.arange(mask.shape[-1]) <= self.position
@@ -91,37 +92,46 @@ def one_round(*settings) -> tuple[list[tuple[float, float]], str]:
     return [own.token() for _ in range(TOKENS_IN_ROUND)], own.facts()
 
 
-def measure(model: Path, position: int) -> None:
+def measure(model: Path, position: int, gguf: Path | None) -> None:
     print(f"{model.stem}, {model.stat().st_size / MIB:.0f} MiB")
     with contextlib.ExitStack() as stack:
         spawn = multiprocessing.get_context("spawn")
         processes = {
             on_gpu: stack.enter_context(ProcessPoolExecutor(1, spawn)) for on_gpu in (True, False)
         }
-        rounds = [
-            [
-                process.submit(one_round, model, on_gpu, position).result()
-                for on_gpu, process in processes.items()
-            ]
-            for _ in range(ROUNDS)
-        ]
+        rounds, llama_rounds = [], []
+        for first in range(position, position + ROUNDS * TOKENS_IN_ROUND, TOKENS_IN_ROUND):
+            rounds.append(
+                [
+                    process.submit(one_round, model, on_gpu, position).result()
+                    for on_gpu, process in processes.items()
+                ]
+            )
+            if gguf:
+                llama_rounds.append(llama_bench.time_tokens(gguf, first, TOKENS_IN_ROUND))
     for name, own in zip(("tflite-gl", "XNNPACK"), zip(*rounds, strict=True), strict=True):
         tokens = [token for seconds, _ in own for token in seconds]
         clock, cpu = (1e3 * statistics.median(each) for each in zip(*tokens, strict=True))
-        print(f"  {name}: {clock:.1f} ms a token, {cpu:.1f} ms of CPU time; {own[-1][1]}")
+        print(f"  {name}: {clock:.3g} ms a token, {cpu:.3g} ms of CPU time; {own[-1][1]}")
+    if gguf:
+        clock = 1e3 * statistics.median(each for seconds, _ in llama_rounds for each in seconds)
+        print(f"  llama.cpp: {clock:.3g} ms a token; {gguf.name} on {llama_rounds[-1][1]}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
-    parser.add_argument("--position", type=int, default=0, help="of a .tflite's first token")
+    parser.add_argument("--position", type=int, default=0, help="where a .tflite starts to decode")
+    parser.add_argument(
+        "--gguf", type=Path, help="the same model for llama.cpp; see llama_bench.py"
+    )
     parser.add_argument("--mesa", action="store_true", help="race a bundle on Mesa 25, with no GPU")
     arguments = parser.parse_args()
     for model in arguments.models:
         if model.suffix == ".litertlm":
             race(model, arguments.mesa)
         else:
-            measure(model, arguments.position)
+            measure(model, arguments.position, arguments.gguf)
 
 
 if __name__ == "__main__":

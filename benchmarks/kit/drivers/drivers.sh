@@ -114,13 +114,15 @@ run() {
     [ "$setting" = - ] || export "${setting?}"
     export EGL_PLATFORM=surfaceless DRIRC_CONFIGDIR=$root/usr/share/drirc.d \
         __EGL_VENDOR_LIBRARY_FILENAMES=$root/usr/share/glvnd/egl_vendor.d/50_mesa.json
+    # Zink, and peers such as ncnn and llama.cpp, get the same Mesa's Vulkan driver for that GPU.
+    local -A vulkan=([llvmpipe]=lvp [zink]=lvp [navi21]=radeon [xe]=intel)
+    export VK_ICD_FILENAMES=$root/usr/share/vulkan/icd.d/${vulkan[$name]:-none}_icd.json
     case $kind:$name in
         arm:*) emulate arm64 "$arm_lib/lib${shim}_noop_drm_shim.so" "${@:2}" ;;
         emulated:*) emulate "$name" "" "${@:2}" ;;
         shim:*) export LD_PRELOAD=$lib/lib${shim}_noop_drm_shim.so ;;
         # Zink's descriptor buffers fail validation in its own read-back, whatever the program does.
         *:zink) export ZINK_DESCRIPTORS=lazy MESA_LOADER_DRIVER_OVERRIDE=zink GALLIUM_DRIVER=zink \
-            VK_ICD_FILENAMES=$(echo "$root"/usr/share/vulkan/icd.d/lvp_*.json) \
             VK_LAYER_PATH=$root/usr/share/vulkan/explicit_layer.d VK_INSTANCE_LAYERS=VK_LAYER_KHRONOS_validation ;;
         *:angle) export VK_ICD_FILENAMES=$root/usr/lib/chromium/vk_swiftshader_icd.json ;;
     esac
