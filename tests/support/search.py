@@ -13,8 +13,19 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from kit.models import Graph
 from support.families import FAMILIES, forced_family
-from support.graphs import EVERY_STEP, MAPS, MOVES, PRODUCTS, SUMS, moves, random_graph
+from support.graphs import (
+    EVERY_STEP,
+    MAPS,
+    MOVES,
+    PRODUCTS,
+    STATISTICS,
+    SUMS,
+    layers,
+    moves,
+    random_graph,
+)
 from support.graphs.draft import CPU_OP
 from support.running import delegated, invoke, plans, reference
 from tflite_gl import GLDelegate
@@ -23,6 +34,8 @@ from tflite_gl.internal import subgraphs_of
 _ALL_AWKWARD = (np.nan, np.inf, -np.inf, -0.0, 0.0, 1e30, -1e20, 1e-30)
 _MAY_STAY_ON_CPU = {CPU_OP, "CALL_ONCE"}
 _QUANTIZED_STEPS = MOVES + MAPS + PRODUCTS + SUMS
+_BATCHED_STEPS = [step for step in MOVES if step not in (moves.variable, moves.update)]
+_BATCHED_STEPS += (MAPS + STATISTICS + [layers.dense, layers.dense, layers.reduce]) * 2
 
 
 @dataclass(frozen=True)
@@ -36,6 +49,8 @@ class Kind:
     awkward: tuple = ()
     """Special values, such as NaN, that replace some of the inputs' floats."""
     options: dict = field(default_factory=dict)
+    copies: int = 1
+    """How many copies of the graph run side by side, each with its own inputs and weights."""
 
 
 KINDS = {
@@ -48,7 +63,20 @@ KINDS = {
     # Leave out sums, because with huge terms their result depends on the order.
     "extremes": Kind(MOVES + MAPS * 3, tolerance=5e-5, is_each_judged=True, awkward=_ALL_AWKWARD),
     "bits": Kind(MOVES, awkward=_ALL_AWKWARD),
+    "branches": Kind(_BATCHED_STEPS, tolerance=5e-5, copies=8),
 }
+
+
+def _side_by_side(graphs):
+    """Joins like graphs into one, and shuffles the float weights of each."""
+    rng, whole = np.random.default_rng(0), Graph(outputs=[])
+    for graph in graphs:
+        whole.ops += graph.ops
+        whole.outputs += graph.outputs
+        for tensor in dict.fromkeys(t for op in graph.ops for t in op.inputs if t and t.constant):
+            if tensor.data.dtype == np.float32:
+                tensor.data = rng.permutation(tensor.data.ravel()).reshape(tensor.data.shape)
+    return whole
 
 
 def _feeds(graph, awkward, turn):
@@ -78,7 +106,8 @@ def family_for(seed):
 def compare(name, seed):
     """Checks two runs of a random graph against the CPU, and returns the kernels that they used."""
     kind = KINDS[name]
-    graph = random_graph(f"{name} {seed}", kind.dtype, kind.steps)
+    graphs = [random_graph(f"{name} {seed}", kind.dtype, kind.steps) for _ in range(kind.copies)]
+    graph = _side_by_side(graphs) if kind.copies > 1 else graphs[0]
     content, rng = graph.build(), random.Random(seed)
     layout, limits = rng.choice(["linear", "planar"]), rng.choice(["device", "minimum"])
     with forced_family(family_for(seed), layout=layout):
