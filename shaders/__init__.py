@@ -21,11 +21,11 @@ _WORD = re.compile(r"\w+")
 _COMMENT = re.compile(r"//.*")
 _WIDE_TYPES = {"long4", "complex4"}
 _Library = dict[str, dict[int, str]]
-"""Each name's overloads, by their position in the library."""
+"""Maps each name to its overloads, which are keyed by their position in the library."""
 
 
 def render(template: str, **values: object) -> str:
-    """Fills a template in, and puts the library definitions that it uses before it."""
+    """Renders a template, and prepends the library definitions that it uses."""
     body = _environment().get_template(template).render(values)
     # Every overload costs the driver time, and most shaders need none for the wide types.
     used = _reached(body, _narrow_library())
@@ -36,6 +36,7 @@ def render(template: str, **values: object) -> str:
 
 
 def _reached(body: str, library: _Library) -> _Library:
+    """Returns the library's definitions that a shader uses, directly or indirectly."""
     used: _Library = {}
     pending = [body]
     while pending:
@@ -47,7 +48,10 @@ def _reached(body: str, library: _Library) -> _Library:
 
 @functools.cache
 def fingerprint() -> str:
-    """Changes with any template, so that it and a template's values together name a source."""
+    """Returns a hash of all templates.
+
+    With a template's values, it identifies a shader's source.
+    """
     files = (path for kind in ("py", "comp", "glsl") for path in sorted(_FOLDER.rglob(f"*.{kind}")))
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()
 
@@ -84,7 +88,7 @@ def _library() -> _Library:
 
 @functools.cache
 def _narrow_library() -> _Library:
-    """Without the overloads that take or give a wide type. That leaves some names with none."""
+    """Returns the library without the overloads for 64-bit types. Some names then have none."""
 
     def is_narrow(text: str) -> bool:
         return _WIDE_TYPES.isdisjoint(_names_in(_COMMENT.sub("", text).partition("{")[0]))

@@ -1,1 +1,1 @@
-"""From a partition's nodes to a schedule of dispatches. It makes no GL call."""
+"""Compiles a partition's nodes to a schedule of dispatches, without making any GL call."""

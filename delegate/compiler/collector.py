@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Each of its passes would walk the whole growing graph, and find nothing to free."""
+    """Pauses the cycle collector, which would walk the growing graph often and free nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -9,12 +9,12 @@ from tflite_gl.kernels.ops import KERNELS
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import Target
 
-# Tuning files name groups of layers by these words. Each has the most rows that it covers.
+# Tuning files name groups of layers by these words. Each number is a class's most rows.
 _ROW_CLASSES = {"a few rows": 3, "dozens of rows": 127, "hundreds of rows": 2047}
 
 
 def select_kernel(operation: Operation, target: Target) -> tuple[Kernel[Any], Selection]:
-    """The one that the tuning names, or else the first that suits it."""
+    """Returns the kernel that the tuning names, or else the first one that suits the operation."""
     group = _layer_group(operation)
     target = target.for_layers(group)
     candidates = tuple(
@@ -29,7 +29,7 @@ def select_kernel(operation: Operation, target: Target) -> tuple[Kernel[Any], Se
 
 
 def _layer_group(operation: Operation) -> str:
-    """Names the layers that are alike enough for one tuning to suit them."""
+    """Returns the name of the group of layers that share one tuning with this operation."""
     operation = operation.gemv if isinstance(operation, GemvWithPrologue) else operation
     kind = type(operation).__name__
     if not isinstance(operation, Gemm | Depthwise):

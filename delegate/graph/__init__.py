@@ -1,1 +1,1 @@
-"""The graph between TFLite's nodes and the kernels, and the NumPy-like way in which it is built."""
+"""The graph that lies between TFLite's nodes and the kernels, and a NumPy-like API to build it."""

@@ -1,4 +1,4 @@
-"""Reductions, matmuls and convolutions of values."""
+"""Builds reductions, matmuls and convolutions of graph values."""
 
 import math
 from collections.abc import Iterable
@@ -23,12 +23,13 @@ from tflite_gl.kernels.logical.window import Window
 
 
 def reduce(x: Value, combine: Combine, axes: Iterable[int]) -> Value:
-    """Combines along some axes, which stay with a size of 1."""
+    """Reduces along some axes. Those axes stay in the result, with a size of 1."""
     chosen = {axis % x.rank for axis in axes}
     shape = tuple(1 if axis in chosen else size for axis, size in enumerate(x.shape))
     if x.size == 0:
         return x.builder.constant(identity(combine, x.dtype)).broadcast_to(shape)
-    # Neighbouring axes are reduced as one, but for the channels, which share texels.
+    # Neighbouring axes are merged and reduced together. The channels are not, since they share
+    # texels.
     for axis in sorted(chosen):
         if axis + 1 in chosen and axis + 2 < x.rank:
             merged = with_size(x.shape, axis + 1, x.shape[axis] * x.shape[axis + 1])
@@ -39,7 +40,7 @@ def reduce(x: Value, combine: Combine, axes: Iterable[int]) -> Value:
 
 
 def fail_if(condition: Value, message: str) -> None:
-    """Makes a run fail where any element is true. For constants, the node is refused instead."""
+    """Makes a run fail if any element is true. If the condition is constant, refuses the node."""
     if condition.data is not None:
         require(not condition.data.any(), message)
         return
@@ -48,7 +49,7 @@ def fail_if(condition: Value, message: str) -> None:
 
 
 def matmul(x: Value, weights: Value, zero_point: int = 0) -> Value:
-    """NumPy's `(x - zero_point) @ weights`, in 32 bits."""
+    """Computes `(x - zero_point) @ weights` as NumPy does, with 32-bit sums."""
     depth, outputs = weights.shape[-2:]
     require_fit(
         x.shape[-1] == depth, f"shapes {list(x.shape)} and {list(weights.shape)} do not chain"
@@ -106,7 +107,10 @@ def convolve_depthwise(x: Value, weights: Value, window: Window, zero_point: int
 
 
 def window_counts(window: Window, source_size: Shape) -> Array:
-    """How many taps of each window lie inside the source: [*space, 1], or one number for all."""
+    """Counts the taps of each window that lie inside the source.
+
+    The result has the shape [*space, 1], or is one number if all windows have the same count.
+    """
     counts = np.ones((), np.int64)
     for axis, size in enumerate(source_size):
         outputs = np.arange(window.output_size[axis], dtype=np.int64)

@@ -1,4 +1,4 @@
-"""Rearranging values. Most of it is a strided view, which fusion later folds into its readers."""
+"""Rearranges values. Most functions make a strided view, which fusion folds into its readers."""
 
 import math
 from collections.abc import Sequence
@@ -13,14 +13,14 @@ from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Emb
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Shape
 from tflite_gl.kernels.logical.views import bordered, permuted, strided, strides_of
 
-# A larger table of floats is kept as a GEMM's weights are: packed, and shared with a tied layer.
+# A larger table of floats is packed like a GEMM's weights, so that a tied layer can share it.
 _LARGEST_PLAIN_TABLE = 2**12
-# Each slice of a concatenation goes through its pieces.
+# Slicing a concatenation scans its pieces, so only short lists of pieces are remembered.
 _MAX_PIECES_REMEMBERED = 8
 
 
 def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
-    """The shape with one axis replaced by none, one or several."""
+    """Returns a shape in which one axis is replaced by any number of axes."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
@@ -30,11 +30,12 @@ def transpose(x: Value, order: Sequence[int]) -> Value:
 
 
 def swap_last(x: Value) -> Value:
+    """Transposes the last two axes."""
     return transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
 
 
 def cut(x: Value, ranges: Sequence[range]) -> Value:
-    """The elements at a range of positions on each axis."""
+    """Slices a value, with one range of positions for each axis."""
     for positions, size in zip(ranges, x.shape, strict=True):
         inside = not positions or (0 <= positions[0] < size and 0 <= positions[-1] < size)
         require_fit(inside, f"a slice leaves the input's shape {list(x.shape)}")
@@ -46,7 +47,11 @@ def cut(x: Value, ranges: Sequence[range]) -> Value:
 
 
 def _pieces_within(x: Value, joined: Concatenation, ranges: Sequence[range]) -> list[Value]:
-    """A slice as whole pieces, or as a part of one. So no loop copies the list that it fills."""
+    """Returns a slice of a concatenation as whole pieces, or as a part of one piece.
+
+    This keeps an unrolled loop from copying the list that it fills. The result is empty if the
+    slice has another form.
+    """
     axis, wanted, pieces, start = joined.axis, ranges[joined.axis], [], 0
     if wanted.step != 1 or any(r != range(x.shape[a]) for a, r in enumerate(ranges) if a != axis):
         return []
@@ -69,10 +74,12 @@ def _slice(x: Value, ranges: Sequence[range]) -> Value:
 
 
 def cut_axis(x: Value, axis: int, positions: range) -> Value:
+    """Slices a value along one axis."""
     return cut(x, [positions if a == axis else range(size) for a, size in enumerate(x.shape)])
 
 
 def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
+    """Splits a value along an axis, into parts of the given sizes."""
     ends = np.cumsum(sizes, dtype=np.int64).tolist()
     return [cut_axis(x, axis, range(end - n, end)) for n, end in zip(sizes, ends, strict=True)]
 
@@ -89,7 +96,7 @@ def pad_axis(x: Value, axis: int, before: int, after: int, fill: float = 0) -> V
 
 
 def repeat(x: Value, counts: Sequence[int]) -> Value:
-    """Repeats each element along each axis, where it stands."""
+    """Repeats each element in place, `counts[axis]` times along each axis, like `np.repeat`."""
     sizes = [n for pair in zip(x.shape, counts, strict=True) for n in pair]
     strides = [step for stride in strides_of(x.shape) for step in (stride, 0)]
     shape = [size * count for size, count in zip(x.shape, counts, strict=True)]
@@ -117,18 +124,18 @@ def stack(pieces: Sequence[Value], axis: int) -> Value:
 
 
 def positions(like: Value, shape: Shape, axis: int) -> Value:
-    """0, 1, 2, ... along one axis, shaped to broadcast against `shape`."""
+    """Returns 0, 1, 2, ... along one axis, in a shape that broadcasts against `shape`."""
     counting = np.arange(shape[axis], dtype=np.int32)
     return like.builder.constant(counting.reshape(-1, *[1] * (len(shape) - axis - 1)))
 
 
 def look_up(table: Value, index: Value) -> Value:
-    """The table's elements at flat int32 indices, which are clamped to the table."""
+    """Returns a table's elements at flat int32 indices, which are clamped to the table."""
     return table.builder.add(Elementwise(Lookup(table.tensor, Read(index.tensor)), index.shape))
 
 
 def take(x: Value, first_kept: int, index: Value) -> Value:
-    """Treats the axes before `first_kept` as one, and picks from it by int32 indices."""
+    """Merges the axes before `first_kept` into one, and indexes that axis by int32 indices."""
     kept = x.shape[first_kept:]
     if index.size * math.prod(kept) == 0:
         return x.builder.constant(np.zeros((*index.shape, *kept), x.dtype))
@@ -150,7 +157,10 @@ def take(x: Value, first_kept: int, index: Value) -> Value:
 
 
 def _evenly_spaced(index: Value, count: int) -> range | None:
-    """Constant indices as a range within `count`, if they are one. A loop's counter is."""
+    """Returns constant indices as a range if they are evenly spaced and below `count`.
+
+    A loop's counter is such an index.
+    """
     if (data := index.data if index.size <= count else None) is None:
         return None
     first, *others = data.reshape(-1)[:2].tolist()
@@ -161,6 +171,7 @@ def _evenly_spaced(index: Value, count: int) -> range | None:
 
 
 def _embed(table: Value, index: Value) -> Value:
+    """Looks up rows of a constant table that is stored like a GEMM's weights."""
     rows, first = None, 0
     for piece in in_pieces(swap_last(table)):
         parts, own = separate(piece), index - first if first else index
@@ -174,7 +185,7 @@ def _embed(table: Value, index: Value) -> Value:
 
 
 def take_axis(x: Value, axis: int, index: Value) -> Value:
-    """NumPy's `take`, for int32 indices that are within the axis."""
+    """Computes `np.take` along an axis. The indices must be int32, and within that axis."""
     outer, shape = math.prod(x.shape[:axis]), with_size(x.shape, axis, *index.shape)
     if outer > 1:
         starts = np.arange(outer, dtype=INT32).reshape(-1, *[1] * index.rank) * x.shape[axis]

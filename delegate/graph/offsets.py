@@ -1,4 +1,4 @@
-"""Finds the constant difference between two integers that are only known at run time."""
+"""Finds the constant difference between two integers that are known only at run time."""
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from tflite_gl.kernels.logical.operations import Concatenation, Elementwise
 from tflite_gl.kernels.logical.tensor import Tensor
 
 _Sum = tuple[tuple[Tensor, int] | None, int]
-"""An element of a tensor, or none, plus a constant."""
+"""A constant offset, added to one element of a tensor or to nothing."""
 _MAX_DEPTH = 16
 
 
 def constant_difference(a: Value, b: Value, index: int) -> int | None:
-    """`a[index] - b[index]`, if both are one number plus constants. A window's bounds are."""
+    """Returns `a[index] - b[index]` if both are the same run-time number plus a constant.
+
+    The start and the end of a sliding window have this form. Otherwise the result is None.
+    """
     producers = a.builder.producers
     (base, offset), (other, start) = (
         _element(value.tensor, index, producers, _MAX_DEPTH) for value in (a, b)
@@ -25,6 +28,7 @@ def constant_difference(a: Value, b: Value, index: int) -> int | None:
 
 
 def _element(tensor: Tensor, index: int, producers: dict[Tensor, Statement], depth: int) -> _Sum:
+    """Describes one element of a tensor as a `_Sum`, looking back through `depth` statements."""
     if tensor.constant:
         return None, int(tensor.constant.values()[index])
     operation = producers[tensor].operation if depth and tensor in producers else None
@@ -42,6 +46,7 @@ def _element(tensor: Tensor, index: int, producers: dict[Tensor, Statement], dep
 def _term(
     term: Expression, index: int, producers: dict[Tensor, Statement], depth: int
 ) -> _Sum | None:
+    """Describes one element of an expression as a `_Sum`, or returns None if it is not one."""
     match term:
         case Read(tensor, views) if not term.padded:
             for view in views:

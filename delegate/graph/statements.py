@@ -82,7 +82,7 @@ class Statement:
         return self.text(Printer())
 
 
-def unshaped(tensor: Tensor, producers: Mapping[Tensor, Statement]) -> Tensor:
+def before_reshapes(tensor: Tensor, producers: Mapping[Tensor, Statement]) -> Tensor:
     """Follows a tensor back through any reshapes, and returns their source."""
     while tensor in producers and (read := producers[tensor].copied) and not read.views:
         tensor = read.tensor

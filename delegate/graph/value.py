@@ -1,4 +1,4 @@
-"""Values that record the operations applied to them, and fold those that are constant."""
+"""`Value`, whose operators add statements to a graph, or fold at once if they are constant."""
 
 import math
 from collections.abc import Sequence
@@ -21,24 +21,27 @@ from tflite_gl.kernels.logical.views import View, memoized, strided, strides_of
 
 
 class CapacityError(UnsupportedError):
-    """A tensor is larger than the device's textures."""
+    """Raised when a tensor is larger than the device's textures."""
 
 
 class GraphBuilder:
+    """Collects the statements that visitors add, and the checks that each run must pass."""
+
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        """The most texels that one tensor may take."""
+        """The largest number of texels that one tensor may take."""
         self.graph = Graph()
         self.producers: dict[Tensor, Statement] = {}
         self.checks: list[tuple[Value, str]] = []
-        """Flags that a run must leave false, each with the error that it would mean."""
+        """Flags that must be false after a run, each with the error to raise if it is true."""
         self.concatenations: dict[Tensor, Concatenation] = {}
-        """What some tensors were joined from, so that a slice can be taken from the pieces."""
+        """The pieces of each concatenation, so that a slice can be taken from the pieces."""
         self._numbers: dict[tuple[DType, bytes], Value] = {}
         self.source = ""
-        """The model's node on whose behalf statements are being added."""
+        """The name of the model's node that the next statements are built for."""
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> "Value":
+        """Returns a value of known numbers. Equal scalars share one tensor."""
         array = np.asarray(values, dtype)
         if array.ndim:
             return Value(self, literal(array))
@@ -47,7 +50,7 @@ class GraphBuilder:
         return self._numbers[key]
 
     def placeholder(self, shape: Shape, dtype: DType) -> "Value":
-        """A tensor whose values arrive with each run."""
+        """Returns a value whose elements are supplied for each run."""
         if 0 in shape:
             return self.constant(np.zeros(shape, dtype))
         tensor = Tensor(shape, dtype)
@@ -55,7 +58,7 @@ class GraphBuilder:
         return Value(self, tensor)
 
     def add(self, operation: Operation) -> "Value":
-        """The operation's result, which is a constant wherever it can be."""
+        """Adds an operation and returns its result, which is folded to a constant if possible."""
         output = operation.result()
         if output.size == 0:
             return self.constant(np.zeros(output.shape, output.dtype))
@@ -64,7 +67,7 @@ class GraphBuilder:
         return self._append(operation, output)
 
     def compute(self, operation: Operation) -> "Value":
-        """Has a shader compute it, even from constants."""
+        """Adds an operation that a shader computes, even if all of its inputs are constant."""
         return self._append(operation, operation.result())
 
     def _append(self, operation: Operation, output: Tensor) -> "Value":
@@ -86,12 +89,12 @@ class GraphBuilder:
 
 @dataclass(frozen=True, eq=False)
 class Value:
-    """A tensor of the graph. Arithmetic broadcasts, and is C's: it wraps and truncates."""
+    """A tensor of the graph. Arithmetic broadcasts as in NumPy, and wraps and truncates as in C."""
 
     builder: GraphBuilder
     tensor: Tensor
     quantization: Quantization | None = None
-    """Only a model's own tensors have one. Arithmetic works on the stored integers."""
+    """Only a model's own tensors have a quantization. Arithmetic uses the stored integers."""
 
     @property
     def shape(self) -> Shape:
@@ -115,7 +118,7 @@ class Value:
 
     @property
     def data(self) -> Array | None:
-        """A constant's values. For weights, that is much work."""
+        """The elements if the value is constant, and otherwise None. This is slow for weights."""
         return self.tensor.data
 
     def reshape(self, *shape: int) -> "Value":
@@ -128,7 +131,7 @@ class Value:
         return self.builder.add(Elementwise(Read(self.tensor), shape))
 
     def view(self, view: View, shape: Sequence[int], fill: float = 0) -> "Value":
-        """The elements that a view shows, in a shape."""
+        """Returns the elements that a view selects, in the given shape. Padding gets `fill`."""
         if view.is_identity(self.size):
             return self.reshape(*shape)
         if self.size == 0:
@@ -139,11 +142,11 @@ class Value:
         return self.builder.add(Elementwise(self.read_as(tuple(shape)), tuple(shape)))
 
     def read_as(self, shape: Shape) -> Read:
-        """A read of this value, broadcast to a shape."""
+        """Returns an expression that reads this value, broadcast to a shape."""
         return Read(self.tensor, _broadcast_views(self.shape, shape))
 
     def astype(self, dtype: DType) -> "Value":
-        """Converts as C does. A float must be within the range of an integer type."""
+        """Converts to another type as C does. A float must fit the range of an integer type."""
         if dtype == self.dtype:
             return self
         if dtype == BOOL:
@@ -154,7 +157,8 @@ class Value:
     def apply(self, function: Function, *others: "Operand", dtype: DType | None = None) -> "Value":
         """Calls a function of the shader library on this value and others, element by element.
 
-        Plain numbers and arrays take this value's type, and so does the result unless told.
+        Plain numbers and arrays are converted to this value's type. The result has that type too,
+        unless `dtype` is given.
         """
         values = [self, *map(self._lift, others)]
         shape = broadcast_shape(*(value.shape for value in values))
@@ -174,7 +178,7 @@ class Value:
         return self.builder.constant(other, self.dtype)
 
     def choose(self, if_true: "Operand", if_false: "Operand") -> "Value":
-        """Selects by this value. At least one of the two choices must be a value."""
+        """Computes `np.where` with this value as the condition. One choice must be a `Value`."""
         typed = if_true if isinstance(if_true, Value) else if_false
         assert isinstance(typed, Value)
         return self.apply(

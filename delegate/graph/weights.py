@@ -1,4 +1,4 @@
-"""Takes dequantized weights apart again, so that they stay in their stored type on the GPU."""
+"""Splits dequantized weights into stored integers and scales, so they stay small on the GPU."""
 
 from typing import NamedTuple
 
@@ -8,25 +8,29 @@ from tflite_gl.kernels.logical.recipe import Constant, Viewed
 from tflite_gl.kernels.logical.tensor import FLOAT32, Shape, Tensor, ceil_div
 from tflite_gl.kernels.logical.views import strided, strides_of
 
-# A block holds whole steps of any kernel: a word has up to 16 weights.
+# A block must hold whole steps of any kernel's inner loop, and a word has up to 16 weights.
 SMALLEST_BLOCK = 16
 
 
 class Weights(NamedTuple):
-    """The same as `stored`, times `block_scales` along the depth, times `output_scales`."""
+    """Weights that equal `stored`, times `block_scales` along the depth, times `output_scales`."""
 
     stored: Tensor
     block_scales: Tensor | None = None
     output_scales: Value | None = None
-    """[groups, outputs]. A sum is scaled once, at its end."""
+    """Scales of shape [groups, outputs], which are applied once to each finished sum."""
 
     def scale(self, sums: Value, *shape: int) -> Value:
-        """Applies the output scales, in a shape that broadcasts against the sums."""
+        """Applies the output scales, reshaped so that they broadcast against the sums."""
         return sums if self.output_scales is None else sums * self.output_scales.reshape(*shape)
 
 
 def separate(weights: Value, groups: int = 1) -> Weights:
-    """For weights whose last axis is the outputs, and whose first is any groups."""
+    """Splits weights into their stored values and their scales, where a kernel can apply those.
+
+    The weights' last axis is the outputs. If there are several groups, the first axis is the
+    groups.
+    """
     constant, outputs = weights.tensor.constant, weights.shape[-1]
     if not isinstance(constant, Decoded):
         return Weights(weights.tensor)
@@ -46,7 +50,10 @@ def separate(weights: Value, groups: int = 1) -> Weights:
 
 
 def _one_for_each_block(scales: Constant, shape: Shape) -> Tensor | None:
-    """Scales [groups, blocks, block, outputs] as [groups × blocks, outputs], if that loses none."""
+    """Reduces scales [groups, blocks, block, outputs] to [groups × blocks, outputs].
+
+    Returns None if the scales vary within a block.
+    """
     if not isinstance(scales, Viewed) or not isinstance(scales.source, Stored):
         return None
     groups, blocks, block, outputs = shape
@@ -60,7 +67,7 @@ def _one_for_each_block(scales: Constant, shape: Shape) -> Tensor | None:
 
 
 def in_pieces(weights: Value) -> list[Value]:
-    """Constant weights [..., depth, outputs], cut between outputs until each fits a texture."""
+    """Splits constant weights [..., depth, outputs] by output, until each piece fits a texture."""
     texels, slices = packed_texels(separate(weights).stored), weights.tensor.slices
     slices_that_fit = weights.builder.capacity // (texels // slices)
     if not weights.is_constant or not 0 < slices_that_fit < slices:

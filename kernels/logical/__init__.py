@@ -1,1 +1,1 @@
-"""What a kernel is asked to compute: tensors, views, expressions and operations, on no device."""
+"""Describes what to compute, on any device: tensors, views, expressions and operations."""

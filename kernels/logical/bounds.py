@@ -1,4 +1,4 @@
-"""How far from zero an expression's values can be."""
+"""Computes upper bounds on the absolute values of expressions."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,8 @@ from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import Tensor
 
 _LARGEST_FLOAT = float(np.finfo(np.float32).max)
-# From the bounds of a function's arguments to that of its result. The rest are unbounded.
+# Each rule bounds a function's result, given the bounds of its arguments. A function with no rule
+# is unbounded.
 _RULES: dict[Function, Callable[..., float]] = {
     **dict.fromkeys(
         (Function.TO_FLOAT, Function.TO_INT, Function.NEGATE, Function.ABS, Function.HARD_SWISH),
@@ -29,14 +30,18 @@ _RULES: dict[Function, Callable[..., float]] = {
 
 
 def is_bounded(function: Function) -> bool:
-    """Whether finite arguments give a finite result, which they move only as much as they move."""
+    """Whether a function keeps finite arguments finite, and does not amplify small errors."""
     return function in _RULES or function is Function.CLIP
 
 
 def magnitude(
     root: Expression, of_tensor: Callable[[Tensor], float], of_result: float = math.inf
 ) -> float:
-    """`of_tensor` bounds the tensors that are not constant."""
+    """Returns an upper bound on the absolute value of an expression.
+
+    `of_tensor` gives the bound of a tensor that is not constant, and `of_result` that of a kernel's
+    own result.
+    """
     bounds: dict[Expression, float] = {}
     for term in terms(root):
         if isinstance(term, Read | Lookup):
@@ -61,7 +66,7 @@ def _of_call(call: Call, arguments: list[float]) -> float:
 
 
 def scalar_of(term: Expression) -> float | None:
-    """A term's value, if that is one known number."""
+    """Returns a term's value if it is one constant number, and otherwise None."""
     if isinstance(term, Read) and term.is_scalar and term.tensor.constant:
         number: float = term.tensor.constant.values().item()
         return number
@@ -69,7 +74,7 @@ def scalar_of(term: Expression) -> float | None:
 
 
 def unclipped(term: Expression) -> Expression:
-    """Without the clip to all finite floats, which ends an op that has no activation."""
+    """Strips the clip to all finite floats, which ends each op that has no activation."""
     if isinstance(term, Call) and term.function is Function.CLIP:
         limits = [scalar_of(limit) for limit in term.arguments[1:]]
         if limits == [-_LARGEST_FLOAT, _LARGEST_FLOAT]:

@@ -1,6 +1,6 @@
-"""Elementwise expressions, which stand alone or are fused before or after a kernel.
+"""Elementwise expressions, which run alone or are fused before or after a kernel.
 
-An expression is a function of a flat element index, and so has no shape of its own. Its terms
+An expression is a function of a flat element index, so it has no shape of its own. Its terms
 compare by identity, and a term that is used twice is computed once.
 """
 
@@ -17,12 +17,12 @@ from tflite_gl.kernels.logical.views import View, has_padding
 
 @dataclass(frozen=True, eq=False)
 class Read:
-    """A tensor's element, found by sending the index through each view in turn."""
+    """Reads a tensor's element, which is found by sending the index through each view in turn."""
 
     tensor: Tensor
     views: tuple[View, ...] = ()
     fill: float | None = 0
-    """The value in the views' padding. None where nothing will look at it."""
+    """The value of the views' padding, or None if that value is never used."""
 
     @property
     def dtype(self) -> DType:
@@ -34,18 +34,21 @@ class Read:
 
     @property
     def is_scalar(self) -> bool:
-        """Whether this is one known number, which travels as a uniform."""
+        """Whether this reads one constant number, which a shader gets as a uniform."""
         return self.tensor.constant is not None and self.tensor.size == 1 and not self.padded
 
     @property
     def fill_bits(self) -> bytes | None:
-        """For comparing fills: as numbers, -0.0 equals 0.0 and a NaN equals nothing."""
+        """The fill's bytes, for comparisons.
+
+        As numbers, -0.0 equals 0.0 and NaN differs from NaN.
+        """
         return None if self.fill is None else np.asarray(self.fill, self.dtype).tobytes()
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """A function of shaders/library, applied lane by lane."""
+    """Applies a function of shaders/library to each element."""
 
     function: Function
     arguments: tuple["Expression", ...]
@@ -66,7 +69,7 @@ class Call:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """The element of a table at a computed flat index, which is clamped to the table."""
+    """Reads a table's element at a computed flat index, which is clamped to the table."""
 
     tensor: Tensor
     index: "Expression"
@@ -78,7 +81,7 @@ class Lookup:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A value that the kernel itself computed: in an epilogue, the one to be stored."""
+    """A value that the kernel itself computes. In an epilogue, this is the operation's result."""
 
     dtype: DType
     name: str = "result"
@@ -88,7 +91,7 @@ Expression = Read | Call | Lookup | Result
 
 
 def terms(root: Expression) -> list[Expression]:
-    """Every term once, each after the terms that it uses."""
+    """Returns each term of an expression once, after the terms that it uses."""
     if isinstance(root, Call):
         return [*root.operands, root]
     return [*terms(root.index), root] if isinstance(root, Lookup) else [root]
@@ -119,7 +122,10 @@ def _tensors_of(parts: Iterable[Expression]) -> tuple[Tensor, ...]:
 
 
 def structure_of(root: Expression, describe: Callable[[Read | Lookup], Hashable]) -> Hashable:
-    """Equal for expressions that call the same functions, on fetches that are described alike."""
+    """Returns a key that is equal for expressions that make the same calls on like reads.
+
+    Two reads or lookups are alike if `describe` gives equal values for them.
+    """
     places: dict[Expression, int] = {}
     parts: list[Hashable] = []
     for term in terms(root):
@@ -135,14 +141,14 @@ def structure_of(root: Expression, describe: Callable[[Read | Lookup], Hashable]
 
 
 def trip_count(root: Expression) -> int:
-    """The most iterations that the loops inside its functions may take, in all."""
+    """Returns the most iterations that all the loops inside an expression's functions can take."""
     calls = (t for t in terms(root) if isinstance(t, Call) and t.function in TRIP_COUNTS)
     looping = (c for c in calls if c.function is not Function.DIVIDE or c.dtype == INT64)
     return sum(TRIP_COUNTS[call.function] for call in looping)
 
 
 def rewrite_terms(root: Expression, rewrite: Callable[[Expression], Expression]) -> Expression:
-    """Rewrites each term once, after the terms that it uses."""
+    """Applies `rewrite` to each term from the leaves up, and returns the new expression."""
     new: dict[Expression, Expression] = {}
     for term in terms(root):
         if isinstance(term, Call):
@@ -157,16 +163,17 @@ def rewrite_terms(root: Expression, rewrite: Callable[[Expression], Expression])
 
 
 def replace_reads(root: Expression, replacement: Callable[[Read], Expression]) -> Expression:
+    """Returns an expression in which each read has been replaced."""
     return rewrite_terms(root, lambda term: replacement(term) if isinstance(term, Read) else term)
 
 
 def can_evaluate(root: Expression) -> bool:
-    """False where a function exists only as GLSL."""
+    """Whether NumPy can evaluate an expression. Some functions exist only in GLSL."""
     return all(term.function in FOLDS for term in terms(root) if isinstance(term, Call))
 
 
 def evaluate(root: Expression, size: int) -> Array:
-    """Folds an expression over constants."""
+    """Evaluates an expression that reads only constants, at `size` indices."""
     values: dict[Expression, Array] = {}
     for term in terms(root):
         if isinstance(term, Call):

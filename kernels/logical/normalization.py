@@ -10,15 +10,15 @@ from tflite_gl.kernels.logical.tensor import Shape, Tensor, ceil_div
 
 
 class RowStatistic(NamedTuple):
-    """One number for each row: a combination of terms along the row, then finished."""
+    """One number for each row, made by reducing `terms` along the row and applying `finish`."""
 
     name: Result
-    """What later expressions call it."""
+    """The term by which later expressions refer to this statistic."""
     combine: Combine | None
     terms: Expression | None
-    """Over the elements. None for a number that follows from earlier ones alone."""
+    """An expression over the elements, or None if the statistic follows from earlier ones."""
     finish: Expression
-    """Over the rows."""
+    """An expression over the rows, which is applied to the reduction's result."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +36,12 @@ class Normalization(Operation):
 
     @property
     def totals(self) -> int:
-        """The statistics that go over the elements."""
+        """The number of statistics that reduce over the elements."""
         return sum(each.combine is not None for each in self.statistics)
 
     @property
     def steps_in_slice(self) -> int:
-        """The trip count of all loops, for each slice that an invocation goes over."""
+        """The total trip count of the loops that an invocation runs for one slice."""
         along = [*(each.terms for each in self.statistics if each.terms), self.expression]
         return sum(1 + trip_count(part) for part in along)
 
@@ -55,18 +55,19 @@ class Normalization(Operation):
 
 @dataclass(frozen=True)
 class GroupNormalization(Normalization):
-    """Over [images, pixels, channels], with float statistics for groups of neighbouring channels.
+    """Normalizes [images, pixels, channels], with statistics for groups of adjacent channels.
 
-    Each is a plain sum over one image's pixels, or else follows from earlier ones and from numbers.
+    Each statistic is a float. It is either a plain sum over one group of one image, or follows from
+    earlier statistics and constants.
     """
 
     group_channels: int
 
     @property
     def bundle_slices(self) -> int:
-        """The fewest slices that hold whole groups. Those are one, two or four."""
+        """The fewest slices that hold a whole number of groups. They hold one, two or four."""
         return math.lcm(self.group_channels, 4) // 4
 
     def steps_per_thread(self, threads: int) -> int:
-        """The trip count of all loops, where a work group shares the pixels of one bundle."""
+        """Returns a thread's total trip count, when a work group shares one bundle's pixels."""
         return self.bundle_slices * ceil_div(self.shape[1], threads) * self.steps_in_slice

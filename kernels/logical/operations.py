@@ -33,7 +33,7 @@ _MAX_SLICES_FOR_FUSED_INDICES = 16
 
 
 def identity(combine: Combine, dtype: DType) -> Array:
-    """The value that changes no total."""
+    """Returns the identity element of a reduction, such as 0 for a sum."""
     if combine in ("add", "multiply"):
         return np.asarray(combine == "multiply", dtype)
     if dtype == BOOL:
@@ -48,12 +48,13 @@ class Operation(ABC):
 
     @cached_property
     def inputs(self) -> list[Tensor]:
+        """Every tensor that the operation reads, once."""
         read = (tensor for root in self.expressions for tensor in tensors_in(root))
         return list(dict.fromkeys([*self.whole_inputs, *read]))
 
     @property
     def whole_inputs(self) -> list[Tensor]:
-        """Those that must be stored. An elementwise op may fuse into its other inputs' reads."""
+        """The inputs that must be stored. The others are read by expressions, and can be fused."""
         return [field for field in vars(self).values() if isinstance(field, Tensor)]
 
     @property
@@ -66,15 +67,15 @@ class Operation(ABC):
 
     @abstractmethod
     def result(self) -> Tensor:
-        """A new tensor of the result's shape and type."""
+        """Returns a new tensor with the result's shape and type."""
 
     def texels_of(self, tensor: Tensor) -> int:
-        """What one of its tensors takes on the GPU."""
+        """Returns the number of texels that one of the operation's tensors takes on the GPU."""
         return tensor.texels
 
     @property
     def can_fold(self) -> bool:
-        """Whether `fold` can compute it from constants. Otherwise a shader does."""
+        """Whether `fold` can compute the result from constants. If not, a shader computes it."""
         return False
 
     def fold(self) -> Array:
@@ -108,7 +109,10 @@ class _OverExpression(Operation):
 
 @dataclass(frozen=True)
 class Elementwise(_OverExpression):
-    """Evaluates an expression at every index. It takes no epilogue: fusion grows the expression."""
+    """Evaluates an expression at every index.
+
+    It has no epilogue, as fusion extends the expression.
+    """
 
     def result(self) -> Tensor:
         return Tensor(self.shape, self.expression.dtype)
@@ -116,7 +120,7 @@ class Elementwise(_OverExpression):
 
 @dataclass(frozen=True)
 class Reduce(_OverExpression):
-    """Combines an expression's values along one axis, which stays with a size of 1."""
+    """Reduces an expression's values along one axis, which stays in the result with a size of 1."""
 
     axis: int
     combine: Combine
@@ -133,7 +137,10 @@ class Reduce(_OverExpression):
 
 @dataclass(frozen=True)
 class Concatenation(Operation):
-    """It has no kernel: its inputs are written in place, or it becomes elementwise."""
+    """Joins tensors along an axis.
+
+    It has no kernel. Either its inputs are written in place, or a pass makes it elementwise.
+    """
 
     pieces: tuple[Tensor, ...]
     axis: int
@@ -156,17 +163,17 @@ class Concatenation(Operation):
 
 @dataclass(frozen=True, kw_only=True)
 class Gemm(Operation):
-    """Sums of source times weights, whose last two axes are [depth, outputs].
+    """Multiplies a source by weights whose last two axes are [depth, outputs], and sums over depth.
 
-    With a float source, the weights may be of a smaller type, and count as their plain numbers.
+    With a float source, the weights may have a smaller type, and are converted without scaling.
     """
 
     source: Tensor
     weights: Tensor
     zero_point: int = 0
-    """Taken off each integer of the source. A window's padding counts as this value."""
+    """This is subtracted from each integer of the source. A window's padding has this value."""
     block_scales: Tensor | None = None
-    """[blocks, outputs]: factors for the weights, each for a power of two of their rows."""
+    """Scales [blocks, outputs] for the weights. A block's number of rows is a power of two."""
 
     def texels_of(self, tensor: Tensor) -> int:
         return packed_texels(tensor) if tensor is self.weights else tensor.texels
@@ -174,9 +181,10 @@ class Gemm(Operation):
 
 @dataclass(frozen=True, kw_only=True)
 class Convolution(Gemm):
-    """Source [batch, *space, groups, depth] by weights [groups, taps, depth, outputs].
+    """Convolves a source [batch, *space, groups, depth] by weights [groups, taps, depth, outputs].
 
-    With one group, the source has no axis for it. The result is shaped like the source.
+    With one group, the source has no axis for the groups. The result has the same axes as the
+    source.
     """
 
     window: Window
@@ -189,7 +197,7 @@ class Convolution(Gemm):
 
 @dataclass(frozen=True, kw_only=True)
 class MatMul(Gemm):
-    """Source [batch, rows, depth] by weights [batch, depth, outputs]."""
+    """Multiplies a source [batch, rows, depth] by weights [batch, depth, outputs]."""
 
     def result(self) -> Tensor:
         shape = (*self.source.shape[:2], self.weights.channels)
@@ -198,10 +206,10 @@ class MatMul(Gemm):
 
 @dataclass(frozen=True, kw_only=True)
 class RoutedMatMul(Gemm):
-    """Each row of source [rows, depth] by its own expert's weights [experts, depth, outputs]."""
+    """Multiplies each row of a source [rows, depth] by one of weights [experts, depth, outputs]."""
 
     experts: Tensor
-    """int32 [rows, 1], within the weights."""
+    """Each row's expert, as int32 [rows, 1]. Every index must be in range."""
 
     def result(self) -> Tensor:
         return Tensor((self.source.rows, self.weights.channels), accumulator(self.source.dtype))
@@ -209,7 +217,7 @@ class RoutedMatMul(Gemm):
 
 @dataclass(frozen=True)
 class Depthwise(Operation):
-    """Source [batch, height, width, channels] by weights [taps, channels], as in a GEMM."""
+    """Convolves each channel of [batch, height, width, channels] by weights [taps, channels]."""
 
     source: Tensor
     weights: Tensor
@@ -223,7 +231,7 @@ class Depthwise(Operation):
 
 @dataclass(frozen=True)
 class Pool(Operation):
-    """Combines each window of [batch, *space, channels], leaving out its padding."""
+    """Reduces each window of [batch, *space, channels], and ignores the window's padding."""
 
     source: Tensor
     window: Window
@@ -236,7 +244,10 @@ class Pool(Operation):
 
 
 def blend_table(low: Array, high: Array, low_weight: Array, high_weight: Array) -> Tensor:
-    """For each output position, two source positions and their float32 or int32 weights."""
+    """Builds a table with two source positions and their weights for each output position.
+
+    The weights are float32 or int32.
+    """
     columns = [low.astype(np.int32), high.astype(np.int32)]
     columns += [low_weight.view(np.int32), high_weight.view(np.int32)]
     return literal(np.stack(columns, axis=1))
@@ -244,9 +255,9 @@ def blend_table(low: Array, high: Array, low_weight: Array, high_weight: Array) 
 
 @dataclass(frozen=True)
 class Resize(Operation):
-    """Blends [batch, height, width, channels] by a `blend_table` for each of the two axes.
+    """Interpolates [batch, height, width, channels], with a `blend_table` for each spatial axis.
 
-    The tables settle every rounding rule before the run.
+    The tables are computed at prepare time, so the shader needs none of the ops' rounding rules.
     """
 
     source: Tensor
@@ -286,9 +297,9 @@ class Gather(Operation):
 
 @dataclass(frozen=True)
 class Embedding(Operation):
-    """For each clamped int32 index, that output's constant weights [depth, outputs], as floats.
+    """Looks up columns of constant weights [depth, outputs] by clamped int32 indices, as floats.
 
-    The weights are described as for a GEMM, so that a layer that is tied to them shares them.
+    The weights have a GEMM's layout, so a layer that is tied to the embedding shares them.
     """
 
     weights: Tensor
@@ -304,7 +315,7 @@ class Embedding(Operation):
 
 @dataclass(frozen=True)
 class Fourier(Operation):
-    """The Fourier transform of complex [batch, length, channels] along its length, a power of 2."""
+    """Computes the FFT of complex [batch, length, channels] along its length, a power of 2."""
 
     source: Tensor
 
@@ -313,19 +324,19 @@ class Fourier(Operation):
 
 
 def roots_of_unity(powers: Array, order: int) -> Array:
-    """exp(-2πi × power / order), exact at the quarter turns."""
+    """Returns exp(-2πi × power / order), which is exact at multiples of a quarter turn."""
     return np.asarray(np.exp(-2j * np.pi * powers / order).round(14))
 
 
 @dataclass(frozen=True)
 class Update(Operation):
-    """The target, with a box of it replaced. Its kernel writes only the box, in place."""
+    """Replaces a box of the target. The kernel writes only the box, in place."""
 
     target: Tensor
     box: Expression
     box_shape: Shape
     starts: Expression
-    """An int32 for each axis. They keep the box inside the target."""
+    """The box's first position, as an int32 for each axis. The box must lie inside the target."""
 
     def result(self) -> Tensor:
         return Tensor(self.target.shape, self.target.dtype)
@@ -333,9 +344,10 @@ class Update(Operation):
 
 @dataclass(frozen=True)
 class Merge(Operation):
-    """One round of a merge sort: joins pairs of descending runs in keys [lines, runs, length, 4].
+    """One round of a merge sort, which joins pairs of descending runs in [lines, runs, length, 4].
 
-    A key's first three int32 components compare in turn. The smallest int32 in all marks a gap.
+    Keys are compared by their first three int32 components in turn. A key whose components are all
+    the smallest int32 is padding.
     """
 
     keys: Tensor

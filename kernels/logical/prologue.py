@@ -1,4 +1,4 @@
-"""A GEMV that first computes its own source."""
+"""A GEMV that computes its own source first."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ from tflite_gl.kernels.logical.tensor import Tensor
 
 @dataclass(frozen=True)
 class GemvWithPrologue(Operation):
-    """The GEMV's source, a single row, is `finish(prologue)`. It is never stored."""
+    """A GEMV whose source is the single row `finish(prologue)`. That row is never stored."""
 
     gemv: Gemm
     prologue: Normalization | AttentionJoin

@@ -10,7 +10,7 @@ from tflite_gl.kernels.logical.tensor import INT32, Tensor, ceil_div
 
 
 class Stage(NamedTuple):
-    """output = epilogue(operation), once in each iteration."""
+    """Computes `output = epilogue(operation)` once in each iteration."""
 
     operation: Elementwise | MatMul
     epilogue: Expression
@@ -18,22 +18,27 @@ class Stage(NamedTuple):
 
 
 class Carried(NamedTuple):
+    """A state that starts as `initial`, and takes the value of `next` after each iteration."""
+
     state: Tensor
     initial: Tensor
     next: Tensor
 
 
 class Stepped(NamedTuple):
-    """Each iteration has its own part of a sequence."""
+    """A tensor that holds the next part of a sequence in each iteration."""
 
     part: Tensor
     sequence: Read
-    """Over [iterations, *part.shape]."""
+    """A read of the whole sequence, with the shape [iterations, *part.shape]."""
 
 
 @dataclass(frozen=True)
 class Recurrence(Operation):
-    """Its result has a row for each iteration, with the texels of `results` one after another."""
+    """A loop over stages.
+
+    The result has a row for each iteration, which holds the texels of `results` one after another.
+    """
 
     iterations: int
     stages: tuple[Stage, ...]
@@ -43,7 +48,7 @@ class Recurrence(Operation):
 
     @property
     def local_tensors(self) -> list[Tensor]:
-        """Those that exist only inside the loop."""
+        """The tensors that exist only inside the loop."""
         given = [*(each.state for each in self.carried), *(each.part for each in self.stepped)]
         return [*given, *(stage.output for stage in self.stages)]
 
@@ -65,12 +70,12 @@ class Recurrence(Operation):
 
     @property
     def multiply_adds(self) -> int:
-        """Of one iteration."""
+        """The number of multiply-adds in one iteration."""
         matmuls = (s.operation for s in self.stages if isinstance(s.operation, MatMul))
         return sum(each.source.rows * each.weights.size for each in matmuls)
 
     def trips_of_iteration(self, threads: int) -> int:
-        """Of all loops in a thread."""
+        """Returns the total trip count of one thread's loops in one iteration."""
         trips = sum(1 + ceil_div(each.texels, threads) for each in self.local_tensors) * 2
         for operation, epilogue, output in self.stages:
             steps = operation.source.slices if isinstance(operation, MatMul) else 0

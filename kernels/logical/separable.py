@@ -9,7 +9,7 @@ from tflite_gl.kernels.logical.tensor import Tensor
 
 @dataclass(frozen=True)
 class SeparableConvolution(Operation):
-    """The pointwise convolution's source is `between(depthwise)`. It is never stored."""
+    """A pointwise convolution whose source is `between(depthwise)`. That source is never stored."""
 
     depthwise: Depthwise
     between: Expression

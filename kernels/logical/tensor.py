@@ -1,4 +1,4 @@
-"""A tensor: a shape and a type, whatever its storage."""
+"""A tensor's shape and type, apart from how it is stored."""
 
 import math
 from dataclasses import dataclass
@@ -24,12 +24,12 @@ def ceil_div(number: int, divisor: int) -> int:
 
 
 def is_wide(dtype: DType) -> bool:
-    """Whether a slice takes two texels, which hold its 32-bit words in the order of memory."""
+    """Whether a slice of this type takes two texels. They hold its words in memory order."""
     return dtype.itemsize == 8
 
 
 def accumulator(dtype: DType) -> DType:
-    """The type in which sums of this type are kept."""
+    """Returns the type in which values of a type are summed."""
     if dtype.itemsize >= 4:
         return dtype
     return FLOAT32 if dtype.kind == "f" else INT32
@@ -37,16 +37,22 @@ def accumulator(dtype: DType) -> DType:
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """Rows of channels, whatever its rank: the last axis is the channels, four to a slice."""
+    """A tensor of any rank, seen as rows of channels.
+
+    The last axis is the channels, and four channels make a slice. Tensors compare by identity.
+    """
 
     shape: Shape
     dtype: DType
     constant: Constant | None = None
-    """How to get the values, where they are known before any run."""
+    """The recipe for the values if they are known before any run, and otherwise None."""
 
     @property
     def data(self) -> Array | None:
-        """A constant's values. This evaluates its recipe, which for weights is much work."""
+        """The values of a constant, or None.
+
+        This evaluates the recipe, which is slow for weights.
+        """
         return None if self.constant is None else self.constant.values().reshape(self.shape)
 
     @cached_property
@@ -71,10 +77,10 @@ class Tensor:
 
     @property
     def padded_bytes(self) -> int:
-        """With its rows filled up to whole slices."""
+        """The size in bytes, with each row padded to whole slices."""
         return self.rows * self.slices * 4 * self.dtype.itemsize
 
 
 def same_texels(a: Tensor, b: Tensor) -> bool:
-    """Whether reshaping one into the other keeps every texel whole, and in its order."""
+    """Whether reshaping one tensor into the other keeps every texel whole and in order."""
     return a.size == b.size and (a.channels == b.channels or a.channels % 4 == b.channels % 4 == 0)

@@ -1,4 +1,4 @@
-"""Strided views: the one index map behind transposes, slices, pads, tiles and broadcasts."""
+"""Strided views, the index maps behind transposes, slices, pads, tiles and broadcasts."""
 
 import functools
 import math
@@ -18,7 +18,7 @@ def memoized(function: F) -> F:
 
 
 class Axis(NamedTuple):
-    """Coordinates outside [low, high) are padding."""
+    """One axis of a view. Coordinates outside [low, high) are padding."""
 
     size: int
     stride: int
@@ -31,7 +31,7 @@ class Axis(NamedTuple):
 
 
 class View(NamedTuple):
-    """Splits a flat index into coordinates, and sums their strides into another flat index."""
+    """Maps a flat index to another, by splitting it into coordinates and summing their strides."""
 
     axes: tuple[Axis, ...]
     offset: int = 0
@@ -46,7 +46,7 @@ class View(NamedTuple):
 
     @memoized
     def simplified(self) -> "View":
-        """The same map with the fewest axes."""
+        """Returns the same map with as few axes as possible."""
         axes: list[Axis] = []
         for axis in self.axes:
             if axis.size == 1 and not axis.padded:
@@ -60,11 +60,12 @@ class View(NamedTuple):
 
     @memoized
     def is_identity(self, source_size: int) -> bool:
+        """Whether the view selects all of a source's elements, in their order."""
         return self.simplified() == strided([source_size], [1]).simplified()
 
     @memoized
     def in_units(self, unit: int) -> "View | None":
-        """The same map over whole runs of `unit` elements, if it never breaks such a run."""
+        """Returns the same map over runs of `unit` elements, or None if it breaks up such a run."""
         view = self.simplified()
         if unit == 1:
             return view
@@ -80,7 +81,7 @@ class View(NamedTuple):
 
     @memoized
     def then(self, inner: "View") -> "View | None":
-        """One view that sends an index through this one and then another, if there is one."""
+        """Composes this view with `inner`, which comes after it. Returns None if no view can."""
         if self.padded or inner.padded or self.offset < 0:
             return None
         digits = inner.simplified().axes
@@ -110,18 +111,18 @@ class View(NamedTuple):
     @property
     @memoized
     def is_run(self) -> bool:
-        """Whether it shows one unbroken run of elements, from its offset on."""
+        """Whether the view selects consecutive elements, starting at its offset."""
         return self.simplified().axes == strided([self.size], [1]).simplified().axes
 
     def indices(self) -> Array:
-        """Where each of its indices leads, if it has no padding."""
+        """Returns the source index of each element. The view must have no padding."""
         found = np.array(self.offset, np.int64)
         for axis in self.axes:
             found = found[..., None] + np.arange(axis.size, dtype=np.int64) * axis.stride
         return found.reshape(-1)
 
     def apply(self, flat: Array, fill: float) -> Array:
-        """What the view shows of a flat array, flat again."""
+        """Returns the elements that the view selects from a flat array, as a flat array."""
         axes, offset = self.simplified()
         inside = [max(axis.high - axis.low, 0) for axis in axes]
         shape = [axis.size for axis in axes]
@@ -155,16 +156,18 @@ def _strided(sizes: tuple[int, ...], strides: tuple[int, ...], offset: int) -> V
 
 
 def strides_of(shape: Sequence[int]) -> list[int]:
+    """Returns the strides of a row-major shape, in elements."""
     return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
 
 
 def permuted(shape: Sequence[int], order: Sequence[int]) -> View:
+    """Returns the view that transposes a shape's axes into the given order."""
     strides = strides_of(shape)
     return strided([shape[axis] for axis in order], [strides[axis] for axis in order])
 
 
 def bordered(shape: Sequence[int], amounts: Sequence[Sequence[int]]) -> View:
-    """With so much padding before and after each axis. A negative amount crops."""
+    """Returns the view that pads each axis by (before, after). A negative amount crops."""
     axes, offset = [], 0
     for size, stride, (before, after) in zip(shape, strides_of(shape), amounts, strict=True):
         total = before + size + after

@@ -14,7 +14,7 @@ class Window:
     stride: Shape
     dilation: Shape
     padding: Shape
-    """Before each axis. What follows an axis is whatever the output's size calls for."""
+    """The padding before each axis. The padding after it follows from the output's size."""
     output_size: Shape
 
     @property
@@ -22,6 +22,6 @@ class Window:
         return math.prod(self.size)
 
     def is_pointwise(self, source_size: Shape) -> bool:
-        """Whether each output pixel sees just the source pixel at its own position."""
+        """Whether each output pixel reads only the source pixel at its own position."""
         unmoved = not any(self.padding) and all(stride == 1 for stride in self.stride)
         return self.taps == 1 and unmoved and self.output_size == source_size

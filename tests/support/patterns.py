@@ -253,7 +253,7 @@ def separable(rng, matches):
 
 
 def _curve(graph, rng, feature, outputs):
-    """A piecewise linear function of one number, as TensorFlow Lattice writes it."""
+    """Builds a piecewise linear function of one number, as TensorFlow Lattice writes it."""
     shifted = graph.op("SUB", feature, const(noise(rng, 5).data))
     ramps = graph.op("RELU", graph.op("MINIMUM", shifted, scalar(1)))
     terms = graph.op("CONCATENATION", const([[1]], np.float32), ramps, axis=1)
@@ -261,7 +261,7 @@ def _curve(graph, rng, feature, outputs):
 
 
 def many_small_branches(rng, matches):
-    """A curve for each feature, and then sums of random pairs. The near miss has too few."""
+    """Builds a curve for each feature, and sums of random pairs. The near miss has too few."""
     graph, count = Graph(), pick(rng, 8, 13) if matches else 3
     if rng.random() < 0.5:
         features = [noise(rng, 1, 1) for _ in range(count)]
@@ -277,7 +277,7 @@ def many_small_branches(rng, matches):
 
 
 def wide_elementwise_region(rng, matches):
-    """Many values that are each used twice. In the near miss, every value is an output."""
+    """Builds many values that are each used twice. In the near miss, all are outputs too."""
     graph, x = Graph(), noise(rng, 3, pick(rng, 5, 8))
     waves = [graph.op("TANH", graph.op("ADD", x, scalar(n / 4))) for n in range(9)]
     first, second = waves[0], waves[0]

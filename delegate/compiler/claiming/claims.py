@@ -19,7 +19,7 @@ VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 
 
 def find_refusals(subgraph: SubgraphInfo, handles: Handles, rules: Rules) -> dict[NodeInfo, str]:
-    """The nodes that stay on the CPU, each with the reason."""
+    """Returns the nodes that must stay on the CPU, each with the reason."""
     nodes = subgraph.nodes
     if subgraph.defect:
         return dict.fromkeys(nodes, subgraph.defect)
@@ -34,7 +34,7 @@ def find_refusals(subgraph: SubgraphInfo, handles: Handles, rules: Rules) -> dic
 def _try_all(
     subgraph: SubgraphInfo, handles: Handles, rules: Rules, shape_of: ShapeOf
 ) -> tuple[Failures, set[int]]:
-    """The nodes that fail, and the tensors that turned out constant."""
+    """Visits every node. Returns the nodes that fail, and the tensors that fold to constants."""
     builder = GraphBuilder(rules.capacity)
 
     def feed(info: TensorInfo) -> Value:
@@ -57,12 +57,13 @@ def _try_all(
 
 
 def _screen(node: NodeInfo, rules: Rules) -> None:
+    """Refuses a node that always runs on the host, or that the options exclude."""
     require(node.op in VISITORS or node.op not in HOST_OPS, "it runs on the host by design")
     require(not rules.is_excluded(node), "it is excluded by the delegate's options")
 
 
 def _screen_bodies(call: NodeInfo, caller: SubgraphInfo, rules: Rules) -> None:
-    """Looks at every node that a call might reach, since a resize can take it another way."""
+    """Screens every node that a call can reach, since a resize can change the branch it takes."""
     for body in _reachable(_possible_bodies(call, caller), set()):
         require(not body.defect, body.defect)
         require(body.outputs, f"the outputs of subgraph {body.index} cannot be found")
@@ -93,7 +94,7 @@ def _reachable(bodies: Sequence[SubgraphInfo], seen: set[SubgraphInfo]) -> Itera
 
 
 def is_bound_to_gpu(node: NodeInfo, handles: Handles) -> bool:
-    """A variable's ops are claimed all or none, and that was settled for the whole model."""
+    """Whether a node uses a variable that is on the GPU. All such nodes must be claimed."""
     own = (*node.inputs[:1], *node.outputs[:1]) if node.op in VARIABLE_OPS else ()
     return any(index in handles.variables for index in own)
 
@@ -101,7 +102,10 @@ def is_bound_to_gpu(node: NodeInfo, handles: Handles) -> bool:
 def _leave_cpu_weights(
     nodes: Sequence[NodeInfo], refusals: dict[NodeInfo, str], constants: set[int]
 ) -> None:
-    """The fast CPU kernels need weights that they can see are constant, so those stay there."""
+    """Refuses the nodes that only decode weights for CPU nodes.
+
+    The CPU's fast kernels need to see that their weights are constant.
+    """
     on_cpu: set[int] = set()
     elsewhere: set[int] = set()
     for node in reversed(nodes):

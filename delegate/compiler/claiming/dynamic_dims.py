@@ -1,6 +1,6 @@
-"""Judges nodes with dynamic shapes: nodes are claimed before the program can resize.
+"""Judges nodes with dynamic shapes, which must be claimed before the program can resize them.
 
-A model stores a dynamic dimension as 1, which windows and reshapes often cannot take.
+A model stores a dynamic dimension as 1, and many windows and reshapes fail at that size.
 """
 
 import functools
@@ -11,17 +11,19 @@ from tflite_gl.abi.model import NodeInfo, SubgraphInfo, TensorInfo
 from tflite_gl.errors import MisfitError, TooLargeError, UnsupportedError
 from tflite_gl.kernels.logical.tensor import Shape
 
-# Both have many divisors. The first suits an image's side, and the second a second of sound.
+# These trial sizes have many divisors. One suits an image's side, and one a second of sound.
 _SIDE, _LENGTH = 192, 20160
 
 
 class Failure(NamedTuple):
+    """Why a visitor refused a node."""
+
     kind: type[UnsupportedError]
     reason: str
 
     @property
-    def is_of_size(self) -> bool:
-        """Whether it says nothing of the node at other sizes."""
+    def is_about_size(self) -> bool:
+        """Whether the failure concerns only these sizes, so that the node may pass at others."""
         return self.kind in (MisfitError, TooLargeError)
 
 
@@ -32,7 +34,10 @@ ShapeOf = Callable[[TensorInfo], Shape]
 def judge_dynamic_dims(
     subgraph: SubgraphInfo, as_stored: Failures, try_with: Callable[[ShapeOf], Failures]
 ) -> dict[NodeInfo, str]:
-    """Of the nodes that fail with the stored shapes, those that no resize helps, and why."""
+    """Returns the failed nodes that no resize would help, each with the reason.
+
+    `as_stored` has the failures at the stored shapes. `try_with` visits the nodes at other shapes.
+    """
     dynamic_axes = {
         index: t.dynamic_axes for index, t in subgraph.tensors.items() if t.dynamic_axes
     }
@@ -48,7 +53,7 @@ def judge_dynamic_dims(
     for size in (_SIDE, _LENGTH):
         if not in_doubt:
             break
-        failures = try_with(functools.partial(_opened, dynamic_axes, size))
+        failures = try_with(functools.partial(_with_trial_size, dynamic_axes, size))
         for node in in_doubt - failures.keys():
             del histories[node]
         for node in in_doubt & failures.keys():
@@ -68,9 +73,12 @@ def _depends_on_size(history: list[Failure]) -> bool:
 
 
 def _reason(history: list[Failure]) -> str:
-    """Empty if only shapes did not fit, since the CPU too needs a resize that makes them."""
+    """Returns why a node is refused.
+
+    The reason is empty if its shapes merely did not match, since the CPU would need a resize too.
+    """
     for failure in history:
-        if not failure.is_of_size:
+        if not failure.is_about_size:
             return failure.reason
     is_too_large = history[0].kind is TooLargeError
     return (
@@ -81,7 +89,7 @@ def _reason(history: list[Failure]) -> str:
 
 
 def _inner_axes(shape: Shape) -> tuple[int, ...]:
-    """Neither the batch nor the channels, as far as there are other axes."""
+    """Returns the axes between the batch and the channels, or the last axis if there are none."""
     axes = tuple(range(len(shape)))
     return axes[1:-1] or axes[-1:]
 
@@ -89,6 +97,7 @@ def _inner_axes(shape: Shape) -> tuple[int, ...]:
 def _downstream_of(
     dynamic_axes: Mapping[int, tuple[int, ...]], subgraph: SubgraphInfo
 ) -> set[NodeInfo]:
+    """Returns the nodes whose inputs' shapes a resize can change."""
     tensors, nodes = set(dynamic_axes), set()
     for node in subgraph.nodes:
         if tensors.intersection(node.inputs):
@@ -97,7 +106,10 @@ def _downstream_of(
     return nodes
 
 
-def _opened(dynamic_axes: Mapping[int, tuple[int, ...]], size: int, tensor: TensorInfo) -> Shape:
+def _with_trial_size(
+    dynamic_axes: Mapping[int, tuple[int, ...]], size: int, tensor: TensorInfo
+) -> Shape:
+    """Returns a tensor's shape with its dynamic axes set to a trial size."""
     axes = {axis for axis in dynamic_axes.get(tensor.index, ()) if tensor.shape[axis] == 1}
     if size == _LENGTH and len(axes) > 1:
         axes.discard(0)  # a batch of such a size would be too large

@@ -1,4 +1,4 @@
-"""What a model's nodes are judged by, and the result."""
+"""The rules by which a model's nodes are judged, and the verdict on a subgraph."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from tflite_gl.abi.model import NodeInfo
 @dataclass(frozen=True)
 class Rules:
     capacity: int
-    """The most texels that one tensor may take."""
+    """The largest number of texels that one tensor may take."""
     is_excluded: Callable[[NodeInfo], bool]
     strict: bool
 
@@ -22,4 +22,4 @@ class Verdict:
     refusals: Refusals
     """The nodes that stay on the CPU, each with the reason."""
     is_inlined: bool = False
-    """Whether every caller has it in its own plan, so that it never runs by itself."""
+    """Whether every caller inlines the subgraph, so that it never runs by itself."""

@@ -1,4 +1,4 @@
-"""Judges the nodes after a CPU node whose output has no stored shape.
+"""Judges the nodes that follow a CPU node whose output has no stored shape.
 
 The runtime shows such a tensor as a scalar until it is prepared, which is after nodes are claimed.
 """
@@ -14,12 +14,14 @@ from tflite_gl.errors import UnsupportedError
 from tflite_gl.kernels.logical.tensor import Shape
 from tflite_gl.visitors import HOST_OPS, visit_node
 
-# It has many divisors, and is wider than a window.
+# This trial size has many divisors, and is wider than any usual window.
 _SIDE = 48
 _MAX_RANK = 5
 
 
 class UnstoredShapes:
+    """Tracks the tensors whose shapes are not known yet, as the nodes are visited in order."""
+
     def __init__(self) -> None:
         self._unknown: set[int] = set()
 
@@ -27,7 +29,7 @@ class UnstoredShapes:
         self._unknown.update(index for index in node.outputs if not scope.tensor(index).shape)
 
     def visit(self, node: NodeInfo, scope: Scope) -> None:
-        """Refuses a node only if it also fails with every likely shape of its unknown inputs."""
+        """Visits a node. Refuses it only if it also fails with each likely shape of its inputs."""
         unknown = [index for index in node.inputs if index in self._unknown]
         try:
             visit_node(node, scope)
@@ -43,7 +45,7 @@ def _is_constant(scope: Scope, index: int) -> bool:
 
 
 def _builds_with_a_guess(node: NodeInfo, scope: Scope, unknown: list[int]) -> bool:
-    # An integer tensor may be a shape or a list of axes, whose own shape is no guess's to give.
+    # An integer tensor may hold a shape or a list of axes, so its own shape cannot be guessed.
     guessed = [
         index for index in unknown if scope.tensor(index).type_name not in ("int32", "int64")
     ]
@@ -60,7 +62,7 @@ def _builds_with_a_guess(node: NodeInfo, scope: Scope, unknown: list[int]) -> bo
 
 
 def _likely_shapes(node: NodeInfo, scope: Scope, unknown: list[int]) -> Iterator[Shape]:
-    """Those of the node's other tensors, and images with as many channels as one of their axes."""
+    """Yields the shapes of the node's other tensors, and then images with matching channels."""
     others = [index for index in (*node.inputs, *node.outputs) if index not in (*unknown, OMITTED)]
     shapes = [(scope.values.get(index, None), scope.tensor(index)) for index in others]
     known = [stored.shape if value is None else value.shape for value, stored in shapes]
@@ -69,7 +71,7 @@ def _likely_shapes(node: NodeInfo, scope: Scope, unknown: list[int]) -> Iterator
     for rank, depth in itertools.product(range(1, _MAX_RANK + 1), depths):
         yield (1, *[_SIDE] * (rank - 2), depth)[-rank:]
     for value, _ in shapes:
-        # The target of a reshape.
+        # A short list of integers may be the target shape of a reshape.
         is_short = value is not None and value.rank == 1 and value.size <= 8
         if is_short and value is not None and value.dtype.kind == "i" and value.data is not None:
             yield tuple(abs(size) for size in value.data.tolist())

@@ -1,4 +1,7 @@
-"""Judges a model's resource variables. They span subgraphs, and each is claimed whole or not."""
+"""Judges a model's resource variables, which span subgraphs.
+
+Either all of a variable's ops are claimed, or none.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -14,7 +17,7 @@ _Name = tuple[bytes, bytes]
 
 
 def find_handles(model: Sequence[SubgraphInfo], rules: Rules) -> list[Handles]:
-    """Those of each subgraph."""
+    """Returns the variables of each subgraph, and the reasons for those that stay on the CPU."""
     names = [_handle_names(subgraph) for subgraph in model]
     uses: dict[_Name, list[tuple[SubgraphInfo, NodeInfo]]] = defaultdict(list)
     for subgraph, own in zip(model, names, strict=True):
@@ -45,6 +48,7 @@ def _handle_names(subgraph: SubgraphInfo) -> dict[int, _Name]:
 
 
 def _variable(uses: list[tuple[SubgraphInfo, NodeInfo]], rules: Rules) -> Tensor:
+    """Returns the GPU tensor for a variable, or raises UnsupportedError with the reason."""
     values: list[TensorInfo] = []
     for subgraph, node in uses:
         excluded = "an op of its variable is excluded by the delegate's options"
@@ -67,7 +71,7 @@ def _variable(uses: list[tuple[SubgraphInfo, NodeInfo]], rules: Rules) -> Tensor
 
 
 def _value_of(node: NodeInfo) -> int:
-    """The tensor that a well-formed read or assignment carries."""
+    """Returns the index of the tensor that a node reads from a variable, or assigns to it."""
     counts = {"READ_VARIABLE": (1, 1), "ASSIGN_VARIABLE": (2, 0)}.get(node.op)
     tensors = (*node.inputs, *node.outputs)
     is_plain = counts == (len(node.inputs), len(node.outputs)) and node.version == 1

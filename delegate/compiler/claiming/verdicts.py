@@ -1,4 +1,4 @@
-"""Decides what runs where in a whole model, where a subgraph's fate depends on its callers'."""
+"""Decides what runs where in a whole model. A subgraph's verdict depends on its callers'."""
 
 import functools
 import math
@@ -23,7 +23,7 @@ _WORK_OF_ELEMENT, _USUAL_DYNAMIC_SIZE = 8, 32
 def judge_model(
     model: Sequence[SubgraphInfo], handles: Sequence[Handles], rules: Rules
 ) -> list[Verdict]:
-    """A verdict for each subgraph. `handles` has each one's resource variables."""
+    """Returns a verdict for each subgraph. `handles` has each subgraph's resource variables."""
 
     @functools.cache
     def refusals_of(subgraph: SubgraphInfo) -> Refusals:
@@ -63,9 +63,9 @@ def _reason_to_leave(
     refusals_of: Callable[[SubgraphInfo], Refusals],
     rules: Rules,
 ) -> str:
-    """Why nothing is claimed of a subgraph that a node on the host calls, if so."""
+    """Returns why a host node's body must stay wholly on the CPU, or an empty string."""
     if isinstance(call.options, CompositeOptions):
-        # XNNPACK comes after us, and has its own kernels for some of these. It skips their bodies.
+        # XNNPACK is applied after us. It computes some of these composites without their bodies.
         is_known = (call.options.name or b"").startswith(b"odml.")
         return "its composite stays on the host, where XNNPACK may run it" if is_known else ""
     # Strict mode would rather wait than compute on the CPU.
@@ -78,7 +78,7 @@ def _reason_to_leave(
 
 
 def _work_of(subgraph: SubgraphInfo) -> int:
-    """Roughly its multiply-adds, from the stored shapes."""
+    """Estimates a subgraph's multiply-adds from its stored shapes."""
 
     def size(index: int) -> int:
         tensor = subgraph.tensors[index]

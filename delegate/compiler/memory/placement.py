@@ -1,7 +1,7 @@
-"""Gives each tensor its storage, and drops the statements that would then move nothing.
+"""Gives each tensor its storage, and drops the copies that then have nothing to move.
 
-A reshape or a slice lies in its source's texture, an input in that of its concatenation, and an
-updated tensor where it was.
+A reshape or a slice lies in its source's texture. An input of a concatenation lies in the result's
+texture, and an updated tensor stays where it was.
 """
 
 from collections import defaultdict
@@ -21,7 +21,10 @@ from tflite_gl.kernels.target import Target
 def place_tensors(
     graph: Graph, boundary: Boundary, target: Target, fp16_tensors: Collection[Tensor]
 ) -> dict[Tensor, Storage]:
-    """An output that is in no buffer starts a linear texture, which is how it can be read back."""
+    """Returns each tensor's storage, and removes the statements that became unnecessary.
+
+    An output that is not in a buffer lies at the start of a linear texture, so it can be read back.
+    """
     placer = _Placer(graph, boundary, target, fp16_tensors)
     # Outer concatenations first, since the inner ones lie within them.
     for statement in reversed(graph.statements):
@@ -32,7 +35,7 @@ def place_tensors(
 
 
 class _Placer:
-    """Lays everything out as linear at first, and notes the textures that must stay so."""
+    """Gives every tensor a linear layout at first, and notes which textures must stay linear."""
 
     def __init__(
         self, graph: Graph, boundary: Boundary, target: Target, fp16_tensors: Collection[Tensor]
@@ -50,14 +53,18 @@ class _Placer:
         self._linear = set(self._storages)
         self._moments = {statement: moment for moment, statement in enumerate(graph.statements)}
         self._last_reads = defaultdict[Tensor, int](int)
-        """For an owner, of any tensor that has been placed in it."""
+        """The last statement that reads each tensor.
+
+        An owner's entry covers all that lies in it.
+        """
         for statement, moment in self._moments.items():
             self._last_reads |= dict.fromkeys(statement.inputs, moment)
         self._last_reads |= dict.fromkeys(graph.outputs, len(graph.statements))
         self._copies: dict[Statement, list[Statement]] = {}
-        """For each concatenation, what copies the pieces that could not be placed in it."""
+        """For each concatenation, the statements that copy the pieces that could not be placed."""
 
     def place_pieces(self, statement: Statement, concatenation: Concatenation) -> None:
+        """Places each input of a concatenation in the result, or arranges for it to be copied."""
         whole, regions = statement.output, regions_of_pieces(concatenation)
         assert regions is not None
         copies = self._copies[statement] = []
@@ -72,12 +79,12 @@ class _Placer:
             self._place_within(piece, region, whole)
 
     def place(self, statement: Statement) -> list[Statement]:
-        """What is left to run of a statement."""
+        """Places a statement's output. Returns the statements that must run in its stead."""
         if statement in self._copies:
             return self._copies[statement]
         if isinstance(statement.operation, Update):
             return self._update(statement, statement.operation)
-        if self._moves_nothing(statement):
+        if self._try_placing_in_source(statement):
             return []
         output, storage = statement.output, self._storage_of(statement.output)
         result = statement.operation.result()
@@ -86,7 +93,7 @@ class _Placer:
         if storage.is_unbroken(output):
             self._linear.add(storage.owner)
             return [statement]
-        # A kernel writes its own rows, which this storage cannot tell apart.
+        # The kernel writes rows of another length, which this storage cannot address.
         statement.output = Tensor(result.shape, output.dtype)
         return [statement, _copy(statement.output, output, statement)]
 
@@ -105,8 +112,8 @@ class _Placer:
             self._storages[tensor] = in_texture(tensor, self._target.limits, half=half)
         return self._storages[tensor]
 
-    def _moves_nothing(self, statement: Statement) -> bool:
-        """Places a copy's result within its source, if it can lie there."""
+    def _try_placing_in_source(self, statement: Statement) -> bool:
+        """Places a copy's output inside its source if possible, and returns whether it did."""
         read, output = statement.copied, statement.output
         if read is None or read.tensor.constant or output in self._storages:
             return False
@@ -124,7 +131,7 @@ class _Placer:
         return True
 
     def _update(self, statement: Statement, update: Update) -> list[Statement]:
-        """The kernel writes only its box, so the result lies where the target is, or a copy."""
+        """Places an update's output in its target, or in a copy if the target is still needed."""
         target, output = update.target, statement.output
         if not self._can_overwrite(statement, update):
             self._storage_of(output)

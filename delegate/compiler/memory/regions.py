@@ -1,4 +1,4 @@
-"""Where a tensor's texels lie among another's, so that both can use one texture."""
+"""Describes where one tensor's texels lie inside another's, so that both can use one texture."""
 
 import math
 from dataclasses import replace
@@ -11,7 +11,7 @@ from tflite_gl.kernels.storage import Storage
 
 
 class Block(NamedTuple):
-    """Some slices of evenly spaced rows."""
+    """A region that consists of the same slices of some evenly spaced rows."""
 
     first_row: int
     first_slice: int
@@ -27,7 +27,7 @@ class Block(NamedTuple):
 
 
 class SliceRun(NamedTuple):
-    """Slices that follow each other, cut into rows of another length."""
+    """A region of consecutive slices, which the part divides into rows of its own length."""
 
     first_slice: int
 
@@ -45,7 +45,10 @@ Region = Block | SliceRun
 
 
 def region_of_read(read: Read, part: Tensor) -> Region | None:
-    """Where a reshape or a slice lies in its source, if it keeps texels whole and spare lanes 0."""
+    """Returns where a reshape or a slice lies in its source.
+
+    Returns None if it would split a texel, or leave data in the lanes beyond its last channel.
+    """
     whole = read.tensor
     if len(read.views) > 1 or read.padded:
         return None
@@ -72,7 +75,7 @@ def region_of_read(read: Read, part: Tensor) -> Region | None:
 
 
 def regions_of_pieces(concatenation: Concatenation) -> list[Block] | None:
-    """Where each piece lies in the result, if all of them keep their texels whole."""
+    """Returns where each piece lies in a concatenation, or None if a piece would split a texel."""
     pieces, axis, shape = concatenation.pieces, concatenation.axis, concatenation.result().shape
     regions, start = [], 0
     is_last_axis, lines = axis == len(shape) - 1, math.prod(shape[:axis])

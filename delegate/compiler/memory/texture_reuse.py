@@ -15,7 +15,7 @@ _MAX_SLACK = 16
 
 
 def assign_slots(lifetimes: Mapping[Storage, range]) -> dict[Tensor, Slot]:
-    """Goes through time, and gives each owner the free texture that has to grow the least."""
+    """Gives each owner, in order of first use, the free texture that has to grow the least."""
     free: dict[Hashable, list[Slot]] = defaultdict(list)
     taken: list[tuple[int, int, Slot, list[Slot]]] = []
     slots: dict[Tensor, Slot] = {}
@@ -35,7 +35,7 @@ def assign_slots(lifetimes: Mapping[Storage, range]) -> dict[Tensor, Slot]:
 
 
 def _take(pool: list[Slot], extent: Extent) -> Slot | None:
-    """Takes one of the two that are nearest in size, unless a new texture would cost less."""
+    """Removes and returns the free texture that fits best, or None if a new one would cost less."""
 
     def grown(slot: Slot) -> Extent:
         return Extent(*map(max, slot.extent, extent))

@@ -15,9 +15,9 @@ from tflite_gl.kernels.logical.tensor import Tensor, ceil_div
 from tflite_gl.kernels.storage import Medium, Storage, in_flat_memory
 from tflite_gl.kernels.target import Target
 
-# The least that OpenGL ES 3.1 guarantees for a storage buffer.
+# OpenGL ES 3.1 guarantees storage buffers of this size.
 _MAX_BYTES, _ALIGNMENT = 2**27, 64
-# The buffers may lie across the bus. A larger tensor crosses it once, and in order.
+# The buffers may be in host memory. A shader accesses a larger tensor there once, and in order.
 _SMALL_TEXELS = 1024
 _READ_BUFFERS = Elementwise | ImageToTensor
 
@@ -25,7 +25,10 @@ _READ_BUFFERS = Elementwise | ImageToTensor
 def route_through_buffers(
     graph: Graph, boundary: Boundary, target: Target
 ) -> dict[Tensor, Storage]:
-    """The storage of each tensor that crosses. There is none where textures have to do."""
+    """Returns the buffer storage of each input and output, and adds any copies that they need.
+
+    The result is empty if the transfers must use textures.
+    """
     sizes = (sum(map(_bytes_of, tensors)) for tensors in (boundary.sent, boundary.received))
     if target.family.has_slow_buffers or max(sizes) > _MAX_BYTES:
         return {}
@@ -37,6 +40,7 @@ def route_through_buffers(
 
 
 def _write_downloads(graph: Graph, boundary: Boundary) -> None:
+    """Lets a result's own kernel write the download buffer if it can, and otherwise adds a copy."""
     producers, readers, uses = graph.producers(), graph.readers(), Counter(boundary.results)
 
     def crossing(tensor: Tensor) -> Tensor:
@@ -57,6 +61,7 @@ def _write_downloads(graph: Graph, boundary: Boundary) -> None:
 
 
 def _read_uploads(graph: Graph, boundary: Boundary) -> None:
+    """Lets elementwise statements read the upload buffer, and adds a copy for other readers."""
     readers, outputs, uploads, copies = graph.readers(), set(graph.outputs), [], []
     for upload in boundary.uploads:
         tensor, users = upload.tensor, readers[upload.tensor]

@@ -1,4 +1,4 @@
-"""How large a fused expression may grow."""
+"""Limits the size of a fused expression."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, TypeGuard
@@ -36,13 +36,13 @@ def is_affordable(expression: Expression, budget: Budget = PART_OF_A_KERNEL) -> 
 
 
 def fits_one_shader(statement: Statement) -> bool:
-    """For a statement with several expressions."""
+    """Whether all of a statement's expressions together stay within the guaranteed samplers."""
     roots = [*statement.operation.expressions, statement.epilogue]
     return samplers_for(statement.inputs, roots) < Limits().samplers
 
 
 def samplers_for(inputs: Iterable[Tensor], roots: Iterable[Expression]) -> int:
-    """One for each input, but for those that the expressions get as uniforms alone."""
+    """Counts the inputs that need a sampler. Scalars that are passed as uniforms need none."""
     reads = [term for root in roots for term in terms(root) if isinstance(term, Read | Lookup)]
     uniforms = {read.tensor for read in reads} - {read.tensor for read in reads if _is_fetch(read)}
     return len(set(inputs) - uniforms)

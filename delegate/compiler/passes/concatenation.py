@@ -1,4 +1,4 @@
-"""Keeps the concatenations whose inputs can be written in place. The rest become elementwise."""
+"""Keeps the concatenations whose inputs can be written in place, and makes the rest elementwise."""
 
 import itertools
 
@@ -32,7 +32,10 @@ def lower_concatenations(graph: Graph, target: Target) -> None:
 
 
 def _pays_in_place(concatenation: Concatenation, producers: dict[Tensor, Statement]) -> bool:
-    """A few elementwise pieces had better fuse, and one that nothing computes needs a copy."""
+    """Whether writing the pieces in place saves dispatches.
+
+    A few elementwise pieces are better fused, and a piece that no statement computes needs a copy.
+    """
     pieces = concatenation.pieces
     made = [producers[piece] for piece in dict.fromkeys(pieces) if piece in producers]
     if len(pieces) <= _MAX_FUSED_PIECES:
@@ -43,7 +46,7 @@ def _pays_in_place(concatenation: Concatenation, producers: dict[Tensor, Stateme
 
 
 def _in_groups(whole: Concatenation, statement: Statement) -> tuple[Concatenation, list[Statement]]:
-    """A concatenation of fewer pieces, and the statements that make those."""
+    """Returns a concatenation of fewer, larger pieces, and the statements that compute those."""
     size = ceil_div(len(whole.pieces), ceil_div(len(whole.pieces), _MAX_FUSED_PIECES))
     starts = range(0, len(whole.pieces), size)
     groups = (Concatenation(whole.pieces[start : start + size], whole.axis) for start in starts)
@@ -54,7 +57,7 @@ def _in_groups(whole: Concatenation, statement: Statement) -> tuple[Concatenatio
 
 
 def _as_elementwise(concatenation: Concatenation) -> Elementwise:
-    """Stretches each piece over the whole, and picks among them by the position on the axis."""
+    """Pads each piece to the whole shape, and selects among them by the position on the axis."""
     axis, shape = concatenation.axis, concatenation.result().shape
     along = strided(shape, [int(number == axis) for number in range(len(shape))])
     position = Read(literal(np.arange(shape[axis], dtype=INT32)), (along,))

@@ -1,6 +1,6 @@
-"""Parts of one tensor, in order or evenly spaced, need no joining: a view shows them all.
+"""Replaces a concatenation of evenly spaced or consecutive parts of one tensor by a view.
 
-Such are a tiled mask, the steps of a recurrence, and branches that were fused side by side.
+Examples are a tiled mask, the steps of a recurrence, and branches that were fused side by side.
 """
 
 import itertools
@@ -8,7 +8,7 @@ import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from tflite_gl.graph.statements import Graph, Statement, unshaped
+from tflite_gl.graph.statements import Graph, Statement, before_reshapes
 from tflite_gl.kernels.logical.expression import Read
 from tflite_gl.kernels.logical.operations import Concatenation, Elementwise
 from tflite_gl.kernels.logical.tensor import Tensor
@@ -19,7 +19,7 @@ _Axes = tuple[Axis, ...]
 
 
 class _Piece(NamedTuple):
-    """A view of a tensor, with its axes before, along and after that of the concatenation."""
+    """A piece as a view of a tensor, with the axes before, along and after the concatenated one."""
 
     tensor: Tensor
     before: _Axes
@@ -37,6 +37,7 @@ def concatenations_as_views(graph: Graph, target: Target) -> None:
 
 
 def _as_one_read(whole: Concatenation, producers: Mapping[Tensor, Statement]) -> Read | None:
+    """Returns one read that equals the concatenation, or None if there is none."""
     pieces: list[_Piece] = []
     for tensor in whole.pieces:
         piece = _piece_of(tensor, whole.axis, producers)
@@ -51,10 +52,10 @@ def _as_one_read(whole: Concatenation, producers: Mapping[Tensor, Statement]) ->
 
 
 def _piece_of(piece: Tensor, axis: int, producers: Mapping[Tensor, Statement]) -> _Piece | None:
-    tensor, view = unshaped(piece, producers), strided([piece.size], [1]).simplified()
+    tensor, view = before_reshapes(piece, producers), strided([piece.size], [1]).simplified()
     read = producers[tensor].copied if tensor in producers else None
     if read and len(read.views) == 1:
-        tensor, view = unshaped(read.tensor, producers), read.views[0].simplified()
+        tensor, view = before_reshapes(read.tensor, producers), read.views[0].simplified()
     size, inner = piece.shape[axis], math.prod(piece.shape[axis + 1 :])
     lines = (piece.size // (size * inner), size * inner), (size, inner), (inner, 1)
     before, along, after = (strided([n], [stride]).then(view) for n, stride in lines)
@@ -66,6 +67,7 @@ def _piece_of(piece: Tensor, axis: int, producers: Mapping[Tensor, Statement]) -
 
 
 def _evenly_spaced(pieces: list[_Piece]) -> _Axes | None:
+    """Returns the concatenated axis as a view's axes, if equal pieces lie at equal distances."""
     steps = {b.offset - a.offset for a, b in itertools.pairwise(pieces)}
     if len(steps) > 1 or len({piece.along for piece in pieces}) > 1:
         return None
@@ -73,6 +75,7 @@ def _evenly_spaced(pieces: list[_Piece]) -> _Axes | None:
 
 
 def _in_order(pieces: list[_Piece]) -> _Axes | None:
+    """Returns the concatenated axis as a view's axis, if each piece follows the previous one."""
     strides = {axis.stride for piece in pieces for axis in piece.along}
     if len(strides) != 1:
         return None

@@ -1,6 +1,6 @@
-"""Common subexpression elimination: each layer of a decoder recomputes its angles and its mask.
+"""Eliminates common subexpressions, such as the angles and the mask that each layer recomputes.
 
-It comes after fusion, where a second reader can no longer keep a value from being inlined.
+This runs after elementwise fusion, because a second reader can keep a value from being inlined.
 """
 
 from collections.abc import Hashable
@@ -28,6 +28,6 @@ def merge_duplicates(graph: Graph, target: Target) -> None:
         if isinstance(operation, Elementwise):
             key = output.shape, structure_of(operation.expression, describe)
             same[output] = firsts.setdefault(key, output)
-            # A copy may lie in its source's texture already.
+            # A copy is left alone, since placement may remove it altogether.
             if same[output] is not output and not statement.copied:
                 statement.fuse(Elementwise(Read(same[output]), output.shape))

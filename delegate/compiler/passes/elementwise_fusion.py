@@ -25,12 +25,12 @@ from tflite_gl.kernels.target import Target
 
 _MAX_VIEWS = 4
 _CHEAP_TERMS = 3
-# A piece of a concatenation is computed at every index, and then dropped at most of them.
+# A piece of a concatenation is computed at every index, and discarded at most of them.
 _MAX_TERMS_OF_PIECE = 16
 
 
 def fuse_elementwise(graph: Graph, target: Target) -> None:
-    """Goes backwards, so that a value's several readers have become one by the time it is met."""
+    """Works backwards, so that a value's readers have merged by the time that it is reached."""
     readers, outputs = graph.readers(), set(graph.outputs)
     for statement in reversed(graph.statements):
         if statement.output not in outputs:
@@ -38,7 +38,7 @@ def fuse_elementwise(graph: Graph, target: Target) -> None:
 
 
 def _inline(statement: Statement, readers: dict[Tensor, dict[Statement, None]]) -> None:
-    """Moves a statement into all of its readers, or into none."""
+    """Inlines a statement into all of its readers, or into none."""
     if not isinstance(statement.operation, Elementwise):
         return
     expression, users = statement.operation.expression, readers[statement.output]
@@ -57,7 +57,7 @@ def _inline(statement: Statement, readers: dict[Tensor, dict[Statement, None]]) 
 
 
 def _is_cheap(expression: Expression) -> bool:
-    """Whether computing it again for each reader costs less than a store and their loads."""
+    """Whether recomputing an expression for each reader costs less than storing and loading it."""
     parts = terms(expression)
     whole = [t for t in parts if isinstance(t, Read) and not t.is_scalar and not _is_broadcast(t)]
     return len(parts) <= _CHEAP_TERMS and len(whole) <= 1
@@ -66,6 +66,7 @@ def _is_cheap(expression: Expression) -> bool:
 def _rewritten(
     user: Statement, tensor: Tensor, definition: Expression
 ) -> tuple[Operation, Expression] | None:
+    """Returns a reader's operation and epilogue with a tensor inlined, or None if it cannot be."""
     operation = user.operation
     is_in_rows = isinstance(operation, Normalization) and tensor in operation.inputs
     if is_in_rows or tensor in operation.whole_inputs:
@@ -127,7 +128,7 @@ def can_substitute(use: Read | Lookup, definition: Expression) -> bool:
     if _is_broadcast(use):
         return False  # it would repeat the work
     is_light = len(terms(definition)) <= _MAX_TERMS_OF_PIECE and not trip_count(definition)
-    # A border that someone looks at would get the function of its fill.
+    # If the padding's value is used, inlining would wrongly apply the function to the fill.
     return not use.padded or (use.fill is None and is_light)
 
 
@@ -136,7 +137,7 @@ def _is_broadcast(read: Read) -> bool:
 
 
 def seen_through(use: Read, definition: Expression) -> Expression:
-    """The definition of the tensor that is read, as a function of the reader's index."""
+    """Rewrites the definition of a tensor that is read, as a function of the reader's index."""
     if not use.views:
         return definition
     outer_fill = use.fill if use.padded else None

@@ -7,19 +7,19 @@ from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Upd
 from tflite_gl.kernels.logical.tensor import Tensor, same_texels
 from tflite_gl.kernels.target import Target
 
-# These do not compute every element.
+# These operations do not compute every element of their result.
 _WITHOUT_EPILOGUE = Concatenation | Update
 
 
 def fuse_epilogues(graph: Graph, target: Target) -> None:
     fusable = graph.fusable_producers()
-    # The kernels that may still grow, with their places in the order.
+    # These are the kernels whose epilogue can still grow, with their positions in the graph.
     kernels: dict[Tensor, tuple[int, Statement]] = {}
     for place, statement in enumerate(graph.statements):
         if isinstance(statement.operation, Elementwise):
             expression = statement.operation.expression
             candidates = [kernels[tensor] for tensor in statement.inputs if tensor in kernels]
-            # The latest, so that no kernel is put off and keeps its inputs alive for longer.
+            # Prefer the latest kernel, since delaying an earlier one keeps its inputs alive longer.
             for _, kernel in sorted(candidates, key=lambda candidate: -candidate[0]):
                 if epilogue := _joined(kernel, expression, statement.output):
                     statement.fuse(kernel.operation, epilogue)
@@ -31,6 +31,7 @@ def fuse_epilogues(graph: Graph, target: Target) -> None:
 
 
 def _joined(kernel: Statement, expression: Expression, output: Tensor) -> Expression | None:
+    """Returns the kernel's epilogue extended by an expression, or None if they cannot be fused."""
     result = kernel.output
     if not same_texels(result, output):
         return None

@@ -1,7 +1,8 @@
-"""Fuses group and instance norm: an elementwise op, and its sums over groups of channels.
+"""Fuses group norm and instance norm: an elementwise op, and its sums over groups of channels.
 
-Converters spell these with the channels first or last, and fold the scales into small ops on the
-statistics. Everything is rewritten over the final op's own elements, so none of that matters.
+Converters write these with the channels first or last, and fold the scales into small ops on the
+statistics. The pass rewrites everything over the final op's own elements, so it accepts all of
+these forms.
 """
 
 import functools
@@ -49,7 +50,7 @@ def fuse_groups(graph: Graph, target: Target) -> None:
 
 
 def _grouped_shapes(statement: Statement, producers: _Producers) -> Iterator[Shape]:
-    """The shapes [images, pixels, groups, channels of a group] that suit the sums that it reads."""
+    """Yields each shape [images, pixels, groups, channels of a group] that fits the sums read."""
     output = statement.output
     for count in sorted({total.size for total in _sums_behind(statement, output.size, producers)}):
         for groups in range(1, math.gcd(count, output.channels) + 1):
@@ -61,7 +62,7 @@ def _grouped_shapes(statement: Statement, producers: _Producers) -> Iterator[Sha
 def _sums_behind(
     statement: Statement, size: int, producers: _Producers, maps: int = _LONGEST_CHAIN
 ) -> Iterator[Tensor]:
-    """The reductions under a size that an op reads, directly or through so many small ops."""
+    """Yields the reductions smaller than `size` that a statement reads through up to `maps` ops."""
     if maps and isinstance(statement.operation, Elementwise):
         for tensor in statement.inputs:
             if tensor.size < size and tensor in producers:
@@ -81,7 +82,7 @@ def _fits(operation: GroupNormalization, statement: Statement) -> bool:
 
 
 def _joined(views: Sequence[View]) -> View | None:
-    """One view that does what they all do in turn, if there is one."""
+    """Composes views into one, or returns None if they do not compose."""
     joined: View | None = views[0].simplified()
     for view in views[1:]:
         joined = joined and joined.then(view)
@@ -89,7 +90,7 @@ def _joined(views: Sequence[View]) -> View | None:
 
 
 def _to_total(reduction: Reduce) -> View:
-    """From each term to the total that it goes into."""
+    """Returns the view that maps each term of a reduction to the total that it is added to."""
     strides = strides_of(reduction.result().shape)
     strides[reduction.axis] = 0
     return strided(reduction.shape, strides)
@@ -136,7 +137,7 @@ class _Groups:
         return replace_reads(seen_through(use, definition), self._element)
 
     def _total(self, tensor: Tensor) -> Result | None:
-        """The name of the sum behind a tensor, if that is a sum over each group."""
+        """Returns the statistic for a tensor if it is a sum over each group, and otherwise None."""
         if tensor in self._totals:
             return self._totals[tensor]
         chain = self._sums_up_to(tensor)
@@ -159,7 +160,7 @@ class _Groups:
         return name
 
     def _hoisted(self, expression: Expression) -> Expression:
-        """Makes statistics of the parts that are the same for a whole group, such as a root."""
+        """Turns each part that is the same for a whole group, such as a root, into a statistic."""
         per_group: set[Expression] = set()
 
         @functools.cache
@@ -177,7 +178,10 @@ class _Groups:
         return rewrite_terms(expression, rewrite)
 
     def _sums_up_to(self, tensor: Tensor) -> list[tuple[Statement, Reduce]]:
-        """A sum over several axes is a sum of sums. The first in the list has the terms."""
+        """Returns the chain of sums that ends in a tensor, starting with the innermost sum.
+
+        A sum over several axes is built as such a chain.
+        """
         statement = self._producers.get(tensor)
         if statement is None or not isinstance(reduction := statement.operation, Reduce):
             return []

@@ -1,11 +1,11 @@
-"""Tidies up after an unrolled loop, which reads inputs and writes lists an iteration at a time."""
+"""Simplifies an unrolled loop, which reads its inputs and writes its lists one step at a time."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 
-from tflite_gl.graph.statements import Graph, Statement, unshaped
+from tflite_gl.graph.statements import Graph, Statement, before_reshapes
 from tflite_gl.kernels.logical.expression import Read
 from tflite_gl.kernels.logical.operations import (
     Concatenation,
@@ -17,13 +17,13 @@ from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.logical.views import strided
 from tflite_gl.kernels.target import Target
 
-# One texture of the least size that OpenGL ES 3.1 guarantees.
+# This is one texture of the size that OpenGL ES 3.1 guarantees.
 _MAX_BATCHED_TEXELS = 2048**2
 _Producers = Mapping[Tensor, Statement]
 
 
 def flatten_lists(graph: Graph, target: Target) -> None:
-    """Makes one concatenation of a nest of them, in which each iteration writes its own piece."""
+    """Flattens nested concatenations into one, so that each iteration writes only its own piece."""
     producers = graph.producers()
     uses = Counter([*graph.outputs, *(t for s in graph.statements for t in s.operation.inputs)])
     spliced, statements = set[Tensor](), []
@@ -42,7 +42,7 @@ def flatten_lists(graph: Graph, target: Target) -> None:
             else:
                 pieces.append(piece)
         flat = Concatenation(tuple(pieces[::-1]), outer.axis)
-        if stacked := _before_reshapes(flat, producers):
+        if stacked := _stack_of_sources(flat, producers):
             statements.append(Statement.of(stacked, stacked.result(), statement.origin))
             statement.fuse(Elementwise(Read(statements[-1].output), statement.output.shape))
         elif flat != outer:
@@ -50,9 +50,13 @@ def flatten_lists(graph: Graph, target: Target) -> None:
     graph.statements = statements[::-1]
 
 
-def _before_reshapes(whole: Concatenation, producers: _Producers) -> Concatenation | None:
-    """A list's pieces get an axis of 1 to be joined on. Without it, they can be made in place."""
-    sources = tuple(unshaped(piece, producers) for piece in whole.pieces)
+def _stack_of_sources(whole: Concatenation, producers: _Producers) -> Concatenation | None:
+    """Returns a concatenation of the pieces as they were before they got an axis of size 1.
+
+    Without that reshape, their kernels can write them in place. Returns None if the concatenation
+    is not such a stack.
+    """
+    sources = tuple(before_reshapes(piece, producers) for piece in whole.pieces)
     first = sources[0]
     is_stack = math.prod(whole.pieces[0].shape[: whole.axis]) == 1 and sources != whole.pieces
     are_alike = len(first.shape) > 1 and all(source.shape == first.shape for source in sources)
@@ -72,7 +76,7 @@ def batch_matmuls(graph: Graph, target: Target) -> None:
             sequence, offset = _part_of(product.source, producers)
             if sequence.size > product.source.size:
                 groups[sequence, _all_but_source(product)][statement] = offset
-    # Right after its sequence, so that the first iteration stays like the others.
+    # The matmul goes right after its sequence, so the first iteration stays like the others.
     after = defaultdict[Statement | None, list[Statement]](list)
     for (sequence, _), offsets in groups.items():
         after[producers.get(sequence)] += _batched(sequence, offsets)
@@ -81,7 +85,7 @@ def batch_matmuls(graph: Graph, target: Target) -> None:
 
 
 def _batched(sequence: Tensor, offsets: Mapping[Statement, int]) -> list[Statement]:
-    """The statements of one matmul for all iterations, each of which then reads its rows."""
+    """Returns the statements of one matmul for all iterations, and makes each read its own rows."""
     first = next(iter(offsets))
     product = first.operation
     assert isinstance(product, MatMul)
@@ -112,9 +116,9 @@ def _all_but_source(product: MatMul) -> Hashable:
 
 
 def _part_of(tensor: Tensor, producers: _Producers) -> tuple[Tensor, int]:
-    """The tensor of which this one is a run of elements, and where the run starts."""
-    tensor = unshaped(tensor, producers)
+    """Returns the tensor that holds this one as consecutive elements, and their offset in it."""
+    tensor = before_reshapes(tensor, producers)
     read = producers[tensor].copied if tensor in producers else None
     if read and len(read.views) == 1 and read.views[0].is_run:
-        return unshaped(read.tensor, producers), read.views[0].offset
+        return before_reshapes(read.tensor, producers), read.views[0].offset
     return tensor, 0

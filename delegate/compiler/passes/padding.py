@@ -27,7 +27,7 @@ def fold_padding(graph: Graph, target: Target) -> None:
 
 
 def _spatial_padding(read: Read, padded: Tensor, spatial_rank: int) -> Shape | None:
-    """The amounts before each spatial axis, if the read only puts a border around those."""
+    """Returns the padding before each spatial axis, or None if the read does anything else."""
     if len(read.views) != 1:
         return None
     (axes, offset), source = read.views[0], read.tensor.shape

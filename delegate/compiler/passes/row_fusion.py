@@ -1,6 +1,6 @@
-"""Fuses softmax, layer and RMS norm: an elementwise op, and its reductions along rows.
+"""Fuses softmax, layer norm and RMS norm: an elementwise op, and its reductions along rows.
 
-It goes by the shape of the graph, so it does not matter how a converter spelled them.
+The pass matches the shape of the graph, so it does not matter which ops a converter chose.
 """
 
 from tflite_gl.compiler.passes.budget import samplers_for
@@ -19,9 +19,9 @@ from tflite_gl.kernels.logical.tensor import Shape, Tensor, same_texels
 from tflite_gl.kernels.logical.views import strided
 from tflite_gl.kernels.target import MAX_STEPS, Limits, Target
 
-# Each total takes shared memory, of which there is enough for four.
+# Each reduction takes shared memory, and there is enough for four.
 _MAX_REDUCTIONS = 4
-# With the elementwise ops between them, such as a variance's root.
+# The statistics include the elementwise ops between reductions, such as a variance's root.
 _MAX_STATISTICS, _LONGEST_CHAIN = 12, 4
 _LEAST = Limits()
 
@@ -39,22 +39,22 @@ def fuse_rows(graph: Graph, target: Target) -> None:
             normalization = Normalization(tuple(rows.statistics), expression, shape)
             members = {statement, *(producers[tensor] for tensor in rows.names)}
             is_private = all(t not in outputs and readers[t].keys() <= members for t in rows.names)
-            if is_private and _is_whole(normalization, set(rows.names)):
+            if is_private and _fits_one_dispatch(normalization, set(rows.names)):
                 statement.fuse(normalization)
                 fused |= members
                 break
 
 
 def _row_shapes(expression: Expression, output: Tensor) -> list[Shape]:
-    """The shapes [rows, channels] in which it may be reading one number for each row."""
+    """Returns each shape [rows, channels] in which an expression may read one number per row."""
     read = (tensor for tensor in tensors_in(expression) if tensor.constant is None)
     sizes = {t.size for t in read if t.size < output.size and output.size % t.size == 0}
     shapes = [(rows, output.size // rows) for rows in sorted(sizes)]
     return [shape for shape in shapes if same_texels(Tensor(shape, output.dtype), output)]
 
 
-def _is_whole(normalization: Normalization, statistics: set[Tensor]) -> bool:
-    """Whether one dispatch can compute it, and it reads its statistics in no other way."""
+def _fits_one_dispatch(normalization: Normalization, statistics: set[Tensor]) -> bool:
+    """Whether one dispatch can compute a normalization that reads its statistics only per row."""
     inputs = normalization.inputs
     return (
         0 < normalization.totals <= _MAX_REDUCTIONS
@@ -103,7 +103,7 @@ class _Rows:
         return name
 
     def _is_statistic(self, tensor: Tensor, maps: int = _LONGEST_CHAIN) -> bool:
-        """Whether it is a reduction of each row, or follows from such by so many ops."""
+        """Whether a tensor is a reduction of each row, or follows from one by up to `maps` ops."""
         if tensor not in self._producers or tensor.size != self._shape[0]:
             return False
         operation = self._producers[tensor].operation

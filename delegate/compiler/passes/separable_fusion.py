@@ -12,9 +12,9 @@ from tflite_gl.kernels.logical.tensor import FLOAT32
 from tflite_gl.kernels.target import Target
 
 _WIDEST_FILTER = 5
-# A thread goes through every channel, where the depthwise kernel has one for each slice.
+# A fused thread loops over every channel, whereas the depthwise kernel has a thread per slice.
 _MAX_DEPTH = 256
-# With fewer pixels than this share of the threads that fill it, a GPU would idle.
+# The GPU would idle unless the pixels, times this, reach the threads that keep it busy.
 _PIXELS_FOR_BUSY = 8
 
 
@@ -22,7 +22,7 @@ def fuse_separable(graph: Graph, target: Target) -> None:
     fusable = graph.fusable_producers()
     for statement in graph.statements:
         pointwise = statement.operation
-        if not isinstance(pointwise, Convolution) or not _gains(pointwise, target):
+        if not isinstance(pointwise, Convolution) or not _is_worth_fusing(pointwise, target):
             continue
         source = pointwise.source
         if (producer := fusable.get(source)) is None or trip_count(producer.epilogue):
@@ -35,7 +35,7 @@ def fuse_separable(graph: Graph, target: Target) -> None:
                 statement.fuse(both.operation)
 
 
-def _gains(pointwise: Convolution, target: Target) -> bool:
+def _is_worth_fusing(pointwise: Convolution, target: Target) -> bool:
     geometry, weights, tuning = geometry_of(pointwise), pointwise.weights, target.tuning
     return (
         (geometry.window, geometry.groups, pointwise.block_scales) == (None, 1, None)

@@ -1,4 +1,4 @@
-"""Brings epilogues into one form, so that more layers share a program."""
+"""Brings epilogues into a canonical form, so that more layers share a program."""
 
 from dataclasses import replace
 
@@ -30,7 +30,7 @@ def _simplified(term: Expression) -> Expression:
 
 
 def _as_one_clip(outer: Call, inner: Call) -> Call:
-    """Even a layer without an activation clips, since TFLite makes its infinities finite."""
+    """Merges two nested clips. Even a layer with no activation clips, to make infinities finite."""
     limits = [scalar_of(limit) for call in (outer, inner) for limit in call.arguments[1:]]
     known = [limit for limit in limits if limit is not None and not np.isnan(limit)]
     if len(known) < len(limits):

@@ -1,4 +1,4 @@
-"""Lets one dispatch write both halves of a KV cache."""
+"""Lets one dispatch update both the keys and the values of a KV cache."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -14,7 +14,7 @@ from tflite_gl.kernels.target import Target
 def pair_updates(
     statements: Sequence[Statement], storages: Mapping[Tensor, Storage], target: Target
 ) -> Iterator[Sequence[Statement]]:
-    """The statements of each dispatch: one, or two independent updates."""
+    """Groups the statements by dispatch. A group is one statement, or two independent updates."""
     place = 0
     while place < len(statements):
         pair = statements[place : place + 2]
@@ -33,7 +33,7 @@ def _can_share(
     roots = [root for update in updates for root in update.expressions]
     inputs = {tensor for root in roots for tensor in tensors_in(root)}
     read = [storages[tensor] for tensor in inputs if tensor in storages]
-    # An update that cuts rows also reads its target, as another image.
+    # An update of partial rows also reads its target, which takes another image.
     images = 2 + sum(update.box_shape[-1] < update.target.channels for update in updates)
     buffers = any(each.medium is Medium.UPLOAD_BUFFER for each in read) + target.family.hides_resets
     return (

@@ -38,7 +38,7 @@ def test_a_reshape_that_only_some_sizes_fit(rows, length):
     assert_whole_at(graph, (1, length))
 
 
-def test_a_reason_is_one_that_a_resize_leaves_standing():
+def test_the_reason_for_a_refusal_still_holds_after_a_resize():
     graph, x = Graph(), tensor((1, 1, 1, 3), signature=(1, -1, -1, 3))
     options = {"padding": VALID, "strideW": 1, "strideH": 1, "fusedActivationFunction": 5}
     graph.op("CONV_2D", x, *weights_for(x, (4, 5, 5, 3)), **options)
@@ -56,7 +56,7 @@ def test_a_tensor_that_is_too_large_at_any_size():
     )
 
 
-def test_shapes_that_no_resize_can_mend_are_refused():
+def test_shapes_that_no_resize_can_fix_are_refused():
     graph = Graph()
     graph.op("RESHAPE", tensor((2, 3)), [5])
     assert "shape [2, 3] cannot become [5]" in report_of(graph)

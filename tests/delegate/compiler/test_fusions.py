@@ -1,4 +1,4 @@
-"""Each pass gives the answers that the graph has without it, on every family."""
+"""On every GPU family, a graph gives the same answers with each pass on and off."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ from support.running import assert_close, check, delegated, kernels, run
 from tflite_gl.compiler import passes
 from tflite_gl.compiler.passes import update_pairs
 
-# The pattern, and how many seeds it gets on each family.
+# Each pass has a builder of graphs, and a number of seeds to try on each family.
 PATTERNS = {
     passes.fold_padding: (patterns.padding, 1),
     passes.flatten_lists: (patterns.loop, 1),
@@ -32,7 +32,7 @@ PATTERNS = {
     passes.split_attention: (patterns.few_queries, 2),
     passes.fuse_prologues: (patterns.prologue, 2),
 }
-# The families on which a pass must fire, where that is not all.
+# These passes must fire on only some families. The others must fire on all.
 GAINING = {
     passes.split_attention: {"NVIDIA", "AMD", "Intel", "Mali", "Adreno", "unknown"},
     passes.fuse_prologues: set(FAMILIES) - {"software"},
@@ -108,7 +108,7 @@ def test_paired_updates_change_no_answer(matches, family, monkeypatch):
 
 @pytest.mark.parametrize("additions", range(6))
 def test_updates_are_paired_only_within_the_samplers(additions):
-    """Each known start is one number, and still needs a sampler once it is padded."""
+    """A constant start is one number, but it needs a sampler once it is padded."""
     graph, rng, caches = Graph(), np.random.default_rng(0), []
     for at in (2, 5):
         box = patterns.noise(rng, 2, 2, 3, 8)
@@ -124,7 +124,7 @@ def test_updates_are_paired_only_within_the_samplers(additions):
 
 @pytest.mark.parametrize("widths", [(6, 4, 8), (4, 6, 8), (3, 16)])
 def test_joined_gemms_read_a_source_that_is_already_there(widths):
-    """One whose width is no multiple of four goes last in the joined GEMM, wherever it stood."""
+    """A GEMM whose width is not a multiple of four moves to the end of the joined GEMM."""
     graph, rng = Graph(), np.random.default_rng(0)
     x = graph.op("NEG", patterns.noise(rng, 1, 5, 2, 8))
     graph.outputs = [

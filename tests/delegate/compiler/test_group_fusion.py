@@ -38,7 +38,7 @@ def test_on_the_layout_of_a_gpu(family):
         assert kernels(graph) == ["group_normalization", "convolution"] * 2
 
 
-def test_a_nan_spoils_only_its_own_group():
+def test_a_nan_reaches_only_its_own_group():
     x = values(shape := (2, 3, 3, 12))
     x[1, 2, 0, 4] = np.nan
     check(group_norm(as_in_torch, shape, 4, T(x)))

@@ -1,4 +1,4 @@
-"""Unrolled loops: their lists are filled in place, and their inputs multiplied at once."""
+"""An unrolled loop fills its lists in place, and multiplies all of its inputs in one matmul."""
 
 import pytest
 

@@ -84,7 +84,7 @@ def deep_chain(layers):
 
 
 def test_textures_are_reused_and_programs_shared():
-    # In one layout throughout. On a GPU the two ends are linear, and the rest is planar.
+    # Force one layout. A GPU's input and output are linear and the rest is planar.
     with forced_family("software"):
         plan = plan_of(deep_chain(12))
     peak = 2 * 64 * 64 * 16 * 4
@@ -109,7 +109,7 @@ def test_each_normalization_is_one_dispatch(op, shape):
 
 
 def test_a_layer_norm_with_flat_statistics_is_one_dispatch():
-    """As litert-torch writes it."""
+    """This is the form that litert-torch writes."""
     graph, x = Graph(), tensor((1, 5, 16))
 
     def column(numbers):
@@ -130,7 +130,7 @@ def test_a_statistic_that_is_an_output_too_is_still_stored():
     assert kernels(graph) == ["reduce", "elementwise"]
 
 
-def test_a_rotary_embedding_is_one_map():
+def test_a_rotary_embedding_is_one_elementwise_dispatch():
     graph, x = Graph(), tensor((2, 3, 16))
     front, back = (graph.op("SLICE", x, [0, 0, start], [2, 3, 8]) for start in (0, 8))
     turned = graph.op("CONCATENATION", graph.op("NEG", back), front, axis=2)

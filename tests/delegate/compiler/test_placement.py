@@ -37,7 +37,7 @@ def test_convolutions_write_their_concatenation_in_place(widths, axis):
     assert kernels(graph) == ["convolution"] * 4
 
 
-def test_pieces_that_split_a_texel_are_joined_by_one_map():
+def test_pieces_that_split_a_texel_are_joined_by_one_dispatch():
     graph = Graph()
     graph.op("CONCATENATION", *branches(graph, (3, 6)), axis=3)
     assert kernels(graph) == ["convolution", "convolution", "elementwise"]

@@ -7,7 +7,7 @@ from tflite_gl.compiler import scheduling
 
 
 @pytest.mark.parametrize("family", ["Mali", "Adreno", "Raspberry Pi"])
-def test_attention_over_a_long_context_is_cut_to_the_drivers_patience(family, monkeypatch):
+def test_attention_over_a_long_context_is_split_to_fit_the_watchdog(family, monkeypatch):
     schedules, make = [], scheduling.make_schedule
 
     def noting(*arguments):

@@ -9,7 +9,7 @@ from tflite_gl.kernels.logical.views import permuted, strided, strides_of
 
 @st.composite
 def views_of(draw, size):
-    """A transposed, stepped and broadcast slice of any shape of so many elements."""
+    """Draws a transposed, stepped and broadcast slice of some shape of the given size."""
     shape = []
     for _ in range(2):
         shape.append(draw(st.sampled_from([n for n in range(1, size + 1) if size % n == 0])))
@@ -24,7 +24,7 @@ def views_of(draw, size):
 
 @settings(max_examples=400)
 @given(st.data())
-def test_a_composed_view_shows_what_the_two_did(data):
+def test_a_composed_view_selects_the_same_elements(data):
     inner = data.draw(views_of(72))
     outer, elements = data.draw(views_of(inner.size)), np.arange(72)
     if joined := outer.then(inner):

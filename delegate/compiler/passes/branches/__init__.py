@@ -1,1 +1,1 @@
-"""Horizontal fusion: like operations on parallel branches become one."""
+"""Horizontal fusion, which merges similar operations on parallel branches into one."""

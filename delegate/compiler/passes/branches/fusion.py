@@ -1,4 +1,7 @@
-"""Finds where like branches start: GEMMs of one source, and slices of a tensor's channels."""
+"""Joins similar branches along their channels.
+
+The branches start at GEMMs that share a source, or at slices of one tensor's channels.
+"""
 
 import math
 from collections import defaultdict
@@ -12,7 +15,7 @@ from tflite_gl.kernels.logical.operations import Convolution, Elementwise, Gemm,
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.target import Target
 
-# Larger GEMMs fill any GPU alone, and packing their weights together would take much memory.
+# A larger GEMM fills any GPU alone, and packing such weights together would take much memory.
 _MAX_JOINED_TEXELS = 2**22
 _MAX_CONVERSIONS = 12
 
@@ -27,7 +30,7 @@ def join_branches(graph: Graph, target: Target) -> None:
             continue
         earliest = min(siblings, key=places.__getitem__)
         lockstep = Lockstep(siblings, earliest, readers, outputs, taken, target)
-        # A tie goes to matmuls, whose elementwise remainder a GEMV can take as its prologue.
+        # Matmuls are joined on a tie too, since a GEMV can take the leftover ops as its prologue.
         if lockstep.dispatches_saved() + isinstance(siblings[0].operation, MatMul) > 0:
             for group, statements in lockstep.apply(graph.declared):
                 added[min(group, key=places.__getitem__)] += statements
@@ -39,6 +42,7 @@ def join_branches(graph: Graph, target: Target) -> None:
 def _like_gemms(
     graph: Graph, producers: Mapping[Tensor, Statement], target: Target
 ) -> Iterator[list[Statement]]:
+    """Yields groups of GEMMs that read the same values, and whose weights can be joined."""
     groups = defaultdict[Hashable, dict[Statement, Gemm]](dict)
     for statement in graph.statements:
         gemm = statement.operation
@@ -48,11 +52,11 @@ def _like_gemms(
             window = gemm.window if isinstance(gemm, Convolution) else None
             scales = gemm.block_scales and (gemm.block_scales.rows, gemm.block_scales.dtype)
             weights = gemm.weights.shape[:-1], kind_of_weights(gemm.weights, target), scales
-            source = gemm.source.shape, gemm.zero_point, _recipe(gemm.source, producers)
+            source = gemm.source.shape, gemm.zero_point, _source_key(gemm.source, producers)
             groups[source, window, weights][statement] = gemm
     most = min(_MAX_JOINED_TEXELS, target.limits.tensor_texels // 2)
     for group in groups.values():
-        # Each must start on a texel, or its readers would need a copy.
+        # Each output must start on a texel boundary, or its readers would need a copy.
         whole = [each for each in group if each.output.channels % 4 == 0]
         siblings = whole + [each for each in group if each.output.channels % 4][:1]
         packed = sum(packed_texels(group[each].weights) for each in siblings)
@@ -61,8 +65,12 @@ def _like_gemms(
             yield siblings
 
 
-def _recipe(tensor: Tensor, producers: Mapping[Tensor, Statement]) -> Hashable:
-    """Equal for equal values, though each node reshapes or quantizes its input for itself."""
+def _source_key(tensor: Tensor, producers: Mapping[Tensor, Statement]) -> Hashable:
+    """Returns a key that is equal for tensors that are converted from one source in the same way.
+
+    Each node reshapes or quantizes its input for itself, so equal values are often separate
+    tensors.
+    """
     steps: list[Hashable] = []
     while tensor in producers and len(steps) < _MAX_CONVERSIONS:
         operation = producers[tensor].operation
@@ -82,6 +90,7 @@ def _describe(fetch: Read | Lookup) -> Hashable:
 
 
 def _channel_splits(graph: Graph) -> Iterator[list[Statement]]:
+    """Yields groups of slices that together cover all of a tensor's channels."""
     slices = defaultdict[Tensor, dict[int, Statement]](dict)
     for statement in graph.statements:
         read, part = statement.copied, statement.output

@@ -1,4 +1,4 @@
-"""Follows parallel branches for as long as they do the same, and does that once for them all."""
+"""Follows parallel branches for as long as they do the same work, and joins that work."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -24,17 +24,22 @@ from tflite_gl.kernels.weights import may_store_as_fp16
 
 
 class _Step(NamedTuple):
-    """A statement of each branch, and those that compute all their outputs side by side."""
+    """One statement of each branch, and the new statements that compute all of their outputs."""
 
     group: list[Statement]
     joined: list[Statement]
 
 
 class _UnlikeError(Exception):
-    """A statement does something that no other branch's can share."""
+    """Raised for a statement that cannot be joined with those of the other branches."""
 
 
 class Lockstep:
+    """Plans the joining of some branches, which start at `siblings`.
+
+    `apply` then carries it out.
+    """
+
     def __init__(
         self,
         siblings: list[Statement],
@@ -48,11 +53,12 @@ class Lockstep:
         self._steps: list[_Step] = []
         self._followed: set[Statement] = set()
         self._wholes: dict[Tensor, tuple[Tensor, int]] = {}
-        """For a branch's tensor, the joined one and the branch's number."""
+        """Maps a branch's tensor to the joined tensor, and to the number of the branch."""
         if split := siblings[0].copied:
             self._add(siblings, [Elementwise(Read(split.tensor), split.tensor.shape)])
         else:
-            # Each may have its own copy of the source, and only the earliest's is there in time.
+            # Each GEMM may have its own copy of the source. Only the earliest copy is ready in
+            # time.
             gemms = [cast(Gemm, each.operation) for each in siblings]
             self._add(siblings, [_side_by_side(gemms, cast(Gemm, earliest.operation).source)])
         for step in self._steps:  # which grows meanwhile
@@ -62,7 +68,7 @@ class Lockstep:
                     self._join([branch[kind] for branch in branches])
 
     def dispatches_saved(self) -> int:
-        """An estimate. Where the branches part, each loses the epilogue that it would have had."""
+        """Estimates the dispatches saved. Where the branches part, each one loses its epilogue."""
         kernels = [
             s.group for s in self._steps if not isinstance(s.group[0].operation, Elementwise)
         ]
@@ -70,7 +76,7 @@ class Lockstep:
         return sum(len(group) - 1 for group in kernels) - len(remainders)
 
     def apply(self, declared: set[Tensor]) -> list[_Step]:
-        """Makes each branch's statements slices of the joined ones."""
+        """Turns each branch's statements into slices of the joined ones, and returns the steps."""
         for group, joined in self._steps:
             whole, start = joined[-1].output, 0
             for statement in group:
@@ -105,7 +111,7 @@ class Lockstep:
         return kinds
 
     def _kind(self, statement: Statement, branch: int) -> Hashable:
-        """Equal for statements that can be joined."""
+        """Returns a key that is equal for statements that can be joined."""
         operation, output = statement.operation, statement.output
 
         def whole_of(tensor: Tensor) -> Tensor:
@@ -178,7 +184,7 @@ class Lockstep:
         return Elementwise(replace_reads(operations[0].expression, joined), shape)
 
     def _remainder(self, tensor: Tensor) -> object:
-        """What takes a dispatch of its own, now that a branch's tensor is a slice of another."""
+        """Returns what would need its own dispatch once a branch's tensor is a slice, or None."""
         readers = [each for each in self._readers.get(tensor, ()) if each not in self._followed]
         computes = False
         while tensor not in self._outputs and len(readers) == 1:
@@ -193,11 +199,12 @@ class Lockstep:
 
 
 def channel_slice(whole: Tensor, first: int, channels: int) -> View:
+    """Returns the view that selects some consecutive channels of each row."""
     return strided((whole.rows, channels), (whole.channels, 1), first)
 
 
 def kind_of_weights(weights: Tensor, target: Target) -> Hashable:
-    """Equal for weights that are stored alike."""
+    """Returns a key that is equal for weights that are stored in the same format."""
     bits = weights.constant and weights.constant.narrow_bits
     return weights.dtype, bits, may_store_as_fp16(weights, target)
 
@@ -213,7 +220,10 @@ def _is_by_channel(read: Read, grid: Tensor) -> bool:
 
 
 def _joined_outputs(weights: list[Tensor]) -> Tensor:
-    """Weights [..., outputs], joined in the model's own order, which has each output's together."""
+    """Joins weights [..., outputs] along the outputs.
+
+    The recipe uses the model's own order, in which each output's weights are consecutive.
+    """
     rows, outputs = weights[0].rows, sum(each.channels for each in weights)
     pieces = tuple(
         each.constant.viewed(permuted((rows, each.channels), (1, 0)))
@@ -234,7 +244,7 @@ def _side_by_side(gemms: list[Gemm], source: Tensor) -> Gemm:
 def _as_groups(
     convolutions: list[Convolution], source: Tensor, shape: Shape, first: Statement
 ) -> Iterator[Statement]:
-    """A grouped convolution, or with one channel in each branch a depthwise one."""
+    """Yields the statements of a grouped convolution, or a depthwise one for single channels."""
     own, count = convolutions[0], len(convolutions)
     (_, taps, depth, outputs), joined = (
         own.weights.shape,

@@ -1,1 +1,1 @@
-"""The pass that rolls a small recurrent layer's iterations up into one operation."""
+"""The pass that rolls the iterations of a small recurrent layer into one operation."""

@@ -1,4 +1,4 @@
-"""Makes one loop body of iterations that compute alike, by finding what each of them reads."""
+"""Builds one loop body from similar iterations, by finding what each of them reads."""
 
 import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import NamedTuple, cast
 
 from tflite_gl.compiler.passes.elementwise_fusion import fuse_elementwise
 from tflite_gl.compiler.passes.epilogue_fusion import fuse_epilogues
-from tflite_gl.graph.statements import Graph, Statement, unshaped
+from tflite_gl.graph.statements import Graph, Statement, before_reshapes
 from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, rewrite_terms, terms
 from tflite_gl.kernels.logical.operations import Elementwise, MatMul
 from tflite_gl.kernels.logical.recurrence import Carried, Recurrence, Stage, Stepped
@@ -17,13 +17,15 @@ from tflite_gl.kernels.target import Target
 
 
 class IrregularError(Exception):
-    """The iterations differ in a way that one body cannot express."""
+    """Raised when the iterations differ in a way that one loop body cannot express."""
 
 
 class Iterations(NamedTuple):
+    """The statements of consecutive iterations, each of which has `period` statements."""
+
     statements: Sequence[Statement]
     start: int
-    """Where they lie among the graph's statements, which are counted without the reshapes."""
+    """The position of the first statement in the graph, not counting reshapes."""
     period: int
 
     @property
@@ -31,10 +33,11 @@ class Iterations(NamedTuple):
         return len(self.statements) // self.period
 
     def instances(self, place: int) -> Sequence[Statement]:
-        """One statement of the body, in each iteration."""
+        """Returns the statement at one position of the body, from each iteration."""
         return self.statements[place :: self.period]
 
     def chunks(self, most: int) -> Iterator["Iterations"]:
+        """Splits the iterations evenly into runs of at most `most`."""
         count = ceil_div(self.length, most)
         ends = [self.length * number // count * self.period for number in range(count + 1)]
         for first, end in itertools.pairwise(ends):
@@ -42,6 +45,8 @@ class Iterations(NamedTuple):
 
 
 class Body:
+    """Builds the one loop body that stands for all of some iterations."""
+
     def __init__(
         self,
         loop: Iterations,
@@ -61,7 +66,7 @@ class Body:
             for place in range(loop.period)
             if any(last_reads.get(each.output, -1) >= end for each in loop.instances(place))
         ]
-        """The statements of the body whose values are read after the loop."""
+        """The positions in the body of the statements whose values are read after the loop."""
 
     def recurrence(self) -> Recurrence:
         graph, loop = self._graph, self._loop
@@ -122,8 +127,8 @@ class Body:
         return Read(part)
 
     def _through_slices(self, reads: Sequence[Read]) -> Sequence[Read]:
-        """For a sequence that was cut up before the loop."""
-        parts = [unshaped(each.tensor, self._producers) for each in reads]
+        """Redirects reads of slices that were cut before the loop to the whole sequence."""
+        parts = [before_reshapes(each.tensor, self._producers) for each in reads]
         is_before = all(0 <= self._places.get(part, -1) < self._loop.start for part in parts)
         if reads[0].views or not is_before or len(set(parts)) == 1:
             return reads
@@ -132,8 +137,8 @@ class Body:
         return slices if len(slices) == len(reads) and len(kinds) == 1 else reads
 
     def _tensor(self, shaped: Sequence[Tensor]) -> Tensor:
-        """What stands in the body for the tensors that one operand is in each iteration."""
-        loop, tensors = self._loop, [unshaped(each, self._producers) for each in shaped]
+        """Returns the body's tensor for an operand, given its tensor in each iteration."""
+        loop, tensors = self._loop, [before_reshapes(each, self._producers) for each in shaped]
         places = [self._places.get(tensor, -1) - loop.start for tensor in tensors]
         if max(places) < 0:
             if len({_identity(tensor) for tensor in tensors}) > 1:

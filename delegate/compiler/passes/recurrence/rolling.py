@@ -1,6 +1,7 @@
 """Finds statements that repeat around the same weights, and replaces them with a `Recurrence`.
 
-It goes by the graph, so a WHILE, a builtin LSTM and a loop that the converter unrolled are alike.
+The pass looks only at the graph, so it treats a WHILE, a builtin LSTM and a loop that the converter
+unrolled alike.
 """
 
 from collections import defaultdict
@@ -8,7 +9,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from tflite_gl.compiler.passes.budget import samplers_for
 from tflite_gl.compiler.passes.recurrence.body import Body, IrregularError, Iterations
-from tflite_gl.graph.statements import Graph, Statement, unshaped
+from tflite_gl.graph.statements import Graph, Statement, before_reshapes
 from tflite_gl.kernels.codegen.types import glsl_type
 from tflite_gl.kernels.logical.expression import Call, Lookup, Read, structure_of
 from tflite_gl.kernels.logical.functions import Function
@@ -20,9 +21,9 @@ from tflite_gl.kernels.ops.recurrence import threads_of_recurrence
 from tflite_gl.kernels.target import MAX_STEPS, Limits, Target
 
 _MIN_ITERATIONS, _MAX_STAGES = 4, 16
-# Beyond this, the whole GPU does an iteration sooner than one work group can.
+# Above this, separate dispatches on the whole GPU are faster than one work group.
 _MAX_MULTIPLY_ADDS = 2**17
-# One work group is that much slower than the GPU for which a dispatch's work is rationed.
+# A dispatch's work limit assumes the whole GPU. One work group is about this many times slower.
 _SLOWDOWN = 32
 
 
@@ -33,8 +34,10 @@ def roll_recurrences(graph: Graph, target: Target) -> None:
         return
     producers = graph.producers()
     places = {statement.output: place for place, statement in enumerate(steps)}
-    last_reads = {unshaped(t, producers): n for n, each in enumerate(steps) for t in each.inputs}
-    last_reads |= {unshaped(tensor, producers): len(steps) for tensor in graph.outputs}
+    last_reads = {
+        before_reshapes(t, producers): n for n, each in enumerate(steps) for t in each.inputs
+    }
+    last_reads |= {before_reshapes(tensor, producers): len(steps) for tensor in graph.outputs}
     added: dict[Statement, list[Statement]] = {}
     for loop in loops:
         try:
@@ -49,6 +52,7 @@ def roll_recurrences(graph: Graph, target: Target) -> None:
 
 
 def _loops(steps: Sequence[Statement]) -> Iterator[Iterations]:
+    """Yields each run of statements that repeats with a fixed period."""
     uses = defaultdict[Hashable, list[int]](list)
     for place, statement in enumerate(steps):
         if weights := _weights_of(statement):
@@ -63,7 +67,7 @@ def _loops(steps: Sequence[Statement]) -> Iterator[Iterations]:
             start -= 1
         while end + period not in taken and _repeats(steps, end, period):
             end += 1
-        # The first iteration may lack what was folded, so the count goes from the end.
+        # The first iteration may lack statements that were folded, so count back from the end.
         end += period
         start += (end - start) % period
         if end - start >= _MIN_ITERATIONS * period and taken.isdisjoint(range(start, end)):
@@ -72,6 +76,7 @@ def _loops(steps: Sequence[Statement]) -> Iterator[Iterations]:
 
 
 def _weights_of(statement: Statement) -> Hashable:
+    """Returns a key for the weights of a small matmul with constant weights, and otherwise None."""
     matmul = statement.operation
     if not isinstance(matmul, MatMul) or matmul.block_scales or not matmul.weights.constant:
         return None
@@ -102,7 +107,7 @@ def _kind_of(statement: Statement) -> Hashable:
 
 
 def _most_iterations(recurrence: Recurrence, target: Target) -> int:
-    """Within the limits on a thread's loops, on a dispatch's time and on a texture."""
+    """Returns the most iterations that fit the limits on loops, dispatch time and texture size."""
     trips = recurrence.trips_of_iteration(threads_of_recurrence(target))
     work = _SLOWDOWN * max(recurrence.multiply_adds, 1)
     texels = max(recurrence.result().slices, 1)
@@ -127,7 +132,7 @@ def _fits(recurrence: Recurrence) -> bool:
 
 
 def _replace(loop: Iterations, exported: Sequence[int], recurrence: Recurrence) -> list[Statement]:
-    """The new statements. What is read after the loop becomes a view of their result."""
+    """Returns a loop's new statements. Values that are read after it become views of those."""
     first, start = loop.statements[0], 0
     rolled = Statement.of(recurrence, recurrence.result(), first.origin)
     rolled.absorbed = list(loop.statements)
