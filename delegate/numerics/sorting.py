@@ -18,7 +18,12 @@ def largest_first(x: Value, count: int) -> Value:
     keys = stack([*_ordered_words(x), ties, ties], 2).reshape(lines, length, 1, 4)
     while keys.shape[1] > 1:
         keys = x.builder.add(Merge(keys.tensor, count))
-    return -cut_axis(keys, 3, range(2, 3)).reshape(lines, count)
+    return _known_to_be_below(-cut_axis(keys, 3, range(2, 3)).reshape(lines, count), length)
+
+
+def _known_to_be_below(indices: Value, size: int) -> Value:
+    """Adds a clip that changes no index, but proves to a later gather that it needs no check."""
+    return indices.clip(0, size - 1)
 
 
 def count_not_above(ascending: Value, x: Value) -> Value:
@@ -58,4 +63,4 @@ def first_extremum(x: Value, combine: Combine, axis: int) -> Value:
     first = reduce(found.choose(place, size), "minimum", [axis])
     if x.dtype.kind == "f":
         first = first.equal(size).choose(0, first)  # where all are NaN
-    return first.reshape(*with_size(x.shape, axis))
+    return _known_to_be_below(first, size).reshape(*with_size(x.shape, axis))

@@ -6,7 +6,7 @@ import pytest
 from kit.data import tensor, values
 from kit.models import Graph, T, const, result
 from support.patterns import scalar
-from support.running import delegated, kernels, run
+from support.running import check, delegated, kernels, plan_of, run
 
 SIZE = 6
 
@@ -92,3 +92,18 @@ def test_all_coordinates_share_one_check():
     graph = Graph()
     graph.op("GATHER_ND", tensor((4, 5, 6, 8)), T(values((9, 7, 3), "int32", 0, 3)))
     assert sorted(kernels(graph)) == ["gather", "reduce"]
+
+
+@pytest.mark.parametrize("op", ["TOPK_V2", "ARG_MAX"])
+def test_the_indices_of_the_best_scores_need_no_check(op):
+    def gather_from(rows):
+        graph, scores, indices = Graph(), tensor((2, SIZE)), result("int32")
+        if op == "TOPK_V2":
+            graph.op(op, scores, 3, out=[result(), indices])
+        else:
+            graph.op(op, scores, 1, out=indices, outputType=2)
+        graph.op("GATHER", tensor((rows, 8)), indices)
+        return graph
+
+    assert len(plan_of(gather_from(SIZE)).dispatches) < len(plan_of(gather_from(5)).dispatches)
+    check(gather_from(SIZE))
