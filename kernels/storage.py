@@ -16,6 +16,8 @@ class Medium(Enum):
     """A texture with a line for each row. It wastes no texel, and needs no wrapping."""
     TRANSPOSED_TABLE = auto()
     """A line for each slice, so that a walk down the rows reads straight through memory."""
+    ATLAS = auto()
+    """Part of a linear texture that small constants share. The place is a uniform."""
     BUFFER = auto()
     UNIFORM_BLOCK = auto()
     UPLOAD_BUFFER = auto()
@@ -26,6 +28,7 @@ class Medium(Enum):
     """A texture of an image's own size: the caller's, or one to be copied into that."""
 
 
+MAX_ATLAS_ENTRY_TEXELS = 1024
 TRANSFER_BUFFERS = (Medium.UPLOAD_BUFFER, Medium.DOWNLOAD_BUFFER)
 _FLAT_MEDIA = (Medium.BUFFER, Medium.UNIFORM_BLOCK, Medium.SHARED_MEMORY, *TRANSFER_BUFFERS)
 

@@ -5,6 +5,7 @@ from typing import cast
 
 from tflite_gl.compiler import passes
 from tflite_gl.compiler.collector import collector_paused
+from tflite_gl.compiler.memory.atlas import pack_atlases
 from tflite_gl.compiler.memory.placement import place_tensors
 from tflite_gl.compiler.memory.precision import choose_fp16_tensors, find_exact_tensors
 from tflite_gl.compiler.memory.texture_reuse import assign_slots
@@ -36,7 +37,8 @@ def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
         if value not in storages or storages[value].owner is not variable
     ]
     dispatches, assignments = (
-        _lower(each, storages, target, exact) for each in (graph.statements, changes)
+        pack_atlases(_lower(each, storages, target, exact), target.limits)
+        for each in (graph.statements, changes)
     )
     slots = assign_slots(_lifetimes(dispatches, boundary, storages))
     return Schedule(boundary, dispatches, assignments, storages, slots)

@@ -1,6 +1,7 @@
 """Describes the GPU and the driver behind a context."""
 
 import re
+from collections.abc import Hashable
 
 from tflite_gl.errors import GLError
 from tflite_gl.gl import enums
@@ -23,6 +24,7 @@ class Device:
 
     def __init__(self, context: Context) -> None:
         self.context, self.gl = context, context.gl
+        self._occupants: dict[int, frozenset[Hashable]] = {}
         context.run(self._describe)
 
     def _describe(self) -> None:
@@ -67,6 +69,23 @@ class Device:
         first = self._next_unit if self._next_unit + count <= self._texture_units else 0
         self._next_unit = first + count
         return first
+
+    def occupy(self, footprint: frozenset[Hashable]) -> bool:
+        """Notes that a plan is about to set some uniforms and texture units.
+
+        Returns whether they are still as the last run with this same footprint object left them.
+        """
+        if id(footprint) in self._occupants:
+            return True
+        # The caller's context gets its own bindings back after each job.
+        if self.context.kind != "current":
+            others = self._occupants.items()
+            self._occupants = {key: each for key, each in others if each.isdisjoint(footprint)}
+            self._occupants |= {id(footprint): footprint} if footprint else {}
+        return False
+
+    def forget_occupants(self) -> None:
+        self._occupants.clear()
 
     def _clear_a_framebuffer(self) -> None:
         gl = self.gl

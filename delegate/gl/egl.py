@@ -3,7 +3,7 @@
 import contextlib
 import ctypes
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -116,11 +116,21 @@ def _on_direct3d() -> tuple[GL, Callable[[], bool]]:
     Mesa reads GALLIUM_DRIVER when a display is initialized. It is unset afterwards, so that the
     program's own displays are not affected.
     """
-    os.environ["GALLIUM_DRIVER"] = "d3d12"
-    try:
+    with _mesa_default("GALLIUM_DRIVER", "d3d12"):
         return _make_current(EGL(), _PLATFORM_SURFACELESS, None)
+
+
+@contextlib.contextmanager
+def _mesa_default(name: str, value: str) -> Iterator[None]:
+    """Sets one of Mesa's environment variables for a while, unless the user has set it."""
+    if os.getenv(name):
+        yield
+        return
+    os.environ[name] = value
+    try:
+        yield
     finally:
-        del os.environ["GALLIUM_DRIVER"]
+        del os.environ[name]
 
 
 def _devices(egl: EGL) -> list[int]:
@@ -178,12 +188,14 @@ def _make_current(
         raise GLError("it offers no OpenGL ES 3")
     version = (_MAJOR_VERSION, 3, _MINOR_VERSION, 1)
     create = partial(get, "CreateContext", display, config, None)
-    try:
-        # Without this strategy, a driver may hide a GPU reset and return garbage.
-        context = create(
-            _attributes(*version, _RESET_NOTIFICATION_STRATEGY, _LOSE_CONTEXT_ON_RESET)
-        )
-    except GLError:
-        context = create(_attributes(*version))
+    # Our GL calls have a thread of their own already. Mesa's would only add hand-offs.
+    with _mesa_default("GALLIUM_THREAD", "0"):
+        try:
+            # Without this strategy, a driver may hide a GPU reset and return garbage.
+            context = create(
+                _attributes(*version, _RESET_NOTIFICATION_STRATEGY, _LOSE_CONTEXT_ON_RESET)
+            )
+        except GLError:
+            context = create(_attributes(*version))
     do("MakeCurrent", display, None, None, context)
     return GL(egl.address_of), lambda: True

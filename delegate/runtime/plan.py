@@ -41,7 +41,7 @@ class Plan:
     ) -> None:
         boundary, state = schedule.boundary, set(schedule.boundary.state.values())
         self._variables, self._family = variables, engine.target.family
-        self._context, self._gl = engine.context, engine.device.gl
+        self._device, self._context, self._gl = engine.device, engine.context, engine.device.gl
         self._gl.take_error()  # left by a job that failed halfway
         scheduled = [*schedule.dispatches, *schedule.assignments]
         dispatches = (each.dispatch for each in scheduled)
@@ -54,9 +54,14 @@ class Plan:
         may_fail = boundary.checks or self._family.hides_resets
         is_careful = may_fail and not state.issuperset(boundary.assignments)
         early = len(schedule.dispatches if is_careful else scheduled)
-        self._early = self._record(scheduled[:early], objects)
-        self._late = self._record(scheduled[early:], objects)
+        recorder = Recorder(self._gl, self._family)
+        self._early = self._record(scheduled[:early], objects, recorder)
         self._commands = [command for commands in self._early for command in commands]
+        self._footprint = recorder.rewind()
+        again = self._record(scheduled[:early], objects, recorder)
+        self._repeating = [command for commands in again for command in commands]
+        """The commands of a run that finds its uniforms and textures as it left them."""
+        self._late = self._record(scheduled[early:], objects, Recorder(self._gl, self._family))
         self._late_textures = objects.late_textures
         self._callers = {*boundary.textures_in, *boundary.textures_out}
         self._framebuffers: list[Framebuffer] = []
@@ -111,9 +116,10 @@ class Plan:
         else:
             self._context.run(lambda: submit()())
 
-    def _record(self, scheduled: list[Scheduled], objects: PlanObjects) -> list[list[Command]]:
+    def _record(
+        self, scheduled: list[Scheduled], objects: PlanObjects, recorder: Recorder
+    ) -> list[list[Command]]:
         """Records each dispatch's commands. The last ends with a barrier for whatever follows."""
-        recorder = Recorder(self._gl, self._family)
         recorded = [
             recorder.dispatch(
                 dispatch,
@@ -162,10 +168,11 @@ class Plan:
         flight.transfers.send(inputs)
         if flight.counter:
             flight.counter.start()
+        is_in_place = self._device.occupy(self._footprint)
         if self._profiler:
             self._profiler.replay(self._early, self.record.dispatches)
         else:
-            replay(self._commands)
+            replay(self._repeating if is_in_place else self._commands)
         flight.transfers.request_results()
         self._gl.check_errors("running the model")
         if not self._late:
@@ -202,6 +209,7 @@ class Plan:
             return
         if counter:
             counter.start()
+        self._device.forget_occupants()
         if self._profiler:
             self._profiler.replay(self._late, self.record.dispatches[len(self._early) :])
         else:

@@ -1,4 +1,4 @@
-"""Writes dispatches down as GL commands, without needless binds and with the barriers they need."""
+"""Records dispatches as GL commands, with the barriers that they need and no needless binds."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any
@@ -32,28 +32,48 @@ Bindable = Texture | Buffer | LateTexture
 
 
 class Recorder:
-    """It assumes nothing of the context's state at the start, since plans share the context."""
+    """Assumes nothing about the context's state at first, since plans share the context."""
 
     def __init__(self, gl: GL, family: Family) -> None:
         self._gl = gl
-        self._flushes_early, self._is_first = not family.dispatches_block, True
+        self._flushes_early = not family.dispatches_block
         self._flush_work = 0 if family.flushes_each_dispatch else family.dispatch_work
         self._commands: list[Command] = []
         self._state: dict[Hashable, tuple[Any, ...]] = {}
-        # Since the last barrier, and since the last flush.
+        self._distinct: dict[Hashable, Command] = {}
+        self._start_run()
+
+    def _start_run(self) -> None:
+        self._is_first = True
+        # These count since the last barrier, and since the last flush.
         self._read: set[Bindable] = set()
         self._written: set[Bindable] = set()
         self._work = 0
         self._until_flush = _FIRST_FLUSH
 
+    def rewind(self) -> frozenset[Hashable]:
+        """Starts on a second run, which finds the first one's uniforms and samplers in place.
+
+        Returns the parts of the context's state on which the second run may then depend.
+        """
+        self._start_run()
+        touched = frozenset(what for what in self._state if _outlasts_a_run(what))
+        # The name of a late texture, which is not a plain number, may change between runs.
+        self._state = {
+            what: arguments
+            for what, arguments in self._state.items()
+            if what in touched and all(isinstance(each, int | bytes) for each in arguments)
+        }
+        return touched
+
     def dispatch(
         self, dispatch: Dispatch, program: Program, objects: Sequence[Bindable | None]
     ) -> list[Command]:
-        """The commands for one dispatch, given the object behind each of its bindings."""
+        """Returns the commands for one dispatch, given the object behind each of its bindings."""
         gl, self._commands = self._gl, []
         # A watchdog times all that is submitted together.
         if not self._until_flush or (self._work and self._work + dispatch.work > self._flush_work):
-            self._commands.append((gl.Flush, ()))
+            self._add(gl.Flush)
             self._work, self._until_flush = 0, _FLUSH_INTERVAL
         self._work += dispatch.work
         self._until_flush -= self._flushes_early
@@ -63,11 +83,12 @@ class Recorder:
         if not dispatch.continues:
             self._order({each for _, each in bound} - written, written)
         self._set("program", gl.UseProgram, program.name)
-        vectors = len(dispatch.uniforms) // _VECTOR_BYTES
-        self._set(("uniforms", program), gl.Uniform4iv, 0, vectors, dispatch.uniforms)
+        uniforms = dispatch.uniforms
+        vectors = len(uniforms) // _VECTOR_BYTES
+        self._set(("uniforms", program.name), gl.Uniform4iv, 0, vectors, uniforms)
         for binding, each in bound:
             self._bind(binding, each, program)
-        self._commands.append((gl.DispatchCompute, tuple(map(int, dispatch.groups))))
+        self._add(gl.DispatchCompute, *map(int, dispatch.groups))
         return self._commands
 
     def finish(self) -> list[Command]:
@@ -75,13 +96,13 @@ class Recorder:
         return [(gl.ActiveTexture, (enums.TEXTURE0,)), (gl.MemoryBarrier, (_ANY_ACCESS,))]
 
     def _order(self, read: set[Bindable], written: set[Bindable]) -> None:
-        """A texture needs a barrier before it is overwritten, as well as before it is read.
+        """Adds a barrier if a texture is about to be read or overwritten too soon.
 
-        So does the first dispatch: the run before may have ended by copying from its texture.
+        The first dispatch always gets one, since the last run may have ended with a texture copy.
         """
         is_first, self._is_first = self._is_first, False
         if is_first or (read | written) & self._written or written & self._read:
-            self._commands.append((self._gl.MemoryBarrier, (_SHADER_ACCESS,)))
+            self._add(self._gl.MemoryBarrier, _SHADER_ACCESS)
             self._read, self._written = set(), set()
         self._read |= read
         self._written |= written
@@ -102,4 +123,14 @@ class Recorder:
     def _set(self, what: Hashable, function: Function, *arguments: Any) -> None:
         if self._state.get(what) != arguments:
             self._state[what] = arguments
-            self._commands.append((function, arguments))
+            self._add(function, *arguments)
+
+    def _add(self, function: Function, *arguments: Any) -> None:
+        # Equal commands are one object, so that replaying them misses the CPU's cache less often.
+        key = id(function), *(a if isinstance(a, int | bytes) else (id(a),) for a in arguments)
+        self._commands.append(self._distinct.setdefault(key, (function, arguments)))
+
+
+def _outlasts_a_run(what: Hashable) -> bool:
+    """Whether only another plan can change a part of the state. Uploads use texture unit 0."""
+    return isinstance(what, tuple) and what[0] in ("uniforms", "sampler") and what != ("sampler", 0)

@@ -52,7 +52,9 @@ def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, 
         place = f"place_in_bands(row + {first}.x, {band}, {stride}) + ivec2(0, {first}.y)"
         return "ivec2", place, "place + ivec2(0, slice)"
     place = f"row * {stride}"
-    if storage.owner.constant is None:
+    if storage.medium is Medium.ATLAS:
+        place += f" + {parameters.add_atlas_entry(f'{name}_first', storage.owner)}"
+    elif storage.owner.constant is None:
         place += f" + {parameters.add(f'{name}_first', storage.first_slice)}"
     if storage.is_buffer:
         return "int", place, "place + slice"

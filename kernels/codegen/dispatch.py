@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tflite_gl.kernels.codegen.accessors import Binding
 from tflite_gl.kernels.codegen.grids import Grid
-from tflite_gl.kernels.codegen.parameters import ScalarWeight
+from tflite_gl.kernels.codegen.parameters import LateUniform, with_words
 from tflite_gl.kernels.codegen.shader import Shader
 
 
@@ -23,11 +23,12 @@ class Dispatch:
     """Roughly, its multiply-adds."""
     continues: bool = False
     """Whether it is a further part of the previous dispatch's grid, and so needs no barrier."""
-    scalar_weights: tuple[ScalarWeight, ...] = ()
+    scalar_weights: tuple[LateUniform, ...] = ()
+    """A cached schedule only refers to these, since it must hold no weights."""
+    atlas_entries: tuple[LateUniform, ...] = ()
+    """The small constants that have yet to be given places in an atlas."""
 
     @property
     def uniforms(self) -> bytes:
-        uniforms = bytearray(self.parameters)
-        for weight in self.scalar_weights:
-            weight.write_to(uniforms)
-        return bytes(uniforms)
+        words = (item for each in self.scalar_weights for item in each.value_words().items())
+        return with_words(self.parameters, dict(words))

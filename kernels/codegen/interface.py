@@ -1,13 +1,20 @@
 """What a shader has from outside: its tensors, each on a unit, and its uniforms."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tflite_gl.kernels.codegen import accessors
 from tflite_gl.kernels.codegen.accessors import DOWNLOAD_UNIT, UPLOAD_UNIT, Access, Binding
 from tflite_gl.kernels.codegen.parameters import Parameters
 from tflite_gl.kernels.codegen.types import glsl_type
-from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.storage import Medium, Storage, in_flat_memory, in_texture
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Tensor
+from tflite_gl.kernels.storage import (
+    MAX_ATLAS_ENTRY_TEXELS,
+    Medium,
+    Storage,
+    in_flat_memory,
+    in_texture,
+)
 from tflite_gl.kernels.target import Target
 
 _BUFFER_ACCESS = {Medium.BUFFER: Access.BUFFER, Medium.UNIFORM_BLOCK: Access.UNIFORM_BLOCK}
@@ -40,6 +47,9 @@ class ShaderInterface:
         storage = storage or self.storage_of(tensor)
         if storage.medium is Medium.UPLOAD_BUFFER:
             texels, binding = self._declare(Access.UPLOADS, "uploads", storage, Access.UPLOADS)
+        elif self._belongs_in_atlas(tensor, storage):
+            storage = replace(storage, medium=Medium.ATLAS)
+            texels, binding = self._declare(storage.dtype.str, name, storage, Access.SAMPLER)
         elif storage.owner in self._written:
             # Sampling a texture that the dispatch writes is undefined on D3D12. An image is not.
             texels, binding = self._declare(storage.owner, name, storage, Access.IMAGE)
@@ -70,6 +80,13 @@ class ShaderInterface:
         if tensor not in self._names:
             self.read(f"input{len(self._names)}", tensor)
         return self._names[tensor]
+
+    def _belongs_in_atlas(self, tensor: Tensor, storage: Storage) -> bool:
+        # Binding textures is a negligible part of a software renderer's time.
+        if self.family.dispatches_block or storage.medium is not Medium.TEXTURE:
+            return False
+        is_small = tensor.texels <= MAX_ATLAS_ENTRY_TEXELS and storage.dtype in (FLOAT32, INT32)
+        return is_small and tensor.constant is not None and storage.owner is tensor
 
     def _access_to(self, storage: Storage) -> Access:
         if storage.medium in _BUFFER_ACCESS:

@@ -5,6 +5,7 @@ its name in capitals, whichever it is.
 """
 
 import struct
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -39,15 +40,23 @@ Parameter = int | Divisor | tuple[int, ...] | Array
 """An array is one tensor element, in the type that its tensor computes in."""
 
 
-class ScalarWeight(NamedTuple):
-    """A uniform that holds one of the model's weights, which a cached schedule only refers to."""
+class LateUniform(NamedTuple):
+    """A uniform that is filled in after lowering: a constant's value, or its place in an atlas."""
 
     first_word: int
     tensor: Tensor
 
-    def write_to(self, uniforms: bytearray) -> None:
-        words = _as_int32(_encode(np.asarray(self.tensor.data))[1])
-        struct.pack_into(f"={len(words)}i", uniforms, 4 * self.first_word, *words)
+    def value_words(self) -> dict[int, int]:
+        """Returns the words of a constant of one element, by their places among the uniforms."""
+        return dict(enumerate(_as_int32(_encode(np.asarray(self.tensor.data))[1]), self.first_word))
+
+
+def with_words(uniforms: bytes, words: Mapping[int, int]) -> bytes:
+    """Returns packed uniforms with some of their 32-bit words replaced."""
+    changed = bytearray(uniforms)
+    for place, word in words.items():
+        struct.pack_into("=i", changed, 4 * place, word)
+    return bytes(changed)
 
 
 def _as_int32(words: tuple[int, ...]) -> tuple[int, ...]:
@@ -78,7 +87,8 @@ class Parameters:
     def __init__(self, *, all_constant: bool, one_kind_of_divisor: bool) -> None:
         self._all_constant, self._one_kind_of_divisor = all_constant, one_kind_of_divisor
         self._words: list[int] = []
-        self.weights: list[ScalarWeight] = []
+        self.weights: list[LateUniform] = []
+        self.atlas_entries: list[LateUniform] = []
         self.definitions: list[tuple[str, str]] = []
         """Each name, with its GLSL in terms of the array `uniforms`."""
 
@@ -107,8 +117,13 @@ class Parameters:
         """Adds a constant of one element. A weight is always a uniform, and stays zero here."""
         if not (tensor.constant and tensor.constant.has_weights):
             return self.add(name, np.asarray(tensor.data))
-        self.weights.append(ScalarWeight(len(self._words), tensor))
+        self.weights.append(LateUniform(len(self._words), tensor))
         return self.add(name, np.zeros((), tensor.dtype), constant=False)
+
+    def add_atlas_entry(self, name: str, tensor: Tensor) -> str:
+        """Adds a uniform that will hold a constant's first texel in its atlas."""
+        self.atlas_entries.append(LateUniform(len(self._words), tensor))
+        return self.add(name, 0, constant=False)
 
     def packed(self) -> bytes:
         """The uniforms, as whole ivec4s."""
