@@ -6,7 +6,9 @@ from kit.data import small_network, tensor, wide_network
 from kit.models import Graph
 from support.cases import CASES
 from support.group_norms import as_in_torch
-from support.running import check
+from support.runners import passing, runner_of, without_a_gpu
+from support.running import assert_close, check
+from tflite_gl import GLDelegate
 
 OPS = {
     "float32": """
@@ -41,6 +43,16 @@ def test_half_precision(precision):
 
 def test_wide_network():
     check(wide_network())
+
+
+@pytest.mark.parametrize("shape", [(1, 9, 13, 3), (1, 3, 9, 13)])
+def test_a_frame_is_converted_as_on_the_cpu(shape):
+    pixels, results = tensor((60, 50), "uint8").data, []
+    for delegate in (GLDelegate(), without_a_gpu()):
+        frame = delegate.frame(pixels, "i420")
+        image = frame.to_tensor((13, 9), roi=(20, 20, 50, 30, 0.5), filter="area")
+        results.append(runner_of(passing(shape), delegate).run(x=image)["y"])
+    assert_close(results[:1], results[1:], tolerance=1e-4)
 
 
 def test_group_norm():
