@@ -17,6 +17,7 @@ from tflite_gl.graph.statements import Graph, Origin, Statement
 from tflite_gl.kernels.codegen.accessors import Access
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination
+from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.kernels.logical.operations import Update
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.ops.update import UpdateKernel
@@ -26,6 +27,7 @@ from tflite_gl.kernels.target import Target
 
 @collector_paused()
 def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
+    """Optimizes a graph, places its tensors, and selects and lowers its kernels."""
     graph.outputs = boundary.results
     passes.optimize(graph, target)
     exact = find_exact_tensors(graph) if target.stores_fp16 else set()
@@ -47,7 +49,10 @@ def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
 def _lower(
     statements: list[Statement], storages: dict[Tensor, Storage], target: Target, exact: set[Tensor]
 ) -> list[Scheduled]:
+    """Returns the dispatches of some statements. Those that write an `exact` tensor use fp32."""
     scheduled, exact_target = [], replace(target, precision="fp32")
+    # Identical layers share one Shader object, which the cache then writes only once.
+    shaders: dict[Shader, Shader] = {}
     for group in pair_updates(statements, storages, target):
         statement, operation = group[0], group[0].operation
         nodes = tuple(dict.fromkeys(node for each in group for node in each.nodes()))
@@ -67,14 +72,18 @@ def _lower(
             lowered = kernel.lower(operation, destination)
         for dispatch in lowered:
             _check_limits(dispatch, target, nodes)
-            scheduled.append(Scheduled(dispatch, selection, nodes))
+            shader = shaders.setdefault(dispatch.shader, dispatch.shader)
+            scheduled.append(Scheduled(replace(dispatch, shader=shader), selection, nodes))
     return scheduled
 
 
 def _lifetimes(
     dispatches: list[Scheduled], boundary: Boundary, storages: dict[Tensor, Storage]
 ) -> dict[Storage, range]:
-    """Of each pooled texture, in dispatches. Uploads come before them all, and results after."""
+    """Returns the range of dispatches during which each shared texture is in use.
+
+    An upload lives from before the first dispatch, and a result until after the last.
+    """
     uses = [
         (moment, binding.storage)
         for moment, scheduled in enumerate(dispatches)
@@ -94,7 +103,7 @@ def _lifetimes(
 
 
 def _check_limits(dispatch: Dispatch, target: Target, nodes: tuple[str, ...]) -> None:
-    """Drivers need not complain of a dispatch beyond their limits: some just compute nonsense."""
+    """Raises if a dispatch exceeds the device's limits. Some drivers just compute nonsense."""
     accesses, limits = [binding.access for binding in dispatch.bindings], target.limits
     accesses += [Access.BUFFER] * target.family.hides_resets
     resources = (

@@ -73,7 +73,9 @@ def test_a_reshaped_piece_between_others_channels_goes_through_a_copy():
     assert kernels(graph) == ["convolution", "copy"] * 2
 
 
-def test_the_steps_of_a_batch_are_stacked_in_place():
+def test_the_steps_of_a_batch_are_stacked_in_place(monkeypatch):
+    # Otherwise the nine matmuls would be batched into one.
+    monkeypatch.setattr("tflite_gl.compiler.passes.branches.batching._MIN_KERNELS", 10)
     graph, x = Graph(), tensor((5, 1, 8))
     steps = [
         graph.op("FULLY_CONNECTED", x, *weights_for(x, (6, 8), seed=seed), keepNumDims=True)
