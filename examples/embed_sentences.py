@@ -12,7 +12,7 @@ from tflite_gl import GLDelegate
 
 
 def embed(interpreter, encoding) -> np.ndarray:
-    """The mean of a sentence's token vectors, scaled to a length of 1."""
+    """Returns the mean of a sentence's token vectors, scaled to a length of 1."""
     given = (encoding.ids, encoding.attention_mask)
     for detail, values in zip(interpreter.get_input_details(), given, strict=True):
         interpreter.set_tensor(detail["index"], np.array([values], detail["dtype"]))

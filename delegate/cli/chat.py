@@ -33,7 +33,7 @@ _HARMLESS = frozenset("\n\t\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}\N{NO-B
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     whole = number(int, most=2**31)
     parser.add_argument("bundle", type=Path, metavar="MODEL", help="a .litertlm or .task file")
-    parser.add_argument("--prompt", metavar="TEXT", help="print the answer to this alone, and end")
+    parser.add_argument("--prompt", metavar="TEXT", help="answer this one message, and exit")
     parser.add_argument("--system", metavar="TEXT", help="the system prompt")
     parser.add_argument(
         "--no-thinking", action="store_true", help="ask the chat template to turn reasoning off"
@@ -42,19 +42,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--stop", action="append", default=[], metavar="TEXT", help="end an answer at this text"
     )
     parser.add_argument(
-        "--image",
-        action="append",
-        default=[],
-        type=Path,
-        metavar="PATH",
-        help="for the first message",
+        "--image", action="append", default=[], metavar="PATH", help="show it in the first message"
     )
-    parser.add_argument("--max-context", type=whole, metavar="N", help="the most tokens in all")
-    parser.add_argument("--max-tokens", type=whole, metavar="N", help="of each answer")
+    parser.add_argument("--max-context", type=whole, metavar="N", help="the size of the context")
+    parser.add_argument("--max-tokens", type=whole, metavar="N", help="the most in each answer")
     parser.add_argument("--temperature", type=number(float, most=100), help="0 is greedy")
     parser.add_argument("--top-k", type=whole, metavar="K", help="sample among the K likeliest")
     parser.add_argument("--top-p", type=number(float, most=1), metavar="P", help="nucleus sampling")
-    parser.add_argument("--seed", type=whole, help="for sampling that repeats")
+    parser.add_argument("--seed", type=whole, help="make sampling repeatable")
 
 
 def execute(arguments: argparse.Namespace) -> Exit:
@@ -83,7 +78,7 @@ def execute(arguments: argparse.Namespace) -> Exit:
 
 def _load(arguments: argparse.Namespace, delegate: GLDelegate) -> LanguageModel:
     with explained(arguments.bundle), progress() as bar:
-        task = bar.add_task("Reading", total=1)
+        task = bar.add_task("Opening", total=1)
         model = LanguageModel(
             arguments.bundle,
             delegate,

@@ -16,8 +16,6 @@ class Answer(Iterator[str]):
     all of it. Once it has been started, they describe what has been generated so far.
     """
 
-    __module__ = "tflite_gl"
-
     def __init__(
         self,
         pieces: Generator[Piece, None, FinishReason],

@@ -92,7 +92,7 @@ class Chat:
         answer = Answer(pieces, lambda so_far: reply.update(content=so_far))
         if self._latest:
             self._latest.answer.close()
-        self.messages += [message, reply]
+        self.messages += (message, reply)
         self._latest = _Turn(prompt, tokens, answer, reply)
         return answer
 
@@ -134,15 +134,17 @@ class Chat:
 
     def _encode(self, prompt: str, images: list[str]) -> list[Token]:
         """Tokenizes a prompt, with each image's soft tokens in place of its placeholder."""
-        resolved = self._escaper.resolve(prompt)
+        resolved, encoded = (
+            self._escaper.resolve(prompt),
+            list(map(self._vision.tokens_for, images)),
+        )
         *before_images, last = re.split(any_of(PLACEHOLDERS), resolved) if images else [resolved]
         if len(before_images) != len(images):
             raise ValueError(
                 f"the chat template shows {len(before_images)} of {len(images)} images"
             )
         tokens = list[Token]()
-        for text, blob in zip(before_images, images, strict=True):
-            soft_tokens = self._vision.tokens_for(blob)
+        for text, soft_tokens in zip(before_images, encoded, strict=True):
             tokens += self._escaper.encode(text + self._vision.opening)
             tokens += [*soft_tokens, *self._escaper.encode(self._vision.closing)]
         return self._generator.with_start([*tokens, *self._escaper.encode(last)])

@@ -5,7 +5,6 @@ runs as a script in a child process with limits. It reads a JSON request from st
 writes a JSON reply. It imports nothing from tflite_gl, so that it starts quickly.
 """
 
-import itertools
 import json
 import re
 import signal
@@ -17,7 +16,13 @@ from typing import Any, NoReturn
 MAX_SECONDS, MAX_BYTES, MAX_CHARACTERS = 1, 2**27, 2**23
 # MiniJinja charges fuel for each instruction. Most endless loops end here, well within the time.
 _MAX_FUEL = 8_000_000
-_ROLES = ("system", "user", "assistant")
+# The roles whose content is a string, in the order in which the forms are tried. LiteRT-LM passes
+# every content as a list of parts, and most of Hugging Face's templates take only strings.
+_FORMS = (
+    *("", "system user assistant"),
+    *("system", "assistant", "user", "system assistant", "system user", "user assistant"),
+)
+_SHORT_PROBE_MESSAGES = 4
 # A probe shows this text only if the template prints a whole list of parts as if it were a string.
 _LIST_MARKER = "70000000"
 
@@ -78,7 +83,7 @@ def _strftime_now(form: str) -> str:
     return time.strftime(form, time.gmtime())
 
 
-def _in_form(messages: Messages, string_roles: set[str], assistant: str) -> Messages:
+def _in_form(messages: Messages, string_roles: list[str], assistant: str) -> Messages:
     """Returns the messages with this name for the assistant, and strings for these roles."""
 
     def content(message: dict[str, Any]) -> Any:
@@ -107,12 +112,12 @@ def _probe(messages: Messages) -> Messages:
     ]
 
 
-def _names_for_assistant(render: Renderer, probe: Messages, string_roles: set[str]) -> list[str]:
+def _names_for_assistant(render: Renderer, probe: Messages, string_roles: list[str]) -> list[str]:
     """Returns the names to try. "model" is first if the template knows only that name."""
 
     def rendered_as(name: str) -> str | None:
         try:
-            return render(_in_form(probe, string_roles, name))
+            return render(_in_form(probe[:_SHORT_PROBE_MESSAGES], string_roles, name))
         except ValueError:
             return None
 
@@ -121,19 +126,15 @@ def _names_for_assistant(render: Renderer, probe: Messages, string_roles: set[st
 
 
 def _render_in_full(render: Renderer, messages: Messages) -> dict[str, str]:
-    """Renders the messages in the first form in which the template shows all of them.
-
-    LiteRT-LM passes each content as a list of parts, so that form is first. Other templates need
-    a string, for some roles or for all.
-    """
+    """Renders the messages in the first form in which the template shows all of them."""
     probe, omission, failure = _probe(messages), "", ""
-    for choices in itertools.product((False, True), repeat=len(_ROLES)):
-        string_roles = set(itertools.compress(_ROLES, choices))
+    for string_roles in map(str.split, _FORMS):
         for assistant in _names_for_assistant(render, probe, string_roles):
             try:
                 text = render(_in_form(probe, string_roles, assistant))
             except ValueError as error:
-                failure = str(error)
+                # The form with only strings gets furthest, so its error is the most telling.
+                failure = str(error) if len(string_roles) == 3 else failure
                 continue
             shown = set(re.findall(r"(?=(7\d{6}7))", text))
             if missing := [m for n, m in enumerate(messages) if _marker(n) not in shown]:

@@ -101,6 +101,7 @@ def _render_in_child_process(request: Mapping[str, Any]) -> dict[str, str]:
             capture_output=True,
             timeout=_TIMEOUT_SECONDS,
             check=False,
+            start_new_session=True,  # a Ctrl-C that the program handles must not end the child
         )
     except subprocess.TimeoutExpired:
         return too_slow

@@ -9,10 +9,12 @@ from typing import Any
 
 from tflite_gl.files.litertlm import import_text_extra
 
-# Gemma's is the largest in common use: 5 MB as SentencePiece, or 33 MB with 2 million JSON values.
-_MAX_SENTENCEPIECE_BYTES, _MAX_JSON_BYTES, _MAX_JSON_VALUES = 2**24, 48 * 2**20, 3_500_000
+# Within these limits, parsing a tokenizer takes under 800 MB. Gemma's is the largest in common use:
+# 5 MB as SentencePiece, or 33 MB of JSON with 2 million values, 262,144 tokens and 515,000 merges.
+_MAX_SENTENCEPIECE_BYTES, _MAX_JSON_BYTES = 12 * 2**20, 48 * 2**20
+_MAX_JSON_VALUES, _MAX_JSON_OBJECTS, _MAX_ENTRIES = 3_500_000, 65_536, 1_500_000
 # Added tokens and a unigram vocabulary are put in a trie, which takes a node for each byte.
-_MAX_TRIE_BYTES = 4_000_000
+_MAX_TRIE_BYTES = 1_500_000
 _LENGTH_BYTES = 8
 # No vocabulary has a token that joins this noncharacter to the text after it.
 _UNMERGEABLE = "\uffff"
@@ -63,9 +65,12 @@ class HuggingFaceTokenizer(Tokenizer):
         content = zlib.decompressobj().decompress(packed[_LENGTH_BYTES:], _MAX_JSON_BYTES + 1)
         _require_at_most(len(content), _MAX_JSON_BYTES, "bytes of JSON")
         _require_at_most(sum(map(content.count, b",[{")), _MAX_JSON_VALUES, "JSON values")
+        _require_at_most(content.count(b"{"), _MAX_JSON_OBJECTS, "JSON objects")
         text = content.decode("utf-8-sig")
         description = json.loads(text)
         added, model = description.get("added_tokens") or [], description["model"]
+        entries = len(model["vocab"]) + len(model.get("merges") or ())
+        _require_at_most(entries, _MAX_ENTRIES, "tokens and merges")
         in_trie = [token["content"] for token in added]
         in_trie += [piece for piece, _ in model["vocab"]] if "unk_id" in model else []
         _require_at_most(len("".join(in_trie).encode()), _MAX_TRIE_BYTES, "bytes of token text")

@@ -1,4 +1,4 @@
-"""Bundles around the summing decoders, written by Google's own builder."""
+"""Writes bundles around the summing decoders, with Google's own builder."""
 
 import io
 import json

@@ -1,4 +1,4 @@
-"""Models with named signatures and a cache."""
+"""Builds models that have named signatures and a KV cache."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The commands on a `.litertlm` bundle."""
+"""Tests `chat` and the other commands on a `.litertlm` bundle."""
 
 import io
 import json
@@ -12,14 +12,14 @@ from support.processes import execute
 from tflite_gl.cli import main
 
 
-def test_a_prompt_gets_its_answer_alone_as_harmless_text(tmp_path, capsys):
+def test_prompt_prints_only_the_answer_with_escapes_spelt_out(tmp_path, capsys):
     assert main(["chat", str(bundle(tmp_path)), "--prompt", "two", "--max-tokens", "3"]) == 0
     printed = capsys.readouterr()
     assert printed.out == "five \\x1b[2J nine\n"
     assert "Decoding: 3 tokens" in printed.err
 
 
-def test_each_line_is_a_turn_and_a_bad_one_ends_nothing(tmp_path):
+def test_each_line_is_a_turn_and_a_bad_one_does_not_end_the_chat(tmp_path):
     command = [sys.executable, "-m", "tflite_gl", "chat", bundle(tmp_path), "--max-tokens", "2"]
     done = execute(command, input=f"\ufefffour\r\n{'one ' * 40}\n\nsix\n")
     first = [2, 4, 1, *continued([2, 4, 1], 2)]

@@ -1,4 +1,4 @@
-"""The forms in which language models are published, and how their weights are loaded."""
+"""Tests the forms in which language models are published, and how their weights are loaded."""
 
 import sys
 import zipfile

@@ -1,4 +1,4 @@
-"""Conversations, on decoders whose next token is the sum of the tokens before it."""
+"""Tests conversations on decoders whose next token is the sum of the tokens before it."""
 
 import copy
 import json

@@ -1,4 +1,4 @@
-"""Images in a conversation, with vision models small enough to follow by hand."""
+"""Tests images in a conversation, with vision models small enough to follow by hand."""
 
 import copy
 import json

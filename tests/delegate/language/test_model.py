@@ -1,4 +1,4 @@
-"""`LanguageModel`, on decoders whose next token is the sum of those before."""
+"""Tests `LanguageModel` on decoders whose next token is the sum of the tokens before it."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Our prompts against LiteRT-LM's, and the limits on a template and a tokenizer."""
+"""Compares our prompts with LiteRT-LM's, and tests the limits on templates and tokenizers."""
 
 import re
 import sys
@@ -166,8 +166,10 @@ RUNAWAYS = {
     "more than 1 s": lambda: endless("{% set text = ns.text | tojson(indent=1) %}"),
     "bytes of JSON": lambda: with_model(padding=" " * 2**26),
     "JSON values": lambda: with_model(merges=[[]] * 2_000_000),
+    "JSON objects": lambda: with_model(merges=[{}] * 100_000),
+    "tokens and merges": lambda: with_model(merges=["a b"] * 1_500_000),
     "bytes of token text": lambda: with_model(unk_id=0, vocab=[["a" * 5_000_000, 0]]),
-    "16,777,216 bytes": lambda: {"tokenizer": bytes(2**24 + 1)},
+    "12,582,912 bytes": lambda: {"tokenizer": bytes(2**24 + 1)},
 }
 WITHIN_LIMITS = """
 import resource, sys

@@ -1,4 +1,4 @@
-"""Tokenizers, escaping, streaming and sampling, which need no GPU."""
+"""Tests tokenizers, escaping, streaming and sampling, which need no GPU."""
 
 import json
 import zlib
