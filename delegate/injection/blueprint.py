@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tflite_gl.abi.held_file import HeldFile
+from tflite_gl.abi.weight_binder import WeightBinder
 from tflite_gl.injection.machine import stamp
 from tflite_gl.stock.interpreters import blank_interpreter, custom_ops_of, note_model_path
 from tflite_gl.stock.runtimes import explain_load_failure
@@ -27,7 +28,7 @@ class Blueprint:
         """`before` and `after` are the program's other delegates, on each side of ours."""
         self._kind, self._initialize, self._arguments = kind, initialize, arguments
         self._before, self._after = list(before), list(after)
-        self.has_other_delegates = bool(before or after)
+        self.has_other_delegates = any(not isinstance(d, WeightBinder) for d in (*before, *after))
         path = arguments.get("model_path")
         self.name = str(path) if path else "a model in memory"
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from tflite_gl.errors import BadFileError, DelegateError, typed_callback_errors
+from tflite_gl.errors import BadFileError, DelegateError
 from tflite_gl.files.bundle_file import BundleFile
 from tflite_gl.files.litertlm import import_text_extra
 from tflite_gl.files.mapped_model import MappedModel
@@ -14,6 +14,7 @@ from tflite_gl.language.tokenizers import (
     Tokenizer,
     TooLargeTokenizerError,
 )
+from tflite_gl.stock.interpreters import stock_interpreter
 from tflite_gl.stock.runtimes import explain_load_failure, find_runtime
 
 DECODER = "prefill_decode"
@@ -52,16 +53,18 @@ class Bundle(BundleFile):
     def load(self, model: MappedModel, delegate: object | None) -> Any:
         """Returns an interpreter. Without a delegate, it copies none of the model's weights."""
         runtime, binder = find_runtime(), model.binder()
-        resolver = runtime.OpResolverType[
-            "AUTO" if delegate else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-        ]
+        content = model.without_weights()
         try:
-            with typed_callback_errors():
-                return runtime.Interpreter(
-                    model_content=model.without_weights(),
-                    experimental_delegates=[binder, delegate] if delegate else [binder],
-                    experimental_op_resolver_type=resolver,
-                )
+            if delegate:
+                delegates = [binder, delegate]
+                return runtime.Interpreter(model_content=content, experimental_delegates=delegates)
+            without_xnnpack = runtime.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+            return stock_interpreter(
+                runtime.Interpreter,
+                model_content=content,
+                experimental_delegates=[binder],
+                experimental_op_resolver_type=without_xnnpack,
+            )
         except (ValueError, RuntimeError) as error:
             if binder.has_bound and isinstance(error, DelegateError):
                 raise

@@ -1,6 +1,7 @@
 """Reaches the private parts of a stock `Interpreter`, which are the same in all three runtimes."""
 
 import contextlib
+import inspect
 import mmap
 import os
 import threading
@@ -52,6 +53,13 @@ def blank_interpreter(kind: type, custom_ops: list[object]) -> Any:
     """Makes an interpreter of a class, on which the stock `__init__` has yet to be called."""
     interpreter: Any = object.__new__(kind)
     interpreter._custom_op_registerers = custom_ops
+    return interpreter
+
+
+def stock_interpreter(kind: Any, **arguments: Any) -> Any:
+    """Makes an interpreter to which `enable` adds no delegate."""
+    interpreter = object.__new__(kind)
+    inspect.unwrap(kind.__init__)(interpreter, **arguments)
     return interpreter
 
 

@@ -11,7 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from kit.models import Graph, T, const, pack, result
 from support.bundles import bundle, continued, sentencepiece_model, text_of
 from support.decoders import CONTEXT, PREFILL, VOCABULARY, WINDOW, embedder, named, summing_decoder
-from support.processes import execute
+from support.processes import execute, python
 from support.running import plans
 from tflite_gl import GLDelegate, LanguageModel
 from tflite_gl.cli import main
@@ -206,6 +206,16 @@ def test_a_table_that_the_cpu_would_convert_runs_on_the_gpu(tmp_path):
         assert answers_right(model)
         counts.append(len([plan for plan in plans(gpu) if plan]))
     assert counts == [2, 3]
+
+
+def test_enable_leaves_the_tables_on_the_cpu(tmp_path):
+    printed = python(f"""
+        import tflite_gl
+        delegate = tflite_gl.enable()
+        tflite_gl.LanguageModel({str(bundle(tmp_path, kind="embedded"))!r}, delegate).warm_up()
+        print(len([plan for plan in plans(delegate) if plan]))
+    """)
+    assert printed == "2\n"  # the decoder's prefill and decode
 
 
 MEASURED = """
