@@ -1,5 +1,6 @@
 """GEMV: a matmul with few rows, in one dispatch. Reading the weights takes most of its time."""
 
+import math
 from collections.abc import Hashable
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
@@ -73,6 +74,7 @@ def _lower(gemv: Gemm, destination: Destination, fused: GemvWithPrologue | None)
         tile_slices=tile,
         threads=threads,
         unroll=unroll_factor(target, ceil_div(steps, threads), fetches),
+        totals_at_once=math.gcd(threads, unroll_factor(target, threads, 1)),
         is_routed=isinstance(gemv, RoutedMatMul),
         **variant,
     )

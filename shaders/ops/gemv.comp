@@ -36,6 +36,8 @@ void sum_steps(source_place place, int tap_start, int first_step, int first_slic
 }
 
 {% if threads > 1 %}
+const int TOTALS_AT_ONCE = {{ totals_at_once }};
+
 shared Total totals[THREADS * int(gl_WorkGroupSize.x)];
 
 // After one barrier, the first thread of each slice adds up the sums of all its threads.
@@ -46,9 +48,9 @@ void write_sums(int row, int slice) {
     if (gl_LocalInvocationID.y == 0u) {
         epilogue_begin(slice);
         Total total = Total(0);
-        // GRID.y equals THREADS, but is no constant. Unrolled, this loop would take 200 registers on AMD.
-        for (int first = 0; first < GRID.y; first += 8) {
-            for (int other = 0; other < 8; ++other) total += totals[own + uint(first + other) * gl_WorkGroupSize.x];
+        // GRID.y equals THREADS, but is a uniform. Fully unrolled, this would take 200 registers on AMD.
+        for (int first = 0; first < GRID.y; first += TOTALS_AT_ONCE) {
+            for (int other = 0; other < TOTALS_AT_ONCE; ++other) total += totals[own + uint(first + other) * gl_WorkGroupSize.x];
         }
         write_row(row, slice, total);
     }
