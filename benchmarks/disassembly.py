@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from trip_counts import NIR
+
 # Code in a loop counts this many times, when the part that does most of the work is chosen.
 _LOOP_WEIGHT = 4
 _MIN_PRODUCTS = 12
@@ -234,7 +236,7 @@ READERS_OF_WAITS = ("xe", "navi21", "turing")
 @functools.cache
 def code_of(driver, program) -> list[Instruction]:
     """Reads a program's machine code, and checks its length against the driver's statistics."""
-    code = READERS[driver][0](program.printed, program.statistics)
+    code = READERS[driver][0](NIR.sub("", program.printed), program.statistics)
     read, size = sum(instruction.slots for instruction in code), program.statistics.size
     if not read or (size and abs(read - size) > _COUNT_TOLERANCE * size):
         raise SystemExit(f"{driver}: read {read} instructions where the driver counts {size}")

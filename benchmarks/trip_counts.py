@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 ENVIRONMENT = {"ST_DEBUG": "nir"}
+NIR = re.compile(r"NIR before handing off to driver:.*?impl main \{(.*?)\n\}", re.DOTALL)
 _WAVE_LANES, _MAX_TRIPS = 32, 2**14
 _INSTRUCTION = re.compile(r"(?:%(\d+) = )?(?:\(\w+\))?(@?\w+)(.*)")
 
@@ -107,7 +108,7 @@ class _Node:
 
 def _parse(printed):
     """Returns the function's nodes, its loops with their depths, and all of its instructions."""
-    text = printed.partition("impl main {")[2].partition("\n}")[0]
+    text = NIR.search(printed)[1]
     stack, loops, instructions = [_Node("function")], {}, []
     for line in text.splitlines():
         line = re.sub(r"^(con|div) ", "", line.partition("//")[0].strip())
@@ -220,14 +221,26 @@ class _WorkGroup:
         return self._values[name][[letters.index(letter) for letter in swizzle] or slice(width)]
 
     def _evaluate(self, instruction, active):
-        operation, text, width = instruction.operation, instruction.text, instruction.width
+        operation, width = instruction.operation, instruction.width
+        if comparison := re.fullmatch(r"b(all_iequal|any_inequal)(\d+)", operation):
+            width = int(comparison[2])
         operands = [self._operand(*operand, width) for operand in instruction.operands]
-        base = int(found[1]) if (found := re.search(r"\bbase=(\d+)", text)) else 0
-        components = np.arange(width)[:, None]
+        if comparison:
+            are_equal = np.equal(*operands).all(axis=0)
+            return (are_equal == (comparison[1] == "all_iequal")).astype(np.int32)
         if operation in _OPERATIONS:
             return _OPERATIONS[operation](*operands)
         if operation.startswith("vec"):
             return np.stack([operand[0] for operand in operands])
+        if not re.match("@|load_const|txf|deref_|undefined", operation):
+            raise NotImplementedError(f"a branch depends on NIR's {operation}")
+        return self._access(instruction, operands, active)
+
+    def _access(self, instruction, operands, active):
+        """Runs a load, a store or a barrier."""
+        operation, text = instruction.operation, instruction.text
+        base = int(found[1]) if (found := re.search(r"\bbase=(\d+)", text)) else 0
+        components = np.arange(instruction.width)[:, None]
         match operation:
             case "load_const":
                 words = re.findall(r"0x\w+|true|false", text.partition(") =")[0])

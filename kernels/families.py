@@ -1,7 +1,7 @@
 """The one table of GPU families. A new GPU is a new row."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from tflite_gl.kernels.tuning import Tuning
@@ -22,6 +22,14 @@ class Family:
     """The most pixels in a windowed convolution's tile. Each takes six more registers."""
     second_sums_spill: bool = False
     """Whether its tile would spill with a second accumulator, for integers or block scales."""
+    has_few_registers: bool = False
+    """Whether a staged GEMM must hold few operands at once. Intel would fall back to SIMD8."""
+    delays_fetches: bool = False
+    """Whether its compiler moves each fetch down to its use, unless a branch lies between them."""
+    has_wide_multiply: bool = False
+    """Whether `imulExtended` is native. Mobile GPUs emulate it."""
+    dot_product_pattern: str | None = None
+    """Matches the renderers whose compiler turns four 8-bit products into one instruction."""
     hides_resets: bool = False
     """Whether its drivers may kill a dispatch and report nothing."""
     flushes_each_dispatch: bool = False
@@ -80,29 +88,50 @@ FAMILIES = (
         name="NVIDIA",
         pattern=r"nvidia|nouveau|geforce|quadro|tesla|titan|tegra|\b[rg]tx\b|\bnv[0-9a-f]{2,3}\b",
         kind="desktop",
-        tuning=Tuning(tile_rows=2, tile_slices=4, weight_storage="shared", busy_invocations=32768),
+        tuning=Tuning(
+            tile_rows=4,
+            tile_slices=2,
+            step_depth=32,
+            weight_storage="shared",
+            busy_invocations=32768,
+        ),
         dispatch_work=2**32,
+        has_wide_multiply=True,
     ),
     Family(
         name="AMD",
         pattern=r"\bamd\b|\bati\b|radeon|advanced micro",
         kind="desktop",
-        tuning=Tuning(tile_rows=4, tile_slices=2, busy_invocations=32768),
+        tuning=Tuning(
+            tile_rows=4,
+            tile_slices=2,
+            step_depth=32,
+            weight_storage="shared",
+            busy_invocations=32768,
+        ),
         dispatch_work=2**31,
+        has_wide_multiply=True,
+        delays_fetches=True,
+        # Mesa's other compiler, ACO, does not find the instruction, and older chips lack it.
+        dot_product_pattern=r"\b(navi2\d|sienna_cichlid|navy_flounder|dimgrey_cavefish|beige_goby"
+        r"|vangogh|rembrandt|yellow_carp|raphael_mendocino|gfx103\d|navi1[24]|vega20), LLVM\b",
     ),
     Family(
         name="Intel",
         pattern=r"\bintel\b",
         kind="desktop",
         tuning=Tuning(
-            tile_rows=1,
-            tile_slices=4,
+            tile_rows=2,
+            tile_slices=2,
+            step_depth=32,
             weight_storage="shared",
             attention_queries=2,
             busy_invocations=8192,
         ),
         dispatch_work=2**29,
         window_pixels=1,
+        has_few_registers=True,
+        has_wide_multiply=True,
     ),
     Family(
         name="Mali",
@@ -183,4 +212,9 @@ def family_of(vendor: str, renderer: str) -> Family:
         for family in known
         if re.search(family.pattern, name, re.IGNORECASE)
     )
-    return next(matches, unknown)
+    family = next(matches, unknown)
+    if family.dot_product_pattern and re.search(
+        family.dot_product_pattern, renderer, re.IGNORECASE
+    ):
+        return replace(family, tuning=replace(family.tuning, dot_product=True))
+    return family

@@ -1,6 +1,8 @@
 """What the GEMM and GEMV kernels share."""
 
 import math
+import sys
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,8 +10,9 @@ import numpy as np
 from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.logical.constants import largest_of
 from tflite_gl.kernels.logical.operations import Convolution, Depthwise, Gemm, RoutedMatMul
-from tflite_gl.kernels.logical.tensor import ceil_div
+from tflite_gl.kernels.logical.tensor import Tensor, ceil_div
 from tflite_gl.kernels.logical.window import Window
+from tflite_gl.kernels.requantization import with_lean_requantization
 from tflite_gl.kernels.weights import read_weights
 
 # Whole numbers up to here are exact as floats.
@@ -43,18 +46,35 @@ def geometry_of(product: Gemm) -> Geometry:
     return Geometry(pixels, groups, groups, 1, None if is_pointwise else window)
 
 
-def is_exact_in_floats(operation: Gemm | Depthwise, count: int) -> bool:
-    """Whether floats lose nothing on a sum of so many of its products.
+def largest_product(operation: Gemm | Depthwise) -> float:
+    """Bounds the product of one integer input, less its zero point, and one weight."""
+    source, weights = operation.source, operation.weights
+    if source.dtype.kind == "f":
+        return math.inf
+    limits = np.iinfo(source.dtype)
+    farthest = max(limits.max - operation.zero_point, operation.zero_point - limits.min)
+    return farthest * (
+        weights.constant.magnitude if weights.constant else largest_of(weights.dtype)
+    )
+
+
+def exact_terms(operation: Gemm | Depthwise) -> int:
+    """Returns how many of its products a float can sum with no loss of an integer's digits.
 
     GPUs multiply floats two to four times as fast as integers.
     """
-    source, weights = operation.source, operation.weights
-    if source.dtype.kind == "f":
-        return True
-    limits = np.iinfo(source.dtype)
-    farthest = max(limits.max - operation.zero_point, operation.zero_point - limits.min)
-    largest = weights.constant.magnitude if weights.constant else largest_of(weights.dtype)
-    return farthest * largest * count <= _EXACT_IN_FLOATS
+    if operation.source.dtype.kind == "f":
+        return sys.maxsize
+    return int(_EXACT_IN_FLOATS // max(largest_product(operation), 1))
+
+
+def launch_sums(
+    kernel: str, operation: Gemm | Depthwise, destination: Destination, terms: int
+) -> Launch:
+    """Starts a launch whose epilogue takes sums of so many products."""
+    largest, family = largest_product(operation) * terms, destination.target.family
+    epilogue = with_lean_requantization(destination.epilogue, family, largest)
+    return Launch(kernel, replace(destination, epilogue=epilogue))
 
 
 def start_gemm(
@@ -64,12 +84,20 @@ def start_gemm(
     wanted_depth: int = 4,
     *,
     shares_source: bool = False,
+    own_channels: int | None = None,
+    stored_weights: Tensor | None = None,
 ) -> tuple[Launch, int, dict[str, Any]]:
-    """A launch with all that shaders/gemm.glsl needs, the steps of a tap, and its variant."""
+    """Returns a launch for shaders/gemm.glsl, the steps of one tap, and the shader's variant.
+
+    With split-K, `own_channels` is the most input channels that one thread sums for each tap.
+    `stored_weights` are bound in place of the GEMM's own, for a shader that corrects for that.
+    """
     source, geometry = product.source, geometry_of(product)
-    launch = Launch(kernel, destination)
+    launch = launch_sums(kernel, product, destination, geometry.taps * source.channels)
     (launch.interface.share if shares_source else launch.interface.read)("source", source)
-    weights = read_weights(launch, product.weights, product.block_scales, wanted_depth)
+    weights = read_weights(
+        launch, stored_weights or product.weights, product.block_scales, wanted_depth
+    )
     steps = ceil_div(source.slices, weights.step_slices)
     launch.uniforms(
         pixels=geometry.pixels,
@@ -83,13 +111,13 @@ def start_gemm(
         pixel_stride=geometry.pixel_stride,
         group_stride=geometry.group_stride * (geometry.groups > 1),
     )
-    whole = geometry.taps * source.channels
+    terms = geometry.taps * min(own_channels or source.channels, source.channels)
     # To save a program, llvmpipe always moves on to integers after each step.
     sums_floats = source.dtype.kind == "f" or not launch.target.family.compiles_slowly
     variant = {
         "weights": weights,
-        "W": "vec4" if is_exact_in_floats(product, weights.step_depth) else "ivec4",
-        "Sum": "vec4" if sums_floats and is_exact_in_floats(product, whole) else "ivec4",
+        "W": "vec4" if weights.step_depth <= exact_terms(product) else "ivec4",
+        "Sum": "vec4" if sums_floats and terms <= exact_terms(product) else "ivec4",
         "has_zero_point": source.dtype.kind != "f",
         "source_is_ragged": source.slices % weights.step_slices != 0,
     }

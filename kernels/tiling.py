@@ -1,11 +1,14 @@
 """How a GEMM is shared out: each thread's tile of the result, and split-K."""
 
+import functools
 from typing import NamedTuple
 
 from tflite_gl.kernels.codegen.variants import Tile
-from tflite_gl.kernels.gemm import Geometry, is_exact_in_floats
+from tflite_gl.kernels.dot_product import can_pack
+from tflite_gl.kernels.gemm import Geometry, exact_terms
 from tflite_gl.kernels.logical.operations import Gemm
 from tflite_gl.kernels.logical.tensor import ceil_div
+from tflite_gl.kernels.staging import Problem, Staging, choose_staging
 from tflite_gl.kernels.target import MAX_STEPS, Target
 
 # A thread's loop should be no longer while the GPU has idle cores, and no shorter after a split.
@@ -21,45 +24,99 @@ _WORK_WORTH_A_PROGRAM = 2**23
 # From here on, a taller tile pays for its longer compilation. Past 14 rows, llvmpipe slows again.
 _ROWS_OF_LARGE, _WEIGHTS_OF_LARGE = 128, 2**17
 _TALL_TILE_ROWS = 13
+# With fewer steps, the barriers of staging cost more than it saves.
+_MIN_STAGED_STEPS = 4
+# An unstaged step's depth, times its tile's texels, may be this much without a spill.
+_STEP_REGISTERS = 32
 
 
 class Tiling(NamedTuple):
     tile: Tile
     split_k: int
-    """The threads of a work group that share each tile."""
+    """The number of threads in a work group that share each tile."""
+    step_depth: int
+    """The input channels of one step."""
+    staging: Staging | None
+    merges_taps: bool
+    """Whether a stage takes the steps of several taps."""
     tap_parts: int
     step_parts: int
     """The parts into which the taps, and each tap's steps, are cut for a later dispatch to add."""
 
+    def own_channels(self, channels: int) -> int:
+        """Returns the most of a tap's input channels that one thread sums."""
+        turn = self.step_depth * (self.staging.steps if self.staging else 1)
+        return turn * ceil_div(channels, turn * self.split_k)
+
 
 def choose_tiling(product: Gemm, geometry: Geometry, target: Target) -> Tiling:
-    """Where the tuned tile leaves the GPU idle, it splits K first and then shrinks the tile."""
-    tuning, steps = target.tuning, product.source.slices
+    steps = product.source.slices
+    merges_taps = steps < _MIN_STAGED_STEPS and steps * geometry.taps <= MAX_STEPS
+    if staging := _staging(product, geometry, target, merges_taps=merges_taps):
+        tile, split_k = staging.tile, staging.group[2]
+        if merges_taps:
+            return Tiling(tile, split_k, 4, staging, True, 1, 1)
+    else:
+        tile, split_k = _unstaged_tile(product, geometry, target)
+    threads, busy = _tiles(product, geometry, tile) * split_k, target.tuning.busy_invocations
 
-    def tiles() -> int:
-        down = ceil_div(product.weights.slices, tile.slices)
-        return geometry.groups * ceil_div(geometry.pixels, tile.pixels) * down
-
-    tile = _fitting_tile(product, geometry, target)
-    if (split_k := _split_k(tiles(), steps, geometry.taps, target)) > 1:
-        tile = _for_split_k(tile, geometry, target)
-    # Where one work group already fills the device, another tile would only be another program.
-    shrinks = tuning.group_size < tuning.busy_invocations
-    while shrinks and 4 * tiles() * split_k < tuning.busy_invocations and sum(tile) > 3:
-        tile = tile.halved()
-
-    spare = max(tuning.busy_invocations // (8 * tiles() * split_k), 1)
+    spare = max(busy // (8 * threads), 1)
     shortest = _MIN_STEPS_OF_PART if target.family.has_slow_barriers else _LONG_LOOP
-    is_busy = tiles() * split_k >= tuning.busy_invocations or target.family.has_slow_barriers
+    shortest *= split_k * (staging.steps if staging else 1)
+    is_busy = threads >= busy or target.family.has_slow_barriers
     longest = ceil_div(steps * geometry.taps, spare) if is_busy or split_k == 1 else 0
-    longest = min(max(longest, shortest * split_k), MAX_STEPS)
+    longest = min(max(longest, shortest), MAX_STEPS)
     step_parts = ceil_div(steps, longest)
     tap_parts = ceil_div(geometry.taps, longest // ceil_div(steps, step_parts))
-    return Tiling(tile, split_k, tap_parts, step_parts)
+    depth = 4 if staging or step_parts > 1 else _step_depth(product, tile, split_k, target)
+    return Tiling(tile, split_k, depth, staging, False, tap_parts, step_parts)
 
 
 def split_group_size(target: Target) -> int:
     return min(2 * target.group_size, _LARGEST_SPLIT_GROUP, target.limits.group_size)
+
+
+def _tiles(product: Gemm, geometry: Geometry, tile: Tile) -> int:
+    down = ceil_div(product.weights.slices, tile.slices)
+    return geometry.groups * ceil_div(geometry.pixels, tile.pixels) * down
+
+
+def _staging(
+    product: Gemm, geometry: Geometry, target: Target, *, merges_taps: bool
+) -> Staging | None:
+    tuning, taps, steps = target.tuning, geometry.taps, product.source.slices
+    if merges_taps:
+        taps, steps = 1, taps * steps
+    is_wanted = tuning.weight_storage == "shared" and not target.family.has_slow_barriers
+    if not is_wanted or steps < _MIN_STAGED_STEPS:
+        return None
+    is_packed = tuning.dot_product and can_pack(product)
+    # Integer accumulators are exact, and they take over where floats cannot hold even one step.
+    exact_steps = 0 if is_packed else exact_terms(product) // 4
+    sizes = geometry.groups, geometry.pixels, product.weights.slices, taps, steps
+    problem = Problem(*sizes, exact_steps or steps * taps, is_packed)
+    return choose_staging(problem, Tile(tuning.tile_rows, tuning.tile_slices), target)
+
+
+def _unstaged_tile(product: Gemm, geometry: Geometry, target: Target) -> tuple[Tile, int]:
+    """Where the tuned tile leaves the GPU idle, this splits K first and then shrinks the tile."""
+    tuning, tile = target.tuning, _fitting_tile(product, geometry, target)
+    tiles = functools.partial(_tiles, product, geometry)
+    if (split_k := _split_k(tiles(tile), product.source.slices, geometry.taps, target)) > 1:
+        tile = _for_split_k(tile, geometry, target)
+    # Where one work group already fills the device, another tile would only be another program.
+    shrinks = tuning.group_size < tuning.busy_invocations
+    while shrinks and 4 * tiles(tile) * split_k < tuning.busy_invocations and sum(tile) > 3:
+        tile = tile.halved()
+    return tile, split_k
+
+
+def _step_depth(product: Gemm, tile: Tile, split_k: int, target: Target) -> int:
+    """A small tile leaves registers for a deeper step, which waits for memory less often."""
+    channels = product.source.channels
+    room = _STEP_REGISTERS // max(tile.pixels * tile.slices, 2)
+    deepest = min(target.tuning.step_depth, room, channels // split_k, exact_terms(product))
+    return next((depth for depth in (16, 8) if depth <= deepest and channels % depth == 0), 4)
 
 
 def _fitting_tile(product: Gemm, geometry: Geometry, target: Target) -> Tile:
@@ -68,9 +125,9 @@ def _fitting_tile(product: Gemm, geometry: Geometry, target: Target) -> Tile:
     pixels = tuning.tile_rows if geometry.pixels * 2 > tuning.tile_rows else 1
     columns = tuning.tile_slices
     if geometry.window and pixels > family.window_pixels:
-        pixels, columns = pixels // 2, max(columns, 2)
+        pixels, columns = pixels // 2, min(2 * columns, 4)
     terms = geometry.taps * product.source.channels
-    would_spill = family.second_sums_spill and not is_exact_in_floats(product, terms)
+    would_spill = family.second_sums_spill and terms > exact_terms(product)
     if would_spill and pixels * columns > 2:
         pixels, columns = min(pixels, 2), 1 if geometry.window else 2
     elif family.second_sums_spill and product.block_scales:

@@ -13,6 +13,10 @@ class Tuning:
     """Pixels in one invocation's tile of a GEMM."""
     tile_slices: int
     """Output slices in that tile."""
+    step_depth: int = 4
+    """The most input channels that a GEMM's invocation sums for each wait on memory."""
+    dot_product: bool = False
+    """Whether a staged 8-bit GEMM keeps four numbers in a word, for a dot product instruction."""
     depthwise_columns: int = 4
     depthwise_lines: int = 1
     """Above 1, a depthwise filter stays in registers while it moves down this many lines."""
@@ -39,6 +43,8 @@ TUNING_CHOICES: dict[str, tuple[Any, ...]] = {
     "weight_storage": ("texture", "buffer", "shared", "uniform_block"),
     "tile_rows": (1, 2, 4, 8, 16),
     "tile_slices": (1, 2, 4),
+    "step_depth": (4, 8, 16, 32),
+    "dot_product": (False, True),
     "group_size": (16, 32, 64, 128),
     "depthwise_columns": (2, 4, 8),
     "depthwise_lines": (1, 8, 32),

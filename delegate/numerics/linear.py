@@ -7,6 +7,7 @@ import numpy as np
 from tflite_gl.dispatcher.node import Node
 from tflite_gl.errors import require
 from tflite_gl.graph.value import Value
+from tflite_gl.kernels.logical.centred import Centred
 from tflite_gl.kernels.logical.tensor import (
     FLOAT16,
     FLOAT32,
@@ -16,6 +17,7 @@ from tflite_gl.kernels.logical.tensor import (
     INT64,
     UINT8,
     Array,
+    Tensor,
 )
 from tflite_gl.numerics import quantization as q
 
@@ -82,7 +84,7 @@ def integer_sums(x: Value, weights: Value, contract: Contract) -> Value:
     quantization = q.quantization_of(weights)
     if quantization.zero_points.any():
         require(quantization.per_tensor, "its weights are not symmetric")
-        weights = weights.astype(INT16) - q.affine(weights).zero_point
+        weights = _centred_weights(weights)
     if x.dtype != INT16:
         return contract(x, weights, q.affine(x).zero_point)
 
@@ -94,6 +96,15 @@ def integer_sums(x: Value, weights: Value, contract: Contract) -> Value:
     require(terms <= _LONGEST_SUM_OF_BYTES, "its sums are too long for int16 inputs")
     fits = terms * 128 * 32768 < 2**31
     return probe if fits else in_bytes(x, lambda part: contract(part, weights, 0))
+
+
+def _centred_weights(weights: Value) -> Value:
+    """Returns the weights less their zero point, as int16."""
+    zero_point, stored = q.affine(weights).zero_point, weights.tensor.constant
+    if stored is None or weights.dtype == INT16:
+        return weights.astype(INT16) - zero_point
+    centred = Centred(stored, weights.dtype, zero_point)
+    return Value(weights.builder, Tensor(weights.shape, INT16, centred))
 
 
 def _add_bias(sums: Value, bias: Value | None) -> Value:

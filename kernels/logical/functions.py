@@ -60,6 +60,8 @@ class Function(Enum):
     HIGH_MULTIPLY = "high_multiply"
     ROUNDING_SHIFT = "rounding_shift"
     RESCALE = "rescale"
+    RESCALE_WIDE = "rescale_wide"
+    RESCALE_SMALL = "rescale_small"
     RESCALE_AS_DOUBLE = "rescale_as_double"
 
     SQUARE_ROOT = "square_root"

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
-from tflite_gl.kernels.gemm import is_exact_in_floats
+from tflite_gl.kernels.gemm import exact_terms, launch_sums
 from tflite_gl.kernels.logical.operations import (
     Depthwise,
 )
@@ -56,7 +56,8 @@ def start_depthwise(
         columns = min(ceil_div(columns, window.stride[1]), 2)
     across = Strips.along(window, 1, columns)
     strips = source.shape[0] * lines * math.prod(across)
-    launch = Launch(kernel, destination).reads(source=source).reads_table(taps=operation.weights)
+    launch = launch_sums(kernel, operation, destination, window.taps)
+    launch.reads(source=source).reads_table(taps=operation.weights)
     launch.uniforms(
         column_sets=Divisor(across.sets, strips),
         column_phases=Divisor(across.phases, strips),
@@ -69,7 +70,7 @@ def start_depthwise(
     )
     seen = {pixel * window.stride[1] + tap for pixel in range(columns) for tap in range(run)}
     variant = {
-        "W": "vec4" if is_exact_in_floats(operation, window.taps) else "ivec4",
+        "W": "vec4" if window.taps <= exact_terms(operation) else "ivec4",
         "has_zero_point": source.dtype.kind != "f",
         "tile_columns": columns,
         "column_stride": window.stride[1],

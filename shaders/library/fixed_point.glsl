@@ -16,6 +16,19 @@ ivec4 rounding_shift(ivec4 a, ivec4 count) {
 ivec4 rescale(ivec4 a, ivec4 multiplier, ivec4 shift) {
     return rounding_shift(high_multiply(a << max(shift, 0), multiplier), max(-shift, 0));
 }
+// The same as `rescale`, for GPUs that multiply 32 bits by 32 into 64 quickly.
+ivec4 rescale_wide(ivec4 a, ivec4 multiplier, ivec4 shift) {
+    ivec4 high, low;
+    imulExtended(a << max(shift, 0), multiplier, high, low);
+    return rounding_shift((high << 1) + ivec4(((uvec4(low) >> 30) + 1u) >> 1), max(-shift, 0));
+}
+// The same again, for |a| < 2^29 and a shift of -30 to 0. The high word of 4a * multiplier has one
+// bit more than the rounded product, so one addition does both roundings.
+ivec4 rescale_small(ivec4 a, ivec4 multiplier, ivec4 shift) {
+    ivec4 high, low, count = -shift;
+    imulExtended(a << 2, multiplier, high, low);
+    return (high + (((ivec4(1) << count) + (high >> 31)) | 1)) >> (count + 1);
+}
 // round(size * factor) as doubles compute it, for factor = mantissa * 2^(exponent - 64). Adding
 // half of a double's last place makes a product just under a tie round as its double does.
 ivec4 round_double_product(uvec4 size, long4 mantissa, ivec4 exponent) {

@@ -1,9 +1,13 @@
 {% extends "kernel.comp" %}
 {% block compute %}
+{% set own_pixels = staging.own_pixels if staging else tile.pixels %}
 {% include "gemm.glsl" %}
 {% include "tile/sums.glsl" %}
 {% include "tile/window.glsl" if spatial_rank else "tile/pointwise.glsl" %}
-{% include "tile/staged_steps.glsl" if staged_steps else "tile/direct_steps.glsl" %}
+{% if shared_texels %}
+{% include "tile/shared_texels.glsl" %}
+{% endif %}
+{% include "tile/staged_steps.glsl" if staging else "tile/direct_steps.glsl" %}
 {% include "tile/write_split.glsl" if split_k > 1 else "tile/write_rolled.glsl" if rolls_epilogue else "tile/write_unrolled.glsl" %}
 
 // Whether z counts anything but the threads that share a tile.
@@ -25,16 +29,22 @@ void compute(ivec3 at) {
         end_step = min(first_step + STEPS_PER_PART, STEPS);
         end_tap = min(first_tap + TAPS_PER_PART, TAPS);
     }
-    if (SPLIT_K > 1) first_step += int(gl_LocalInvocationID.z);
 
     clear_sums();
-    start_pixels(first_pixel, first_tap);
+    start_pixels(first_pixel + first_own_pixel(), first_tap);
+{% if merges_taps %}
+    sum_steps(group, group * TAPS * TAP_ROWS, first_slice, 0, TAPS * STEPS);
+{% else %}
     // do-while: a `for` loop duplicates the accumulators on AMD. No trip count here is 0.
     int tap = HAS_WINDOW ? first_tap : 0;
     do {
         locate_next_tap(group);
-        sum_steps((group * TAPS + tap) * TAP_ROWS, first_slice, first_step, end_step);
+        sum_steps(group, (group * TAPS + tap) * TAP_ROWS, first_slice, first_step, end_step);
     } while (HAS_WINDOW && ++tap < end_tap);
+{% endif %}
+{% if staging and staging.is_packed %}
+    remove_zero_points(group, first_slice, part == 0 && gl_LocalInvocationID.z == 0u);
+{% endif %}
     write_tile(part * GROUPS * PIXELS + group * GROUP_STRIDE, first_pixel, first_slice);
 }
 {% endblock %}

@@ -100,10 +100,12 @@ def deeplab():
 
 
 def resnet_block():
+    """Builds a middle block, and the deep window of the last stage."""
     graph, x = Graph(), tensor((1, 28, 28, 128))
     branch = convolution(graph, convolution(graph, x, 128, 128, activation=RELU), 128, 128, seed=2)
     x = graph.op("ADD", branch, x, fusedActivationFunction=RELU)
-    convolution(graph, x, 128, 256, stride=2, activation=RELU)
+    middle = convolution(graph, x, 128, 256, stride=2, activation=RELU)
+    graph.outputs = [middle, convolution(graph, tensor((1, 7, 7, 512)), 512, 512, activation=RELU)]
     return graph
 
 
@@ -199,6 +201,7 @@ def group_norm():
 NETWORKS = {
     "mobilenet": lambda: mobilenet("float32"),
     "mobilenet_int8": lambda: mobilenet("int8"),
+    "mobilenet_uint8": lambda: mobilenet("uint8"),
     "long_integer_sums": long_integer_sums,
     "face_detector": face_detector,
     "deeplab": deeplab,

@@ -1,9 +1,12 @@
 """Every kind of layer compiles on each real GPU's driver, and fits its registers."""
 
 import json
+import math
+import re
 
 import pytest
 
+from disassembly import READERS
 from drivers.networks import NETWORKS
 from kit.drivers.compilers import COMPILERS, compile_on
 
@@ -46,10 +49,22 @@ def test_every_program_compiles_and_fits_the_registers(driver, models):
     assert not faults, "\n".join(faults)
 
 
+@pytest.mark.parametrize("name", ["int8", "uint8"])
+def test_amds_llvm_finds_the_dot_products(name, models):
+    (model,) = (path for path in models if path.stem == f"mobilenet_{name}")
+    programs = compile_on("navi21", [model], READERS["navi21"][1]).programs
+    packed = [program for program in programs if "add_dot" in program.source]
+    assert len(packed) >= 5
+    # Each word of weights that is read from shared memory meets each pixel of the tile.
+    for program in packed:
+        sizes = re.findall(r"(?:TILE_PIXELS|TILE_SLICES|STAGE_STEPS) = (\d+)", program.source)
+        assert program.printed.count("v_dot4") >= 4 * math.prod(map(int, sizes))
+
+
 @pytest.mark.parametrize("driver", COMPILERS)
-def test_fast_fits_the_registers_too(driver, models):
+def test_fp16_fits_the_registers_too(driver, models):
     floats = [path for path in models if path.stem in ("mobilenet", "resnet_block", "attention")]
-    fast = compile_on(driver, [*floats, "--options", json.dumps({"precision": "fast"})])
-    assert fast.errors == []
-    assert any("rgba16f" in program.source for program in fast.programs)
-    assert not [fault for program in fast.programs if (fault := fault_of(driver, program))]
+    half = compile_on(driver, [*floats, "--options", json.dumps({"precision": "fp16"})])
+    assert half.errors == []
+    assert any("rgba16f" in program.source for program in half.programs)
+    assert not [fault for program in half.programs if (fault := fault_of(driver, program))]

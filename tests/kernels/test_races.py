@@ -102,12 +102,28 @@ CASES = {
     "winograd": Case("winograd", lambda: convolved((1, 9, 7, 6), 7)),
     "convolution": Case("convolution", lambda: convolved((1, 13, 11, 18), 22)),
     "int8 convolution": Case("convolution", lambda: convolved((1, 13, 11, 18), 22, 1, "int8")),
-    "staged weights": Case(
+    "staged operands": Case(
         "convolution",
         lambda: convolved((1, 13, 11, 70), 22, size=1),
-        families=("NVIDIA", "Intel"),
+        families=("NVIDIA", "AMD", "Intel"),
         tuning={"busy_invocations": 16},
-        includes=["tile/staged_steps.glsl"],
+        includes=["tile/staged_steps.glsl", "tile/shared_texels.glsl"],
+    ),
+    "staged taps": Case(
+        "convolution", lambda: convolved((1, 13, 11, 7), 22), families=("AMD", "Intel")
+    ),
+    "packed products": Case(
+        "convolution",
+        lambda: convolved((1, 5, 3, 44), 22, dtype="uint8"),
+        families=["AMD"],
+        tuning={"dot_product": True},
+        includes=["tile/packed_products.glsl"],
+    ),
+    "deep steps": Case(
+        "convolution",
+        lambda: convolved((1, 3, 3, 528), 10, size=1),
+        families=["Mali"],
+        tuning={"step_depth": 16},
     ),
     "split-K": Case(
         "convolution",
