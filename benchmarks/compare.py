@@ -41,7 +41,7 @@ def one_round(clock: Clock) -> list[float]:
     while time.perf_counter() < end or len(marks) < 3:
         _infer()
         marks.append(clock())
-    time.sleep(0.05)  # until its spinning threads leave the cores to the next contender
+    time.sleep(0.05)  # let its spinning threads stop before the next contender starts
     return [after - before for before, after in itertools.pairwise(marks)]
 
 

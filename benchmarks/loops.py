@@ -14,7 +14,7 @@ ITERATIONS, TRIALS = (100, 1000), 3
 
 
 def prepare(content: bytes) -> tuple[float, int, int]:
-    """The seconds to claim and allocate, the dispatches, and the programs."""
+    """Returns the seconds to claim and allocate, and the numbers of dispatches and programs."""
     delegate, start = GLDelegate(strict=True, cache_dir=None), time.perf_counter()
     interpreter = Interpreter(model_content=content, experimental_delegates=[delegate])
     interpreter.allocate_tensors()

@@ -38,7 +38,7 @@ TRIALS = 3
 
 
 def cold_and_warm_start(model: Path) -> tuple[float, float]:
-    """From `import tflite_gl` to a result, in a first process and a second with the same caches."""
+    """Returns the seconds from `import tflite_gl` to a result, with empty and with full caches."""
 
     def first_result(cache: str) -> float:
         command = [sys.executable, "-W", "ignore", "-c", FIRST_RESULT, model]
@@ -65,7 +65,10 @@ def activation_bytes(delegate: GLDelegate) -> int:
 
 
 def seconds_in_python(model: Path, inputs: list[np.ndarray]) -> tuple[float, int]:
-    """An invoke whose dispatches call an idle C function in the driver's place, with transfers."""
+    """Returns the seconds of an invoke without the driver's share, and its number of dispatches.
+
+    The dispatches call an idle C function instead of the driver. Transfers are included.
+    """
     idle = ctypes.cast(ctypes.CDLL(None).abs, ctypes.c_void_p).value
     record = Recorder.dispatch
 
@@ -79,7 +82,7 @@ def seconds_in_python(model: Path, inputs: list[np.ndarray]) -> tuple[float, int
 
 
 def peak_and_textures(model: Path, inputs: list[np.ndarray]) -> tuple[int, int]:
-    """The most bytes of tensors that are alive at once, unpadded, and the bytes of textures."""
+    """Returns the peak bytes of live tensors, without padding, and the bytes of their textures."""
     alive = Counter()
 
     def counting(lifetimes, assign=scheduling.assign_slots):

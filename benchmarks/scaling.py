@@ -37,7 +37,7 @@ def chain(nodes: int) -> Graph:
 
 
 def skips(nodes: int) -> Graph:
-    """As in a U-Net, each tensor of the first half stays alive until the second half adds it."""
+    """Builds a chain in which, as in a U-Net, the second half adds each tensor of the first."""
     graph, kept = Graph(), [tensor((1, WIDTH))]
     for _ in range(nodes // 3):
         kept.append(dense(graph, kept[-1]))

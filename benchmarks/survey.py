@@ -37,7 +37,7 @@ OUT_OF_TIME = "ran out of time"
 @dataclass
 class Outcome:
     code: int | None
-    """None if it was cut short."""
+    """The exit code, or None if the process ran out of time."""
     output: str
     errors: str
 
@@ -57,7 +57,7 @@ class Outcome:
 
 
 class Survey:
-    """Each step gets the time at which it must end, and yields its lines of the report."""
+    """Holds the survey's steps. Each takes a deadline, and yields its lines of the report."""
 
     def __init__(self, models: list[Path], scratch: Path) -> None:
         self.models, self.scratch = models, scratch
@@ -81,7 +81,7 @@ class Survey:
         yield from (f"- **{each['problem']}** {each['fix']}" for each in facts["problems"])
 
     def parity(self, end: float) -> Iterator[str]:
-        # In workers, so that a driver's crash costs one test.
+        # The tests run in worker processes, so that a driver's crash costs only one test.
         flags = ["-v", "--tb=no", "--color=no", "-n", "auto", "--maxprocesses", "4"]
         outcome = self._python(["-m", "pytest", *flags, *PARITY_TESTS], end)
         if not (planned := re.search(r"\[(\d+) items?\]", outcome.output)):
@@ -182,7 +182,7 @@ def built_in_models(folder: Path) -> list[Path]:
     return [folder / f"{name}.tflite" for name in CLASSIFIERS]
 
 
-# With each step's share of the time that is left. What one does not use goes to the rest.
+# Each step has a share of the remaining time. Time that it does not use goes to the rest.
 STEPS = (
     ("Machine", Survey.machine, 0.1),
     ("Parity", Survey.parity, 0.35),
@@ -193,7 +193,7 @@ STEPS = (
 
 
 def write_report(survey: Survey, file: Path, end: float) -> None:
-    """After each step, so that a machine that hangs still leaves what was found."""
+    """Saves the report. This runs after each step, so that a hang does not lose what was found."""
     lines = ["# tflite-gl survey"]
     for title, step, share in STEPS:
         if survey.has_driver:

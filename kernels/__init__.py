@@ -1,1 +1,1 @@
-"""Tensor formats and layout, and each operation's result shape, shader and grid. Private."""
+"""Defines the operations, and the kernels that lower them to shaders. This package is private."""

@@ -1,4 +1,4 @@
-"""The one table from a data type to its texture format."""
+"""Maps each data type to its texture format."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -38,7 +38,7 @@ class PixelType(IntEnum):
 
 @dataclass(frozen=True)
 class TextureFormat:
-    """The three enums that make and fill a texture, and how GLSL declares it."""
+    """The three enums that make and fill a texture, and the size of a texel."""
 
     format: PixelFormat
     internal_format: InternalFormat
@@ -51,7 +51,7 @@ class TextureFormat:
 
     @property
     def glsl_prefix(self) -> str:
-        """What stands before `image2D`, `sampler2D` and `vec4` for this format."""
+        """The prefix of `image2D`, `sampler2D` and `vec4` in GLSL for this format."""
         if self.format is PixelFormat.RGBA:
             return ""
         return "u" if self.internal_format.name.endswith("UI") else "i"
@@ -76,7 +76,7 @@ _NORMALIZED = {
 
 
 def texture_format(dtype: DTypeLike, *, normalized: bool = False) -> TextureFormat:
-    """The format for a data type. `normalized` makes shaders see 8-bit values as fractions."""
+    """Returns a data type's format. With `normalized`, shaders see 8-bit values as fractions."""
     name = np.dtype(dtype).name
     table = _NORMALIZED if normalized else _PLAIN
     if name not in table:
@@ -85,7 +85,7 @@ def texture_format(dtype: DTypeLike, *, normalized: bool = False) -> TextureForm
 
 
 def float_format(internal_format: int) -> TextureFormat | None:
-    """The format behind an internal format that shaders see as floats, if it is in the table."""
+    """Returns the format with a given internal format, if it is known and is read as floats."""
     for known in (*_PLAIN.values(), *_NORMALIZED.values()):
         if known.internal_format == internal_format and known.format is _FLOAT:
             return known

@@ -32,7 +32,7 @@ class Extent(NamedTuple):
 
 
 def linear_extent(texels: int, texture_size: int) -> Extent:
-    """The smallest box that holds so many texels in the linear layout."""
+    """Returns the smallest extent that holds a number of texels in the linear layout."""
     lines = ceil_div(texels, LINE_TEXELS)
     if lines <= texture_size:
         return Extent(min(texels, LINE_TEXELS), lines)
@@ -40,10 +40,10 @@ def linear_extent(texels: int, texture_size: int) -> Extent:
 
 
 def band_bits(tensor: Tensor, texture_size: int) -> int | None:
-    """The log2 of the rows in a planar band, or None where that layout does not serve."""
+    """Returns the log2 of the rows in a planar band, or None if that layout does not suit."""
     if tensor.rows < _MIN_PLANAR_ROWS or tensor.slices == 1 or is_wide(tensor.dtype):
         return None
-    # Nearly square, so that a smaller tensor fits the texture of a larger one.
+    # The texture is nearly square, so that a smaller tensor fits the texture of a larger one.
     bits = min(math.isqrt(tensor.texels).bit_length(), (tensor.rows - 1).bit_length())
     return bits if max(planar_extent(tensor, bits)) <= texture_size else None
 

@@ -1,4 +1,4 @@
-"""What the kernels know of a device: its limits, its family, and the choices that suit it."""
+"""Describes a device to the kernels: its limits, its GPU family and its tuning."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -16,20 +16,20 @@ _INVOCATIONS_PER_COMPUTE_UNIT = 683
 
 @dataclass(frozen=True)
 class Limits:
-    """The defaults are the least that OpenGL ES 3.1 guarantees."""
+    """A device's limits. The defaults are the least that OpenGL ES 3.1 guarantees."""
 
     group_size: int = 128
     groups: int = 65535
     shared_bytes: int = 16384
     texture_size: int = 2048
     images: int = 4
-    """Images and storage buffers together."""
+    """The most images and storage buffers, together, that a shader may use."""
     samplers: int = 16
     uniform_block_bytes: int = 16384
     tensor_texels: int = 2**23
-    """128 MiB of float32, the size of the largest single resource that is guaranteed."""
+    """The default is 128 MiB of float32, the largest single resource that is guaranteed."""
     reads_floats: bool = False
-    """Whether a float texture can be read back without first becoming its bits."""
+    """Whether a float texture can be read back directly, without a copy to an integer texture."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Target:
     tuning: Tuning
     precision: str = "fp32"
     layer_tunings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
-    """For a group of like layers, the choices that differ from `tuning`."""
+    """The choices that differ from `tuning`, for each group of similar layers."""
 
     @property
     def stores_fp16(self) -> bool:

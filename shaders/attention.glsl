@@ -1,12 +1,12 @@
-{# What the attention kernels share. A block is four keys. A vec4 named in the plural holds one
+{# The attention kernels share these functions. A block is four keys. A vec4 named in the plural holds one
    number for each query of a tile. #}
-// Exactly finfo.min, the usual mask: a row of it must not lie below the running maximum's start.
+// The running maximum starts at exactly finfo.min, so that a row with only that mask is not below it.
 #define LOWEST uintBitsToFloat(0xFF7FFFFFu)
 
 {% for name, is_transposed, has_zero_point, Stored in layouts %}
 vec4 decode_{{ name }}({{ Stored }} stored) { return vec4(stored){{ " - " ~ name | upper ~ "_ZERO_POINT" if has_zero_point }}; }
 
-// One slice of a block's {{ name }}, with a column for each key. Past the last key, it repeats that.
+// Returns one slice of a block's {{ name }}, with a column for each key. Missing keys repeat the last one.
 mat4 {{ name }}_in(ivec2 start, int block, int slice) {
 {% if is_transposed %}
     ivec4 row = start.x + (slice * 4 + ivec4(0, 1, 2, 3)) * {{ name | upper }}_STEP;
@@ -23,7 +23,7 @@ vec4 of_queries(vec4 a) { return a.{{ ("xyzw"[:queries] + "xxx")[:4] }}; }
 
 float largest_of(vec4 a) { return maximum(maximum(a, a.yxwz), maximum(a.zwxy, a.wzyx)).x; }
 
-// A block's scores for one query, from its products.
+// Turns one query's products with a block of keys into scores.
 vec4 scores_of(int row, int block, vec4 products) {
     score_begin(block);
     return pick(lanes_below(KEY_COUNT - block * 4), score(row, block, products), -infinity());
@@ -31,13 +31,13 @@ vec4 scores_of(int row, int block, vec4 products) {
 
 vec4 weights_of(vec4 scores, float peak) { return exponential((scores - peak) * BETA); }
 
-// A masked key scores below the first of these. Beside a score above the second, it weighs 0.
+// A key that scores below MASKED has a weight of exactly 0 if another scores above FAR_ABOVE_MASKED.
 const float MASKED = -5000.0, FAR_ABOVE_MASKED = -4890.0;
 
-// Where a query has found no such score, it has to go through the masked keys too.
+// A query that has found no such score must read the masked keys too.
 bool outweigh_masked_keys(vec4 peaks) { return all(greaterThan(of_queries(peaks) * BETA, vec4(FAR_ABOVE_MASKED))); }
 
-// The masked blocks after the others are followed by those before them.
+// The masked blocks come after the visible ones, and wrap around to the start.
 int wrapped(int block) { return block < BLOCKS ? block : block - BLOCKS; }
 
 {% if has_mask %}
@@ -63,7 +63,7 @@ ivec2 scan_mask(ivec4 rows, int first, int stride) {
     return ends;
 }
 
-// The first block and the end of those to go through.
+// Returns the range of blocks to read first. If all are masked, that is all of them.
 ivec2 span_of(ivec2 ends) { return ends.y < 0 ? ivec2(0, BLOCKS) : ivec2(-ends.x, ends.y + 1); }
 
 {% endif %}

@@ -1,6 +1,6 @@
-{# What every kernel shares. A kernel defines compute(at) for a point of its grid. It reads with
+{# Every kernel extends this. A kernel defines compute(at) for a point of its grid. It reads with
    load_<input>(row, slice), and hands each result to write(row, slice, value), which applies the
-   fused epilogue. Names in capitals are the dispatch's numbers. #}
+   fused epilogue. Names in capitals are the dispatch's parameters. #}
 layout(local_size_x = {{ group_size[0] }}, local_size_y = {{ group_size[1] }}, local_size_z = {{ group_size[2] }}) in;
 
 {% if copies_uniforms %}
@@ -15,11 +15,11 @@ layout(location = 0) uniform ivec4 uniforms[{{ uniform_vectors }}];
 {% endfor %}
 
 {% if counter_unit %}
-// The driver may kill a dispatch and report nothing, so each counts itself as it ends.
+// The driver may kill a dispatch and report nothing, so each dispatch counts itself when it ends.
 layout(std430, binding = {{ counter_unit }}) buffer counter_block { uint finished_dispatches; };
 {% endif %}
 {{ definitions }}
-// False past the end of the grid, where an invocation runs only to keep its work group's barriers.
+// This is false past the end of the grid, where an invocation runs only to keep its work group's barriers.
 bool is_wanted = true;
 
 {% if has_barriers %}
@@ -30,7 +30,7 @@ void synchronize() {
 }
 
 {% endif %}
-// Call epilogue_begin(slice) first; it serves every row of that slice.
+// Call epilogue_begin(slice) first. One call serves every row of that slice.
 void write_row(int row, int slice, {{ T }} result) {
     {{ Output }} value = epilogue(row, slice, result);
 {% if has_spare_lanes %}

@@ -1,1 +1,1 @@
-"""From a template, its tensors and its expressions to GLSL and dispatches."""
+"""Generates GLSL and dispatches from a template, its tensors and its expressions."""

@@ -1,8 +1,7 @@
-"""Loads and stores by row and slice. No other GLSL knows how a tensor is stored.
+"""Generates the GLSL that loads and stores by row and slice, and hides how a tensor is stored.
 
-An input `x` has `load_x(row, slice)`. For loops that stay in a row, that is also there in two
-halves: `x_place x_row(row)`, and `x_at(place, slice)`. An output `y` has
-`store_y(row, slice, value)`.
+An input `x` gets `load_x(row, slice)`. A loop that stays in one row can split that call into
+`x_place x_row(row)` and `x_at(place, slice)`. An output `y` gets `store_y(row, slice, value)`.
 """
 
 from enum import Enum, auto
@@ -24,7 +23,7 @@ class Access(Enum):
     DOWNLOADS = auto()
 
 
-# The storage buffers that stay bound for a whole run. Unit 0 is for weights.
+# These storage buffer units stay bound for a whole run. Unit 0 is for weights.
 UPLOAD_UNIT, DOWNLOAD_UNIT, COUNTER_UNIT = 1, 2, 3
 
 
@@ -35,7 +34,7 @@ class Binding(NamedTuple):
 
 
 def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, str, str]:
-    """The type of a row's place, the place of `row`, and the position of `slice` from `place`."""
+    """Returns GLSL for a place's type, the place of `row`, and the position of `slice` in it."""
     if storage.medium is Medium.BOUND_TEXTURE:
         width = parameters.add(
             f"{name}_width", Divisor(storage.extent.width, storage.extent.texels)
@@ -83,14 +82,14 @@ def declaration(name: str, binding: Binding) -> str:
     if access is Access.UNIFORM_BLOCK:
         block = f"{name}_block {{ {prefix}vec4 {texels}[{storage.extent.width}]; }}"
         return f"layout(std140, binding = {unit}) uniform {block};"
-    # Not `restrict`: another region of the same texture may be bound too.
+    # An image is not `restrict`, because another region of the same texture may be bound too.
     way = "readonly" if access is Access.IMAGE else "writeonly"
     image = f"highp {prefix}image{shape} {texels}"
     return f"layout(binding = {unit}, {qualifier}) {way} uniform {image};"
 
 
 def _next_texel(storage: Storage) -> str:
-    """A wide slice's second texel lies in the same line, since lines have an even length."""
+    """Returns the position of a 64-bit slice's second texel, which is always in the same line."""
     return "at + ivec3(1, 0, 0)" if storage.extent.layers else "at + ivec2(1, 0)"
 
 
@@ -101,7 +100,7 @@ def _position_type(storage: Storage) -> str:
 
 
 def _from_words(words: str, dtype: DType) -> str:
-    """The slice `at` of a tensor whose elements are packed in 32-bit words."""
+    """Returns GLSL that reads slice `at` of a tensor whose elements are packed in 32-bit words."""
     kind, count = glsl_type(dtype), dtype.itemsize
     word = [f"{words}[at * {count} + {number}]" for number in range(count)]
     texels = [f"uvec4({', '.join(word[first : first + 4])})" for first in range(0, count, 4)]
@@ -117,7 +116,7 @@ def _from_words(words: str, dtype: DType) -> str:
 
 
 def _to_words(words: str, dtype: DType) -> str:
-    """Stores `value` as the slice `at`. Its elements have at least 32 bits."""
+    """Returns GLSL that stores `value` as slice `at`. The elements must have at least 32 bits."""
     texels = ["floatBitsToUint(value)" if dtype.kind == "f" else "uvec4(value)"]
     texels = ["front_texel(value)", "back_texel(value)"] if is_wide(dtype) else texels
     lanes = [f"{texel}.{lane}" for texel in texels for lane in "xyzw"]
@@ -125,7 +124,7 @@ def _to_words(words: str, dtype: DType) -> str:
 
 
 def reader(name: str, texels: str, dtype: DType, binding: Binding, parameters: Parameters) -> str:
-    """`texels` is the name under which the binding was declared."""
+    """Returns an input's GLSL accessors. `texels` is the name that its binding was declared by."""
     storage, kind = binding.storage, glsl_type(dtype)
     place_type, place, position = _placing(name, storage, parameters)
     fetch = {

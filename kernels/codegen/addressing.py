@@ -1,4 +1,4 @@
-"""The cheapest way for an expression to read a tensor through its views."""
+"""Chooses the cheapest way for an expression to read a tensor through its views."""
 
 from enum import Enum, auto
 
@@ -8,22 +8,22 @@ from tflite_gl.kernels.logical.views import Axis, View
 
 
 class Addressing(Enum):
-    """What one index stands for, as it goes through the views."""
+    """The unit that an index counts while it passes through a read's views."""
 
     CHANNEL = auto()
-    """No index: every row reads the same one."""
+    """No index is needed, because every row reads the same source row."""
     NARROWER = auto()
-    """No index: each row reads its own, with zeros after the source's last channel."""
+    """No index is needed: each row reads its own, with zeros after the source's last channel."""
     ROWS = auto()
     TEXELS = auto()
     ELEMENT = auto()
-    """One element, for all four lanes."""
+    """The index names one element, which fills all four lanes."""
     LANES = auto()
-    """An element for each lane."""
+    """Each lane has the index of its own element."""
 
 
 def addressing(read: Read, grid: Tensor) -> tuple[Addressing, list[View]]:
-    """How to fill a texel of `grid`, and the views in the units of that way."""
+    """Returns how to read one texel of `grid`, and the views converted to that method's unit."""
     source, channels = read.tensor, grid.channels
 
     def in_units(unit: int) -> list[View] | None:

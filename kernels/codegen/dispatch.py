@@ -1,4 +1,4 @@
-"""A dispatch, as plain data."""
+"""Describes a dispatch as plain data."""
 
 from dataclasses import dataclass
 
@@ -20,9 +20,9 @@ class Dispatch:
     group_size: Grid
     shared_bytes: int
     work: int
-    """Roughly, its multiply-adds."""
+    """An estimate of the dispatch's multiply-adds."""
     continues: bool = False
-    """Whether it is a further part of the previous dispatch's grid, and so needs no barrier."""
+    """Whether this continues the previous dispatch's grid, and so needs no barrier before it."""
     scalar_weights: tuple[LateUniform, ...] = ()
     """A cached schedule only refers to these, since it must hold no weights."""
     atlas_entries: tuple[LateUniform, ...] = ()

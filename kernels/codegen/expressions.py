@@ -25,7 +25,7 @@ def function(signature: str, lines: Sequence[str]) -> str:
 
 
 class ExpressionWriter:
-    """For one expression over the texels of `grid`."""
+    """Writes the GLSL for one expression, which is evaluated at each texel of `grid`."""
 
     def __init__(self, name: str, grid: Tensor, interface: ShaderInterface) -> None:
         self._name, self._grid, self._interface = name, grid, interface
@@ -70,7 +70,7 @@ class ExpressionWriter:
         return f"{struct} operands"
 
     def _read(self, name: str, read: Read) -> str:
-        """The GLSL for a read's value at `row` and `slice`."""
+        """Returns the GLSL for a read's value at `row` and `slice`."""
         if read.is_scalar:
             return f"splat({self._interface.parameters.add_scalar(name, read.tensor)})"
         way, views = addressing(read, self._grid)
@@ -80,7 +80,7 @@ class ExpressionWriter:
             self._beginning.append(f"{name} = {load}(0, slice);")
             return name
         is_plain = way is Addressing.ROWS and not views
-        # So that a residual shares its program with one that has fewer channels.
+        # This form lets a residual share its program with one that has fewer channels.
         if way is Addressing.NARROWER or (is_plain and self._interface.family.compiles_slowly):
             last = self._number(f"{name}_last", read.tensor.slices - 1)
             value = f"{load}(row, min(slice, {last}))"
@@ -128,7 +128,7 @@ class ExpressionWriter:
         return name
 
     def _element_reader(self, name: str, read: Read, views: list[View]) -> str:
-        """Defines a function from a flat index to that element, in every lane."""
+        """Defines a GLSL function that returns the element at a flat index, in every lane."""
         source, lines = self._interface.name_of(read.tensor), self._follow(name, views)
         width = self._number(f"{name}_width", Divisor(read.tensor.channels, read.tensor.size))
         lines.append(f"int channel = peel(index, {width});")
@@ -139,7 +139,7 @@ class ExpressionWriter:
         return f"{name}_element"
 
     def _follow(self, name: str, views: list[View]) -> list[str]:
-        """Sends `index` through the views. In their padding it is 0, and `inside` is false."""
+        """Returns GLSL that maps `index` through the views. Padding gives 0 and clears `inside`."""
         lines = ["bool inside = true;", "int position;"] if views else []
         for number, view in enumerate(views):
             lines.append(f"position = {self._number(f'{name}_view{number}', view.offset)};")

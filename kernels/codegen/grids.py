@@ -1,6 +1,6 @@
-"""Work groups for a grid of invocations, within the device's limits and the driver's watchdog time.
+"""Divides a grid into work groups, within the device's limits and the driver's watchdog time.
 
-By convention, x counts rows or pixels, y slices, and z whatever else there is.
+By convention, x counts rows or pixels, y counts slices, and z counts anything else.
 """
 
 import itertools
@@ -20,7 +20,10 @@ def group_counts(grid: Grid, group: Grid) -> Grid:
 
 
 def fitting_group(grid: Grid, size: int, *, wide: bool) -> Grid:
-    """A block, or with `wide` a line along x, unless another shape leaves far fewer idle."""
+    """Returns the shape of a work group: a block, or with `wide` a line along x.
+
+    Another shape is chosen if it leaves far fewer invocations idle.
+    """
     block, line = (_BLOCK_WIDTH, size // _BLOCK_WIDTH, 1), (size, 1, 1)
     shapes = [line, block] if wide else [block, line]
     costs = {shape: math.prod(group_counts(grid, shape)) for shape in (*shapes, (1, size, 1))}
@@ -28,7 +31,7 @@ def fitting_group(grid: Grid, size: int, *, wide: bool) -> Grid:
 
 
 def boxes(counts: Grid, most_in_all: int, most_on_axis: int) -> Iterator[tuple[Grid, Grid]]:
-    """Cuts a grid of work groups into boxes, each as its first group and its size."""
+    """Cuts a grid of work groups into boxes, and yields each box's first group and its size."""
     sides = [min(count, most_on_axis) for count in counts]
     while math.prod(sides) > most_in_all:
         longest = sides.index(max(sides))

@@ -1,4 +1,4 @@
-"""What a shader has from outside: its tensors, each on a unit, and its uniforms."""
+"""Collects a shader's inputs and outputs: its tensors with their units, and its uniforms."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -39,7 +39,7 @@ class ShaderInterface:
         )
 
     def storage_of(self, tensor: Tensor) -> Storage:
-        """Constants and scratch tensors that nothing has placed get a texture of their own."""
+        """Returns a tensor's storage. One that was not placed gets a texture of its own."""
         placed = self._shared.get(tensor) or self._storages.get(tensor)
         return placed or in_texture(tensor, self._target.limits)
 
@@ -76,7 +76,7 @@ class ShaderInterface:
         self._names[tensor], self._shared[tensor] = name, storage
 
     def name_of(self, tensor: Tensor) -> str:
-        """The name under which the shader reads a tensor, which is bound if it is not yet."""
+        """Returns the name under which the shader reads a tensor, and binds it on first use."""
         if tensor not in self._names:
             self.read(f"input{len(self._names)}", tensor)
         return self._names[tensor]

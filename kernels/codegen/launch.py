@@ -1,4 +1,4 @@
-"""From a template, its tensors and its uniforms to dispatches that a device can run."""
+"""Turns a template, its tensors and its uniforms into dispatches that a device can run."""
 
 import math
 import operator
@@ -26,7 +26,7 @@ _MAX_UNROLLED_CALLS = 12
 
 @dataclass(frozen=True)
 class Destination:
-    """Where an operation's result goes: through an epilogue, into a tensor, on a device."""
+    """Describes where an operation's result goes: its epilogue, output tensor and device."""
 
     target: Target
     storages: Mapping[Tensor, Storage]
@@ -36,7 +36,7 @@ class Destination:
     output: Tensor
 
     def scratch(self, shape: Shape, dtype: DType) -> "Destination":
-        """For a result that only this operation's later dispatches read."""
+        """Returns a destination for a result that only this operation's later dispatches read."""
         tensor = Tensor(shape, dtype)
         return replace(self, result=tensor, epilogue=Result(dtype), output=tensor)
 
@@ -49,7 +49,7 @@ class Launch:
         self.target = destination.target
         self.interface = ShaderInterface(self.target, destination.storages)
         self._functions: list[str] = []
-        # First, so that each dispatch of a grid that was cut can put in its own.
+        # The origin comes first, so that each part of a divided grid can replace it with its own.
         self.interface.parameters.add("origin", (0, 0, 0), constant=False)
         result, output = destination.result, destination.output
         storage = self.interface.storage_of(output)
@@ -64,20 +64,20 @@ class Launch:
         return self
 
     def reads_table(self, **tensors: Tensor) -> "Launch":
-        """For weights, which get a texture of just their size where they are constant."""
+        """Binds weights. Constant ones get a texture of exactly their own size."""
         for name, tensor in tensors.items():
             table = in_table(tensor, self.target.limits) if tensor.constant else None
             self.interface.read(name, tensor, table)
         return self
 
     def uniforms(self, **parameters: Parameter) -> "Launch":
-        """Uniforms, unless the tuning makes every size a constant."""
+        """Adds uniforms. They become constants if the tuning makes every size a constant."""
         for name, value in parameters.items():
             self.interface.parameters.add(name, value)
         return self
 
     def constants(self, **parameters: Parameter) -> "Launch":
-        """Constants in the source, which the compiler can fold. Each new value costs a program."""
+        """Adds constants, which the compiler can fold. Each new value needs another program."""
         for name, value in parameters.items():
             self.interface.parameters.add(name, value, constant=True)
         return self
@@ -105,10 +105,10 @@ class Launch:
         wide: bool = False,
         **variant: Hashable,
     ) -> list[Dispatch]:
-        """Runs `compute` at each point of a grid, in as many dispatches as the device calls for.
+        """Returns the dispatches that run `compute` at each point of a grid.
 
-        `work` is one invocation's. `work_group` is for invocations that meet at barriers, and
-        `wide` for those that gain from having the same y. `variant` fills the template.
+        `work` is one invocation's multiply-adds. Give `work_group` if the shader has barriers, and
+        `wide` if neighbouring invocations gain from sharing y. `variant` fills the template.
         """
         target, result = self.target, self._destination.result
         self.function("epilogue", self._destination.epilogue, result, Result(result.dtype))
@@ -159,5 +159,5 @@ class Launch:
 
 
 def _is_long(epilogue: Expression) -> bool:
-    """Whether a copy for each result of a tile would cost too many registers and too much code."""
+    """Returns whether an epilogue is too long to be repeated for each result of a tile."""
     return sum(isinstance(term, Call) for term in terms(epilogue)) > _MAX_UNROLLED_CALLS

@@ -1,7 +1,7 @@
-"""A dispatch's parameters. Each is a plain uniform, or a constant in the source.
+"""Encodes a dispatch's parameters, each as a plain uniform or as a constant in the source.
 
-As uniforms, sizes let layers of different shapes share a program. A shader knows each parameter by
-its name in capitals, whichever it is.
+Sizes that are uniforms let layers of different shapes share a program. A shader refers to either
+kind of parameter by its name in capitals.
 """
 
 import struct
@@ -14,14 +14,14 @@ from tflite_gl.kernels.logical.tensor import Array, Tensor
 
 # OpenGL ES 3.1 guarantees 512 components. Any more parameters than this become constants.
 _MAX_UNIFORM_WORDS = 448
-# Below this, the product with a float reciprocal is near enough, however a GPU rounds it.
+# Below this dividend, multiplying by a float reciprocal is exact enough on any GPU.
 _SMALL_DIVIDEND = 2**21
 
 
 class Divisor(NamedTuple):
-    """A number that the shader divides by, with a multiplication: GPUs have no integer divider.
+    """A number that a shader divides by. GPUs have no integer divider, so it multiplies instead.
 
-    In general the method is Granlund and Montgomery's, whose wide product mobile GPUs emulate.
+    Large dividends use Granlund and Montgomery's method, whose wide product mobile GPUs emulate.
     """
 
     value: int
@@ -37,7 +37,7 @@ class Divisor(NamedTuple):
 
 
 Parameter = int | Divisor | tuple[int, ...] | Array
-"""An array is one tensor element, in the type that its tensor computes in."""
+"""A parameter's value. An array holds one tensor element, in the type that shaders compute in."""
 
 
 class LateUniform(NamedTuple):
@@ -64,7 +64,7 @@ def _as_int32(words: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _encode(value: Parameter) -> tuple[str, tuple[int, ...]]:
-    """The GLSL that makes the value from 32-bit words, and those words as ints."""
+    """Returns the GLSL that builds a value from 32-bit words, and those words as ints."""
     if isinstance(value, Divisor):
         if value.dividends_below > _SMALL_DIVIDEND:
             return "Divisor({}, uint({}), {})", (value.value, value.multiplier, value.shift)
@@ -90,10 +90,10 @@ class Parameters:
         self.weights: list[LateUniform] = []
         self.atlas_entries: list[LateUniform] = []
         self.definitions: list[tuple[str, str]] = []
-        """Each name, with its GLSL in terms of the array `uniforms`."""
+        """Each parameter's name, with its GLSL in terms of the array `uniforms`."""
 
     def add(self, name: str, value: Parameter, *, constant: bool | None = None) -> str:
-        """Returns the name in the shader."""
+        """Adds a parameter, and returns its name in the shader."""
         if isinstance(value, Divisor) and self._one_kind_of_divisor:
             value = Divisor(value.value)
         form, words = _encode(value)
@@ -101,7 +101,7 @@ class Parameters:
         if constant is None:
             constant = self._all_constant or start + len(words) > _MAX_UNIFORM_WORDS
         if constant and isinstance(value, Divisor):
-            # The compiler finds the multiplication itself. Ours, in constants, can crash LLVM 15.
+            # The compiler finds the multiplier itself. Ours, as a constant, can crash LLVM 15.
             form, words = "KnownDivisor({})", (value.value,)
         words = _as_int32(words)
         if constant:
@@ -126,6 +126,6 @@ class Parameters:
         return self.add(name, 0, constant=False)
 
     def packed(self) -> bytes:
-        """The uniforms, as whole ivec4s."""
+        """Returns the bytes of the uniforms, padded to whole ivec4s."""
         words = self._words + [0] * (-len(self._words) % 4)
         return struct.pack(f"={len(words)}i", *words)

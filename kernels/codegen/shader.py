@@ -1,4 +1,4 @@
-"""A shader's identity, apart from its text, which takes far longer to make."""
+"""Identifies a shader without generating its source, which takes far longer."""
 
 from collections.abc import Hashable
 from typing import NamedTuple
@@ -7,16 +7,16 @@ from tflite_gl.shaders import fingerprint, render
 
 
 class Shader(NamedTuple):
-    """Dispatches with equal shaders share a program."""
+    """A template and its values. Dispatches with equal shaders share a program."""
 
     kernel: str
     variant: tuple[tuple[str, Hashable], ...]
-    """The values that fill its template."""
+    """The values that fill the template."""
 
     def source(self, *, desktop: bool) -> str:
         header = render("header.glsl", kernel=self.kernel, desktop=desktop)
         return header + render(f"ops/{self.kernel}.comp", **dict(self.variant))
 
     def fingerprint(self) -> str:
-        """Equal only for equal sources, in any process and any version."""
+        """Returns a key that is equal only for equal sources, across processes and versions."""
         return f"{fingerprint()} {self!r}"

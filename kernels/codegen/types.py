@@ -1,4 +1,4 @@
-"""The GLSL types in which tensors' slices compute."""
+"""Maps a tensor's data type to the GLSL type of its slices."""
 
 from tflite_gl.kernels.logical.tensor import COMPLEX64, INT64, UINT32, DType
 

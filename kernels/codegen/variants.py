@@ -1,4 +1,4 @@
-"""Records that several templates read, as part of a shader's variant."""
+"""Defines the records that several templates read as part of a shader's variant."""
 
 from typing import Literal, NamedTuple
 
@@ -6,13 +6,13 @@ from tflite_gl.kernels.logical.tensor import ceil_div
 
 
 class WeightsFormat(NamedTuple):
-    """What shaders/weights.glsl needs. A step is one iteration of a kernel's inner loop."""
+    """Describes packed weights to shaders/weights.glsl. A step is one trip of an inner loop."""
 
     encoding: Literal["plain", "half", "signed", "unsigned"]
     bits: int
     per_word: int
     step_depth: int
-    """The weights of one output in a step."""
+    """How many weights of each output one step uses."""
     step_words: int
     interleave: int
     word_type: str
@@ -45,7 +45,7 @@ class Tile(NamedTuple):
 
 
 class RowStatistic(NamedTuple):
-    """What shaders/row_statistics.glsl needs."""
+    """Describes one statistic of a row to shaders/row_statistics.glsl."""
 
     name: str
     type: str

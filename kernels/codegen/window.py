@@ -1,4 +1,4 @@
-"""The uniforms that shaders/window.glsl reads."""
+"""Computes the uniforms that shaders/window.glsl reads."""
 
 import math
 

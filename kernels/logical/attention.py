@@ -1,4 +1,4 @@
-"""Attention as one logical operation."""
+"""Defines attention as one logical operation."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,17 +7,17 @@ from tflite_gl.kernels.logical.expression import Expression
 from tflite_gl.kernels.logical.operations import Operation
 from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
 
-# Within these, a work group's queries and totals fit any shared memory, and its loops any driver.
+# Within these limits, a work group fits any shared memory, and no loop is too long for a driver.
 MAX_DEPTH, MAX_KEYS = 256, 2**15
 
 
 class KVLayout(NamedTuple):
-    """Keys or values [heads, keys, depth], read where they lie in another tensor."""
+    """Locates keys or values [heads, keys, depth] in another tensor, so that they need no copy."""
 
     tensor: Tensor
     depth: int
     row_step: int
-    """From one key to the next; or if it is transposed, from one depth to the next."""
+    """The rows from one key to the next, or in a transposed layout from one depth to the next."""
     is_transposed: bool
     """Whether a texel holds four keys, and not four depths."""
     zero_point: float = 0
@@ -27,28 +27,28 @@ class KVLayout(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Attention(Operation):
-    """softmax(beta × scores(queries · keys)) · values, for each head of keys and values.
+    """Computes softmax(beta × scores(queries · keys)) · values for each head of keys and values.
 
     Query heads that share their keys and values count as one head with more rows.
     """
 
     queries: Expression
-    """Over [heads, rows, key depth]."""
+    """The queries, as an expression over [heads, rows, key depth]."""
     scores: Expression
-    """Over [heads, rows, keys], from QKᵀ as its `Result`: a scale, a cap and a mask."""
+    """The scale, cap and mask, as an expression over [heads, rows, keys] whose `Result` is QKᵀ."""
     mask: Expression | None
     """An upper bound of `scores`. Keys for which it is hugely negative may be skipped."""
     keys: KVLayout
     values: KVLayout
     starts: Tensor
-    """int32 [heads, 4]: the row and slice at which a head's keys start, then its values."""
+    """An int32 tensor [heads, 4]: the row and slice where a head's keys start, then its values."""
     rows: int
     key_count: int
     beta: float
     interleaving: tuple[int, int] = (1, 1)
-    """Rows [..., a, b] of the result are stored as [..., b, a]: each token's heads together."""
+    """The sizes (a, b). Rows [..., a, b] are stored as [..., b, a], to group each token's heads."""
     parts: int = 1
-    """Above 1, the keys are shared out (flash decoding), and `AttentionJoin` ends the work."""
+    """How many parts the keys are split into. Above 1, an `AttentionJoin` must follow."""
 
     @property
     def whole_inputs(self) -> list[Tensor]:
@@ -61,10 +61,10 @@ class Attention(Operation):
 
 @dataclass(frozen=True)
 class AttentionJoin(Operation):
-    """Joins the parts of an attention."""
+    """Combines the partial results of an attention that was split along its keys."""
 
     partials: Tensor
-    """[parts, rows, depth + 4]: the weighted values, then the top score and the total weight."""
+    """A tensor [parts, rows, depth + 4]: the weighted values, the top score, the total weight."""
     beta: float
 
     @property

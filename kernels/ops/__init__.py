@@ -1,4 +1,4 @@
-"""The kernels, a file for each, and the table from which one is selected."""
+"""Lists the kernels in the order in which they are considered. Each has a file of its own."""
 
 from typing import Any
 
@@ -27,7 +27,7 @@ from tflite_gl.kernels.ops.separable import SeparableKernel
 from tflite_gl.kernels.ops.update import UpdateKernel
 from tflite_gl.kernels.ops.winograd import WinogradKernel
 
-# Among those for one operation, the special ones come first. The last always applies.
+# For each operation, specialized kernels come first, and the last one always applies.
 KERNELS: tuple[Kernel[Any], ...] = (
     CopyKernel(),
     ElementwiseKernel(),

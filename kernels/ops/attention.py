@@ -1,4 +1,4 @@
-"""Flash attention: a running softmax, which never stores its scores."""
+"""Computes flash attention, whose running softmax never stores the scores."""
 
 import math
 from typing import Any
@@ -26,7 +26,7 @@ MIN_PART_KEYS = 16
 def start_attention(
     kernel: str, operation: Attention, destination: Destination, queries: int
 ) -> tuple[Launch, dict[str, Any]]:
-    """A launch with all that shaders/attention.glsl needs, and its variant."""
+    """Returns a launch that is set up for shaders/attention.glsl, and the template's values."""
     keys, values = operation.keys, operation.values
     all_rows = operation.starts.rows * operation.rows
     launch = Launch(kernel, destination)
@@ -65,7 +65,7 @@ def start_attention(
 
 
 class AttentionKernel(Kernel[Attention]):
-    """A work group shares a few queries. It needs few registers, whatever the depth."""
+    """Runs a few queries in each work group. It needs few registers at any depth."""
 
     name = "attention"
     computes = Attention

@@ -1,4 +1,4 @@
-"""Attention with whole queries in registers, for a device whose shared memory is slow."""
+"""Computes attention with whole queries in registers, for devices with slow shared memory."""
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination
@@ -8,7 +8,7 @@ from tflite_gl.kernels.ops.attention import start_attention
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import MAX_STEPS, Target
 
-# The depths of keys and values, times the queries of a tile. More would take too long to compile.
+# This limits (key depth + value depth) × queries. More would take too long to compile.
 _MAX_UNROLLED = 512
 
 
@@ -22,12 +22,12 @@ class UnrolledAttentionKernel(Kernel[Attention]):
     def lower(self, operation: Attention, destination: Destination) -> list[Dispatch]:
         depths = operation.keys.depth + operation.values.depth
         tuning = destination.target.tuning
-        # A decoder's few queries fill idle lanes instead, and their shader compiles sooner.
+        # A decoder has few queries. They get an invocation each, and that shader compiles sooner.
         spare = max(destination.result.rows // tuning.busy_invocations, 1)
         queries = min(tuning.attention_queries, _MAX_UNROLLED // depths, operation.rows, spare)
         launch, variant = start_attention(self.name, operation, destination, queries)
         grid = (ceil_div(operation.rows, queries), 1, operation.starts.rows)
-        # A key at a time is a quarter of the code, but each iteration rewrites all the sums.
+        # Taking one key at a time needs a quarter of the code, but each trip rewrites all the sums.
         # With more blocks than MAX_STEPS, the trip count would pass llvmpipe's cap.
         by_key = queries == 1 and operation.key_count <= 4 * MAX_STEPS
         work = queries * depths * operation.key_count

@@ -1,4 +1,4 @@
-"""Every strided copy, in one program: transposes, slices, pads, tiles and reshapes."""
+"""Runs every strided copy in one program: transposes, slices, pads, tiles and reshapes."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Any elementwise expression."""
+"""Evaluates any elementwise expression."""
 
 from dataclasses import replace
 

@@ -1,4 +1,4 @@
-"""Rows of a table that is packed as the weights of a GEMM."""
+"""Looks up rows of a table that is packed like the weights of a GEMM."""
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination, Launch

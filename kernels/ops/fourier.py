@@ -1,4 +1,4 @@
-"""The fast Fourier transform, as Stockham's passes, which need no reordering at either end."""
+"""Computes the fast Fourier transform in Stockham's passes, which need no reordering."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Rows of a table, at positions that are only known at run time."""
+"""Copies rows of a table, at indices that are only known at run time."""
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination, Launch

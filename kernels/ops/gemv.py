@@ -1,4 +1,4 @@
-"""GEMV: a matmul with few rows, in one dispatch. Reading the weights takes most of its time."""
+"""Computes a GEMV, a matmul with few rows. Reading the weights takes most of its time."""
 
 import math
 from collections.abc import Hashable
@@ -97,7 +97,7 @@ def _work_group(target: Target, weights: WeightsFormat, steps: int, slices: int)
 
 
 def _define_prologue(launch: Launch, fused: GemvWithPrologue, threads: int) -> dict[str, Hashable]:
-    """Gives the launch all that shaders/prologue.glsl needs, and returns the template's values."""
+    """Sets a launch up for shaders/prologue.glsl, and returns the template's values."""
     prologue, source, result = fused.prologue, fused.gemv.source, fused.prologue.result()
     launch.function("finish", fused.finish, result, Result(result.dtype))
     launch.uniforms(source_channels=source.channels, source_slices=source.slices)

@@ -1,4 +1,4 @@
-"""Group and instance normalization in one dispatch."""
+"""Computes a group or instance normalization in one dispatch."""
 
 import math
 
@@ -23,7 +23,7 @@ class GroupNormalizationKernel(Kernel[GroupNormalization]):
         launch.uniforms(
             pixels=pixels, group_channels=operation.group_channels, bundle_slices=bundle
         )
-        # There are few bundles, so each gets the most threads that its pixels can occupy.
+        # There are few bundles, so each gets as many threads as its pixels can keep busy.
         threads = min(2 ** (pixels - 1).bit_length(), Limits().group_size)
         group = (threads, max(destination.target.group_size // threads, 1), 1)
         return launch.over(

@@ -1,4 +1,4 @@
-"""What every kernel offers."""
+"""Defines the base class of all kernels."""
 
 from abc import ABC, abstractmethod
 from typing import ClassVar, Generic, TypeVar
@@ -17,14 +17,14 @@ class Kernel(ABC, Generic[Computed]):
     name: ClassVar[str]
     computes: ClassVar[type[Operation]]
     tunables: ClassVar[tuple[str, ...]] = ("group_size",)
-    """The fields of `Tuning` that it looks at, and that may differ from layer to layer."""
+    """The fields of `Tuning` that the kernel reads, and that may differ from layer to layer."""
 
     def applies(self, operation: Computed, target: Target) -> bool:
-        """Whether it gives the right answer."""
+        """Returns whether this kernel can compute the operation correctly."""
         return True
 
     def pays(self, operation: Computed, target: Target) -> bool:
-        """Whether to prefer it to the kernels after it, where no tuning names one."""
+        """Returns whether this kernel should be preferred to later ones, if no tuning names one."""
         return True
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""One round of a merge sort that keeps only the largest keys."""
+"""Runs one round of a merge sort that keeps only the largest keys."""
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination, Launch

@@ -1,4 +1,4 @@
-"""Softmax, layer norm and whatever else needs statistics of its row, in one dispatch."""
+"""Computes softmax, layer norm or any op that needs its row's statistics, in one dispatch."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""Pooling over two or three axes."""
+"""Computes pooling over two or three axes."""
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination, Launch

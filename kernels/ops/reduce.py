@@ -1,4 +1,4 @@
-"""Reduction along one axis, and the splitting of any long sum into parts."""
+"""Reduces a tensor along one axis. Other kernels use it to split a long sum into parts."""
 
 import math
 
@@ -26,9 +26,10 @@ _MAX_STEPS_PER_THREAD = 256
 def split_reduction(
     destination: Destination, combine: Combine, parts: int
 ) -> tuple[Destination, list[Dispatch]]:
-    """For a kernel that runs parts of its loop side by side.
+    """Splits a kernel's long loop into parts that run in parallel.
 
-    Gives where it should put the parts' totals, one after another, and what then joins them.
+    Returns the destination for the parts' totals, one after another, and the dispatches that
+    combine them.
     """
     if parts == 1:
         return destination, []

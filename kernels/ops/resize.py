@@ -1,4 +1,4 @@
-"""Bilinear interpolation."""
+"""Resizes an image by bilinear interpolation."""
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination, Launch
@@ -7,7 +7,7 @@ from tflite_gl.kernels.logical.operations import Resize
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.kernel import Kernel
 
-# llvmpipe's cost for each invocation is worth sharing, and so are the tables' fetches.
+# Several slices share one invocation's overhead on llvmpipe, and its fetches from the tables.
 _SLICES_PER_RUN = 8
 
 

@@ -3,6 +3,7 @@
 {% block compute %}
 {% include "attention.glsl" %}
 
+// These combine only the lanes that have a query. With all four, Intel falls back to SIMD8.
 vec4 higher_peaks(vec4 a, vec4 b) { return of_queries(maximum(a, b)); }
 vec4 add_totals(vec4 a, vec4 b) { return of_queries(a + b); }
 
@@ -10,7 +11,7 @@ vec4 add_totals(vec4 a, vec4 b) { return of_queries(a + b); }
 {{ reduction.across_threads("join_totals", "vec4", "add_totals", group_size) }}
 {{ reduction.across_threads("join_ends", "ivec2", "max", group_size) }}
 const int QUERIES = {{ queries }}, THREADS = {{ threads }}, VALUE_SLICES = {{ value_slices }};
-// The threads that share a block of values: a power of two.
+// WIDTH threads share a block of values. It is a power of two.
 const int WIDTH = {{ width }};
 // How many trips of the loops over the keys and over the values start their fetches together.
 const int KEY_UNROLL = {{ key_unroll }}, VALUE_UNROLL = {{ value_unroll }};
@@ -19,12 +20,12 @@ const bool HAS_MASK = {{ has_mask | lower }}, IS_SPLIT = {{ is_split | lower }};
 shared vec4 staged_queries[QUERIES * {{ key_slices }}];
 shared vec4 weights[QUERIES * THREADS];
 
-// What all threads have alike. Held here, it takes no registers during the loops.
+// These are the same for all threads. In shared memory, they take no registers during the loops.
 shared ivec4 rows, start;
 shared ivec2 masked_blocks;
 shared int first_row;
 
-// The running softmax. `sums` has this thread's slice of the values.
+// These hold the running softmax. `sums` has this thread's slice of the values.
 vec4 peaks, totals, sums[QUERIES];
 
 // Each thread scores one block, and then adds its slice of some of these blocks' values.
@@ -81,7 +82,7 @@ void attend(int first_block, int count) {
     }
 }
 
-// One part's share of some blocks, where only so many parts have work.
+// Returns the range of key blocks that this part handles. Only the first `busy_parts` parts get any.
 ivec2 share_of(ivec2 blocks, int part, int busy_parts) {
     if (!IS_SPLIT) return blocks;
     return blocks.x + (blocks.y - blocks.x) * min(part + ivec2(0, 1), busy_parts) / busy_parts;

@@ -4,7 +4,7 @@
 {% for each in statistics if each.combine %}
 {{ reduction.across_threads("join_" ~ each.name, "vec4", "add", group_size) }}
 {% endfor %}
-// For each lane of a bundle's slice, which of the bundle's groups it belongs to.
+// Returns the group that each lane of a slice belongs to, counted within the bundle.
 ivec4 groups_of(int slice) {
     ivec4 channel = slice * 4 + ivec4(0, 1, 2, 3), size = ivec4(GROUP_CHANNELS);
     return 3 - is_less(channel, size) - is_less(channel, 2 * size) - is_less(channel, 3 * size);
@@ -14,7 +14,7 @@ vec4 by_lane(vec4 by_group, ivec4 groups) {
     return interleave({% for lane in "xyzw" %}spread(by_group, groups.{{ lane }}){{ ", " if not loop.last }}{% endfor %});
 }
 
-// It picks and does not multiply, so that a NaN stays in its own group.
+// This selects lanes instead of multiplying by 0, so that a NaN stays in its own group.
 vec4 by_group(vec4 lanes, ivec4 groups) {
     vec4 totals = vec4(0);
     for (int lane = 0; lane < 4; ++lane) {
@@ -32,7 +32,7 @@ vec4 by_group(vec4 lanes, ivec4 groups) {
 {% endmacro %}
 {% macro given(known, suffix="_lanes") %}{% for each in known %}, {{ each.name }}{{ suffix }}{% endfor %}{% endmacro %}
 // A group of {{ threads }} threads shares one image's pixels, for a bundle: the fewest slices that hold whole groups.
-// A statistic has a lane for each of those groups. Any others repeat them, and so cost nothing.
+// A statistic has a lane for each of those groups. Any other lanes repeat them, and so cost nothing.
 void compute(ivec3 at) {
     int first_slice = at.y * BUNDLE_SLICES, last_slice = min(first_slice + BUNDLE_SLICES, SLICES);
     int first_row = at.z * PIXELS + at.x, last_row = (at.z + 1) * PIXELS;

@@ -1,4 +1,4 @@
-"""What llvmpipe would let pass, and other drivers would not."""
+"""Tests for invalid GLSL that llvmpipe accepts and other drivers reject."""
 
 import sys
 
@@ -80,7 +80,7 @@ def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch
 
 
 def test_desktop_shaders_have_no_precision_on_their_samplers(tmp_path):
-    """GLSL 4.30, section 4.7, allows none. glslang lets it pass, and AMD's driver does not."""
+    """GLSL 4.30, section 4.7, forbids it. glslang accepts it, but AMD's driver does not."""
     with forced_family("AMD"), transfers_by_texture():
         shader = shaders_of(single("TANH", tensor((2, 3)))).pop()
     (path := tmp_path / "desktop.comp").write_text(shader.source(desktop=True))

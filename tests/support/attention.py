@@ -49,7 +49,7 @@ def attention(tokens=5, keys=70, depth=8, groups=1, mask=None, cap=None, is_tran
 
 
 def projected_attention():
-    """One token's attention over a long context, and the GEMV that projects its result."""
+    """Builds one token's attention over a long context, and the GEMV that projects its result."""
     graph = attention(tokens=1, keys=601, groups=3, mask=causal(1, 601))
     x = graph.op("RESHAPE", graph.ops[-1].outputs[0], [1, 96])
     graph.op("FULLY_CONNECTED", x, *weights_for(tensor((1, 96)), (21, 96)))

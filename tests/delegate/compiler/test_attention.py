@@ -41,7 +41,7 @@ def test_attention_is_one_dispatch(kind, family):
 
 @pytest.mark.parametrize("keys", [4 * MAX_STEPS, MAX_KEYS])
 def test_one_token_sees_all_of_a_long_context(keys):
-    """llvmpipe silently ends loops that turn too often. The reference's own sums drift here."""
+    """llvmpipe silently ends very long loops. The oracle is float64, since TFLite's sums drift."""
     graph = attention(tokens=1, keys=keys, depth=64, mask=values((1, keys)))
     q, k, v, mask = (np.float64(graph.feeds[index]) for index in (0, 1, 3, 2))
     weights = np.exp(np.einsum("bthd,bkhd->bthk", 0.6 * q, 0.6 * k) + mask)
@@ -96,7 +96,7 @@ def test_a_depth_that_splits_texels_is_still_right():
 
 
 def cached(dtype, zero, seen, offset=0.0):
-    """One token against a cache of a smaller type, under the bool mask of today's exports."""
+    """Builds one token's attention over a cache of a smaller type, with a bool mask."""
     graph, keys, scale = Graph(), 1028, 0.02 if "int" in dtype else None
     caches = [tensor(shape, dtype, seed=len(dtype)) for shape in ((2, keys, 8), (2, 8, keys))]
     for cache in caches:
@@ -118,7 +118,7 @@ def test_a_cache_is_read_as_it_is_stored(dtype, zero, family):
 
 @pytest.mark.parametrize("family", ["software", "NVIDIA"])
 def test_masked_keys_are_skipped_under_a_bool_mask(family):
-    """What is skipped cannot spoil the result, as it does the reference's."""
+    """A NaN in a skipped key reaches the reference's result, but not ours."""
     graph = cached("float16", 0, 6)
     expected = run(reference(graph), graph.feeds)
     graph.feeds[1][..., 64:] = np.nan

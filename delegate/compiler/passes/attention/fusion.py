@@ -73,7 +73,7 @@ class _Finder:
         return attention
 
     def interleaved(self, attention: Attention, statement: Statement) -> Attention:
-        """Has it write each token's heads together, if that is all that its one reader does."""
+        """Makes attention group each token's heads itself, if its only reader is that transpose."""
         output, depth = statement.output, attention.values.depth
         if output not in self._fusable or not isinstance(statement.epilogue, Result):
             return attention
@@ -99,7 +99,7 @@ def _float_matmul(operation: Operation) -> MatMul | None:
 
 
 def _heads_sharing(starts: Array) -> int:
-    """How many neighbouring query heads have the same keys and values."""
+    """Returns how many neighbouring query heads have the same keys and values."""
     same = int(np.cumprod((starts == starts[0]).all(axis=1)).sum())
     return same if np.array_equal(starts[::same].repeat(same, axis=0), starts) else 1
 

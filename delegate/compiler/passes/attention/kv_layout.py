@@ -18,9 +18,9 @@ from tflite_gl.kernels.logical.views import View, strided, strides_of
 def find_kv_layout(
     weights: Tensor, producers: Mapping[Tensor, Statement], *, are_keys: bool
 ) -> tuple[KVLayout, Array]:
-    """Follows a matmul's weights back through copies and dequantization, as far as strides can.
+    """Follows a matmul's weights back through copies and dequantization, while strides suffice.
 
-    Gives where they lie, and each head's start.
+    Returns their layout in the tensor that was reached, and the start of each head.
     """
     tensor, view = weights, strided([weights.size], [1]).simplified()
     best = _strided_layout(tensor, view, weights.shape, are_keys=are_keys)
@@ -45,7 +45,10 @@ class _Affine(NamedTuple):
 
 
 def _affine_read(term: Expression, after: _Affine) -> tuple[Read | None, _Affine]:
-    """For an expression that only moves, widens, shifts and scales. `after` is applied to it."""
+    """Matches an expression that only moves, widens, shifts and scales one tensor.
+
+    Returns its read, or None, and the zero point and scale that it applies, followed by `after`.
+    """
     match unclipped(term):
         case Read() as read if read.dtype.itemsize < 4 or read.dtype == FLOAT32:
             return read, after
@@ -66,7 +69,10 @@ def _affine_read(term: Expression, after: _Affine) -> tuple[Read | None, _Affine
 def _strided_layout(
     tensor: Tensor, view: View, shape: Shape, *, are_keys: bool
 ) -> tuple[KVLayout, Array] | None:
-    """For a view that shows keys [heads, depth, keys], or values [heads, keys, depth]."""
+    """Returns the layout and starts of keys [heads, depth, keys] or values [heads, keys, depth].
+
+    Returns None if the attention kernels cannot read through the view.
+    """
     lines = [
         strided([n], [stride]).then(view)
         for n, stride in zip(shape, strides_of(shape), strict=True)

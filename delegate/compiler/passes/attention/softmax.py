@@ -53,7 +53,7 @@ def softmax_of(statement: Statement) -> Softmax | None:
 
 
 def _unrounded(term: Expression) -> Expression:
-    """A float16 model rounds its softmax. Fused attention keeps the digits that this would drop."""
+    """Strips a float16 model's rounding from its softmax. Fused attention keeps those digits."""
     while isinstance(term, Call) and term.function is Function.TO_FLOAT:
         term = term.arguments[0]
     return term

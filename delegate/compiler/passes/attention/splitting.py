@@ -1,4 +1,4 @@
-"""Flash decoding: where few queries would leave the GPU idle, work groups share out the keys."""
+"""Splits attention along its keys (flash decoding) if its few queries would leave the GPU idle."""
 
 from dataclasses import replace
 
@@ -8,7 +8,7 @@ from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.attention import MIN_PART_KEYS
 from tflite_gl.kernels.target import Target
 
-# Fewer keys take less time than the join.
+# With fewer keys than this, the join would cost more than the split saves.
 _MIN_KEYS = 512
 
 
