@@ -48,8 +48,11 @@ class Route:
         state.require_valid(state.pairs)
         call = Call(textures=dict(self._state_textures), takes_outputs=True)
         call.may_overlap = overlap and not state.on_host
+        conversions: list[Callable[[], None]] = []
         inputs = {
-            name: value.convert(self._store, call.waits) if isinstance(value, ImageBatch) else value
+            name: value.convert(self._store, conversions)
+            if isinstance(value, ImageBatch)
+            else value
             for name, value in given.items()
         }
         inputs |= {name: array for name, array in state.on_host.items() if name in signature.inputs}
@@ -71,6 +74,7 @@ class Route:
             values = self._take_outputs(interpreter, call)
         except BaseException as error:
             raise self._invalidate_state(error) from None
+        call.waits += conversions  # the model's fence covers them
         return lambda: self._finish(call, values)
 
     def _derived_on_gpu(self) -> dict[str, Derived]:

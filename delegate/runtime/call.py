@@ -24,6 +24,8 @@ class Call:
     """Whether outputs that no node reads go to `results`, and not to the interpreter."""
     may_overlap: bool = False
     """Whether a plan may return before the GPU has finished, leaving a function in `waits`."""
+    has_later_fence: bool = False
+    """Whether the fence of a later run covers this one, whose `waits` are called after that."""
     results: dict[Key, Any] = field(default_factory=dict)
     waits: list[Callable[[], None]] = field(default_factory=list)
 

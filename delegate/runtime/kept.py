@@ -107,12 +107,13 @@ class KeptStore:
     ) -> Any:
         """Runs one of the runner's own graphs, and returns its result if that is downloaded.
 
-        Given a list of `waits`, it adds to that where it would otherwise wait for the GPU.
+        Given a list of `waits`, it adds to that where it would otherwise wait for the GPU. It then
+        makes no fence, so call those functions after waiting for the run that uses the result.
         """
         plan = self._plan(spec)
         call = Call(inputs=dict(inputs or {}), textures=dict(textures))
         if waits is not None:
-            call.may_overlap, call.waits = plan.waits, waits
+            call.may_overlap, call.has_later_fence, call.waits = plan.waits, True, waits
         plan.run(call, {})
         return call.results.get(RESULT)
 

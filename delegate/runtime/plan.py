@@ -109,7 +109,9 @@ class Plan:
                 call.results[each.key] = np.empty(each.shape, each.dtype)
                 outputs.append(call.results[each.key].reshape(-1))
         submit = partial(self._submit, inputs, outputs, call.textures)
-        if may_overlap:
+        if may_overlap and call.has_later_fence:
+            call.waits.append(partial(self._context.run, self._context.run(submit)))
+        elif may_overlap:
             call.waits.append(self._context.start_fenced(submit))
         elif self.waits:
             self._context.run_fenced(submit)

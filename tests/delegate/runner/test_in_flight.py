@@ -111,6 +111,22 @@ def test_frames_overlap_too(held_fences, family, monkeypatch):
     assert not any(arguments[3] & enums.MAP_READ_BIT for _, arguments in calls)
     release.set()
     assert [round(future.result()["y"].max()) for future in futures] == [0, -1, -2, -3]
+    assert not made.acquire(blocking=False), "a frame's conversion needs no fence of its own"
+
+
+def test_a_conversion_that_the_driver_drops_is_an_error(monkeypatch):
+    gl, fates = device().gl, []
+    dispatch = gl.DispatchCompute
+    monkeypatch.setattr(gl, "DispatchCompute", lambda *at: (fates and fates.pop()) or dispatch(*at))
+    with forced_family("Mali"):
+        delegate = GLDelegate(strict=True)
+    runner = runner_of(chain((6, 8, 3), "NEG"), delegate)
+    image = delegate.frame(np.ones((9, 9), np.uint8), "gray").to_tensor((8, 6))
+    for run in (runner.run, lambda x: runner.submit(x=x).result()):
+        assert round(run(x=image)["y"].max()) == -1
+        fates.append("dropped")
+        with pytest.raises(RuntimeError, match="did not finish the run"):
+            run(x=image)
 
 
 def test_two_interpreters_overlap(held_fences):
