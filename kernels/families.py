@@ -20,6 +20,8 @@ class Family:
     """The most multiply-adds in one dispatch. Mobile drivers reset a job after 500 ms."""
     window_pixels: int = 8
     """The most pixels in a windowed convolution's tile. Each takes six more registers."""
+    texels_in_flight: int = 2
+    """How many texels a thread may fetch ahead before its registers run short."""
     second_sums_spill: bool = False
     """Whether its tile would spill with a second accumulator, for integers or block scales."""
     has_few_registers: bool = False
@@ -74,6 +76,7 @@ FAMILIES = (
             winograd_channels=128,
         ),
         dispatch_work=2**31,
+        texels_in_flight=0,
         compiles_slowly=True,
         dispatches_block=True,
         has_register_pressure=False,
@@ -96,6 +99,7 @@ FAMILIES = (
             busy_invocations=32768,
         ),
         dispatch_work=2**32,
+        texels_in_flight=16,
         has_wide_multiply=True,
     ),
     Family(
@@ -110,6 +114,7 @@ FAMILIES = (
             busy_invocations=32768,
         ),
         dispatch_work=2**31,
+        texels_in_flight=16,
         has_wide_multiply=True,
         delays_fetches=True,
         # Mesa's other compiler, ACO, does not find the instruction, and older chips lack it.
@@ -129,6 +134,7 @@ FAMILIES = (
             busy_invocations=8192,
         ),
         dispatch_work=2**29,
+        texels_in_flight=6,
         window_pixels=1,
         has_few_registers=True,
         has_wide_multiply=True,
@@ -163,6 +169,7 @@ FAMILIES = (
             winograd_channels=128,
         ),
         dispatch_work=2**27,
+        texels_in_flight=4,
         flushes_each_dispatch=True,
         unpacks_fp16_slowly=True,
     ),

@@ -9,8 +9,6 @@ from tflite_gl.kernels.logical.expression import Expression, Read, terms
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.target import Target
 
-# How many fetched texels a thread's registers can hold. A CPU gains nothing by fetching ahead.
-_TEXELS_IN_FLIGHT = {"NVIDIA": 16, "AMD": 16, "Intel": 6, "Adreno": 4, "software": 0}
 # More copies of a loop's body take too long to compile.
 _MAX_UNROLL = 8
 
@@ -22,6 +20,6 @@ def fetch_count(root: Expression) -> int:
 
 def unroll_factor(target: Target, trip_count: int, fetches_per_trip: int) -> int:
     """Returns how many trips should start their fetches together, and so share one wait."""
-    most = max(_TEXELS_IN_FLIGHT.get(target.family.name, 2) // max(fetches_per_trip, 1), 1)
+    most = max(target.family.texels_in_flight // max(fetches_per_trip, 1), 1)
     most = min(most, _MAX_UNROLL)
     return ceil_div(trip_count, ceil_div(trip_count, most))
