@@ -39,13 +39,14 @@ def _checked_coordinates(coordinates: list[Value], sizes: Shape) -> list[Value]:
     faults = [
         (each < 0) | (each >= size)
         for each, size in zip(widened, sizes, strict=True)
-        if each.size and not _is_proved_within(each, size)
+        if each.size and not is_proved_within(each, size)
     ]
     if faults:
         fail_if(functools.reduce(Value.__or__, faults), "index out of bounds")
     return [each.astype(INT32) for each in widened]
 
 
-def _is_proved_within(indices: Value, size: int) -> bool:
+def is_proved_within(indices: Value, size: int) -> bool:
+    """Whether the indices lie in [0, size) for any input, so that they need no check."""
     low, high = range_of(indices)
     return low >= 0 and high < size

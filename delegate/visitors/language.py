@@ -16,6 +16,7 @@ from tflite_gl.kernels.logical.tensor import FLOAT32, INT8, INT32, UINT8, Tensor
 from tflite_gl.kernels.target import MAX_STEPS
 from tflite_gl.numerics.activations import gelu
 from tflite_gl.numerics.delta_rule import Tokens, gated_delta_rule
+from tflite_gl.numerics.indices import is_proved_within
 
 
 @visits("gated_delta_update", FLOAT, inputs=6, custom=True)
@@ -74,9 +75,10 @@ def visit_moe_operator(node: Node) -> Value:
         "its inputs' shapes are incompatible",
     )
 
-    chosen = chosen.reshape(tokens * active, 1)
-    fail_if((chosen < -count) | (chosen >= count), "an expert's index is out of range")
-    experts = (chosen < 0).choose(chosen + count, chosen).clip(0, count - 1)
+    experts = chosen.reshape(tokens * active, 1)
+    if not is_proved_within(experts, count):
+        fail_if((experts < -count) | (experts >= count), "an expert's index is out of range")
+        experts = (experts < 0).choose(experts + count, experts).clip(0, count - 1)
 
     def layer(number: int, rows: Value, outputs: int) -> Value:
         weights, *scales = layers[number * len(layers) // 3 :][: len(layers) // 3]
