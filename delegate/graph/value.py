@@ -36,7 +36,7 @@ class GraphBuilder:
         """Flags that must be false after a run, each with the error to raise if it is true."""
         self.concatenations: dict[Tensor, Concatenation] = {}
         """The pieces of each concatenation, so that a slice can be taken from the pieces."""
-        self._numbers: dict[tuple[DType, bytes], Value] = {}
+        self._numbers: dict[tuple[DType, bytes], Tensor] = {}
         self.source = ""
         """The name of the model's node that the next statements are built for."""
 
@@ -46,8 +46,8 @@ class GraphBuilder:
         if array.ndim:
             return Value(self, literal(array))
         if (key := (array.dtype, array.tobytes())) not in self._numbers:
-            self._numbers[key] = Value(self, literal(array))
-        return self._numbers[key]
+            self._numbers[key] = literal(array)
+        return Value(self, self._numbers[key])
 
     def placeholder(self, shape: Shape, dtype: DType) -> "Value":
         """Returns a value whose elements are supplied for each run."""
@@ -268,5 +268,5 @@ def broadcast_shape(*shapes: Shape) -> Shape:
         stretched = set(sizes) - {1}
         if len(stretched) > 1:
             raise MisfitError(f"shapes {[list(shape) for shape in shapes]} do not broadcast")
-        result.append(stretched.pop() if stretched else 1)
+        result.append(int(stretched.pop()) if stretched else 1)
     return tuple(result)

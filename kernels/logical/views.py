@@ -13,7 +13,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def memoized(function: F) -> F:
-    """Caches a pure function of shapes, so that a model's identical layers compute it once."""
+    """Caches a pure function of shapes, so that a model's identical layers compute it once.
+
+    A NumPy integer equals a Python one as a key, so the result must hold only Python integers.
+    """
     return cast(F, functools.lru_cache(maxsize=2**12)(function))
 
 
@@ -56,7 +59,7 @@ class View(NamedTuple):
                 axes.append(Axis(outer.size * n, axis.stride, outer.low * n, outer.high * n))
             else:
                 axes.append(axis)
-        return View(tuple(axes), self.offset)
+        return _of_python_ints(axes, self.offset)
 
     @memoized
     def is_identity(self, source_size: int) -> bool:
@@ -152,7 +155,12 @@ def strided(sizes: Sequence[int], strides: Sequence[int], offset: int = 0) -> Vi
 
 @memoized
 def _strided(sizes: tuple[int, ...], strides: tuple[int, ...], offset: int) -> View:
-    return View(tuple(Axis(n, step, 0, n) for n, step in zip(sizes, strides, strict=True)), offset)
+    axes = [Axis(size, stride, 0, size) for size, stride in zip(sizes, strides, strict=True)]
+    return _of_python_ints(axes, offset)
+
+
+def _of_python_ints(axes: Sequence[Axis], offset: int) -> View:
+    return View(tuple(Axis(*map(int, axis)) for axis in axes), int(offset))
 
 
 def strides_of(shape: Sequence[int]) -> list[int]:
