@@ -12,7 +12,7 @@ from tflite_gl.kernels.logical.tensor import Array
 
 
 class Function(Enum):
-    """Each is applied lane by lane. Its value is its name in shaders/library, or in GLSL."""
+    """An elementwise function. Its value is its name in shaders/library, or in GLSL itself."""
 
     TO_FLOAT = "to_float"
     TO_INT = "to_int"
@@ -116,7 +116,7 @@ def _rescale(a: Array, multiplier: Array, shift: Array) -> Array:
 
 
 def round_half_away(a: Array) -> Array:
-    """C's `round`."""
+    """Rounds to the nearest integer, with ties away from zero, as C's `round` does."""
     whole = np.trunc(a)
     return np.asarray(whole + np.sign(a) * (np.abs(a - whole) >= 0.5))
 
@@ -166,4 +166,4 @@ TRIP_COUNTS: dict[Function, int] = {
     Function.DIVIDE: 64,
     Function.REMAINDER: 64,
 }
-"""The greatest trip count of one call's loops. DIVIDE loops for int64 only."""
+"""The most loop iterations in one call of a function. DIVIDE loops only for int64."""
