@@ -52,7 +52,7 @@ PASSES: dict[str, tuple[Pass, ...]] = {
     # Reductions and matmuls, with the expressions around them, become larger operations.
     "patterns": (fuse_rows, fuse_attention, fuse_groups),
     # Elementwise fusion runs again, for what the new operations read, such as attention's queries.
-    "cleanup": (fuse_elementwise_regions, fuse_elementwise, merge_duplicates, simplify_epilogues),
+    "cleanup": (fuse_elementwise, merge_duplicates, simplify_epilogues),
     # Each statement is now one kernel. These passes join or split kernels to suit the GPU.
     "kernels": (fuse_separable, split_attention, fuse_prologues),
 }

@@ -10,7 +10,6 @@ from tflite_gl.compiler.passes.budget import OWN_DISPATCH, fits_one_shader, is_a
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import (
     Expression,
-    Lookup,
     Read,
     reads_of,
     replace_reads,
@@ -99,7 +98,7 @@ def substituted(root: Expression, tensor: Tensor, definition: Expression) -> Exp
         return root
     inlined: dict[object, Expression] = {}
     for use in reads_of(tensor, root):
-        if not isinstance(use, Read) or not can_substitute(use, definition):
+        if not isinstance(use, Read) or not _can_substitute(use, definition):
             return None
         if (use.views, use.fill_bits) not in inlined:
             inlined[use.views, use.fill_bits] = seen_through(use, definition)
@@ -109,10 +108,8 @@ def substituted(root: Expression, tensor: Tensor, definition: Expression) -> Exp
     return replace_reads(root, lambda r: inlined[r.views, r.fill_bits] if r.tensor is tensor else r)
 
 
-def can_substitute(use: Read | Lookup, definition: Expression) -> bool:
+def _can_substitute(use: Read, definition: Expression) -> bool:
     """Whether a tensor's definition can take the place of one read of it, at no extra cost."""
-    if isinstance(use, Lookup):
-        return False
     if isinstance(definition, Read):
         # A change of layout costs four fetches a texel, which a broadcast would repeat.
         free = (

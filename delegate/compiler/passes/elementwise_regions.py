@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tflite_gl.compiler.passes.budget import OWN_DISPATCH, PART_OF_A_KERNEL, is_affordable
-from tflite_gl.compiler.passes.elementwise_fusion import can_substitute, substituted
+from tflite_gl.compiler.passes.elementwise_fusion import substituted
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import Expression, Read, reads_of, terms
 from tflite_gl.kernels.logical.operations import Elementwise
@@ -22,15 +22,14 @@ _Expressions = Mapping[Statement, Expression]
 
 
 def fuse_elementwise_regions(graph: Graph, target: Target) -> None:
-    readers = graph.readers()
     expressions = {
         each: each.operation.expression
         for each in graph.statements
         if isinstance(each.operation, Elementwise)
     }
-    parents = _post_dominators(expressions, readers, set(graph.outputs))
+    parents = _post_dominators(expressions, graph.readers(), set(graph.outputs))
     for root, *members in _large_regions(expressions, parents):
-        if expression := _inlined(root, members, expressions, readers):
+        if expression := _inlined(root, members, expressions):
             root.fuse(Elementwise(expression, root.output.shape))
 
 
@@ -54,8 +53,9 @@ def _post_dominators(
         tensor, users = statement.output, readers[statement.output]
         if tensor in outputs or not all(user in expressions for user in users):
             continue
+        # Inlining through a view could repeat the work, or do it for padding too.
         uses = (use for user in users for use in reads_of(tensor, expressions[user]))
-        can_inline = all(can_substitute(use, expressions[statement]) for use in uses)
+        can_inline = all(isinstance(use, Read) and not use.views for use in uses)
         if can_inline and (parent := common(users)):
             parents[statement] = parent
     return parents
@@ -83,21 +83,16 @@ def _large_regions(
 
 
 def _inlined(
-    root: Statement, members: Sequence[Statement], expressions: _Expressions, readers: _Readers
+    root: Statement, members: Sequence[Statement], expressions: _Expressions
 ) -> Expression | None:
     """Returns the root's expression with its region inlined, or None if that is not needed."""
-    expression, inlined, best, is_too_large = expressions[root], {root}, None, False
+    expression, best, is_too_large = expressions[root], None, False
     for member in members:
-        # A member that is read at several positions stays stored, or its work would be repeated.
-        uses = reads_of(member.output, expression)
-        positions = {use.views for use in uses if isinstance(use, Read)}
-        if len(positions) != 1 or not inlined.issuperset(readers[member.output]):
-            continue
-        if grown := substituted(expression, member.output, expressions[member]):
-            expression = grown
-            inlined.add(member)
-            # Up to here, `fuse_elementwise` does the same, and may go on into a kernel.
-            is_too_large = is_too_large or not is_affordable(expression)
-            if is_too_large and is_affordable(expression, OWN_DISPATCH):
-                best = expression
+        if (grown := substituted(expression, member.output, expressions[member])) is None:
+            break
+        expression = grown
+        # Within the smaller budget, `fuse_elementwise` does the same, and may go on into a kernel.
+        is_too_large = is_too_large or not is_affordable(expression)
+        if is_too_large and is_affordable(expression, OWN_DISPATCH):
+            best = expression
     return best
