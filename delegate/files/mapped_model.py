@@ -20,7 +20,7 @@ _BUFFER_SLOT, _SIGNATURES_SLOT, _SUBGRAPH_SLOTS = 8, 18, (6, 8, 10)
 
 
 class MappedModel:
-    """The runtime gets a copy of the FlatBuffer with holes for the weights, and a `WeightBinder`.
+    """A model that the runtime loads as a FlatBuffer without weights, plus a `WeightBinder`.
 
     Args:
         content: The model's bytes. Its constants lie in the FlatBuffer, or after it.
@@ -29,10 +29,8 @@ class MappedModel:
 
     def __init__(self, content: memoryview, weights: memoryview | None) -> None:
         self.schema = import_text_extra("ai_edge_litert.schema_py_generated")
-        self._content, self.root = (
-            np.frombuffer(content, np.uint8),
-            self.schema.Model.GetRootAs(content),
-        )
+        self._content = np.frombuffer(content, np.uint8)
+        self.root = self.schema.Model.GetRootAs(content)
         self._edits: dict[int, bytes] = {}
         self._holes: list[tuple[int, int]] = []
         self.tensors = {
@@ -155,11 +153,8 @@ def _avoid_huge_pages(memory: memoryview) -> None:
     """Keeps Linux from backing 2 MiB of this memory when only a few bytes of it are written."""
     if hasattr(mmap, "MADV_NOHUGEPAGE"):
         address = np.frombuffer(memory, np.uint8).ctypes.data
-        start, size = (
-            ctypes.c_void_p(address - address % mmap.PAGESIZE),
-            ctypes.c_size_t(len(memory)),
-        )
-        C_LIBRARY.madvise(start, size, mmap.MADV_NOHUGEPAGE)
+        start = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+        C_LIBRARY.madvise(start, ctypes.c_size_t(len(memory)), mmap.MADV_NOHUGEPAGE)
 
 
 def _slice(content: Array, start: int, size: int) -> Array:

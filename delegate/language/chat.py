@@ -17,9 +17,12 @@ from tflite_gl.language.vision import PLACEHOLDERS, Vision
 
 
 class _Prompt(NamedTuple):
+    """A rendered conversation. `text` and `ending` are those of `Rendered`."""
+
     text: str
     ending: str
     images: list[str]
+    """The blobs of its images, in order."""
     tokens: list[Token]
 
 
@@ -33,7 +36,10 @@ class _Turn(NamedTuple):
 
 
 class _Spelling(NamedTuple):
-    """A conversation up to the end of an answer, which the model spelt with tokens of its own."""
+    """Two tokenizations of a conversation up to the end of an answer.
+
+    The model can write a text with other tokens than the tokenizer would choose for it.
+    """
 
     by_tokenizer: list[Token]
     by_model: list[Token]
@@ -113,9 +119,11 @@ class Chat:
         content = [*parts, {"type": "text", "text": text}] if parts else text
         message = {"role": "user", "content": content}
         read_messages(self.messages)
-        if self._latest and any(each is self._latest.reply for each in self.messages):
-            self._latest.answer.generate_if_unstarted()
-            self._record_spelling(self._latest)
+        if latest := self._latest:
+            if not any(each is latest.reply for each in self.messages):
+                latest.answer.close()  # the program has removed or replaced it
+            latest.answer.generate_if_unstarted()
+            self._record_spelling(latest)
         return message, self._prompt_for(read_messages([*self.messages, message]))
 
     def _prompt_for(self, messages: list[Message]) -> _Prompt:
@@ -134,10 +142,8 @@ class Chat:
 
     def _encode(self, prompt: str, images: list[str]) -> list[Token]:
         """Tokenizes a prompt, with each image's soft tokens in place of its placeholder."""
-        resolved, encoded = (
-            self._escaper.resolve(prompt),
-            list(map(self._vision.tokens_for, images)),
-        )
+        resolved = self._escaper.resolve(prompt)
+        encoded = [self._vision.tokens_for(blob) for blob in images]
         *before_images, last = re.split(any_of(PLACEHOLDERS), resolved) if images else [resolved]
         if len(before_images) != len(images):
             raise ValueError(
@@ -155,16 +161,17 @@ class Chat:
         generated = [each for each in turn.tokens[len(prompt.tokens) :] if isinstance(each, int)]
         if self._generator.tokenizer.decode(generated) == text:
             tokens = self._encode(prompt.text + self._escaper.escape(text), prompt.images)
-            self._spellings = [each for each in self._spellings if _leads(each, tokens[:-1])]
-            self._spellings += [_Spelling(tokens, turn.tokens.copy())] * (tokens != turn.tokens)
+            self._spellings = [each for each in self._spellings if _is_prefix(each, tokens[:-1])]
+            if tokens != turn.tokens:
+                self._spellings.append(_Spelling(tokens, turn.tokens.copy()))
 
     def _respelt(self, tokens: list[Token]) -> list[Token]:
         """Puts back the tokens that the model chose for its answers, which the cache holds."""
         for spelling in reversed(self._spellings):
-            if _leads(spelling, tokens):
+            if _is_prefix(spelling, tokens):
                 return spelling.by_model + tokens[len(spelling.by_tokenizer) :]
         return tokens
 
 
-def _leads(spelling: _Spelling, tokens: list[Token]) -> bool:
+def _is_prefix(spelling: _Spelling, tokens: list[Token]) -> bool:
     return tokens[: len(spelling.by_tokenizer)] == spelling.by_tokenizer

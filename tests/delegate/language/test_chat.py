@@ -104,6 +104,7 @@ def test_an_answer_keeps_the_tokens_that_the_model_chose(load):
     model = load(tokenizer=TOKENIZER | {"model": TOKENIZER["model"] | {"vocab": vocabulary}})
     chat = model.chat()
     assert chat.send("four", 2).text == "two two three"
+    chat.messages = copy.deepcopy(chat.messages)
     for _ in range(2):
         assert chat.send("six", 1).text == text_of(continued([*FIRST, 2, 6, 1], 1))
         assert model.speeds.prefilled_tokens <= 3

@@ -4,11 +4,13 @@ import pytest
 
 from support.bundles import bundle, continued, text_of, words
 from support.decoders import CONTEXT, PREFILL, WINDOW
+from support.processes import python
 from support.running import plans
 from tflite_gl import GLDelegate, LanguageModel
 from tflite_gl.runner.runner import Runner
 
 PROMPT = [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8, 9, 7, 9, 3, 2, 3, 8, 4]
+QUIET = "import warnings; warnings.simplefilter('ignore')\n"
 KINDS = [
     (None, "cache"),
     ("float32", "cache"),
@@ -116,3 +118,18 @@ def test_sampling_repeats_with_its_seed_and_keeps_the_cache(load):
     assert greedy != texts[0] == texts[1] != texts[2]
     assert words(model.generate("one two", 9, temperature=5, top_p=0.01)) == greedy
     assert words(model.generate("one two", 9)) == greedy
+
+
+def test_with_a_warm_cache_a_chat_imports_no_compiler(tmp_path):
+    script = f"""
+        import sys, tflite_gl
+        delegate = tflite_gl.GLDelegate(cache_dir={str(tmp_path / "cache")!r})
+        model = tflite_gl.LanguageModel({str(bundle(tmp_path, kind="embedded"))!r}, delegate)
+        print(model.chat().send("four five", 2).text)
+        print(any(".passes" in name or ".visitors" in name for name in sys.modules))
+    """
+    answer = text_of(continued([2, 4, 5, 1], 2))
+    assert [python(script, prelude=QUIET) for _ in range(2)] == [
+        f"{answer}\nTrue\n",
+        f"{answer}\nFalse\n",
+    ]
