@@ -28,7 +28,7 @@ PARAMETERS = np.dtype(
         ("std", "f4", 4),
         ("mean", "f4", 4),
         ("lowest", "f4", 4),  # a component is element * std + mean, rounded, from this up to 255
-        ("colour_matrix", "f4", (4, 4)),  # a row for each component
+        ("colour_matrix", "f4", (4, 4)),  # a row for each component; alpha is never changed
         ("colour_offset", "f4", 4),
     ]
 )

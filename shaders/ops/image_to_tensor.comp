@@ -2,70 +2,65 @@
 {% block compute %}
 // One invocation computes a pixel, or with channels first four neighbouring pixels. Each is the mean
 // of a box of the frame. A box that is one pixel wide gives bilinear interpolation.
-// kernels/logical/images.py describes the parameters.
-ivec4 flags, frame, starts, row_strides, column_strides;
-vec4 x_row, y_row, inside, fill, scale, offset, std, mean, lowest, colour_offset;
-mat4 colour_matrix;
+// kernels/logical/images.py describes the parameters. Each is loaded late, to spare registers.
+int image;
 
-vec4 float_parameter(int image, int slice) { return intBitsToFloat(load_parameters(image, slice)); }
-
-void read_parameters(int image) {
-{% for name in ("frame", "starts", "row_strides", "column_strides") %}
-    {{ name }} = load_parameters(image, AT_{{ name | upper }});
-{% endfor %}
-{% for name in ("x_row", "y_row", "inside", "fill", "scale", "offset", "std", "mean", "lowest", "colour_offset") %}
-    {{ name }} = float_parameter(image, AT_{{ name | upper }});
-{% endfor %}
-    colour_matrix = mat4(float_parameter(image, AT_COLOUR_MATRIX), float_parameter(image, AT_COLOUR_MATRIX + 1),
-                         float_parameter(image, AT_COLOUR_MATRIX + 2), float_parameter(image, AT_COLOUR_MATRIX + 3));
-}
-
+ivec4 integers(int field) { return load_parameters(image, field); }
+vec4 floats(int field) { return intBitsToFloat(integers(field)); }
 float element(int index) { return float(spread(load_pixels(index >> 2, 0), index & 3).x); }
 
+// Returns red, green and blue. Alpha is the fourth component, which no colour matrix changes.
 vec4 colour_at(ivec2 pixel) {
-    ivec2 chroma = pixel >> frame.zw;
-    ivec4 at = starts + ivec4(pixel.y, chroma.yyy) * row_strides + ivec4(pixel.x, chroma.xxx) * column_strides;
+    ivec2 chroma = pixel >> integers(AT_FRAME).zw;
+    ivec4 at = integers(AT_STARTS) + ivec4(pixel.y, chroma.yyy) * integers(AT_ROW_STRIDES)
+             + ivec4(pixel.x, chroma.xxx) * integers(AT_COLUMN_STRIDES);
     vec4 components = vec4(element(at.x), element(at.y), element(at.z), {{ "element(at.w)" if colours == 4 else "0.0" }});
-{% if is_normalized %}
-    vec4 colour = colour_matrix * (components * std + mean) + colour_offset;
-{% else %}
 {% if may_be_nan %}
     components = pick(isnan(components), vec4(0.0), components);
 {% endif %}
-    components = clamp(roundEven(components * std + mean), lowest, vec4(255.0));
-    vec4 colour = clamp(colour_matrix * components + colour_offset, 0.0, 255.0);
+    components = components * floats(AT_STD) + floats(AT_MEAN);
+{% if not is_normalized %}
+    components = clamp(roundEven(components), vec4(floats(AT_LOWEST).x, 0.0, 0.0, 0.0), vec4(255.0));
 {% endif %}
-    return {{ "vec4(dot(colour.rgb, vec3%s))" % (gray_weights,) if colours == 1 else "colour" }};
+    mat3 matrix = mat3(floats(AT_COLOUR_MATRIX).rgb, floats(AT_COLOUR_MATRIX + 1).rgb, floats(AT_COLOUR_MATRIX + 2).rgb);
+    vec3 colour = matrix * components.xyz + floats(AT_COLOUR_OFFSET).rgb;
+{% if not is_normalized %}
+    colour = clamp(colour, 0.0, 255.0);
+{% endif %}
+    return {{ "vec4(dot(colour, vec3%s))" % (gray_weights,) if colours == 1 else "vec4(colour, components.w)" }};
 }
 
-vec4 box_mean(vec2 centre) {
-    vec2 size = vec2(x_row.w, y_row.w);
+vec4 pixel_at(int column, int row) {
+    vec3 centre = vec3(vec2(column, row) + 0.5, 1.0);
+    vec4 x_row = floats(AT_X_ROW), y_row = floats(AT_Y_ROW), inside = floats(AT_INSIDE);
+    vec2 size = vec2(x_row.w, y_row.w), low = vec2(dot(x_row.xyz, centre), dot(y_row.xyz, centre)) - 0.5 * size;
+    ivec2 sides = integers(AT_FRAME).xy;
     // Everything far outside the frame looks the same, and this keeps the positions small.
-    vec2 low = clamp(centre - 0.5 * size, -size - 1.0, vec2(frame.xy) + 1.0), high = low + size;
+    low = clamp(low, -size - 1.0, vec2(sides) + 1.0);
+    vec2 high = low + size;
     ivec2 first = ivec2(floor(low)), end = ivec2(ceil(high));
+    if (integers(AT_FLAGS).y == 0) {
+        first = max(first, 0);
+        end = min(end, sides);
+    }
+    if (any(lessThan(centre.xy, inside.xy)) || any(greaterThanEqual(centre.xy, inside.zw))) end = first;
+
     vec4 sum = vec4(0.0);
+    float unseen = (high.x - low.x) * (high.y - low.y);
     for (int y = first.y; y < end.y; ++y) {
         for (int x = first.x; x < end.x; ++x) {
             vec2 covered = min(high, vec2(x + 1, y + 1)) - max(low, vec2(x, y));
-            ivec2 nearest = clamp(ivec2(x, y), ivec2(0), frame.xy - 1);
-            bool is_seen = flags.y != 0 || nearest == ivec2(x, y);
-            sum += covered.x * covered.y * pick(bvec4(is_seen), colour_at(nearest), fill);
+            sum += covered.x * covered.y * colour_at(clamp(ivec2(x, y), ivec2(0), sides - 1));
+            unseen -= covered.x * covered.y;
         }
     }
-    return sum / ((high.x - low.x) * (high.y - low.y));
-}
-
-vec4 pixel_at(int x, int y) {
-    vec3 centre = vec3(vec2(x, y) + 0.5, 1.0);
-    bool is_shown = all(greaterThanEqual(centre.xy, inside.xy)) && all(lessThan(centre.xy, inside.zw));
-    vec4 colour = is_shown ? box_mean(vec2(dot(x_row.xyz, centre), dot(y_row.xyz, centre))) : fill;
-    return colour * scale + offset;
+    vec4 mean = (sum + unseen * floats(AT_FILL)) / ((high.x - low.x) * (high.y - low.y));
+    return mean * floats(AT_SCALE) + floats(AT_OFFSET);
 }
 
 void compute(ivec3 at) {
-    flags = load_parameters(at.z, AT_FLAGS);
-    if (flags.x == 0) return;
-    read_parameters(at.z);
+    image = at.z;
+    if (integers(AT_FLAGS).x == 0) return;
 {% if channels_first %}
     vec4 a = vec4(0.0), b = a, c = a, d = a;
     for (int lane = 0; lane < 4; ++lane) {

@@ -9,6 +9,9 @@ import pytest
 from disassembly import READERS
 from drivers.networks import NETWORKS
 from kit.drivers.compilers import COMPILERS, compile_on
+from support.families import forced_family
+from support.runners import shaders_for_frames
+from tflite_gl.kernels.families import family_of
 
 NARROWEST_ON_INTEL = 16
 
@@ -68,3 +71,14 @@ def test_fp16_fits_the_registers_too(driver, models):
     assert half.errors == []
     assert any("rgba16f" in program.source for program in half.programs)
     assert not [fault for program in half.programs if (fault := fault_of(driver, program))]
+
+
+@pytest.mark.parametrize("driver", COMPILERS)
+def test_converting_a_frame_fits_the_registers(driver, tmp_path):
+    with forced_family(family_of("", COMPILERS[driver].renderer).name):
+        sources = [shader.source(desktop=False) for shader in shaders_for_frames()]
+    (path := tmp_path / "sources.json").write_text(json.dumps(sources))
+    # The Raspberry Pi's driver otherwise compiles only at a dispatch.
+    compilation = compile_on(driver, ["--sources", path], {"V3D_DEBUG": "qpu,precompile"})
+    assert (compilation.errors, len(compilation.programs)) == ([], len(sources))
+    assert not [fault for each in compilation.programs if (fault := fault_of(driver, each))]

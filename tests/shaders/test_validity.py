@@ -13,11 +13,10 @@ from support.cases import CASES
 from support.families import FAMILIES, forced_family
 from support.group_norms import as_in_torch
 from support.processes import ROOT, execute
-from support.runners import passing, runner_of
+from support.runners import shaders_for_frames
 from support.running import litert, plans, transfers_by_texture
 from tflite_gl import GLDelegate
 from tflite_gl.abi import subgraph
-from tflite_gl.internal import store_of
 from tflite_gl.visitors import VISITORS
 
 
@@ -26,16 +25,6 @@ def shaders_of(graph, **options):
     interpreter = litert.Interpreter(model_content=graph.build(), experimental_delegates=[delegate])
     interpreter.allocate_tensors()
     return {dispatch.shader for plan in plans(delegate) for dispatch in plan.dispatches}
-
-
-def shaders_for_frames():
-    delegate = GLDelegate(strict=True)
-    frame = delegate.frame(values((6, 4), "uint8"), "nv12")
-    for shape in ((3, 2, 2), (2, 2, 1)):
-        kept = runner_of(passing(shape), delegate, keep="y").run(x=frame.to_tensor((2, 2)))["y"]
-    delegate.frame(kept, "gray").read("rgba")
-    plans = store_of(delegate)._plans.values()
-    return {dispatch.shader for plan in plans for dispatch in plan.record.dispatches}
 
 
 def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch):

@@ -6,6 +6,7 @@ from kit.models import Graph, T, result
 from support.running import delegated
 from tflite_gl import GLDelegate
 from tflite_gl.injection.policy import StandIn
+from tflite_gl.internal import store_of
 
 
 def passing(shape, dtype="float32", scale=None, zero=0, signature=None):
@@ -35,3 +36,14 @@ def without_a_gpu(**options):
 def runner_of(graph, delegate=None, **keywords):
     delegate = delegate or GLDelegate(strict=True)
     return delegate.runner(delegated(graph, delegate), **keywords)
+
+
+def shaders_for_frames():
+    """Returns variants of the frames' kernel, which no model uses."""
+    delegate = GLDelegate(strict=True)
+    frame = delegate.frame(np.zeros((6, 4), np.uint8), "nv12")
+    for shape in ((3, 2, 2), (2, 2, 1)):
+        kept = runner_of(passing(shape), delegate, keep="y").run(x=frame.to_tensor((2, 2)))["y"]
+    delegate.frame(kept, "gray").read("rgba")
+    plans = store_of(delegate)._plans.values()
+    return {dispatch.shader for plan in plans for dispatch in plan.record.dispatches}
