@@ -65,7 +65,7 @@ class GLDelegate(RunnerFactory):
         profile: bool | str = False,
     ) -> None:
         options = Options(
-            precision=parse.choice("precision", precision, parse.PRECISIONS),
+            precision=parse.precision(precision),
             device=parse.device(device),
             context=parse.choice("context", context, parse.CONTEXTS),
             strict=parse.flag("strict", strict),

@@ -48,6 +48,11 @@ def choice(name: str, value: object, choices: tuple[str, ...]) -> str:
     raise ValueError(f"{name}={value!r} is not valid; choose from {', '.join(map(repr, choices))}")
 
 
+def precision(value: object) -> str:
+    name = choice("precision", value, PRECISIONS)
+    return "fp16" if name == "fast" else name
+
+
 def flag(name: str, value: object) -> bool:
     if str(value).lower() not in _TRUTH:
         raise ValueError(f"{name}={value!r} is not valid; choose from True, False")
@@ -97,7 +102,7 @@ def folder(value: object) -> Path | None:
 
 
 _PARSERS: dict[str, Callable[[object], object]] = {
-    "precision": partial(choice, "precision", choices=PRECISIONS),
+    "precision": precision,
     "device": device,
     "context": partial(choice, "context", choices=CONTEXTS),
     "strict": partial(flag, "strict"),

@@ -17,6 +17,7 @@ from tflite_gl.errors import cause_of
 from tflite_gl.files.models import Inputs, Interpreter, Model
 from tflite_gl.internal import claiming_up_to, device_of, subgraphs_of
 from tflite_gl.kernels.logical.tensor import Array
+from tflite_gl.options import precision
 from tflite_gl.stock.interpreters import tensor_details
 from tflite_gl.stock.runtimes import lacks_a_kernel
 from tflite_gl.stock.signatures import Port, Signature
@@ -27,7 +28,7 @@ _RESOLVERS = {
     "BUILTIN_WITHOUT_DEFAULT_DELEGATES": "optimized kernels",
     "AUTO": "XNNPACK",
 }
-_TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2, "fast": 2e-2}
+_TOLERANCES = {"fp32": 1e-4, "fp16": 2e-2}
 # For quantized weights with float activations, the CPU rounds the activations to 8 bits.
 _HYBRID_TOLERANCE = 1e-1
 
@@ -76,7 +77,7 @@ class Checker:
             for partition in record.partitions
             for node in partition.nodes
         }
-        self._share = self._float_share = _TOLERANCES[options.get("precision", "fp32")]
+        self._share = self._float_share = _TOLERANCES[precision(options.get("precision", "fp32"))]
         self._hybrid, self.float_weights = self._hybrid_nodes(), None
         on_cpu = {
             (i, node.index) for i, record in enumerate(self._records) for node in record.on_cpu
