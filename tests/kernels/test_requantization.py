@@ -61,6 +61,15 @@ def test_a_residual_block_takes_its_familys_form_throughout(dtype, family, form)
     assert forms_in(graph, family) == {form}
 
 
+@pytest.mark.parametrize("op", ["ADD", "SUB", "MUL"])
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+def test_elementwise_arithmetic_is_exact_on_every_pair_of_bytes(op, dtype):
+    limits = np.iinfo(dtype)
+    pairs = np.mgrid[limits.min : limits.max + 1, limits.min : limits.max + 1].astype(dtype)
+    a, b = T(pairs[0], 0.05, limits.min), T(pairs[1], 0.031, limits.max - 60)
+    assert forms_in(single(op, a, b, out=result(dtype, 0.11, 9))) == {"rescale_small"}
+
+
 def test_a_sum_that_could_outgrow_the_small_form_does_not_take_it():
     graph = Graph()
     convolution(graph, tensor((1, 1, 1, 20000), "int8", zero=-128), 20000, 4, size=1)
