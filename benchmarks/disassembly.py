@@ -53,7 +53,7 @@ def _target(pattern: str, text: str) -> str | None:
 
 
 def _v3d(printed, statistics):
-    """The compiler prints each strategy that it tries, and the statistics tell which it kept."""
+    """Reads V3D's code. Each attempt is printed, and the statistics tell which one was kept."""
     tries = [re.findall(r"^0x\w{16} (.*)", part, re.MULTILINE) for part in printed.split("QPU:")]
     lines = next((lines for lines in tries if len(lines) == statistics.size), tries[-1])
     code = [
@@ -96,7 +96,7 @@ def _bifrost(printed, _statistics):
 
 
 def _valhall(printed, _statistics):
-    """The disassembly follows the last block of the IR."""
+    """Reads Valhall's code, which follows the last block of the IR."""
     lines = re.findall(r"^   ([A-Z].*)", printed.rpartition("\n}")[2], re.MULTILINE)
     code = [_mali_instruction(line, label=index) for index, line in enumerate(lines)]
     for index, line in enumerate(lines):
@@ -106,7 +106,7 @@ def _valhall(printed, _statistics):
 
 
 def _adreno(printed, _statistics):
-    """(rptN) repeats an instruction N more times, and (nopN) idles for N slots after it."""
+    """Reads Adreno's code. (rptN) repeats an instruction N times, and (nopN) adds N idle slots."""
     text = re.split(r"Native code for .* (?:CL|COMPUTE) shader.*", printed)[1]
     fetches = {
         r"\bi?sam\S* \(\w(\d+)\)\((\w+)\)": lambda found: int(found[1]) // 8 * len(found[2]),
@@ -136,7 +136,7 @@ def _adreno(printed, _statistics):
 
 
 def _intel(printed, statistics):
-    """An instruction serves at most 16 lanes, and a message returns registers of 32 bytes."""
+    """Reads Intel's code. An instruction serves at most 16 lanes, and a register has 32 bytes."""
     text = printed.rpartition(f"SIMD{statistics.occupancy} shader:")[2]
     lanes, code = min(statistics.occupancy, 16), []
     floats = {r"^(mad|mul)\S*\s+\S+>H?F\s": 1}
@@ -168,7 +168,7 @@ def _intel(printed, statistics):
 
 
 def _amd(printed, statistics):
-    """A scalar load serves a whole wave. Vector loads arrive in order, and vmcnt counts them."""
+    """Reads AMD's code. A scalar load serves a whole wave, and vector loads arrive in order."""
     text = printed.partition("Shader main disassembly:")[2].partition("*** SHADER")[0]
     floats = {r"^v_(pk_(fmac?|mul)_f16|dot2)": 2, r"^v_(fma|mad|mac|mul)\w*_(f32|f16|mix)": 1}
     integers = {r"^v_dot4": 4, r"^v_(mul_lo_u32|mad_u64_u32|m(ul|ad)_[iu]32_[iu](24|16))": 1}
@@ -194,7 +194,7 @@ def _amd(printed, statistics):
 
 
 def _turing(printed, _statistics):
-    """The encodings are those of Mesa's nv50_ir_emit_gv100.cpp."""
+    """Reads Turing's code, with the encodings of Mesa's nv50_ir_emit_gv100.cpp."""
     fmul, ffma, imad, bra = 0x020, 0x023, 0x024, 0x947
     sized_loads = {0x980, 0x381, 0x983, 0x984, 0x99A, 0xB82}  # LD, LDG, LDL, LDS, SULD.D, LDC
     masked_loads = {0xB66, 0x367, 0x998}  # TLD, bindless TLD, SULD.P

@@ -1,4 +1,4 @@
-"""The one table of GPU families. A new GPU is a new row."""
+"""The table of GPU families. To support a new GPU, add a row."""
 
 import re
 from dataclasses import dataclass, replace
@@ -13,13 +13,13 @@ DeviceKind = Literal["software", "mobile", "desktop"]
 class Family:
     name: str
     pattern: str
-    """Found in its renderers' or its vendors' names."""
+    """A regular expression that matches the family's renderer or vendor names."""
     kind: DeviceKind
     tuning: Tuning
     dispatch_work: int
     """The most multiply-adds in one dispatch. Mobile drivers reset a job after 500 ms."""
     window_pixels: int = 8
-    """The most pixels in a windowed convolution's tile. Each takes six more registers."""
+    """The most pixels in an unstaged tile with a window. Each takes six more registers."""
     texels_in_flight: int = 2
     """How many texels a thread may fetch ahead before its registers run short."""
     second_sums_spill: bool = False
@@ -35,11 +35,11 @@ class Family:
     hides_resets: bool = False
     """Whether its drivers may kill a dispatch and report nothing."""
     flushes_each_dispatch: bool = False
-    """Qualcomm's older drivers can hang on a long queue of dispatches."""
+    """Whether to flush after each dispatch. Qualcomm's older drivers can hang on a long queue."""
     needs_a_first_clear: bool = False
-    """On Arm's older drivers, glFinish waits only once a framebuffer has been cleared."""
+    """Whether glFinish waits only after a framebuffer was cleared, as on Arm's older drivers."""
 
-    # Software renderers differ from GPUs in these.
+    # Software renderers differ from GPUs in the traits below.
     compiles_slowly: bool = False
     """Whether a shader should be a little slower, to save compiling another."""
     dispatches_block: bool = False
@@ -50,7 +50,7 @@ class Family:
     has_slow_uniforms: bool = False
     """Whether a uniform is fetched lane by lane inside a branch."""
     has_tiled_caches: bool = True
-    """Otherwise memory is prefetched along a line."""
+    """Whether the texture cache holds 2-D tiles. A CPU prefetches along a line instead."""
     pays_for_idle_lanes: bool = False
     unpacks_fp16_slowly: bool = False
     """Whether unpackHalf2x16 takes far longer than a fetch from an fp16 texture."""
@@ -67,7 +67,7 @@ FAMILIES = (
             tile_rows=8,
             tile_slices=4,
             depthwise_lines=8,
-            # At 32 it runs a twentieth faster, but a first start takes half as long again.
+            # With 32, a model runs 5% faster, but its first start takes 50% longer.
             fused_channels=0,
             tensor_access="image",
             weight_storage="texture",
@@ -211,7 +211,7 @@ FAMILIES = (
 
 
 def family_of(vendor: str, renderer: str) -> Family:
-    """The renderer decides, since a layer such as ANGLE is its own vendor."""
+    """Returns a GPU's family. The renderer counts first, since ANGLE gives its own vendor name."""
     *known, unknown = FAMILIES
     matches = (
         family

@@ -1,4 +1,4 @@
-"""What the GEMM and GEMV kernels share."""
+"""The code that the GEMM, GEMV and depthwise kernels share."""
 
 import math
 import sys
@@ -15,19 +15,19 @@ from tflite_gl.kernels.logical.window import Window
 from tflite_gl.kernels.requantization import with_lean_requantization
 from tflite_gl.kernels.weights import read_weights
 
-# Whole numbers up to here are exact as floats.
+# A float holds every whole number up to this one exactly.
 _EXACT_IN_FLOATS = 2**24
 
 
 class Geometry(NamedTuple):
-    """How pixels and groups interleave, in rows of the source and of the result."""
+    """Describes how a GEMM's pixels and groups are ordered in the rows of its source and result."""
 
     pixels: int
     groups: int
     pixel_stride: int
     group_stride: int
     window: Window | None
-    """None where each output pixel sees only its own source pixel."""
+    """The window, or None if each output pixel reads only its own source pixel."""
 
     @property
     def taps(self) -> int:
@@ -59,7 +59,7 @@ def largest_product(operation: Gemm | Depthwise) -> float:
 
 
 def exact_terms(operation: Gemm | Depthwise) -> int:
-    """Returns how many of its products a float can sum with no loss of an integer's digits.
+    """Returns how many of an operation's products a float can sum exactly, if they are integers.
 
     GPUs multiply floats two to four times as fast as integers.
     """
@@ -71,7 +71,7 @@ def exact_terms(operation: Gemm | Depthwise) -> int:
 def launch_sums(
     kernel: str, operation: Gemm | Depthwise, destination: Destination, terms: int
 ) -> Launch:
-    """Starts a launch whose epilogue takes sums of so many products."""
+    """Starts a launch whose results are sums of `terms` products, which bounds its epilogue."""
     largest, family = largest_product(operation) * terms, destination.target.family
     epilogue = with_lean_requantization(destination.epilogue, family, largest)
     return Launch(kernel, replace(destination, epilogue=epilogue))
@@ -112,7 +112,7 @@ def start_gemm(
         group_stride=geometry.group_stride * (geometry.groups > 1),
     )
     terms = geometry.taps * min(own_channels or source.channels, source.channels)
-    # To save a program, llvmpipe always moves on to integers after each step.
+    # On llvmpipe every integer sum has integer accumulators, so that layers share one program.
     sums_floats = source.dtype.kind == "f" or not launch.target.family.compiles_slowly
     variant = {
         "weights": weights,

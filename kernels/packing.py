@@ -1,4 +1,4 @@
-"""How a GEMM's weights are packed.
+"""Packs a GEMM's weights into words.
 
 Packed weights are a tensor like any other: a row for each word of depth, and a channel for each
 output. A 32-bit word holds as many neighbours along the depth as fit, lowest bits first, just as
@@ -25,12 +25,13 @@ from tflite_gl.kernels.logical.views import permuted
 
 @dataclass(frozen=True, eq=False)
 class Packed(Constant):
-    """[groups, taps, depth, outputs] as words [groups, taps, rows, slices, interleave, 4]."""
+    """Packed weights, in the order [groups, taps, rows, slices, interleave, 4]."""
 
     weights: Constant
     shape: Shape
+    """The shape before packing: [groups, taps, depth, outputs]."""
     dtype: DType
-    """Of each weight as it is stored."""
+    """The type in which each weight is stored."""
     bits: int
     word: DType
     padded_depth: int
@@ -40,13 +41,13 @@ class Packed(Constant):
         return self._by_word().ravel()
 
     def copy_to(self, rows: Array) -> None:
-        """Makes no other copy, where the model's own bytes are the words."""
+        """Writes the words into `rows`, with no copy in between if they are the model's bytes."""
         words = self._by_word()
         rows.reshape(words.shape)[:] = words
 
     def _by_word(self) -> Array:
         groups, _, _, outputs = self.shape
-        # TFLite's own order, in which the views on the model's bytes cancel.
+        # This is TFLite's own order, so it undoes the transposes of the model's bytes.
         by_output = self.weights.viewed(permuted(self.shape, (0, 3, 1, 2)))
         words: Array = self._words(by_output).view(self.word)
         words = words.reshape(groups, outputs, -1)

@@ -1,4 +1,4 @@
-"""How a GEMM is shared out: each thread's tile of the result, and split-K."""
+"""Divides a GEMM among threads: chooses each thread's tile of the result, and split-K."""
 
 import functools
 from typing import NamedTuple
@@ -11,17 +11,17 @@ from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.staging import Problem, Staging, choose_staging
 from tflite_gl.kernels.target import MAX_STEPS, Target
 
-# A thread's loop should be no longer while the GPU has idle cores, and no shorter after a split.
+# While the GPU has idle cores, a longer loop is split, but into none shorter than the second.
 _LONG_LOOP, _SHORT_LOOP = 128, 8
-# A sum shorter than this is not worth the second dispatch that cutting it into parts needs.
+# Cutting a sum into parts takes a second dispatch, which shorter parts are not worth.
 _MIN_STEPS_OF_PART = 32
-# Few choices, since each is another program.
+# There are few choices of split-K, since each is another program.
 _SPLITS = (4, 16, 32)
-# With 128 threads, their sums fill the least shared memory that a device has.
+# The partial sums of such a tile and group fill the 16 KiB of shared memory that all devices have.
 _LARGEST_SPLIT_TILE, _LARGEST_SPLIT_GROUP = 8, 128
-# llvmpipe takes as long to compile another tile as to waste this in a few hundred runs.
+# On llvmpipe, compiling another tile costs as much as a few hundred runs of this much work.
 _WORK_WORTH_A_PROGRAM = 2**23
-# From here on, a taller tile pays for its longer compilation. Past 14 rows, llvmpipe slows again.
+# In a layer this large, a taller tile repays its compilation. Past 14 rows, llvmpipe slows again.
 _ROWS_OF_LARGE, _WEIGHTS_OF_LARGE = 128, 2**17
 _TALL_TILE_ROWS = 13
 # With fewer steps, the barriers of staging cost more than it saves.
@@ -91,7 +91,7 @@ def _staging(
     if not is_wanted or steps < _MIN_STAGED_STEPS:
         return None
     is_packed = tuning.dot_product and can_pack(product)
-    # Integer accumulators are exact, and they take over where floats cannot hold even one step.
+    # Packed products are summed as integers, and so are those of which a float holds no whole step.
     exact_steps = 0 if is_packed else exact_terms(product) // 4
     sizes = geometry.groups, geometry.pixels, product.weights.slices, taps, steps
     problem = Problem(*sizes, exact_steps or steps * taps, is_packed)
@@ -99,7 +99,7 @@ def _staging(
 
 
 def _unstaged_tile(product: Gemm, geometry: Geometry, target: Target) -> tuple[Tile, int]:
-    """Where the tuned tile leaves the GPU idle, this splits K first and then shrinks the tile."""
+    """Returns a tile and its split-K. If the GPU would idle, K is split before the tile shrinks."""
     tuning, tile = target.tuning, _fitting_tile(product, geometry, target)
     tiles = functools.partial(_tiles, product, geometry)
     if (split_k := _split_k(tiles(tile), product.source.slices, geometry.taps, target)) > 1:
@@ -112,7 +112,7 @@ def _unstaged_tile(product: Gemm, geometry: Geometry, target: Target) -> tuple[T
 
 
 def _step_depth(product: Gemm, tile: Tile, split_k: int, target: Target) -> int:
-    """A small tile leaves registers for a deeper step, which waits for memory less often."""
+    """Returns the depth of an unstaged step. A small tile leaves registers for a deeper one."""
     channels = product.source.channels
     room = _STEP_REGISTERS // max(tile.pixels * tile.slices, 2)
     deepest = min(target.tuning.step_depth, room, channels // split_k, exact_terms(product))
@@ -120,7 +120,7 @@ def _step_depth(product: Gemm, tile: Tile, split_k: int, target: Target) -> int:
 
 
 def _fitting_tile(product: Gemm, geometry: Geometry, target: Target) -> Tile:
-    """The tuned tile, or a smaller one under register pressure or for a small result."""
+    """Returns the tuned tile, or a smaller one under register pressure or for a small result."""
     tuning, family, slices = target.tuning, target.family, product.weights.slices
     pixels = tuning.tile_rows if geometry.pixels * 2 > tuning.tile_rows else 1
     columns = tuning.tile_slices
@@ -136,8 +136,8 @@ def _fitting_tile(product: Gemm, geometry: Geometry, target: Target) -> Tile:
     if not family.has_register_pressure and is_large and not geometry.window:
         pixels = max(pixels, min(2 * pixels, _TALL_TILE_ROWS))
     work_of_slice = 4 * geometry.groups * geometry.pixels * terms
-    bearable = _WORK_WORTH_A_PROGRAM if family.compiles_slowly else 0
-    while 3 * (idle := -slices % columns) >= slices and idle * work_of_slice > bearable:
+    tolerable_waste = _WORK_WORTH_A_PROGRAM if family.compiles_slowly else 0
+    while 3 * (idle := -slices % columns) >= slices and idle * work_of_slice > tolerable_waste:
         columns //= 2
     return Tile(pixels, columns)
 
@@ -156,7 +156,7 @@ def _split_k(tiles: int, steps: int, taps: int, target: Target) -> int:
 
 
 def _for_split_k(tile: Tile, geometry: Geometry, target: Target) -> Tile:
-    """Such threads cannot stage their weights, so more pixels should share each fetch of those."""
+    """Returns a tile for unstaged split-K. It prefers more pixels, which share each weight."""
     while tile.pixels * tile.slices > _LARGEST_SPLIT_TILE:
         tile = tile.halved()
     most = min(geometry.pixels, target.family.window_pixels if geometry.window else geometry.pixels)

@@ -1,4 +1,4 @@
-"""Choices that change speed and never results, beyond the order of a float sum."""
+"""The tunable parameters. They change speed, and results only through the order of float sums."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,9 +10,9 @@ class Tuning:
     """The kernel to use wherever it applies."""
     group_size: int = 64
     tile_rows: int
-    """Pixels in one invocation's tile of a GEMM."""
+    """The most pixels in one invocation's tile of a GEMM."""
     tile_slices: int
-    """Output slices in that tile."""
+    """The most output slices in one invocation's tile of a GEMM."""
     step_depth: int = 4
     """The most input channels that a GEMM's invocation sums for each wait on memory."""
     dot_product: bool = False
@@ -21,22 +21,25 @@ class Tuning:
     depthwise_lines: int = 1
     """Above 1, a depthwise filter stays in registers while it moves down this many lines."""
     fused_channels: int = 32
-    """A depthwise convolution runs inside a pointwise one that has at most so many outputs."""
+    """A depthwise convolution is fused into a pointwise one that has at most this many outputs."""
     attention_queries: int = 4
-    """Those that share each fetch of keys and values. A vec4 holds a number for each."""
+    """The number of queries that share each fetch of keys and values: at most a vec4's four."""
     tensor_access: Literal["sampler", "image"] = "sampler"
     weight_storage: Literal["texture", "buffer", "shared", "uniform_block"] = "buffer"
-    """"shared" stages a buffer in shared memory. What fits no buffer stays in a texture."""
+    """Where a GEMM's weights lie. Weights that are too large for a buffer stay in a texture.
+
+    "shared" is a buffer, from which a 2-D work group stages them and its inputs in shared memory.
+    """
     layout: Literal["linear", "planar"] = "planar"
     sizes: Literal["uniforms", "constants"] = "uniforms"
-    """Constants make leaner shaders, but a program for each layer."""
+    """How sizes reach a shader. Constants make it leaner, but each layer needs its own program."""
     busy_invocations: int
     """How many invocations fill the GPU. Smaller grids get split-K or smaller tiles."""
     winograd_channels: int = 64
     """The fewest channels, in and out, at which a 3×3 convolution uses Winograd's method."""
 
 
-# What the tuner tries, and all that is accepted from its file. Kernels' names come on top.
+# The tuner tries these values. A tuning file may hold only these, and the names of kernels.
 TUNING_CHOICES: dict[str, tuple[Any, ...]] = {
     "layout": ("linear", "planar"),
     "tensor_access": ("sampler", "image"),

@@ -20,14 +20,14 @@ from tflite_gl.kernels.storage import Medium, Storage, in_buffer, in_table, in_t
 from tflite_gl.kernels.target import Limits, Target
 
 _WORD_BITS = 32
-# A tile that overhangs the last output reads on into the next row, or into these.
+# A tile that overhangs the last output reads into the next row, or into this padding at the end.
 _SPARE_TEXELS = 12
 
 
 def read_weights(
     launch: Launch, weights: Tensor, block_scales: Tensor | None, wanted_depth: int = 4
 ) -> WeightsFormat:
-    """Binds weights [..., depth, outputs]. A step takes `wanted_depth` where that divides them.
+    """Binds weights [..., depth, outputs]. A step takes `wanted_depth` if that fits evenly.
 
     On a GPU it takes no more, even if a word holds more, since each weight needs a register.
     """

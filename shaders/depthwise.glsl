@@ -1,13 +1,13 @@
-{# What the depthwise kernels share. An invocation has one slice of a strip of pixels in a line.
-   They lie a dilation apart, so that their windows overlap and share fetches. #}
-// Takes the place within its line off a strip's number, and gives its first pixel's column.
+{# The depthwise kernels share this code. An invocation computes one slice of a strip of pixels.
+   The pixels lie a dilation apart, so that their windows overlap and share fetches. #}
+// Returns the column of a strip's first pixel, and leaves the number of its line in `strip`.
 int peel_first_column(inout int strip) {
     int phase = peel(strip, COLUMN_PHASES);
     return phase + peel(strip, COLUMN_SETS) * {{ tile_columns }} * DILATION.y;
 }
 
-// The source at a column of a line that starts at `first_row`, or zero in the padding. As unsigned
-// numbers, negative columns are too large, and a line in the padding has a width of 0.
+// Returns the source at a column of the line that starts at `first_row`, or zero in the padding. As
+// unsigned numbers, negative columns are too large, and a line in the padding has a width of 0.
 {{ W }} source_or_zero(int first_row, uint width, int column, int slice) {
     bool inside = uint(column) < width;
     {{ W }} value = {{ W }}(load_source(inside ? first_row + column : 0, slice){{ " - ZERO_POINT" if has_zero_point }});

@@ -1,4 +1,4 @@
-{# One step of a GEMM: some slices of a source row, times their weights, onto a sum. #}
+{# One step of a GEMM multiplies some slices of a source row by their weights, and adds to a sum. #}
 {% include "weights.glsl" %}
 
 struct Inputs { {{ W }} slices[{{ weights.step_slices }}]; };
@@ -36,5 +36,5 @@ Inputs inputs_at(source_place place, int step, bool inside) {
 {% endif %}
 }
 
-// The slice whose weights stand in for one past the last, so that a tile may overhang.
+// A tile may overhang the last slice. This returns a slice whose weights are safe to read.
 int weights_slice(int slice) { return {{ "slice" if weights.may_overhang else "min(slice, LAST_WEIGHTS_SLICE)" }}; }

@@ -27,7 +27,7 @@ Word load_word(int tap_start, int row, int column) {
 {% endif %}
 }
 
-// Where the block scales of the present expert start.
+// This is the first row of the current expert's block scales.
 int first_block = 0;
 
 // One step's weights for one slice of outputs, still packed. In this form they take fewer registers.

@@ -1,4 +1,4 @@
-"""Transcendental functions in fixed point, step for step as TFLite's reference kernels take them.
+"""Computes transcendental functions in fixed point, step for step like the reference kernels.
 
 They work on int32 values that hold numbers of `bits` bits, 16 or 32. On constants they fold, and
 so they also build the tables.
@@ -15,7 +15,7 @@ def _fraction(real: float, bits: int, integer_bits: int = 0) -> int:
 
 
 def product(a: Value, b: Value | int, bits: int = 32) -> Value:
-    """The rounded high half of the product, doubled. The operands' integer bits add up."""
+    """Returns the rounded high half of 2ab. Its integer bits are the sum of the operands'."""
     return a.apply(Function.HIGH_MULTIPLY, b) if bits == 32 else (a * b + 2**14) >> 15
 
 
@@ -24,13 +24,16 @@ def rounding_shift(x: Value, count: Value | int) -> Value:
 
 
 def saturating_shift(x: Value, count: int, bits: int = 32) -> Value:
-    """x * 2^count, held within the type."""
+    """Returns x * 2^count, saturated to the range of `bits` bits."""
     limit = 1 << (bits - 1 - count)
     return (x >= limit).choose(2 ** (bits - 1) - 1, x.clip(-limit, limit) << count)
 
 
 def exp_of_negative(x: Value, integer_bits: int, bits: int = 32) -> Value:
-    """exp(x) with no integer bits, for x <= 0: a series on the last quarter, and a factor a bit."""
+    """Returns exp(x) for x <= 0, with no integer bits.
+
+    A series covers x modulo 1/4, and each higher bit of x multiplies that by a constant.
+    """
     one, quarter = 2 ** (bits - 1) - 1, 2 ** (bits - 3 - integer_bits)
     last_quarter = (x & (quarter - 1)) - quarter
     near = (last_quarter << integer_bits) + _fraction(1 / 8, bits)
@@ -49,7 +52,7 @@ def exp_of_negative(x: Value, integer_bits: int, bits: int = 32) -> Value:
 
 
 def _two_over_one_plus(x: Value, bits: int) -> Value:
-    """2 / (1 + x) with two integer bits, for x in [0, 1), by Newton's method."""
+    """Returns 2 / (1 + x) with two integer bits, for x in [0, 1), by Newton's method."""
     half_sum = (x >> 1) + 2 ** (bits - 2)
     estimate = product(half_sum, _fraction(-32 / 17, bits, 2), bits) + _fraction(48 / 17, bits, 2)
     for _ in range(3):
@@ -59,13 +62,13 @@ def _two_over_one_plus(x: Value, bits: int) -> Value:
 
 
 def reciprocal(x: Value) -> tuple[Value, Value]:
-    """For x > 0, the fraction f and the count n of x's leading zeros: 1 / x = f * 2^(n - 31)."""
+    """Returns f and n with 1 / x = f * 2^(n - 31), for x > 0. n counts the leading zeros of x."""
     zeros = x.apply(Function.LEADING_ZEROS)
     return saturating_shift(_two_over_one_plus((x << zeros) & (2**31 - 1), 32), 1), zeros
 
 
 def logistic16(x: Value) -> Value:
-    """From 3 integer bits to none."""
+    """Computes the logistic function. The input is Q3.12, and the output Q0.15."""
     decay = exp_of_negative(-x.apply(Function.ABS), 3, 16)
     upper = saturating_shift(_two_over_one_plus(decay, 16), 1, 16)
     return x.equal(0).choose(2**14, (x > 0).choose(upper, 32767 - upper))
@@ -77,7 +80,7 @@ def tanh16(x: Value, integer_bits: int) -> Value:
 
 
 def inverse_root(x: Value) -> tuple[Value, Value]:
-    """1 / sqrt(x) as the multiplier and shift of a rescale. It is 1 for x <= 1."""
+    """Returns 1 / sqrt(x) as the multiplier and shift of a rescale. It is 1 for x <= 1."""
     pairs = ((x.apply(Function.LEADING_ZEROS) - 1) >> 1) - 1
     normal = (pairs < 0).choose(x >> 2, x << (pairs * 2))
     half_input = rounding_shift(normal >> 1, 1)

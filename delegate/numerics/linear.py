@@ -1,4 +1,4 @@
-"""What convolutions and matmuls share: weights, bias, rescaling and activation."""
+"""Applies the weights, bias, rescaling and activation of a convolution or a matmul."""
 
 from collections.abc import Callable
 
@@ -22,13 +22,13 @@ from tflite_gl.kernels.logical.tensor import (
 from tflite_gl.numerics import quantization as q
 
 Contract = Callable[[Value, Value, int], Value]
-"""Sums the products of (input less a zero point) and weights, with the outputs on the last axis."""
+"""A function that sums (input - zero point) * weights, with the outputs on the last axis."""
 
 _LONGEST_SUM_OF_BYTES = 2**16
 
 
 def float_weights(weights: Value) -> Value:
-    """Weights for float activations. Quantized ones lose nothing this way, unlike on the CPU."""
+    """Dequantizes the weights of a float layer. The CPU quantizes the activations instead."""
     require(weights.dtype in (FLOAT32, FLOAT16, INT8), f"its weights are {weights.dtype}")
     if weights.dtype == INT8:
         require(not q.quantization_of(weights).zero_points.any(), "its weights are not symmetric")
@@ -36,7 +36,7 @@ def float_weights(weights: Value) -> Value:
 
 
 def in_bytes(x: Value, linear: Callable[[Value], Value]) -> Value:
-    """A linear function of int16 values in 64 bits, from its 32-bit results on their two bytes."""
+    """Computes a linear function of int16 values in 64 bits, by applying it to each byte."""
     high, low = linear((x >> 8).astype(INT8)), linear(x.astype(UINT8))
     return high.astype(INT64) * 256 + low.astype(INT64)
 
@@ -48,7 +48,7 @@ def apply_weights(
     activation: int,
     rescale: Callable[[Value, Array], Value] = q.rescale,
 ) -> Value:
-    """The node's output, for its input, its weights and its bias if it has one."""
+    """Returns a node's output, given its input, its weights and its optional bias."""
     x, weights, bias = operands
     if x.dtype == FLOAT32:
         sums = contract(x, float_weights(weights), 0)
@@ -78,7 +78,7 @@ def convolve_by_weights(
 
 
 def integer_sums(x: Value, weights: Value, contract: Contract) -> Value:
-    """Exact sums of quantized products: int32, or int64 where int16 inputs could overflow that."""
+    """Sums quantized products exactly: in int32, or in int64 if int16 inputs could overflow."""
     allowed = {UINT8: (UINT8,), INT8: (INT8,), INT16: (INT8, INT16)}[x.dtype]
     require(weights.dtype in allowed, f"it has {x.dtype} inputs and {weights.dtype} weights")
     quantization = q.quantization_of(weights)
@@ -99,7 +99,7 @@ def integer_sums(x: Value, weights: Value, contract: Contract) -> Value:
 
 
 def _centred_weights(weights: Value) -> Value:
-    """Returns the weights less their zero point, as int16."""
+    """Returns the weights minus their zero point, as int16."""
     zero_point, stored = q.affine(weights).zero_point, weights.tensor.constant
     if stored is None or weights.dtype == INT16:
         return weights.astype(INT16) - zero_point

@@ -1,6 +1,6 @@
-"""Scales, zero points and fused activations, rounded exactly as the reference kernels round them.
+"""Applies scales, zero points and fused activations, rounding as the reference kernels do.
 
-Where the reference computes a factor in float32, so does the code here: hence the np.float32s.
+Where the reference computes a factor in float32, this code uses np.float32 too.
 """
 
 import math
@@ -35,7 +35,7 @@ class Affine(NamedTuple):
 
 
 def is_quantized(tensor: Value | TensorInfo) -> bool:
-    """Whether its integers stand for reals. 8-bit arithmetic is defined only for those."""
+    """Whether a tensor's integers stand for real numbers, as those of 8-bit tensors always do."""
     return tensor.dtype in (INT8, UINT8) or (tensor.dtype == INT16 and bool(tensor.quantization))
 
 
@@ -50,7 +50,7 @@ def quantization_of(tensor: Value | TensorInfo) -> Quantization:
 
 
 def affine(tensor: Value | TensorInfo) -> Affine:
-    """For arithmetic, which TFLite defines on int16 only without a zero point."""
+    """Returns the scale and zero point for arithmetic. TFLite's int16 ops allow no zero point."""
     found = stored_affine(tensor)
     require(tensor.dtype != INT16 or found.zero_point == 0, "an int16 zero point is not zero")
     return found
@@ -72,7 +72,7 @@ def dtype_of(tensor: Value | TensorInfo) -> DType:
 
 
 def zero_of(tensor: Value | TensorInfo) -> int:
-    """The stored value that stands for zero."""
+    """Returns the stored value that stands for zero."""
     return stored_affine(tensor).zero_point if is_quantized(tensor) and tensor.quantization else 0
 
 
@@ -82,12 +82,12 @@ def require_same_quantization(*tensors: Value | TensorInfo) -> None:
 
 
 def centred(x: Value) -> Value:
-    """The stored integers less their zero point, as int32."""
+    """Returns the stored integers minus their zero point, as int32."""
     return x.astype(INT32) - affine(x).zero_point
 
 
 def dequantize(x: Value) -> Value:
-    """Of a constant, this is lazy, and a GEMM takes it apart to keep its weights packed."""
+    """Converts to float32. For a constant this is lazy, so a GEMM can keep its weights packed."""
     if x.dtype.kind == "f":
         return x.astype(FLOAT32)
     quantization, shape = quantization_of(x), x.shape
@@ -110,12 +110,12 @@ def quantize(x: Value, output: TensorInfo) -> Value:
 
 
 def scale_ratio(output: TensorInfo, *factors: Value) -> float:
-    """What turns a product of some tensors' steps into steps of the output."""
+    """Returns the requantization multiplier: the inputs' scales divided by the output's."""
     return math.prod(float(affine(x).scale) for x in factors) / float(affine(output).scale)
 
 
 def split_factor(factor: ArrayLike) -> tuple[Array, Array]:
-    """A real factor as multiplier * 2^(shift - 31), like TFLite's QuantizeMultiplier."""
+    """Splits a real factor into multiplier * 2^(shift - 31), like TFLite's QuantizeMultiplier."""
     require(np.isfinite(factor).all(), "its scales give a factor that is not finite")
     fraction, shift = np.frexp(np.asarray(factor, np.float64))
     multiplier = round_half_away(fraction * 2**31)
@@ -140,7 +140,7 @@ def rescale(x: Value, factor: ArrayLike) -> Value:
 
 
 def rescale_as_double(x: Value, factor: ArrayLike) -> Value:
-    """`round(x * factor)` in double precision, which is how FULLY_CONNECTED rescales."""
+    """Computes `round(x * factor)` in double precision, which is how FULLY_CONNECTED rescales."""
     require(np.isfinite(factor).all(), "its scales give a factor that is not finite")
     fraction, exponent = np.frexp(np.asarray(factor, np.float64))
     mantissa = np.asarray(np.asarray(fraction * 2**53, np.uint64) << np.uint64(11)).view(INT64)
@@ -156,14 +156,14 @@ def activation_range(activation: int) -> tuple[float, float]:
 
 
 def activate(x: Value, activation: int) -> Value:
-    """The fused activation on plain numbers. Like TFLite's, it makes infinities finite."""
+    """Applies a fused activation to plain numbers. As in TFLite, infinities become finite."""
     limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
     low, high = activation_range(activation)
     return x.clip(max(low, limits.min), min(high, limits.max))
 
 
 def stored_range(output: TensorInfo, low: float, high: float) -> tuple[int, int]:
-    """The stored values of a range of reals, as far as the output's type reaches."""
+    """Quantizes the ends of a real range, and clamps them to the output's type."""
     (scale, zero_point), limits = affine(output), np.iinfo(dtype_of(output))
     with np.errstate(all="ignore"):
         steps = np.clip(np.array([low, high], np.float32) / scale, -(2**31), 2**31)
@@ -172,20 +172,20 @@ def stored_range(output: TensorInfo, low: float, high: float) -> tuple[int, int]
 
 
 def saturate(x: Value, output: TensorInfo, activation: int = NO_ACTIVATION) -> Value:
-    """Stores int32 steps of the output's scale: adds the zero point, and applies the activation."""
+    """Adds the output's zero point to rescaled int32 values, and clamps them to the activation."""
     low, high = stored_range(output, *activation_range(activation))
     return (x + affine(output).zero_point).clip(low, high).astype(dtype_of(output))
 
 
 def every_value(x: Value) -> Value:
-    """Each value of an 8-bit or 16-bit type in order, as a constant that is quantized like `x`."""
+    """Returns every value of an 8-bit or 16-bit type in order, as a constant quantized like `x`."""
     limits = np.iinfo(x.dtype)
     values = x.builder.constant(np.arange(limits.min, limits.max + 1), x.dtype)
     return Value(x.builder, values.tensor, x.quantization)
 
 
 def apply_table(x: Value, table: Value) -> Value:
-    """Sends each value through a table with an entry for `every_value`."""
+    """Looks each value up in a table that has one entry for each of `every_value(x)`."""
     return look_up(table, x.astype(INT32) - np.iinfo(x.dtype).min)
 
 
@@ -208,7 +208,7 @@ def tabulate(x: Value, output: TensorInfo, function: Callable[[Array], Array]) -
 def interpolated_table(
     function: Callable[[Array], Array], span: Array, output_span: Array
 ) -> Array:
-    """For every int16 in order, what TFLite's 513-point table gives by linear interpolation."""
+    """Returns the result for every int16, interpolated linearly from TFLite's 513-point table."""
     real = span.dtype.type
     step, per_unit = (
         (span[1] - span[0]) / real(512),

@@ -1,10 +1,11 @@
-"""Convolutions and matmuls as a GEMM, in tiles that are summed in registers."""
+"""Computes convolutions and matmuls as a GEMM, in tiles that are summed in registers."""
 
 import math
+from collections.abc import Hashable
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.grids import Grid
-from tflite_gl.kernels.codegen.launch import Destination
+from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.codegen.window import window_uniforms
 from tflite_gl.kernels.dot_product import define_zero_points, stored_weights_of
@@ -13,9 +14,9 @@ from tflite_gl.kernels.logical.operations import Gemm, RoutedMatMul
 from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.reduce import split_reduction
-from tflite_gl.kernels.staging import TEXEL_BYTES
+from tflite_gl.kernels.staging import TEXEL_BYTES, Staging
 from tflite_gl.kernels.target import Target
-from tflite_gl.kernels.tiling import choose_tiling, split_group_size
+from tflite_gl.kernels.tiling import Tiling, choose_tiling, split_group_size
 
 
 class ConvolutionKernel(Kernel[Gemm]):
@@ -48,7 +49,6 @@ class ConvolutionKernel(Kernel[Gemm]):
             own_channels=tiling.own_channels(operation.source.channels),
             stored_weights=stored_weights_of(operation) if is_packed else None,
         )
-        variant |= define_zero_points(launch, operation) if is_packed else {}
         across = ceil_div(geometry.pixels, tile.pixels)
         down = ceil_div(operation.weights.slices, tile.slices)
         deep = geometry.groups * tap_parts * step_parts
@@ -72,16 +72,7 @@ class ConvolutionKernel(Kernel[Gemm]):
         work_group, shared_texels = None, 0
         if staging:
             work_group, shared_texels = staging.group, staging.shared_texels
-            staged = steps * geometry.taps if merges_taps else steps
-            is_whole = step_parts == 1 and staged % (split_k * staging.steps) == 0
-            if merges_taps:
-                (launch.constants if steps == 1 else launch.uniforms)(
-                    by_steps=Divisor(steps, 2 * staged)
-                )
-            variant["has_ragged_stage"] = not is_whole
-            variant["delays_fetches"] = target.family.delays_fetches
-            variant["has_few_registers"] = target.family.has_few_registers
-            variant["is_stage_exact"] = 4 * staging.steps <= exact_terms(operation)
+            variant |= _define_stages(launch, operation, tiling, staging)
         elif split_k > 1:
             work_group = _split_group(across, split_k, target)
             shared_texels = math.prod(tile) * split_group_size(target)
@@ -105,8 +96,25 @@ class ConvolutionKernel(Kernel[Gemm]):
         return products + joining
 
 
+def _define_stages(
+    launch: Launch, product: Gemm, tiling: Tiling, staging: Staging
+) -> dict[str, Hashable]:
+    """Adds the parameters of shaders/tile/staged_steps.glsl, and returns its variant."""
+    family, steps = launch.target.family, product.source.slices
+    staged = steps * geometry_of(product).taps if tiling.merges_taps else steps
+    if tiling.merges_taps:
+        (launch.constants if steps == 1 else launch.uniforms)(by_steps=Divisor(steps, staged))
+    return {
+        "has_ragged_stage": tiling.step_parts > 1 or staged % (tiling.split_k * staging.steps) != 0,
+        "is_stage_exact": 4 * staging.steps <= exact_terms(product),
+        "delays_fetches": family.delays_fetches,
+        "has_few_registers": family.has_few_registers,
+        **(define_zero_points(launch, product) if staging.is_packed else {}),
+    }
+
+
 def _split_group(pixel_tiles: int, split_k: int, target: Target) -> Grid:
-    """Its tiles lie along the pixels, unless that leaves many idle."""
+    """Returns an unstaged split-K group. Its tiles lie along the pixels, unless many would idle."""
     width = tiles = split_group_size(target) // split_k
     while width > 1 and 4 * (-pixel_tiles % width) > pixel_tiles:
         width //= 2

@@ -1,4 +1,4 @@
-"""Depthwise convolution, a line of the filter at a time."""
+"""Computes a depthwise convolution one line of the filter at a time."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,12 +7,8 @@ from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.gemm import exact_terms, launch_sums
-from tflite_gl.kernels.logical.operations import (
-    Depthwise,
-)
-from tflite_gl.kernels.logical.tensor import (
-    ceil_div,
-)
+from tflite_gl.kernels.logical.operations import Depthwise
+from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.logical.window import Window
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.reduce import split_reduction
@@ -24,10 +20,10 @@ _WIDEST_RUN_OF_FULL_STRIP = 3
 
 
 class Strips(NamedTuple):
-    """Along an axis, runs of outputs that lie a dilation apart, so that their windows overlap."""
+    """Counts the strips along an axis. A strip's outputs lie a dilation apart, and share inputs."""
 
     phases: int
-    """The strips that interleave within one dilation."""
+    """The number of strips that interleave within one dilation."""
     sets: int
 
     @classmethod
@@ -44,9 +40,9 @@ def start_depthwise(
     lines: int,
     columns: int = 0,
 ) -> tuple[Launch, int, dict[str, Any]]:
-    """A launch for so many lines of strips in each image, its strips in all, and its variant.
+    """Returns a depthwise kernel's launch, its total number of strips, and its variant.
 
-    A `run` is the taps of a filter's line that are unrolled.
+    Each image has `lines` lines of strips. `run` is the number of unrolled taps in a filter's line.
     """
     window, source = operation.window, operation.source
     columns = (

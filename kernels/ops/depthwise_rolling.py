@@ -1,16 +1,12 @@
-"""Depthwise convolution with the whole filter in registers, moving down the image."""
+"""Computes a depthwise convolution down the image, with the whole filter in registers."""
 
 import math
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination
 from tflite_gl.kernels.codegen.parameters import Divisor
-from tflite_gl.kernels.logical.operations import (
-    Depthwise,
-)
-from tflite_gl.kernels.logical.tensor import (
-    ceil_div,
-)
+from tflite_gl.kernels.logical.operations import Depthwise
+from tflite_gl.kernels.logical.tensor import ceil_div
 from tflite_gl.kernels.ops.depthwise import Strips, start_depthwise
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import Target

@@ -1,4 +1,4 @@
-"""A depthwise convolution whose results go straight into a pointwise one."""
+"""Computes a depthwise convolution and the pointwise one after it in one dispatch."""
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination

@@ -1,4 +1,4 @@
-"""A 3×3 convolution by Winograd's F(2×2, 3×3), which takes 16 multiplications in place of 36."""
+"""Computes a 3×3 convolution by Winograd's F(2×2, 3×3), with 16 multiplications in place of 36."""
 
 import math
 from collections.abc import Hashable
@@ -27,9 +27,9 @@ from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.target import Target
 
 _FILTER_TRANSFORM = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], FLOAT32)
-# With fewer, tiles of the GEMM stand idle, and the larger weights dominate.
+# With fewer patches, the GEMM's tiles are partly idle, and reading the larger weights dominates.
 _MIN_PATCHES = 32
-# Its terms and products are four times as large as the data, and should not dominate memory.
+# The transformed tensors are four times as large as the data, so their size is limited.
 _MAX_SCRATCH_TEXELS = 2**21
 
 
@@ -51,7 +51,7 @@ class _TransformedFilter(Constant):
 
 
 def _patches(convolution: Convolution) -> tuple[Window, int]:
-    """The window of the 4×4 patches, and how many there are."""
+    """Returns the window of the 4×4 patches, and their number."""
     counts = tuple(ceil_div(size, 2) for size in convolution.window.output_size)
     window = Window((4, 4), (2, 2), (1, 1), convolution.window.padding, counts)
     return window, convolution.source.shape[0] * math.prod(counts)

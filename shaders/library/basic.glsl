@@ -1,8 +1,8 @@
-{# Types, index arithmetic, and what reads the same for float, int and uint vectors.
+{# Types, index arithmetic, and the functions that are the same for float, int and uint vectors.
    Narrower integers and bool (0 or 1) compute as ivec4, and float16 as vec4. #}
 struct long4 { uvec4 low; ivec4 high; };
 struct complex4 { vec4 real; vec4 imaginary; };
-// Division as a multiplication. kernels/codegen/parameters.py says which of these serves.
+// A division is done as a multiplication. kernels/codegen/parameters.py chooses the struct.
 struct Divisor { int value; uint multiplier; int shift; };
 struct SmallDivisor { int value; float inverse; };
 struct KnownDivisor { int value; };
@@ -43,7 +43,8 @@ uvec4 splat(uint value) { return uvec4(value); }
 {{ T }} add({{ T }} a, {{ T }} b) { return a + b; }
 {{ T }} multiply({{ T }} a, {{ T }} b) { return a * b; }
 {% if T == "vec4" %}
-// By the bits, or a compiler folds a - a to 0. The converter spells "is finite" as a - a == 0.
+// This flips the sign bit, or a compiler would fold a - a to 0.
+// The converter spells "is finite" as a - a == 0.
 vec4 negate(vec4 a) { return uintBitsToFloat(floatBitsToUint(a) ^ 0x80000000u); }
 {% else %}
 {{ T }} negate({{ T }} a) { return -a; }

@@ -1,5 +1,5 @@
 {# Fixed-point arithmetic. Every rounding here must match TFLite's reference kernels. #}
-// a * b / 2^31, with halves rounded up. Callers never pass -2^31 twice, which would saturate.
+// Returns a * b / 2^31, with halves rounded up. Callers never pass -2^31 twice, which would saturate.
 // Mobile GPUs emulate imulExtended at twice the cost of these four products of 16 bits.
 ivec4 high_multiply(ivec4 a, ivec4 b) {
     ivec4 a_high = a >> 16, a_low = a & 0xFFFF, b_high = b >> 16, b_low = b & 0xFFFF;
@@ -7,30 +7,30 @@ ivec4 high_multiply(ivec4 a, ivec4 b) {
     ivec4 second = a_low * b_high + (first & 0x7FFF) + 0x4000;
     return (a_high * b_high << 1) + (first >> 15) + (second >> 15);
 }
-// a / 2^count for a count of 0 to 31, with halves rounded away from zero.
+// Returns a / 2^count for a count of 0 to 31, with halves rounded away from zero.
 ivec4 rounding_shift(ivec4 a, ivec4 count) {
     ivec4 mask = (ivec4(1) << count) - 1;
     return (a >> count) + is_less((mask >> 1) - (a >> 31), a & mask);
 }
-// a * multiplier * 2^(shift - 31), rounded after the product and again after the shift.
+// Returns a * multiplier * 2^(shift - 31), rounded after the product and again after the shift.
 ivec4 rescale(ivec4 a, ivec4 multiplier, ivec4 shift) {
     return rounding_shift(high_multiply(a << max(shift, 0), multiplier), max(-shift, 0));
 }
-// The same as `rescale`, for GPUs that multiply 32 bits by 32 into 64 quickly.
+// This equals `rescale`, for GPUs that multiply 32 bits by 32 into 64 quickly.
 ivec4 rescale_wide(ivec4 a, ivec4 multiplier, ivec4 shift) {
     ivec4 high, low;
     imulExtended(a << max(shift, 0), multiplier, high, low);
     return rounding_shift((high << 1) + ivec4(((uvec4(low) >> 30) + 1u) >> 1), max(-shift, 0));
 }
-// The same again, for |a| < 2^29 and a shift of -30 to 0. The high word of 4a * multiplier has one
-// bit more than the rounded product, so one addition does both roundings.
+// This equals `rescale` for |a| < 2^29 and a shift of -30 to 0. The high word of 4a * multiplier has
+// one bit more than the rounded product, so one addition does both roundings.
 ivec4 rescale_small(ivec4 a, ivec4 multiplier, ivec4 shift) {
     ivec4 high, low, count = -shift;
     imulExtended(a << 2, multiplier, high, low);
     return (high + (((ivec4(1) << count) + (high >> 31)) | 1)) >> (count + 1);
 }
-// round(size * factor) as doubles compute it, for factor = mantissa * 2^(exponent - 64). Adding
-// half of a double's last place makes a product just under a tie round as its double does.
+// Returns round(size * factor) as doubles compute it, for factor = mantissa * 2^(exponent - 64).
+// Adding half of a double's last place makes a product just under a tie round as its double does.
 ivec4 round_double_product(uvec4 size, long4 mantissa, ivec4 exponent) {
     ivec4 headroom = 31 - max(findMSB(size), 0);
     uvec4 top, middle, carried, bottom;

@@ -1,7 +1,7 @@
 {# Float functions, with C's results wherever GLSL leaves them undefined. #}
 vec4 infinity() { return uintBitsToFloat(uvec4(0x7F800000u)); }
 vec4 not_a_number() { return uintBitsToFloat(uvec4(0x7FC00000u)); }
-// By the bits, because a compiler may assume that there are no NaNs and drop isnan().
+// This tests the bits, because a compiler may assume that there are no NaNs and drop isnan().
 bvec4 nan_lanes(vec4 a) { return greaterThan(floatBitsToInt(a) & 0x7FFFFFFF, ivec4(0x7F800000)); }
 ivec4 is_nan(vec4 a) { return ivec4(nan_lanes(a)); }
 vec4 keep_nan(vec4 a, vec4 result) { return pick(nan_lanes(a), a, result); }
@@ -25,7 +25,7 @@ vec4 half_from_bits(ivec4 a) {
     return vec4(unpackHalf2x16(bits.x | bits.y << 16), unpackHalf2x16(bits.z | bits.w << 16));
 }
 
-// A NaN in `b` loses, so reductions pass over NaNs as TFLite's do.
+// A NaN in `b` is ignored, so reductions pass over NaNs as TFLite's do.
 vec4 minimum(vec4 a, vec4 b) { return pick(nan_lanes(b), a, min(a, b)); }
 vec4 maximum(vec4 a, vec4 b) { return pick(nan_lanes(b), a, max(a, b)); }
 // C's `a > b ? a : b` and `a < b ? a : b`. They choose between bits, because a compiler would
@@ -47,7 +47,7 @@ vec4 divide(vec4 a, vec4 b) { return a / b; }
 uvec4 mantissa_of(vec4 a) { return floatBitsToUint(a) & 0x7FFFFFu | 0x800000u; }
 ivec4 exponent_of(vec4 a) { return (floatBitsToInt(a) >> 23) & 0xFF; }
 ivec4 is_normal_exponent(ivec4 exponent) { return ivec4(lessThan(uvec4(exponent - 1), uvec4(254))); }
-// The correctly rounded quotient. `/` may be 2.5 units off, which floor or round makes a whole one.
+// Returns the correctly rounded quotient. `/` may be 2.5 ulp off, and a floor after it a whole 1.
 vec4 divide_exactly(vec4 a, vec4 b) {
     ivec4 divisor = ivec4(mantissa_of(b));
     ivec4 smaller = ivec4(lessThan(mantissa_of(a), mantissa_of(b)));
@@ -63,7 +63,7 @@ vec4 divide_exactly(vec4 a, vec4 b) {
     vec4 signs = intBitsToFloat(floatBitsToInt(a) ^ floatBitsToInt(b));
     return where(normal, with_sign_of(signs, exact), a / b);
 }
-// C's fmod, exactly: the mantissas are reduced eight bits at a time.
+// Computes C's fmod exactly. The mantissas are reduced eight bits at a time.
 vec4 remainder(vec4 a, vec4 b) {
     ivec4 gap = max(exponent_of(a) - exponent_of(b), 0);
     uvec4 rest = mantissa_of(a) % mantissa_of(b);
@@ -76,7 +76,7 @@ vec4 remainder(vec4 a, vec4 b) {
     return where(is_equal(b, vec4(0.0)) | is_nan(b) | is_equal(exponent_of(a), ivec4(255)), not_a_number(), result);
 }
 
-// Correctly rounded: the estimate is mended by its exact remainder.
+// The result is correctly rounded, because the exact remainder corrects the estimate.
 vec4 square_root(vec4 a) {
     ivec4 square = ivec4(mantissa_of(a)) << (~exponent_of(a) & 1);
     ivec4 root = ivec4(sqrt(vec4(square) * 8388608.0));
@@ -87,11 +87,11 @@ vec4 square_root(vec4 a) {
     vec4 value = where(is_normal_exponent(exponent_of(a)), exact, sqrt(a));
     return keep_nan(a, pick(lessThan(a, vec4(0.0)), not_a_number(), value));
 }
-// Rounded twice, as TFLite's is.
+// The result is rounded twice, as in TFLite.
 vec4 inverse_root(vec4 a) {
     return pick(equal(a, vec4(0.0)), with_sign_of(a, infinity()), divide_exactly(vec4(1.0), square_root(a)));
 }
-// The length of (x, y), whose squares may overflow where it does not.
+// Returns the length of (x, y), even where x * x or y * y would overflow.
 vec4 hypotenuse(vec4 x, vec4 y) {
     ivec4 exponent = clamp(max(exponent_of(x), exponent_of(y)), 2, 252);
     vec4 shrink = intBitsToFloat((254 - exponent) << 23);
@@ -100,7 +100,7 @@ vec4 hypotenuse(vec4 x, vec4 y) {
     return where(is_equal(abs(x), infinity()) | is_equal(abs(y), infinity()), infinity(), size);
 }
 
-// The next three are quick, and a few units off. They serve softmax and the activations.
+// The next three functions are fast, but a few ulp off. They serve softmax and the activations.
 
 // Some GPUs wrap around, or give NaN, where the result is out of range.
 vec4 exponential(vec4 a) {
@@ -161,7 +161,7 @@ vec4 exponential_of_fixed(long4 a) {
 }
 vec4 exponential_exactly(vec4 a) { return keep_nan(a, exponential_of_fixed(to_long(clamp(a, -100.0, 100.0) * 36028797018963968.0))); }
 vec4 logarithm_exactly(vec4 a) { return with_edges_of_logarithm(a, to_float(fixed_logarithm(a)) * 2.7755575615628914e-17); }
-// |base|^exponent, for a base that is neither zero nor infinite.
+// Returns |base|^exponent, for a base that is neither zero nor infinite.
 vec4 size_of_power(vec4 base, vec4 exponent) {
     long4 log_size = magnitude_of(fixed_logarithm(base));
     ivec4 headroom = leading_zeros(log_size) - 1;
@@ -189,7 +189,7 @@ vec4 cube_root(vec4 a) {
     return where(is_normal_exponent(exponent_of(a)), with_sign_of(a, size), a);
 }
 
-// Taking the small side from 1 makes it saturate at exactly 1, however the GPU divides.
+// Subtracting the small tail from 1 makes the result saturate at exactly 1, however the GPU divides.
 vec4 logistic(vec4 a) {
     vec4 decay = exponential(-abs(a));
     vec4 small = pick(equal(a, vec4(0.0)), vec4(0.5), decay / (1.0 + decay));
@@ -211,8 +211,8 @@ vec4 normal_cdf(vec4 a) {
     return pick(lessThan(a, vec4(0.0)), tail, 1.0 - tail);
 }
 
-// |a| in quarter turns, modulo 4, with 62 fraction bits: the mantissa times the 96 bits of 2 / pi
-// that its exponent selects. Earlier bits would only add whole turns (Payne and Hanek).
+// Returns |a| in quarter turns, modulo 4, with 62 fraction bits: the mantissa times the 96 bits of
+// 2 / pi that its exponent selects. Earlier bits would only add whole turns (Payne and Hanek).
 long4 quarter_turns(vec4 a) {
     ivec4 first_bit = max(exponent_of(a) - 120, 0);
     uvec4 w0 = uvec4(0), w1 = uvec4(0xA2F9836Eu), w2 = uvec4(0x4E441529u), w3 = uvec4(0xFC2757D1u);
@@ -243,7 +243,7 @@ vec4 shifted_sine(vec4 a, ivec4 quarters) {
 }
 vec4 sine(vec4 a) { return shifted_sine(a, (floatBitsToInt(a) >> 31) & 2); }
 vec4 cosine(vec4 a) { return shifted_sine(a, ivec4(1)); }
-// atan(y, x) is undefined at the origin, and its precision is open.
+// atan(y, x) is undefined at the origin, and GLSL does not specify its precision.
 vec4 angle_of(vec4 y, vec4 x) {
     vec4 low = min(abs(x), abs(y)), high = max(abs(x), abs(y));
     vec4 ratio = pick(equal(low, high), sign(high), divide_exactly(low, high));

@@ -48,7 +48,7 @@ long4 full_product(ivec4 a, ivec4 b) {
     imulExtended(a, b, high, low);
     return long4(uvec4(low), high);
 }
-// a * b / 2^32, all unsigned.
+// Returns a * b / 2^32, for unsigned numbers.
 long4 upper_product(long4 a, uvec4 b) {
     uvec4 top, middle, carried, bottom;
     umulExtended(uvec4(a.high), b, top, middle);
@@ -56,7 +56,7 @@ long4 upper_product(long4 a, uvec4 b) {
     return add(long4(middle, ivec4(top)), long4(carried, ivec4(0)));
 }
 
-// Long division of the magnitudes, a bit at a time.
+// Divides the magnitudes by long division, a bit at a time.
 long4 divide(long4 a, long4 b) {
     long4 bits = magnitude_of(a);
     long4 divisor = magnitude_of(b);
@@ -83,7 +83,7 @@ long4 to_long(vec4 a) {
     long4 size = long4(uvec4(abs(a) - high * 4294967296.0), ivec4(high));
     return pick(lessThan(a, vec4(0.0)), negate(size), size);
 }
-// The nearest float, ties to even. GLSL leaves open how vec4() rounds.
+// Returns the nearest float, with ties to even. GLSL does not specify how vec4() rounds.
 vec4 to_float(long4 a) {
     long4 size = magnitude_of(a);
     ivec4 zeros = leading_zeros(size);

@@ -1,4 +1,4 @@
-{# What the generated accessors call. The layouts must agree with kernels/layout.py. #}
+{# The generated accessors call these functions. Their layouts must agree with kernels/layout.py. #}
 ivec2 wrap(int texel) { return ivec2(texel & 2047, texel >> 11); }
 ivec3 wrap_layered(int texel) { return ivec3(texel & 2047, (texel >> 11) & 127, texel >> 18); }
 // `band` is the log2 of the rows in a band, and their mask.

@@ -10,11 +10,12 @@
 {% include "tile/staged_steps.glsl" if staging else "tile/direct_steps.glsl" %}
 {% include "tile/write_split.glsl" if split_k > 1 else "tile/write_rolled.glsl" if rolls_epilogue else "tile/write_unrolled.glsl" %}
 
-// Whether z counts anything but the threads that share a tile.
+// This is true if z also counts groups or parts, and not only the threads that share a tile.
 const bool IS_DEEP = {{ is_deep | lower }};
 
-// An implicit GEMM. One thread sums a tile of pixels by output slices in registers, and its
-// neighbours take the next pixels and the same weights. With no window, this is a batched matmul.
+// This is an implicit GEMM, or with no window a batched matmul. One thread sums a tile of pixels by
+// output slices in registers. Its neighbours along x take the next pixels and the same weights, and
+// those along y the same pixels and the next weights.
 // With split-K, SPLIT_K threads of a work group share a tile, and take its steps in rotation.
 // A sum that is still too long is cut into parts, which a later dispatch adds up.
 void compute(ivec3 at) {
@@ -35,7 +36,7 @@ void compute(ivec3 at) {
 {% if merges_taps %}
     sum_steps(group, group * TAPS * TAP_ROWS, first_slice, 0, TAPS * STEPS);
 {% else %}
-    // do-while: a `for` loop duplicates the accumulators on AMD. No trip count here is 0.
+    // A `for` loop would duplicate the accumulators on AMD, and no trip count here is 0.
     int tap = HAS_WINDOW ? first_tap : 0;
     do {
         locate_next_tap(group);

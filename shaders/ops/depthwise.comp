@@ -2,7 +2,7 @@
 {% block compute %}
 {% include "depthwise.glsl" %}
 
-// False for the usual filter, of which one invocation sums a whole line in each step.
+// This is false for the usual filter, where one invocation sums all of it, a line in each step.
 const bool IS_SPLIT = {{ is_split | lower }};
 
 // One invocation sums a strip of {{ tile_columns }} pixels. A step is a run of {{ run }} taps in one line of the filter.

@@ -5,7 +5,7 @@
 
 const int COLUMNS = {{ tile_columns }};
 
-// One slice of the depthwise convolution, and all of the pointwise one, for a strip of pixels.
+// For a strip of pixels, these hold one slice of the depthwise result and all the pointwise sums.
 vec4 filtered[COLUMNS], sums[{{ tile_slices }} * COLUMNS];
 
 void filter_line(int image, ivec2 start, int first_tap, int slice) {

@@ -1,4 +1,4 @@
-{# A staged GEMM's operands as numbers, which the thread that fetched them has decoded. #}
+{# Multiplies a staged GEMM's operands, each of which was decoded by the thread that fetched it. #}
 {% set sums = "sums" if Sum == W else "float_sums" %}
 #define Input {{ W }}
 #define Item Weights

@@ -1,4 +1,4 @@
-{# A staged GEMM's 8-bit operands, four to a word, with their zero points still in them.
+{# Multiplies a staged GEMM's 8-bit operands, which stay four to a word and keep their zero points.
    Σ(x - a)(w - b) is Σxw - Σxb - aΣ(w - b), and the host has computed the last term. #}
 {% set Bytes = "int" if weights.encoding == "signed" else "uint" %}
 #define Input int
@@ -23,7 +23,7 @@ int add_dot(int sum, int a, int b) {
     return sum;
 }
 
-// Σxb for each pixel.
+// These hold the sum of x times b for each pixel.
 int input_terms[TILE_PIXELS] = int[]({{ ([0] * tile.pixels) | join(", ") }});
 
 void add_products(Input x[TILE_PIXELS], int first_texel) {

@@ -1,4 +1,4 @@
-{# A tile's sums. Every loop over a tile is unrolled in its template, so that each index is a
+{# Declares a tile's sums. Every loop over a tile is unrolled in its template, so that each index is a
    constant and the arrays stay in registers. #}
 const int TILE_PIXELS = {{ tile.pixels }}, TILE_SLICES = {{ tile.slices }}, SPLIT_K = {{ split_k }};
 

@@ -3,7 +3,7 @@
 
 const bool HAS_WINDOW = true;
 
-// Where each window starts, as a position and as a pixel of the source.
+// These hold where each window starts, as a position and as a pixel of the source.
 Point corners[OWN_PIXELS];
 int corner_pixels[OWN_PIXELS];
 Point next_position;

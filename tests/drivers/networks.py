@@ -1,4 +1,4 @@
-"""A few layers of each kind of real model, at their real sizes, since sizes choose the kernels."""
+"""Builds a few layers of each kind of real model, at real sizes, since sizes choose the kernels."""
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def _inverted_residual(graph, x, depth, dilation=1):
 
 
 def mobilenet(dtype):
-    """Its first layers, with many pixels, and its last, with many channels."""
+    """Builds MobileNet's first layers, with many pixels, and its last, with many channels."""
     graph = Graph()
     x = convolution(graph, tensor((1, 224, 224, 3), dtype), 3, 32, stride=2, activation=RELU6)
     x = convolution(graph, _depthwise(graph, x, 32, stride=2), 32, 24, size=1)
@@ -51,7 +51,7 @@ def mobilenet(dtype):
 
 
 def separable_blocks():
-    """Of each width that some family fuses into one kernel."""
+    """Builds a separable block of each width that some family fuses into one kernel."""
     graph = Graph(outputs=[])
     for channels, size in ((16, 5), (24, 3), (24, 5), (32, 3), (32, 5)):
         x = tensor((1, 96, 96, channels))
@@ -61,7 +61,7 @@ def separable_blocks():
 
 
 def long_integer_sums():
-    """Too many products for floats to sum exactly, in layers that are too large to be split."""
+    """Builds layers too large for split-K, with more products than a float sums exactly."""
     graph = Graph(outputs=[])
     for dtype, zero in (("int8", -128), ("uint8", 0)):
         for side, depth, filters, size in ((7, 960, 320, 1), (19, 512, 512, 1), (32, 64, 16, 3)):
@@ -72,7 +72,7 @@ def long_integer_sums():
 
 
 def face_detector():
-    """BlazeFace: a 5×5 stem, a block whose shortcut is pooled and padded, and joined heads."""
+    """Builds BlazeFace's 5×5 stem, a block with a pooled and padded shortcut, and joined heads."""
     graph = Graph()
     x = convolution(graph, tensor((1, 128, 128, 3)), 3, 24, size=5, stride=2, activation=RELU)
     branch = _depthwise(graph, x, 24, stride=2, activation=NONE)
@@ -88,7 +88,7 @@ def face_detector():
 
 
 def deeplab():
-    """A dilated block, the pooled branch of its pyramid, and the enlarged classes."""
+    """Builds DeepLab's dilated block, the pooled branch of its pyramid, and its final resize."""
     graph = Graph()
     x = _inverted_residual(graph, tensor((1, 33, 33, 80)), 80, dilation=4)
     pooled = convolution(graph, _pool(graph, "AVERAGE_POOL_2D", x, 33), 80, 256, size=1)
@@ -100,7 +100,7 @@ def deeplab():
 
 
 def resnet_block():
-    """Builds a middle block, and the deep window of the last stage."""
+    """Builds one of ResNet's middle blocks, and a 3×3 convolution of its last stage."""
     graph, x = Graph(), tensor((1, 28, 28, 128))
     branch = convolution(graph, convolution(graph, x, 128, 128, activation=RELU), 128, 128, seed=2)
     x = graph.op("ADD", branch, x, fusedActivationFunction=RELU)
@@ -139,7 +139,7 @@ def attention(tokens=128, heads=6, depth=384):
 
 
 def decoder_attention(heads=3, depth=64, context=256):
-    """One token, and then many, against a cache that they first write to."""
+    """Builds attention for one token and for many, over a cache that they first write to."""
     graph = Graph(outputs=[])
     for tokens in (1, 128):
         rows, starts = tensor((1, heads, tokens, depth)), T(np.zeros(4, np.int32))
@@ -152,7 +152,7 @@ def decoder_attention(heads=3, depth=64, context=256):
 
 
 def decoder_layer(depth=576, heads=9, context=1280):
-    """One token: GEMVs with each kind of prologue, both updates, and flash decoding."""
+    """Builds a layer for one token, with each GEMV prologue, both updates and flash decoding."""
     graph, x, starts = Graph(), tensor((1, depth)), T(np.zeros(3, np.int32))
 
     def dense(x, seed, outputs=depth, inputs=depth):
@@ -171,7 +171,7 @@ def decoder_layer(depth=576, heads=9, context=1280):
 
 
 def quantized_dense(weights_format):
-    """Float activations, for one token and for many."""
+    """Builds dense layers with quantized weights and float inputs, for one token and for many."""
     graph = Graph(outputs=[])
     weights, _ = stored_weights(graph, weights_format, (1536, 576))
     for tokens in (1, 128):
@@ -183,7 +183,7 @@ def quantized_dense(weights_format):
 
 
 def wide_depthwise():
-    """The 5×5 filters of EfficientNet and of MediaPipe's hand models."""
+    """Builds the 5×5 filters of EfficientNet and of MediaPipe's hand models."""
     graph = Graph()
     x = _depthwise(graph, tensor((1, 56, 56, 96)), 96, size=5, stride=2)
     _depthwise(graph, x, 96, size=5)
@@ -191,7 +191,7 @@ def wide_depthwise():
 
 
 def group_norm():
-    """As in a diffusion model, whose groups straddle texels."""
+    """Builds a diffusion model's group norm, whose groups straddle texels."""
     graph, shape = Graph(), (1, 32, 32, 320)
     x = as_in_torch(graph, tensor(shape), shape, 32)
     graph.op("MUL", x, graph.op("LOGISTIC", x))

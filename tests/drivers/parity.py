@@ -1,10 +1,11 @@
-"""What test_translators.py runs on each driver: cases for each kernel and storage format."""
+"""The cases that test_translators.py runs on each driver, for each kernel and storage format."""
 
 import pytest
 
 from kit.data import small_network, tensor, wide_network
 from kit.models import Graph
 from support.cases import CASES
+from support.families import forced_family
 from support.group_norms import as_in_torch
 from support.runners import passing, runner_of, without_a_gpu
 from support.running import assert_close, check
@@ -36,9 +37,16 @@ def test_small_network(dtype, limits):
     check(small_network(dtype=dtype), runs=2, limits=limits)
 
 
-@pytest.mark.parametrize("precision", ["fp16", "fast"])
-def test_half_precision(precision):
-    check(small_network(), tolerance=1e-2, precision=precision)
+def test_half_precision():
+    check(small_network(), tolerance=1e-2, precision="fp16")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "dot_product"), [("float32", False), ("int8", False), ("uint8", True)]
+)
+def test_staged_gemms(dtype, dot_product):
+    with forced_family("AMD", dot_product=dot_product):
+        check(small_network(dtype=dtype))
 
 
 def test_wide_network():

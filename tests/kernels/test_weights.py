@@ -23,7 +23,7 @@ BITS = {"int8": 8, "int4": 4, "int2": 2, "float16": 16}
 
 
 def ours(model, delegate=None):
-    """Only the newest runtime loads all of these types."""
+    """Returns a delegated interpreter of ai-edge-litert, which alone loads all of these types."""
     delegate = delegate or GLDelegate(strict=True)
     content = model if isinstance(model, bytes) else model.build()
     return litert.Interpreter(model_content=content, experimental_delegates=[delegate])
@@ -72,7 +72,7 @@ def test_other_products_decode_their_weights_in_the_shader(op, name):
 
 
 def tied(name, shape):
-    """An embedding, and an output layer with the same weights."""
+    """Builds an embedding, and an output layer with the same weights."""
     graph, tokens = Graph(), np.int32([0, shape[0] - 1, 5, shape[0] // 2])
     table, floats = stored_weights(graph, name, shape)
     rows = graph.op("EMBEDDING_LOOKUP", tokens, table, out=result())

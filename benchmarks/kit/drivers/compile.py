@@ -82,7 +82,7 @@ def run_models(spy, models, options):
 
 
 def compile_sources(spy, sources):
-    """A work group that is too large for this driver becomes 8×4×2."""
+    """Compiles some shaders. A work group that is too large for this driver becomes 8×4×2."""
     for source in sources:
         sides = map(int, re.findall(_LOCAL_SIZE, source))
         if math.prod(sides) > spy.query("GetIntegerv", _MAX_INVOCATIONS):

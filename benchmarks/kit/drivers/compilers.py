@@ -1,4 +1,4 @@
-"""The real GPUs' compilers: how to run one, and how to read its statistics."""
+"""Runs the compilers of real GPUs, and reads their statistics."""
 
 import json
 import os
@@ -24,9 +24,9 @@ _ENVIRONMENT = {
 class Compiler:
     gpu: str
     renderer: str
-    """A part of the renderer's name, by which to know that the right driver was loaded."""
+    """A part of the renderer's name, which confirms that the right driver was loaded."""
     statistics: str
-    """Matches the driver's message about a compute shader."""
+    """A regular expression for the driver's message about a compute shader."""
     occupancy_unit: str
 
 

@@ -25,14 +25,14 @@ class CodeCatcher:
     def _put(self, _key, _key_size, value, size):
         """An entry is its length, and then its bytes under zstd."""
         if size <= 4:
-            return  # a mark that a shader once compiled, which is a piece of its key
+            return  # such an entry only records that a shader once compiled
         entry = ctypes.create_string_buffer(ctypes.c_uint32.from_address(value).value)
         compressed = c_void_p(value + 4), c_size_t(size - 4)
         self._zstd.ZSTD_decompress(entry, c_size_t(len(entry)), *compressed)
         self._entries.append(entry.raw)
 
     def listing(self, program):
-        """A program's 128-bit instructions in hexadecimal, one to a line."""
+        """Returns a program's 128-bit instructions in hexadecimal, one to a line."""
         local, shared, size, cached = map(
             int, _STATISTICS.search("\n".join(program.messages)).groups()
         )

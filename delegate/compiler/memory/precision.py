@@ -27,9 +27,9 @@ from tflite_gl.kernels.logical.tensor import FLOAT32, Tensor
 
 _SUMS = Gemm | Depthwise | SeparableConvolution
 _LARGEST_HALF = 65504
-# What a layer's activations are taken to stay below. Their square does not fit fp16.
+# We assume that a layer's activations stay below this. Its square does not fit fp16.
 _USUAL_ACTIVATION = 256
-# These depend on an argument's fraction or its phase, which fp16 loses as the argument grows.
+# These functions depend on an argument's fraction or phase, which fp16 loses for large values.
 _NEEDS_EVERY_BIT = frozenset(
     (
         *(Function.TO_INT, Function.TO_UINT, Function.TO_LONG),
@@ -56,7 +56,7 @@ def choose_fp16_tensors(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
 
 
 def find_exact_tensors(graph: Graph) -> set[Tensor]:
-    """Those that lead to a rounding or an angle. They and their weights stay fp32."""
+    """Returns the tensors that feed a rounding or an angle. They and their weights stay fp32."""
     exact: set[Tensor] = set()
     for statement in reversed(graph.statements):
         calls = (call for call in _calls_in(statement) if call.function in _NEEDS_EVERY_BIT)
@@ -91,7 +91,7 @@ def _usual_size(statement: Statement, sizes: dict[Tensor, float]) -> float:
 
 
 def _sensitive_tensors(graph: Graph) -> set[Tensor]:
-    """Those that reach a division, a root, a comparison or the like before any other GEMM."""
+    """Returns the tensors that reach a division, root or comparison before any other GEMM."""
     sensitive: set[Tensor] = set()
     for statement in reversed(graph.statements):
         operation = statement.operation
