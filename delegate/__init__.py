@@ -7,7 +7,7 @@ from tflite_gl.errors import GLUnavailableError
 from tflite_gl.injection.patches import enable
 
 __all__ = ["GLDelegate", "GLUnavailableError", "LanguageModel", "enable", "read_image"]
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 if TYPE_CHECKING:
     from tflite_gl.api import GLDelegate

@@ -1,4 +1,4 @@
-"""Reading an image as a viewer shows it, and fitting it to a model's input.
+"""Reads an image as a viewer shows it, and fits it to a model's input.
 
 Each ValueError's message is complete but for the file's name.
 """
@@ -20,7 +20,7 @@ _DARKEST = 8
 
 
 def read_image(source: str | Path | IO[bytes], mode: str = "RGB") -> Image.Image:
-    """Upright and of 8 bits, in mode L, RGB or RGBA. Without alpha, what is clear shows white."""
+    """Reads an image upright, in 8-bit L, RGB or RGBA. Without alpha, transparency is white."""
     image = _decode(source)
     if image.mode[0] in "IF":
         image = _narrowed(image)
@@ -33,7 +33,7 @@ def read_image(source: str | Path | IO[bytes], mode: str = "RGB") -> Image.Image
 def _decode(source: str | Path | IO[bytes]) -> Image.Image:
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # of a large size, or of odd metadata
+            warnings.simplefilter("ignore")  # Pillow warns of a large size, or of odd metadata
             with Image.open(source) as image:
                 upright = ImageOps.exif_transpose(image) or image.copy()
                 upright.format = image.format
@@ -49,7 +49,7 @@ def _decode(source: str | Path | IO[bytes]) -> Image.Image:
 
 
 def _narrowed(image: Image.Image) -> Image.Image:
-    """A grey image of wide integers or floats, which Pillow's `convert` would just clamp."""
+    """Scales a grey image of wide integers or floats to 8 bits. Pillow would just clamp it."""
     values = np.asarray(image, np.float32)
     low, high = values.min(), values.max()
     if image.mode == "F":
@@ -66,7 +66,7 @@ def _narrowed(image: Image.Image) -> Image.Image:
 
 
 def _channel_axis(port: Port, channels: str | None) -> int:
-    """Of an input that takes images. `channels` is the user's word on it: "first" or "last"."""
+    """Finds an image input's channel axis. The user may say "first" or "last" in `channels`."""
     shape = list(port.stored_shape)
     axes = [CHANNEL_AXES[channels]] if channels else list(CHANNEL_AXES.values())
     axes = [axis for axis in axes if len(shape) == 4 and port.shape[axis] in _MODES]
@@ -84,7 +84,7 @@ def _channel_axis(port: Port, channels: str | None) -> int:
 
 
 def pixels_for(source: Path | IO[bytes], port: Port, channels: str | None) -> Array:
-    """An image as bytes in an input's shape. Where a side is dynamic, the image's is kept."""
+    """Reads an image as bytes in an input's shape. A dynamic side takes the image's size."""
     axis, shape = _channel_axis(port, channels), port.shape
     image = read_image(source, _MODES[shape[axis]])
     sides = (other for other in (1, 2, 3) if other != axis)

@@ -1,4 +1,4 @@
-"""A model's inputs: seeded noise, or the user's arrays and images."""
+"""Makes a model's inputs from seeded noise, or from the user's arrays and images."""
 
 import zipfile
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ from tflite_gl.stock.signatures import Port
 
 
 def read_inputs(model: Model, paths: Sequence[Path], channels: str | None) -> dict[str, Array]:
-    """For the model's chosen signature, whose inputs the files fill in order."""
+    """Reads files into the inputs of a model's chosen signature, in order."""
     ports, arrays = model.signature.inputs, list[Array]()
     for path in paths:
         with opened(path) as file:
@@ -50,13 +50,13 @@ def _noise(generator: np.random.Generator, port: Port) -> Array:
 
 
 class _MisfitError(ValueError):
-    """The file is sound, but not what the model takes."""
+    """A file is valid, but does not fit the model's input."""
 
 
 def _read(
     path: Path, file: IO[bytes], ports: dict[str, Port], given: int, channels: str | None
 ) -> list[Array]:
-    """One file's arrays, for the inputs after those already given."""
+    """Reads one file's arrays, for the inputs after those that are already filled."""
     waiting, head = list(ports.values())[given:], file.read(6)
     file.seek(0)
     if not waiting:
@@ -68,12 +68,12 @@ def _read(
         return _archive(file, waiting, ports) if is_zip else [_array(file, waiting[0])]
     except (_MisfitError, MemoryError):
         raise
-    except Exception:  # zipfile, zlib and the parser of an array's header each have their own
+    except Exception:  # zipfile, zlib and NumPy each raise their own kinds
         raise ValueError("not a readable .npy or .npz file") from None
 
 
 def _scaled(pixels: Array, dtype: np.dtype[np.generic]) -> Array:
-    """Floats span -1 to 1, and signed integers of 8 or 16 bits the range of their type."""
+    """Scales pixels from -1 to 1 for floats, and to the type's range for int8 and int16."""
     values = pixels.astype(np.float64)
     if dtype.kind == "f":
         values = values / 127.5 - 1
@@ -95,7 +95,7 @@ def _archive(file: IO[bytes], waiting: list[Port], ports: dict[str, Port]) -> li
 
 
 def _array(file: IO[bytes], port: Port) -> Array:
-    """The shape is checked before the values are read, since those may be far too many."""
+    """Reads a .npy array. Its shape is checked first, since the values may be far too many."""
     npy = np.lib.format
     is_first_version = npy.read_magic(file) == (1, 0)
     shape = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)[0]

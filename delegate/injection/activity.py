@@ -1,4 +1,4 @@
-"""What this process has done under `enable` or `run`, for warnings and for the report."""
+"""Records what this process has done under `enable` or `run`, for warnings and for the report."""
 
 from __future__ import annotations
 
@@ -31,20 +31,20 @@ class Activity:
         self.clear()
 
     def clear(self) -> None:
-        """A forked child starts with none of its parent's past."""
+        """Forgets everything, as a forked child must."""
         self.made_interpreter = self.used_compiled_model = False
         self.delegates: list[GLDelegate] = []
         self.choices: dict[str, Choice] = {}
         self.fallbacks: list[str] = []
         self.timing = threading.Lock()
-        """Held during a race, since two at once would slow each other."""
+        """This is held while a model is timed, since two at once would slow each other."""
 
     def changed(self) -> None:
         if self.listener:
             self.listener()
 
     def fell_back(self, error: Exception, model: str | None = None) -> None:
-        """Only the first time is warned of. The report has the rest."""
+        """Records a fallback to the CPU for the report. Only the first one also warns."""
         cause = cause_of(error)
         note = printable(f"{model}: {cause}" if model else cause)
         if note not in self.fallbacks:

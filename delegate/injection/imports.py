@@ -1,4 +1,4 @@
-"""Patches modules as they are imported, so that none is imported in vain."""
+"""Patches modules as they are imported, so that none has to be imported early."""
 
 import importlib.machinery
 import sys
@@ -10,7 +10,7 @@ Patch = Callable[[ModuleType], None]
 
 
 def patch_modules(patches: Mapping[str, Patch]) -> None:
-    """At once where a module is already imported, and otherwise when it is."""
+    """Patches each module now if it has been imported, and otherwise when it is."""
     for name, patch in patches.items():
         if name in sys.modules:
             patch(sys.modules[name])

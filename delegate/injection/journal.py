@@ -28,14 +28,14 @@ class Journal:
     only_if_faster: bool
     prefer: str
     report: str | None
-    """Its form, "text" or "json"."""
+    """The report's format, "text" or "json"."""
     folder: str | None = None
     leader: int = 0
 
     def lead(self) -> None:
-        """In the first process."""
+        """Starts a run. Call this in the process that launches the program."""
         self.leader = os.getpid()
-        # It is made only when a subprocess has something to say. A read-only system has no place.
+        # The folder is made only when a subprocess reports. A read-only system has none.
         with contextlib.suppress(FileNotFoundError):
             self.folder = str(Path(tempfile.gettempdir(), f"tflite-gl-{os.urandom(12).hex()}"))
         tempfile.tempdir = None  # the program may yet set TMPDIR
@@ -52,7 +52,7 @@ class Journal:
         return policy
 
     def entry(self) -> dict[str, Any]:
-        """Of this process."""
+        """Returns this process's part of the report."""
         report = None
         if ACTIVITY.made_interpreter and self.report:
             report = _summary() if self.report == "json" else ACTIVITY.report()
@@ -63,7 +63,7 @@ class Journal:
         }
 
     def collect(self) -> list[dict[str, Any]]:
-        """The subprocesses' entries."""
+        """Returns the entries that the subprocesses have written."""
         entries = []
         if self.folder:
             for path in sorted(Path(self.folder).glob("*.json")):
@@ -73,7 +73,7 @@ class Journal:
         return entries
 
     def _note(self) -> None:
-        """At once, since a worker is often killed, and again at the end, when more is known."""
+        """Writes this process's entry now, since workers are often killed, and again at exit."""
         if os.getpid() == self.leader:
             return
         is_first, self._noted_in = self._noted_in != os.getpid(), os.getpid()
@@ -95,13 +95,13 @@ class Journal:
 
 
 def join_run() -> None:
-    """In a subprocess, at its start."""
+    """Applies the settings of `tflite-gl run` in a subprocess that is starting."""
     if settings := os.getenv(_VARIABLE):
         Journal(**json.loads(settings)).join()
 
 
 def leave_run() -> None:
-    """For our own commands under `run`, whose interpreters for the CPU must stay there."""
+    """Undoes `tflite-gl run` for our own commands, whose CPU interpreters must stay there."""
     if os.environ.pop(_VARIABLE, None):
         patches.install(None)
 
@@ -112,7 +112,7 @@ def empty_summary() -> dict[str, Any]:
 
 
 def _summary() -> dict[str, Any]:
-    """As `inspect` gives it, over all of the delegates."""
+    """Summarizes all of this process's delegates, in the format of `inspect --json`."""
     total = empty_summary()
     for delegate in ACTIVITY.delegates:
         from tflite_gl.internal import summarize

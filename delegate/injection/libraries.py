@@ -1,4 +1,4 @@
-"""Which calls of `load_delegate` get this delegate, and with what options."""
+"""Decides which calls of `load_delegate` get this delegate, and with what options."""
 
 import ctypes
 import re
@@ -12,7 +12,7 @@ _PRIORITIES_OVER_PRECISION = ("2", "3")
 
 
 def options_for(library: object, given: Mapping[str, Any]) -> dict[str, Any] | None:
-    """None for a library that is to load, or fail to, as it would without us."""
+    """Returns our options for a library, or None if it should load as it would without us."""
     if library == "tflite_gl":
         googles = _from_google(given)
         return googles | {k: v for k, v in given.items() if k not in _GOOGLE_OPTIONS}
@@ -34,7 +34,7 @@ _GOOGLE_OPTIONS = (
 
 
 def _from_google(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The other options weigh start-up against speed, or limit partitions: we do neither."""
+    """Translates the options of Google's GPU delegate, and ignores the irrelevant ones."""
     texts = {name: str(value).lower() for name, value in given.items()}
     loss = texts.get("is_precision_loss_allowed", texts.get("precision_loss_allowed"))
     options = {}
@@ -49,7 +49,7 @@ def _is_there(library: str) -> bool:
     try:
         ctypes.CDLL(library)
     except OSError as error:
-        # One that lacks a dependency is there, and then the message begins with that one's name.
+        # If the library exists but lacks a dependency, the message names the dependency.
         names_another = ".so" in str(error) and Path(library).name not in str(error)
         return Path(library).exists() or names_another
     return True

@@ -22,7 +22,7 @@ _DISPLAY_ADAPTERS = r"SYSTEM\CurrentControlSet\Control\Class\{4d36e968-e325-11ce
 
 
 def machine_facts() -> list[object]:
-    """They change when a GPU, a driver, the CPU or a setting of the driver does."""
+    """Returns facts that change with the GPU, the CPU, a driver or a driver's settings."""
     variables = sorted(item for item in os.environ.items() if _VARIABLES.match(item[0]))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return [platform.machine(), platform.release(), cores, variables, _installation()]

@@ -1,1 +1,1 @@
-"""From a subgraph to prepared GL calls: claim the nodes, schedule each partition, replay it."""
+"""Claims an interpreter's nodes, turns each schedule into GL objects, and runs it."""

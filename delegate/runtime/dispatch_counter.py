@@ -1,4 +1,4 @@
-"""Notices a dispatch that the driver killed without a word, as Mali's and the Pi's do."""
+"""Detects a dispatch that the driver killed silently, as Mali's and the Raspberry Pi's do."""
 
 import ctypes
 
@@ -12,7 +12,7 @@ _TARGET, _BYTES = enums.SHADER_STORAGE_BUFFER, 4
 
 
 class DispatchCounter:
-    """The last work group of each dispatch adds one to it as it ends."""
+    """A counter on the GPU, which the last work group of each dispatch increments as it ends."""
 
     def __init__(self, context: Context) -> None:
         self._gl, self._buffer = context.gl, Buffer(context, _TARGET, enums.STREAM_READ, _BYTES)
@@ -22,7 +22,7 @@ class DispatchCounter:
         self._gl.BufferSubData(_TARGET, 0, _BYTES, bytes(_BYTES))
 
     def require(self, dispatches: int) -> None:
-        """Waits for the GPU."""
+        """Raises unless this many dispatches have finished. It waits for the GPU if need be."""
         finished = ctypes.c_uint32.from_address(self._buffer.map(enums.MAP_READ_BIT)).value
         self._buffer.unmap()
         if finished != dispatches:

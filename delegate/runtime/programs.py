@@ -18,7 +18,7 @@ _RECENT = weakref.WeakKeyDictionary[Device, OrderedDict[Shader, Program]]()
 def programs_for(
     dispatches: Iterable[Dispatch], device: Device, cache: Cache
 ) -> dict[Shader, Program]:
-    """Runs inside a job. Every compilation starts before the first is waited for."""
+    """Gets each shader's program, inside a GL job. All compile before any is waited for."""
     recent = _RECENT.setdefault(device, OrderedDict())
     is_cached = device.has_program_binaries and cache.folder
     programs: dict[Shader, Program] = {}

@@ -1,4 +1,4 @@
-"""The text of `GLDelegate.report()`."""
+"""Writes the text of `GLDelegate.report()`."""
 
 import re
 from collections import Counter, defaultdict
@@ -105,7 +105,7 @@ def _partition_lines(number: int, partition: PartitionRecord) -> list[str]:
 
 
 def _refusal_lines(refusals: list[tuple[NodeInfo, str]]) -> list[str]:
-    """One for each node, or where there are many, for each kind of reason."""
+    """Returns a line for each refused node, or if there are many, for each kind of reason."""
     kinds = defaultdict[object, list[tuple[NodeInfo, str]]](list)
     for node, reason in refusals:
         is_own = len(refusals) <= _MAX_REFUSALS
@@ -121,17 +121,17 @@ def _refusal_lines(refusals: list[tuple[NodeInfo, str]]) -> list[str]:
 
 
 def kind_of_refusal(op: str, reason: str) -> tuple[str, str]:
-    """It is equal for refusals that differ only in numbers and names."""
+    """Returns a key that is equal for refusals that differ only in numbers and names."""
     return op, re.sub(r"\d+|'.*'", "", reason)
 
 
 def _shortened(items: list[T], most: int) -> tuple[list[T], list[T]]:
-    """Those to show, and the rest, whose summary takes the place of one."""
+    """Splits a list into the items to show and the rest, whose summary takes one line."""
     return (items, []) if len(items) <= most else (items[: most - 1], items[most - 1 :])
 
 
 def amount(size: int) -> str:
-    """Of bytes, in a unit that suits it."""
+    """Formats a number of bytes in a suitable unit."""
     if size < 2**10:
         return f"{size} B"
     return f"{size / 2**10:.1f} KiB" if size < 2**20 else mebibytes(size)

@@ -1,4 +1,4 @@
-"""What a delegate has taken, and what an invoke costs, as `--json` gives it."""
+"""Summarizes a delegate's nodes, and the cost of an invoke, for `--json`."""
 
 from collections import Counter
 from typing import Any
@@ -41,7 +41,7 @@ def _partition(subgraph: int, partition: PartitionRecord) -> dict[str, Any]:
 
 
 def _costs(plans: list[PlanRecord | None]) -> dict[str, int | None]:
-    """None where a plan waits for shapes that are known only at run time."""
+    """Adds up some plans' costs. They are None if a plan's shapes are known only at run time."""
     known = [plan for plan in plans if plan]
     costs = {
         "dispatches": sum(len(plan.dispatches) for plan in known),

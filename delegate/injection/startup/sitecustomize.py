@@ -1,4 +1,4 @@
-"""Python imports this at its start. It runs the module that it hides, and then joins the run."""
+"""Runs any sitecustomize that this one hides, and then applies `tflite-gl run`'s settings."""
 
 import contextlib
 import os
