@@ -56,6 +56,7 @@ class _Shared:
     state: State
     pipeline: Pipeline
     choose: Chooser | None
+    has_chosen: bool = False
     delegation: Delegation | None = None
 
     @functools.cached_property
@@ -162,9 +163,9 @@ class Runner:
         """Starts a run as `run` does, and returns its future. It waits if eight are in flight."""
         chosen = self._signature(signature)
         given = self._checked(chosen, inputs)
-        # The caller's own context, which a chooser may be about to use, serves no other thread.
         shared = self._shared
-        if shared.delegation is None and shared.choose:
+        # This thread chooses, since the caller's own context would serve no other.
+        if shared.choose and not shared.has_chosen:
             self._choose(chosen, given)
         if shared.delegation and shared.delegation.session.engine.context.kind == "current":
             return outcome_of(lambda: self._start(chosen, given, overlap=False)())
@@ -283,6 +284,7 @@ class Runner:
         with self._lock:
             if shared.choose and not shared.delegation and (delegation := shared.choose(trial)):
                 shared.move_to_gpu(delegation)
+            shared.has_chosen = True
 
     def _start(
         self, signature: Signature, given: Mapping[str, Input], *, overlap: bool

@@ -129,6 +129,14 @@ def test_a_conversion_that_the_driver_drops_is_an_error(monkeypatch):
             run(x=image)
 
 
+def test_submit_does_not_wait_for_a_run_that_has_the_interpreter(delegate):
+    runner = runner_of(chain((1,), "NEG"), delegate)
+    runner.run(x=[1])
+    with ThreadPoolExecutor(1) as thread, runner._lock:
+        future = thread.submit(runner.submit, x=[2]).result(60)
+    assert future.result()["y"] == -2
+
+
 def test_two_interpreters_overlap(held_fences):
     (release, made), x, delegate = held_fences, values(SHAPE), GLDelegate()
     runners = [runner_of(chain(SHAPE, "NEG"), delegate) for _ in range(2)]
