@@ -134,7 +134,7 @@ FAMILIES = (
             busy_invocations=8192,
         ),
         dispatch_work=2**29,
-        texels_in_flight=6,
+        texels_in_flight=4,
         window_pixels=1,
         has_few_registers=True,
         has_wide_multiply=True,
