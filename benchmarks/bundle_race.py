@@ -1,7 +1,7 @@
 """Races LiteRT-LM's CPU and GPU paths on one .litertlm bundle, for decoding.py.
 
 It needs `pip install litert-lm-api`. Each trial is a process of its own, and they take turns. With
---mesa, ours runs on Mesa 25's llvmpipe and their GPU path on its lavapipe.
+--mesa, tflite-gl runs on Mesa 25's llvmpipe and their GPU path on its lavapipe.
 """
 
 import statistics

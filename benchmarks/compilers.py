@@ -112,7 +112,7 @@ def googles_work(driver: str, ours: Compilation, model: Path, layers: dict[int, 
             return Counter()
         sources = list(dict.fromkeys(dispatches))
         path.write_text(json.dumps(sources))
-        # Otherwise v3d waits for a dispatch.
+        # Without `precompile`, v3d compiles a program only at its first dispatch.
         programs = compiled(driver, ["--sources", path], V3D_DEBUG="qpu,precompile").programs
     work, program_of = (
         Counter(dict.fromkeys(programs, 0)),

@@ -195,7 +195,7 @@ def slow_down_fences() -> None:
 
 
 def frames_a_second(delegate: GLDelegate, runner, in_flight: int) -> float:
-    """The host spends as long on each frame as the GPU does, as a decoder would."""
+    """Measures throughput when the host spends as long on each frame as the GPU does."""
     pending, pixels, start = deque(), values((24, 16), "uint8"), time.perf_counter()
     for _ in range(ROUNDS * FRAMES_IN_ROUND):
         time.sleep(FENCE_SECONDS)

@@ -29,7 +29,7 @@ PARITY_TESTS = [
     "tests/delegate/visitors/test_parity.py::test_in_half_precision",
 ]
 MAX_FAILURES_LISTED = 30
-# A tuning has dozens of trials, and compiles for each, so it takes about this times its --seconds.
+# Tuning compiles for each of dozens of trials, so it takes about this multiple of its --seconds.
 TUNING_COST = 100
 OUT_OF_TIME = "ran out of time"
 

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from tflite_gl.files.images import read_image
     from tflite_gl.language.model import LanguageModel
 else:
-    # Under `run`, each process imports this package before its program starts. So NumPy, which the
-    # program may still want to configure, and the compiler wait until they are asked for.
+    # Under `run`, each process imports this package before its program starts. So NumPy and the
+    # compiler are imported on first use. The program may still want to configure NumPy.
     _LAZY = {"GLDelegate": "api", "LanguageModel": "language.model", "read_image": "files.images"}
 
     def __getattr__(name):

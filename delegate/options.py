@@ -70,7 +70,7 @@ def device(value: object) -> int | str | None:
 def op_names(value: object) -> frozenset[str]:
     if not value:
         return frozenset()
-    # Late, so that a start without this option need not load the compiler.
+    # Import these here, so that a start without this option does not load the compiler.
     from tflite_gl.abi.builtins import BUILTIN_NAMES
     from tflite_gl.visitors import HOST_OPS, VISITORS
 
@@ -114,7 +114,7 @@ _PARSERS: dict[str, Callable[[object], object]] = {
 
 
 def checked(given: Mapping[str, object]) -> dict[str, Any]:
-    """Options for a delegate that is made later or elsewhere, as values that JSON can hold."""
+    """Validates options for a delegate that is made later, and returns them as JSON values."""
     for name in given.keys() - _PARSERS.keys():
         raise TypeError(f"{name!r} is not an option; choose from {', '.join(_PARSERS)}")
     return {name: _PARSERS[name](value) for name, value in given.items()}

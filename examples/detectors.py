@@ -14,7 +14,7 @@ LETTERBOX_GREY = 114
 
 class Detection(NamedTuple):
     corners: np.ndarray
-    """[[left, top], [right, bottom]]"""
+    """The box as [[left, top], [right, bottom]], in the frame's pixels."""
     label: int
     score: float
 

@@ -23,7 +23,7 @@ class Family:
     texels_in_flight: int = 2
     """How many texels a thread may fetch ahead before its registers run short."""
     second_sums_spill: bool = False
-    """Whether its tile would spill with a second accumulator, for integers or block scales."""
+    """Whether a GEMM tile would spill with a second accumulator, for integers or block scales."""
     has_few_registers: bool = False
     """Whether a staged GEMM must hold few operands at once. Intel would fall back to SIMD8."""
     delays_fetches: bool = False
@@ -33,7 +33,7 @@ class Family:
     dot_product_pattern: str | None = None
     """Matches the renderers whose compiler turns four 8-bit products into one instruction."""
     hides_resets: bool = False
-    """Whether its drivers may kill a dispatch and report nothing."""
+    """Whether the family's drivers may kill a dispatch without reporting it."""
     flushes_each_dispatch: bool = False
     """Whether to flush after each dispatch. Qualcomm's older drivers can hang on a long queue."""
     needs_a_first_clear: bool = False
@@ -41,7 +41,7 @@ class Family:
 
     # Software renderers differ from GPUs in the traits below.
     compiles_slowly: bool = False
-    """Whether a shader should be a little slower, to save compiling another."""
+    """Whether compiling is so slow that a slightly slower shader is better than a second one."""
     dispatches_block: bool = False
     """Whether a dispatch runs inside the call that issues it."""
     has_register_pressure: bool = True

@@ -4,7 +4,7 @@ Four channels share a texel, and lanes past the last channel hold zero. There ar
 
 - Linear: texel `row * slices + slice` wraps into lines of 2048, and into layers where the lines
   outgrow a 2-D texture. Any tensor fits, and most reshapes move nothing.
-- Planar: rows run across and slices down, in bands. Neighbours in either are neighbours in the
+- Planar: rows run across and slices down, in bands. Neighbouring rows or slices are adjacent in the
   texture, which suits a GPU's tiled memory and its caches.
 """
 

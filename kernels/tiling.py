@@ -41,7 +41,7 @@ class Tiling(NamedTuple):
     """Whether a stage takes the steps of several taps."""
     tap_parts: int
     step_parts: int
-    """The parts into which the taps, and each tap's steps, are cut for a later dispatch to add."""
+    """How many parts the sum over taps and steps is split into. A later dispatch adds them up."""
 
     def own_channels(self, channels: int) -> int:
         """Returns the most of a tap's input channels that one thread sums."""
@@ -104,7 +104,7 @@ def _unstaged_tile(product: Gemm, geometry: Geometry, target: Target) -> tuple[T
     tiles = functools.partial(_tiles, product, geometry)
     if (split_k := _split_k(tiles(tile), product.source.slices, geometry.taps, target)) > 1:
         tile = _for_split_k(tile, geometry, target)
-    # Where one work group already fills the device, another tile would only be another program.
+    # If one work group already fills the device, a smaller tile would only add another program.
     shrinks = tuning.group_size < tuning.busy_invocations
     while shrinks and 4 * tiles(tile) * split_k < tuning.busy_invocations and sum(tile) > 3:
         tile = tile.halved()

@@ -7,7 +7,7 @@ from typing import Any, Literal
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
     kernel: str = "auto"
-    """The kernel to use wherever it applies."""
+    """The name of the kernel to use wherever it applies, or "auto"."""
     group_size: int = 64
     tile_rows: int
     """The most pixels in one invocation's tile of a GEMM."""
@@ -19,7 +19,7 @@ class Tuning:
     """Whether a staged 8-bit GEMM keeps four numbers in a word, for a dot product instruction."""
     depthwise_columns: int = 4
     depthwise_lines: int = 1
-    """Above 1, a depthwise filter stays in registers while it moves down this many lines."""
+    """The number of output lines for which a depthwise filter stays in registers."""
     fused_channels: int = 32
     """A depthwise convolution is fused into a pointwise one that has at most this many outputs."""
     attention_queries: int = 4

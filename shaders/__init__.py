@@ -11,9 +11,10 @@ if TYPE_CHECKING:
     import jinja2
 
 _FOLDER = Path(__file__).parent
-# In dependency order, because GLSL wants a definition before its first use.
+# These are in dependency order, because GLSL needs a definition before its first use.
 _LIBRARY_FILES = ("basic", "integer", "long", "float", "complex", "fixed_point", "storage")
-# A function or struct with the comment above it: one line, or down to a brace in the first column.
+# This matches a function or a struct with the comment above it. The definition is one line, or ends
+# at a brace in the first column.
 _DEFINITION = re.compile(
     r"^(?://.*\n)*\w+ (?P<name>\w+)(?:\(| \{)(?:.*\};?\n|(?:.*\n)+?\};?\n)", re.MULTILINE
 )

@@ -25,7 +25,7 @@ def pytest_report_header():
 
 @pytest.fixture(scope="session")
 def display():
-    """The environment for a process that needs a window."""
+    """Starts a virtual display, and yields the environment for a process that needs a window."""
     from support.processes import xvfb
 
     with xvfb() as name:
@@ -34,7 +34,7 @@ def display():
 
 @pytest.fixture(autouse=True)
 def visitor_bugs(monkeypatch):
-    """A visitor's bug only sends a user's node to the CPU, but it fails any test that meets it."""
+    """Fails any test in which a visitor crashes. For a user, the node would just run on the CPU."""
     from tflite_gl.visitors import VisitorError
 
     causes, describe = [], VisitorError.__init__
@@ -51,7 +51,9 @@ def visitor_bugs(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _fresh_schedules(request, monkeypatch):
-    """Tests patch the compiler, so each compiles anew, and then runs what the cache would give."""
+    """Bypasses the schedule cache, since tests patch the compiler, but still serializes each
+    result.
+    """
     from tflite_gl.runtime import compilation, serialization
 
     def round_trip(self, facts, shared, make, may_store=True):
@@ -73,7 +75,7 @@ def _rough_on_request():
 
 @pytest.fixture(autouse=True)
 def _family_on_request():
-    """TEST_FAMILY=Mali runs every test on that family's kernels."""
+    """Runs every test on the kernels of the family that TEST_FAMILY names, such as Mali."""
     from support.families import forced_family
 
     name = os.environ.get("TEST_FAMILY")

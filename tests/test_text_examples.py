@@ -1,4 +1,4 @@
-"""The examples with a tokenizer, on small models whose answers are known."""
+"""Tests the examples that use a tokenizer, on small models whose answers are known."""
 
 import json
 import sys
@@ -41,7 +41,7 @@ def test_text_is_completed(tmp_path):
 
 
 def listener():
-    """In Whisper's form. After the prompt it counts down from the sound's loudness to the end."""
+    """Builds a toy Whisper, which after the prompt counts down from the sound's loudness."""
     encode, decode = Graph(), Graph()
     loudest = encode.op("REDUCE_MAX", T(np.zeros((1, 800), np.float32)), [1], keepDims=True)
     encode.op("ROUND", encode.op("MUL", loudest, const(10, "float32")), out=result(shape=(1, 1)))
@@ -78,7 +78,7 @@ def test_each_clip_of_a_sound_is_transcribed(tmp_path):
 
 
 def encoder():
-    """Words get vectors on a circle, so that neighbouring numbers are alike."""
+    """Builds a toy sentence encoder that puts tokens on a circle, so that neighbours are alike."""
     angles, graph = np.arange(VOCABULARY) / 4, Graph()
     table = const(np.stack([np.cos(angles), np.sin(angles)], 1), np.float32)
     graph.given_inputs = [T(np.zeros((1, 4), np.int32)) for _ in range(2)]

@@ -13,7 +13,7 @@ from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, DType, Shape, Tenso
 from tflite_gl.kernels.target import Target
 from tflite_gl.numerics.casts import to_bits
 
-# Up to here, the CPU pads and narrows rows in less time than it takes to issue a dispatch.
+# Up to this size, the CPU pads and narrows rows in less time than it takes to issue a dispatch.
 _MAX_PADDED_TEXELS = 1024
 # The limit is higher for an input image on a software renderer, where the CPU runs that dispatch.
 _MAX_PADDED_PIXELS = 2**19

@@ -43,7 +43,7 @@ class Boundary:
     uploads: list[Transfer] = field(default_factory=list)
     downloads: list[Transfer] = field(default_factory=list)
     checks: dict[Tensor, str] = field(default_factory=dict)
-    """Flags that come back with the downloads, each with the error that it means."""
+    """The error flags that are downloaded with the outputs, each with its error message."""
     textures_in: dict[Key, BoundTexture] = field(default_factory=dict)
     textures_out: dict[Key, BoundTexture] = field(default_factory=dict)
     kept_in: dict[Key, Tensor] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class Boundary:
     """The variables that are a runner's state. A failed run may leave these half changed."""
     variables_read: list[Tensor] = field(default_factory=list)
     assignments: dict[Tensor, Tensor] = field(default_factory=dict)
-    """Each variable that a run changes, with its new value."""
+    """Maps each variable that a run changes to its new value."""
     shapes: dict[int, Shape] = field(default_factory=dict)
     """The shapes of a partition's outputs."""
     folded: dict[Key, Tensor] = field(default_factory=dict)
@@ -101,7 +101,7 @@ class Selection(NamedTuple):
     """The target, with the tuning of this group of layers."""
     layer_group: str
     candidates: tuple[str, ...]
-    """Every kernel that would give the right answer."""
+    """The names of all the kernels that could compute this operation."""
 
 
 class Scheduled(NamedTuple):

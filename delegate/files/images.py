@@ -15,7 +15,8 @@ from tflite_gl.stock.signatures import Port
 
 CHANNEL_AXES = {"first": 1, "last": 3}
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
-# Floats that pass 1 but stay below this are as likely an overshoot as a very dark image.
+# A float image whose maximum is between 1 and this is ambiguous: it may be a 0 to 1 image that
+# overshoots, or a very dark 0 to 255 one.
 _DARKEST = 8
 
 
@@ -43,7 +44,7 @@ def _decode(source: str | Path | IO[bytes]) -> Image.Image:
         raise ValueError(f"the image has over {most} megapixels; scale it down") from None
     except UnidentifiedImageError:
         raise ValueError("not a readable image") from None
-    except Exception as error:  # each of Pillow's decoders raises kinds of its own
+    except Exception as error:  # each of Pillow's decoders has its own exception types
         cause = getattr(error, "strerror", None)
         raise ValueError(cause or f"the image is damaged: {error}") from None
 
@@ -55,7 +56,7 @@ def _narrowed(image: Image.Image) -> Image.Image:
     if image.mode == "F":
         white = 255 if high >= _DARKEST else 1
     else:
-        # Mode I is 16 bits from a PNG or a PGM. A TIFF's 32 bits do not say which value is white.
+        # Mode I holds 16 bits for a PNG or a PGM. A 32-bit TIFF does not say which value is white.
         white = 255 if (image.mode, image.format) == ("I", "TIFF") and high < 256 else 65535
     if not 0 <= low <= high <= white:
         raise ValueError(

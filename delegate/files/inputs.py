@@ -45,7 +45,7 @@ def _noise(generator: np.random.Generator, port: Port) -> Array:
     if dtype.kind in "iu" and dtype.itemsize <= 2:
         limits = np.iinfo(dtype.name)
         return np.asarray(generator.integers(limits.min, limits.max + 1, shape), dtype)
-    # Wider integers are mostly indices, and these are valid wherever there are two of something.
+    # Wider integers are usually indices, and 0 and 1 are valid for almost any axis.
     return np.asarray(generator.integers(0, 2, shape), dtype)
 
 
@@ -108,7 +108,7 @@ def _array(file: IO[bytes], port: Port) -> Array:
         with np.errstate(all="ignore"):
             converted: Array = values.astype(dtype, order="C")
         # Floats may be rounded, but must not overflow.
-        essence = np.isfinite if dtype.kind in "fc" else np.asarray
-        if np.array_equal(essence(converted), essence(values)):
+        preserved = np.isfinite if dtype.kind in "fc" else np.asarray
+        if np.array_equal(preserved(converted), preserved(values)):
             return converted
     raise _MisfitError(f"its {values.dtype} values do not fit {name}, which is {dtype}")

@@ -15,7 +15,7 @@ from tflite_gl.kernels.logical.recipe import Constant
 from tflite_gl.kernels.logical.tensor import FLOAT16, FLOAT32, INT8, INT16, Array, Tensor
 
 _SMALL = 2**16
-# Constants may grow this much by folding. Beyond it, as for a FILL, a shader is the cheaper way.
+# Folding may grow a constant by this factor. Beyond that, as for a FILL, a shader is cheaper.
 _MAX_GROWTH = 16
 # A recipe keeps no values, so it computes a shared operand again for each use.
 _DEEPEST_RECIPE = 8

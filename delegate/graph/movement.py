@@ -87,7 +87,7 @@ def split(x: Value, axis: int, sizes: Sequence[int]) -> list[Value]:
 def pad(x: Value, amounts: Sequence[Sequence[int]], fill: float = 0) -> Value:
     """Adds elements before and after each axis. A negative amount crops."""
     view = bordered(x.shape, amounts)
-    require(all(axis.size >= 0 for axis in view.axes), "it crops more than there is")
+    require(all(axis.size >= 0 for axis in view.axes), "it crops more than its size")
     return x.view(view, [axis.size for axis in view.axes], fill)
 
 

@@ -25,7 +25,9 @@ COMPILED_MODEL = (
 class Activity:
     def __init__(self) -> None:
         self.listener: Callable[[], None] | None = None
-        """Called when the program has loaded a model, or a choice has been made for one."""
+        """A callback for when the program has loaded a model, or a back end has been chosen for
+        one.
+        """
         self.is_reported = False
         self.has_children = False
         self.clear()

@@ -25,7 +25,7 @@ class Blueprint:
         before: Sequence[object],
         after: Sequence[object],
     ) -> None:
-        """`before` and `after` are the program's other delegates, on each side of ours."""
+        """`before` and `after` are the program's other delegates, which precede and follow ours."""
         self._kind, self._initialize, self._arguments = kind, initialize, arguments
         self._before, self._after = list(before), list(after)
         self.has_other_delegates = any(not isinstance(d, WeightBinder) for d in (*before, *after))

@@ -1,4 +1,4 @@
-"""Finds out whether the CPU or the GPU runs a model faster, from memory or by timing both."""
+"""Finds whether the CPU or the GPU runs a model faster, from a stored choice or by timing both."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ Scratch = Callable[[Any], Inference]
 """Prepares a run on a scratch interpreter, given its delegate or None."""
 
 _ROUNDS, _ROUND_SECONDS = 3, 0.05
-# After a round this long and this one-sided, more would only hold the program up.
+# Stop timing after a round this long with a ratio this large, so as not to delay the program.
 _LONG_SECONDS, _ONE_SIDED = 0.25, 3
 # A program whose shapes never repeat must not be timed at every call.
 _MAX_RACES = 4

@@ -1,6 +1,6 @@
-"""Carries `run` into its program's subprocesses, and their reports back.
+"""Passes the settings of `run` to its program's subprocesses, and collects their reports.
 
-A variable in the environment holds the settings. Each process that loads a model leaves a file.
+An environment variable holds the settings. Each process that loads a model writes a report file.
 """
 
 import atexit
@@ -80,7 +80,7 @@ class Journal:
         self._write(is_first)
         if is_first and self.report:
             atexit.register(self._write)
-            # A forked child of `multiprocessing` runs only these as it ends.
+            # A forked child of `multiprocessing` runs these finalizers at exit, but not `atexit`.
             if util := sys.modules.get("multiprocessing.util"):
                 util.Finalize(None, self._write, exitpriority=0)
 

@@ -1,4 +1,7 @@
-"""The patches to the runtimes, and `enable`, which installs them."""
+"""Patches the runtimes so that each interpreter gets the delegate.
+
+`enable` installs the patches.
+"""
 
 from __future__ import annotations
 
@@ -45,8 +48,8 @@ def enable(
 
     Args:
         fallback: With no usable driver, or if delegation fails, warn once and use the CPU.
-        only_if_faster: Time each model once on both, remember the result, and use the faster.
-            It implies `fallback`.
+        only_if_faster: Time each model once on the GPU and the CPU, remember the result, and use
+            the faster. It implies `fallback`.
         prefer: "cpu_time" chooses by the CPU time that a run takes, and implies `only_if_faster`.
         options: Any of GLDelegate's options.
 

@@ -53,7 +53,7 @@ class Switch:
         open_delegate: Callable[[], Any],
         chooser: BackendChooser | None,
     ) -> None:
-        """With a chooser, the interpreter starts on the CPU. Without one it starts on the GPU."""
+        """Starts the interpreter on the CPU if there is a chooser, and otherwise on the GPU."""
         self.native, self._on_gpu = native_of(interpreter), chooser is None
         self._spare: Native | None = None
         self._delegates = delegates_of(interpreter)

@@ -54,7 +54,7 @@ def feeds_for(
     padded, is_real = [*ids, *[padding] * (len(places) - len(ids))], places < len(ids)
     # Recurrent layers recognize padding by its token, or by a position that does not rise.
     positions = (start + places) * (is_real | (not layout.is_recurrent))
-    # Padding sees what the last token sees, since a row without any key is slow.
+    # Padding tokens get the last token's mask, since a fully masked row is slow.
     queries = np.minimum(start + places, end - 1)[:, None]
 
     def last_keys(mask: str) -> NDArray[Any]:

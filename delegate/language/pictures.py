@@ -28,7 +28,7 @@ def to_blob(source: ImageSource) -> str:
                 upright.save(file, "PNG", compress_level=1)
             else:
                 (upright.convert("RGB") if upright.mode == "HSV" else upright).save(file, "TIFF")
-        except Exception as error:  # each of Pillow's decoders raises kinds of its own
+        except Exception as error:  # each of Pillow's decoders has its own exception types
             raise ValueError(f"the image cannot be read: {error}") from None
         return base64.b64encode(file.getvalue()).decode()
     if not isinstance(source, str | os.PathLike):

@@ -56,7 +56,7 @@ class HuggingFaceTokenizer(Tokenizer):
     def __init__(self, packed: memoryview) -> None:
         """Takes a bundle's section: a length, and then `tokenizer.json` compressed with zlib."""
         parsed = import_text_extra("tokenizers").Tokenizer.from_str(self._read(packed))
-        # Version 1 has this step. Python 3.10 and transformers still need version 0.
+        # Only tokenizers 1.0 has `compile`. Python 3.10 and transformers still need version 0.
         self._tokenizer = parsed.compile() if hasattr(parsed, "compile") else parsed
         self.specials = {t: n for t in self._special_texts if (n := self.id_of(t)) is not None}
 

@@ -24,7 +24,7 @@ ACTIVATION_RANGES = {
     RELU: (0.0, math.inf),
     RELU_N1_TO_1: (-1.0, 1.0),
     RELU6: (0.0, 6.0),
-    # TFLite's convolutions, pools and arithmetic take this for no activation.
+    # TFLite's convolutions, pools and arithmetic treat a fused TANH as no activation.
     TANH: (-math.inf, math.inf),
 }
 

@@ -58,9 +58,9 @@ def first_extremum(x: Value, combine: Combine, axis: int) -> Value:
     place, size = positions(x, x.shape, axis), x.shape[axis]
     found = x.equal(reduce(x, combine, [axis]))
     if x.dtype.kind == "f" and math.prod(x.shape[axis + 1 :]) == 1:
-        # Along the last axis alone, TFLite finds nothing better than a NaN in the first place.
+        # On the last axis, TFLite returns index 0 if the first value is a NaN.
         found = found | (x.apply(Function.IS_NAN, dtype=BOOL) & place.equal(0))
     first = reduce(found.choose(place, size), "minimum", [axis])
     if x.dtype.kind == "f":
-        first = first.equal(size).choose(0, first)  # where all are NaN
+        first = first.equal(size).choose(0, first)  # if every value is a NaN
     return _known_to_be_below(first, size).reshape(*with_size(x.shape, axis))

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-# A program that only invokes its interpreter does not wait for these to load.
+# These are imported on first use, so that a program which only invokes does not load them.
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 

@@ -1,4 +1,4 @@
-"""The caller's own textures as a model's inputs and outputs."""
+"""Binds the caller's own textures to a model's inputs and outputs."""
 
 import warnings
 from typing import NamedTuple

@@ -69,7 +69,9 @@ class DelegatedSubgraph:
         return index in self.info.computed_outputs or index in self.read_by_cpu
 
     def is_for_the_gpu_alone(self, index: int) -> bool:
-        """Whether an input need not be in the interpreter's memory."""
+        """Returns whether only the GPU reads an input, so it need not be in the interpreter's
+        memory.
+        """
         return index not in self.read_by_cpu and index not in self._outputs
 
     def is_from_the_gpu(self, index: int) -> bool:
@@ -79,7 +81,8 @@ class DelegatedSubgraph:
         """Whether one texture can stand for the inputs `old` and for their next value, `new`."""
         if self.record.is_inlined or not all(map(self.is_for_the_gpu_alone, old)):
             return False
-        # A partition assigns at its end, which is too soon if a later one reads the old value.
+        # A partition assigns its variables when it ends. That is too soon if a later one reads the
+        # old value.
         unwritten = set(new)
         for partition in self.record.partitions:
             if len(unwritten) < len(new) and not partition.reads.keys().isdisjoint(old):

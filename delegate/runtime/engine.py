@@ -55,7 +55,7 @@ class Engine:
     def padded(self, extent: Extent) -> Extent:
         """Returns the extent that `texture` gives a texture."""
         if self.device.family.compiles_slowly and not extent.layers:
-            # llvmpipe compiles a shader anew for each mix of sides that are powers of two or not.
+            # llvmpipe recompiles a shader for each mix of sides that are and are not powers of two.
             return Extent(*map(self._unlike_a_power_of_two, extent[:2]))
         return extent
 

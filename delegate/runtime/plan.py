@@ -42,7 +42,7 @@ class Plan:
         boundary, state = schedule.boundary, set(schedule.boundary.state.values())
         self._variables, self._family = variables, engine.target.family
         self._device, self._context, self._gl = engine.device, engine.context, engine.device.gl
-        self._gl.take_error()  # left by a job that failed halfway
+        self._gl.take_error()  # clear any error that a failed job left
         scheduled = [*schedule.dispatches, *schedule.assignments]
         dispatches = (each.dispatch for each in scheduled)
         self._programs = programs_for(dispatches, engine.device, engine.cache)
@@ -77,7 +77,7 @@ class Plan:
         self._new_transfers = objects.transfers_factory()
         self._idle = [self._new_flight()]
         self._gl.check("preparing the model")
-        # The schedule may go, and with it the constants that were computed for it.
+        # Keep only the GL objects, so that the schedule and its computed constants can be freed.
         self._objects = [*objects.activations.values(), *objects.constants]
         self._can_overlap = not (self._late or self._copying or self._profiler)
         self.waits = bool(boundary.received or self._is_counted)

@@ -12,7 +12,7 @@ from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.families import Family
 
 _SHADER_ACCESS = enums.TEXTURE_FETCH_BARRIER_BIT | enums.SHADER_IMAGE_ACCESS_BARRIER_BIT
-# After a run come read-backs, then the uploads and shaders of any plan.
+# A run may be followed by read-backs, and by the uploads and shaders of any plan.
 _ANY_ACCESS = (
     _SHADER_ACCESS
     | enums.FRAMEBUFFER_BARRIER_BIT
@@ -71,7 +71,7 @@ class Recorder:
     ) -> list[Command]:
         """Returns the commands for one dispatch, given the object behind each of its bindings."""
         gl, self._commands = self._gl, []
-        # A watchdog times all that is submitted together.
+        # A driver's watchdog times everything that is submitted in one flush.
         if not self._until_flush or (self._work and self._work + dispatch.work > self._flush_work):
             self._add(gl.Flush)
             self._work, self._until_flush = 0, _FLUSH_INTERVAL

@@ -10,7 +10,7 @@ from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.records import PartitionRecord, SessionRecord, SubgraphRecord
 from tflite_gl.text import printable
 
-# Beyond these numbers, the rest is summed up.
+# The report lists at most this many of each, and summarizes the rest.
 _MAX_SUBGRAPHS, _MAX_PARTITIONS, _MAX_REFUSALS = 4, 3, 6
 T = TypeVar("T")
 

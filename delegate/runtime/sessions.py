@@ -49,7 +49,9 @@ class Delegation(NamedTuple):
 
     def prepare_for_bindings(self) -> None:
         """Builds the plans for new bindings, so that the first frame does not wait for them."""
-        gc.collect()  # or the collector could destroy a dropped interpreter as we read its weights
+        # Collect now, or the collector could destroy a dropped interpreter while we read its
+        # weights.
+        gc.collect()
         with contextlib.suppress(DelegateError):  # the next invoke will raise it again
             for partition in self.partitions:
                 if partition.subgraph.native.is_open:
@@ -71,7 +73,7 @@ class Sessions:
         self._partitions = weakref.WeakSet[Partition]()
         self._past: list[SessionRecord] = []
         self.keeps_records = False
-        """Whether records outlast their interpreters. Otherwise only the latest one's do."""
+        """Whether to keep the records of all freed interpreters, and not only of the latest."""
 
     def open_subgraph(self, native: Subgraph) -> DelegatedSubgraph:
         # A session that the collector has not freed yet may have a dead interpreter's key.

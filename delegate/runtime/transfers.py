@@ -117,7 +117,7 @@ class TextureTransfers(Transfers):
         sent: list[tuple[Storage, Texture]],
         received: list[tuple[Tensor, Texture]],
     ) -> None:
-        # Inputs go through a copy of whole lines, since a tensor's own memory may end within one.
+        # Copy each input into whole texture lines, since the tensor's own memory may end mid-line.
         self._copies = [blank_texels(storage) for storage, _ in sent]
         self._uploading = [
             command

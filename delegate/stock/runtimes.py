@@ -1,4 +1,4 @@
-"""The TensorFlow Lite runtimes: which one to use, and what to do when one is too old."""
+"""Chooses a TensorFlow Lite runtime, and explains its errors."""
 
 import importlib
 import importlib.util
@@ -38,7 +38,7 @@ def version_of(module: str) -> str:
 def installed_runtimes() -> list[str]:
     """Lists the interpreter modules that are installed, newest first."""
     found = [name for name in RUNTIME_MODULES if importlib.util.find_spec(package_of(name))]
-    # ai-edge-litert succeeds the other two, which share their version numbers.
+    # ai-edge-litert is the successor of the other two, whose version numbers are comparable.
     older = [name for name in found if not name.startswith("ai_edge_litert")]
     if len(older) > 1:
         older.sort(key=lambda name: [-int(n) for n in re.findall(r"\d+", version_of(name))] or [0])

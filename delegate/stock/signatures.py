@@ -101,7 +101,7 @@ class Signature:
             index = self.inputs[name].index
             if tuple(wrapper.TensorSize(index, self.subgraph)) != shape:
                 wrapper.ResizeInputTensor(index, np.array(shape, np.int32), False, self.subgraph)
-        # For the primary subgraph, tflite-runtime applies XNNPACK only when none is named.
+        # tflite-runtime applies XNNPACK to the primary subgraph only if the index is -1.
         wrapper.AllocateTensors(self.subgraph or -1)
 
     def invoke(self, interpreter: Any, inputs: Mapping[str, Array]) -> None:

@@ -51,7 +51,8 @@ class ShaderInterface:
             storage = replace(storage, medium=Medium.ATLAS)
             texels, binding = self._declare(storage.dtype.str, name, storage, Access.SAMPLER)
         elif storage.owner in self._written:
-            # Sampling a texture that the dispatch writes is undefined on D3D12. An image is not.
+            # Sampling a texture that the dispatch writes is undefined on D3D12, so read it as an
+            # image.
             texels, binding = self._declare(storage.owner, name, storage, Access.IMAGE)
         else:
             texels, binding = self._declare(name, name, storage, self._access_to(storage))

@@ -12,7 +12,7 @@ import numpy as np
 
 from tflite_gl.kernels.logical.tensor import Array, Tensor
 
-# OpenGL ES 3.1 guarantees 512 components. Any more parameters than this become constants.
+# OpenGL ES 3.1 guarantees 512 uniform components. Parameters beyond this limit become constants.
 _MAX_UNIFORM_WORDS = 448
 # Below this dividend, multiplying by a float reciprocal is exact enough on any GPU.
 _SMALL_DIVIDEND = 2**21

@@ -22,7 +22,7 @@ class KVLayout(NamedTuple):
     """Whether a texel holds four keys, and not four depths."""
     zero_point: float = 0
     scale: float = 1
-    """The tensor may be of a smaller type. A key or value is `(stored - zero_point) × scale`."""
+    """The scale of a quantized tensor. A key or a value is `(stored - zero_point) × scale`."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,7 +53,7 @@ def magnitude(
             bound = _of_call(term, [bounds[argument] for argument in term.arguments])
         else:
             bound = of_result
-        bounds[term] = min(largest_of(term.dtype), bound)  # in this order, a NaN loses
+        bounds[term] = min(largest_of(term.dtype), bound)  # in this order, min ignores a NaN bound
     return bounds[root]
 
 

@@ -15,7 +15,7 @@ from tflite_gl.kernels.ops.reduce import split_reduction
 from tflite_gl.kernels.target import MAX_STEPS
 
 _WIDEST_UNROLLED_FILTER = 7
-# A wider line of weights makes the register pressure too high for more than two columns.
+# A filter wider than this needs too many registers for a strip of more than two columns.
 _WIDEST_RUN_OF_FULL_STRIP = 3
 
 

@@ -1,4 +1,4 @@
-"""The runtimes' own Arm wheels, under QEMU. Structs, calls and NumPy's integers differ there."""
+"""Tests the runtimes' Arm wheels under QEMU, where structs, calls and NumPy's integers differ."""
 
 import pytest
 

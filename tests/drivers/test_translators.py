@@ -1,4 +1,4 @@
-"""The parity tests, on two implementations of OpenGL ES that translate it to Vulkan.
+"""Runs the parity tests on two implementations of OpenGL ES that translate it to Vulkan.
 
 ANGLE has a GLSL compiler of its own, and under Zink the Vulkan validation layer checks each call.
 """

@@ -19,12 +19,12 @@ def computed(op, *inputs, **options):
 
 
 def any_floats(count=20_000, seed=0):
-    """Positive, and of every normal exponent."""
+    """Returns random positive floats, of every normal exponent."""
     return values((count,), "int32", 0x00800000, 0x7F7FFFFF, seed).view(np.float32)
 
 
 def assert_rounded(actual, exact, share_of_misses):
-    """Within a unit in the last place of the exact result, and nearly always the nearest float."""
+    """Asserts that results are within one ULP of the exact ones, and nearly always the nearest."""
     expected = exact.astype(np.float32)
     misses = np.abs(actual.view(np.int32).astype(np.int64) - expected.view(np.int32))
     assert misses.max() <= 1

@@ -1,4 +1,4 @@
-"""The places where GLSL leaves a result open, and C does not."""
+"""Tests the cases that GLSL leaves undefined, but that C defines."""
 
 import numpy as np
 import pytest
@@ -12,7 +12,7 @@ EDGES = np.float32([*SPECIAL, *(-x for x in SPECIAL), np.nan])
 
 
 def assert_same_elements(graph, share=1e-5, floor=1e-36):
-    """Each element to its own size, unlike the usual comparison."""
+    """Asserts that each element has a small relative error against the reference kernels."""
     (actual,), (expected,) = (run(load(graph), graph.feeds) for load in (delegated, reference))
     np.testing.assert_allclose(actual, expected, rtol=share, atol=floor)
 

@@ -11,12 +11,12 @@ BUILT_INTO_GLSL = {"abs", "sign", "floor", "ceil"}
 
 
 def definitions(name):
-    """The overloads of a name, without their comments."""
+    """Returns the source of each overload of a function, without its comments."""
     return [re.sub("//.*", "", text) for text in shaders._library().get(name, {}).values()]
 
 
 def loops(name, callers=()):
-    """Whether an overload of a function loops, or calls a function that may."""
+    """Returns whether an overload of a function loops, or calls a function that may."""
     source = "".join(definitions(name))
     callees = set(re.findall(r"(\w+)\(", source)) - {name, *callers}
     loops_itself = re.search(r"\b(for|while)\b", source)

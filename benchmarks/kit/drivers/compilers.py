@@ -55,7 +55,7 @@ COMPILERS = {
 @dataclass(frozen=True)
 class Statistics:
     spills: int
-    """Stores to scratch memory; for AMD, spilled registers; for NVIDIA, bytes of local memory."""
+    """The number of stores to scratch memory. AMD counts spilled registers, and NVIDIA bytes."""
     occupancy: int
     """The occupancy, in the compiler's own unit."""
     size: int | None = None
@@ -157,5 +157,8 @@ def _statistics(compiler, messages):
 
 
 def _turing_warps(registers):
-    """Each quarter of a multiprocessor has 512 registers a lane, and gives them out in eights."""
+    """Returns how many warps fit on a Turing multiprocessor.
+
+    Each quarter of it has 512 registers for each lane, and allocates them in groups of eight.
+    """
     return 4 * min(8, 512 // (-(-registers // 8) * 8))

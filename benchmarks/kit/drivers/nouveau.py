@@ -13,7 +13,7 @@ _PATIENCE_SECONDS = 20
 
 
 class CodeCatcher:
-    """Stands in for the cache, through EGL_ANDROID_blob_cache, and never has a hit."""
+    """Replaces the shader cache through EGL_ANDROID_blob_cache, and records what is stored."""
 
     def __init__(self, spy):
         self._entries = []
@@ -23,7 +23,7 @@ class CodeCatcher:
         CFUNCTYPE(None, c_void_p, _PUT, _GET)(address)(spy.display, *self._callbacks)
 
     def _put(self, _key, _key_size, value, size):
-        """An entry is its length, and then its bytes under zstd."""
+        """Records a cache entry, which is its length followed by its zstd-compressed bytes."""
         if size <= 4:
             return  # such an entry only records that a shader once compiled
         entry = ctypes.create_string_buffer(ctypes.c_uint32.from_address(value).value)

@@ -126,7 +126,10 @@ class Spy:
                 dispatch(*groups)
 
     def _signal(self, _query, *arguments):
-        """Google's delegate polls a fence, which nothing may ever signal here."""
+        """Reports every fence as signalled.
+
+        Google's delegate polls one, which a shim may never signal.
+        """
         c_int.from_address(arguments[-1]).value = _SIGNALED
 
     def _hear(self, _source, kind, _id, _severity, _length, message, _user):

@@ -68,7 +68,7 @@ def _reason_to_leave(
         # XNNPACK is applied after us. It computes some of these composites without their bodies.
         is_known = (call.options.name or b"").startswith(b"odml.")
         return "its composite stays on the host, where XNNPACK may run it" if is_known else ""
-    # Strict mode would rather wait than compute on the CPU.
+    # In strict mode, accept the waits, since computing on the CPU is not allowed.
     if call.op == "WHILE" and not rules.strict:
         for cutter in (node for each in call.bodies for node in refusals_of(each)):
             return f"its loop stays on the host, and would wait for {cutter} in every iteration"

@@ -26,7 +26,7 @@ def place_tensors(
     An output that is not in a buffer lies at the start of a linear texture, so it can be read back.
     """
     placer = _Placer(graph, boundary, target, fp16_tensors)
-    # Outer concatenations first, since the inner ones lie within them.
+    # Place outer concatenations first, since the inner ones lie within them.
     for statement in reversed(graph.statements):
         if isinstance(statement.operation, Concatenation):
             placer.place_pieces(statement, statement.operation)

@@ -45,7 +45,7 @@ def choose_fp16_tensors(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
     for statement in graph.statements:
         output, read = statement.output, statement.copied
         sizes[output] = _usual_size(statement, sizes)
-        # A single row saves nothing as fp16, and as a gate its error would reach every pixel.
+        # Storing one row as fp16 saves nothing, and if it is a gate its error reaches every pixel.
         may_round = output in graph.declared and output not in sensitive and output.rows > 1
         loses_nothing = read is not None and read.tensor in fp16_tensors and not read.padded
         if output.dtype == FLOAT32 and (

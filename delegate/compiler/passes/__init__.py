@@ -41,7 +41,7 @@ PASSES: dict[str, tuple[Pass, ...]] = {
     ),
     # Chains of elementwise statements become expressions and epilogues.
     "expressions": (
-        # First, so that each bias and activation stays with its own convolution.
+        # This comes first, so that each bias and activation stays with its own convolution.
         fuse_epilogues,
         lower_concatenations,
         fuse_elementwise_regions,

@@ -1,4 +1,4 @@
-"""Attention is found however it is spelled, and takes one dispatch."""
+"""Tests that attention is recognized however a converter writes it, and takes one dispatch."""
 
 import numpy as np
 import pytest

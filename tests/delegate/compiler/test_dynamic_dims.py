@@ -1,4 +1,4 @@
-"""Models that cannot run as they are stored, and are resized before their first run."""
+"""Tests models that cannot run with their stored shapes, and are resized before the first run."""
 
 import numpy as np
 import pytest

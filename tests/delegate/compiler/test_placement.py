@@ -1,4 +1,4 @@
-"""Pieces are written into their concatenation, and slices are read where they lie."""
+"""Tests that concatenations and slices share textures, and so need no copy."""
 
 import numpy as np
 import pytest

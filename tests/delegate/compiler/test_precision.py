@@ -1,4 +1,4 @@
-"""precision="fp16" stores halves where that is safe, and nowhere else."""
+"""Tests that precision="fp16" stores fp16 where that is safe, and nowhere else."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""Seeded graphs of several ops, with CPU nodes among them, on each family of GPUs."""
+"""Tests seeded random graphs, some with CPU nodes, on each family of GPUs."""
 
 import pytest
 

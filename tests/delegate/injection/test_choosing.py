@@ -1,4 +1,4 @@
-"""`fallback` and `only_if_faster`, each case as a script in a process of its own."""
+"""Tests `fallback` and `only_if_faster`. Each case is a script in its own process."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""The shapes of program that `run` and `enable` meet, each as a script in a process of its own."""
+"""Tests `run` and `enable` on different kinds of program, each in its own process."""
 
 import json
 import os

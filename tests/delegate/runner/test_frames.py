@@ -1,4 +1,4 @@
-"""Frames, with OpenCV as the oracle."""
+"""Tests frames, with OpenCV as the oracle."""
 
 import gc
 import math

@@ -1,4 +1,4 @@
-"""`keep` and `argmax`."""
+"""Tests the runner's options `keep` and `argmax`."""
 
 import numpy as np
 import pytest

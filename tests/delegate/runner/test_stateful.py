@@ -1,4 +1,4 @@
-"""`stateful_runner` against the stock signature runners, with the state fed back by hand."""
+"""Tests `stateful_runner` against stock signature runners, whose state is fed back by hand."""
 
 import gc
 
@@ -162,7 +162,7 @@ def test_a_failed_run_asks_for_a_reset(new_delegate):
 
 
 def streaming(dtype="float32", scale=None, zero=0):
-    """With no signature. Gives the frame before the last, from two states that shift."""
+    """Builds a model with no signature, whose two states delay its input by two frames."""
 
     def named(name, data=None):
         return T(data, scale, zero, dtype=dtype, shape=(2, 5), name=name)

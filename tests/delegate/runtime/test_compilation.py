@@ -27,7 +27,7 @@ pytestmark = pytest.mark.cached_schedules
 
 @pytest.fixture
 def compiled(monkeypatch):
-    """The stages that have run."""
+    """Returns a list that records each compiler stage as it runs."""
     stages = []
 
     def watch(module, name):

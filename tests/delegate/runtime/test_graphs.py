@@ -1,4 +1,4 @@
-"""Whole models: shape arithmetic, resizing and state."""
+"""Tests whole models: their shape arithmetic, resizing and state."""
 
 import numpy as np
 import pytest
@@ -82,7 +82,7 @@ def test_a_resize_that_makes_no_sense_is_an_error_and_the_next_works():
 
 
 def accumulator(between="TANH"):
-    """total += between(x). Gives the old total and the new one."""
+    """Builds a model that adds `between(x)` to a variable, and returns the old and the new total."""
 
     def handle(graph):
         return graph.op("VAR_HANDLE", out=result("resource"), sharedName="total")

@@ -1,4 +1,4 @@
-"""Small devices, and loops that are too long for llvmpipe."""
+"""Tests devices with small limits, and loops that are too long for llvmpipe."""
 
 from dataclasses import replace
 
@@ -45,7 +45,7 @@ def test_40_inputs(op):
 
 
 def exactly_summable(shape):
-    """Whole numbers, so that a dropped term shows whatever the order of the sum."""
+    """Returns small whole numbers, whose sum is exact in any order, so a dropped term shows."""
     return values(shape, "int8", 0, 3).astype(np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Threads, lifetimes, fork and Ctrl-C."""
+"""Tests threads, object lifetimes, fork and Ctrl-C."""
 
 import gc
 import itertools

@@ -1,4 +1,4 @@
-"""The text of the report."""
+"""Tests the text of the delegate's report."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""context="current", and the caller's textures as inputs and outputs."""
+"""Tests context="current", and the caller's textures as inputs and outputs."""
 
 import gc
 import threading

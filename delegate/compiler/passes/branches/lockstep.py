@@ -61,7 +61,7 @@ class Lockstep:
             # time.
             gemms = [cast(Gemm, each.operation) for each in siblings]
             self._add(siblings, [_side_by_side(gemms, cast(Gemm, earliest.operation).source)])
-        for step in self._steps:  # which grows meanwhile
+        for step in self._steps:  # the list grows during this loop
             branches = [self._by_kind(each.output, n, taken) for n, each in enumerate(step.group)]
             for kind in branches[0]:
                 if all(kind in branch for branch in branches):
