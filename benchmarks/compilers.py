@@ -100,7 +100,7 @@ def our_work(dispatches: list[Dispatch], layers: dict[int, int]) -> Work:
 
 
 def googles_work(driver: str, ours: Compilation, model: Path, layers: dict[int, int]) -> Work:
-    """Google's delegate has one dispatch for each convolution, in the model's order."""
+    """Counts the work of Google's delegate, which has one dispatch for each convolution."""
     with tempfile.TemporaryDirectory() as folder:
         path, script = Path(folder, "sources.json"), Path(__file__).with_name("google_shaders.py")
         # Mesa's name for an Adreno is one that Google's delegate does not know.

@@ -67,7 +67,10 @@ def gemms_of(driver: str, dispatches: list[Dispatch]) -> Gemms | None:
 
 
 def bytes_per_multiply_add(gemm: Dispatch) -> float:
-    """A work group fetches each input once for all its outputs, and each weight for its pixels."""
+    """Returns the bytes that a GEMM fetches for each multiply-add.
+
+    A work group fetches each input once for all its outputs, and each weight once for its pixels.
+    """
     (pixels,), (outputs,) = _parameter(gemm, "PIXELS"), _parameter(gemm, "CHANNELS")
     grid, size = _parameter(gemm, "GRID"), gemm.program.group_size
     across, down = (math.ceil(grid[axis] / size[axis]) for axis in (0, 1))

@@ -113,12 +113,15 @@ class _Converter:
         return self._add("Softmax", [self._add("Flatten", [x], {})], {1: 1})
 
     def convert_pad(self, op: schema.OperatorT, x: str) -> str:
-        """The next layer pads instead, by (top, bottom, left, right)."""
+        """Records a PAD's top, bottom, left and right, which the next layer then applies."""
         self._paddings[op.outputs[0]] = self._constant(op.inputs[1], np.int32)[1:3].ravel()
         return x
 
     def convert_reshape(self, op: schema.OperatorT, x: str) -> str:
-        """A classifier only reshapes vectors, and only transposes its image to channels-last."""
+        """Converts a reshape.
+
+        A classifier only reshapes vectors, or makes its image channels-last.
+        """
         return x
 
     convert_average_pool_2d, convert_padv2 = convert_mean, convert_pad

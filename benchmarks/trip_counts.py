@@ -280,7 +280,10 @@ def trace(printed: str, group_size: tuple[int, ...], uniforms: tuple[int, ...]) 
         group.run(nodes, np.ones(group.lanes, bool), {})
 
     def trips_of(loop):
-        """The test at the head of a loop runs once more than its body, which is the larger."""
+        """Returns each wave's trip count, from the loop's largest block.
+
+        Its test runs once more.
+        """
         blocks = (n for n in _within(loop.bodies[0], into_loops=False) if n.kind == "block")
         return np.asarray(group.runs[max(blocks, key=lambda block: len(block.bodies[0]))])
 

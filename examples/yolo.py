@@ -49,7 +49,7 @@ class Yolo:
     """Decodes one export's output. Raises UnknownModelError for a kind that it cannot decode."""
 
     def __init__(self, metadata: dict, size: tuple[int, int], shapes: list[list[int]]) -> None:
-        """`size` is the input's width and height, and `shapes` are the outputs' shapes."""
+        """Recognizes the layout from the input's width and height, and the outputs' shapes."""
         task, names = metadata.get("task", "detect"), metadata.get("names", [])
         if task == "obb":
             raise UnknownModelError("it is an OBB model, whose boxes are rotated")

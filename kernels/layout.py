@@ -1,4 +1,4 @@
-"""Where a tensor's texels lie in a texture.
+"""Maps a tensor's texels to positions in a texture.
 
 Four channels share a texel, and lanes past the last channel hold zero. There are two layouts.
 

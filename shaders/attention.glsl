@@ -18,7 +18,7 @@ mat4 {{ name }}_in(ivec2 start, int block, int slice) {
 }
 
 {% endfor %}
-// Lanes without a query repeat the first, and so take no registers.
+// Lanes without a query repeat the first query, and so take no registers.
 vec4 of_queries(vec4 a) { return a.{{ ("xyzw"[:queries] + "xxx")[:4] }}; }
 
 float largest_of(vec4 a) { return maximum(maximum(a, a.yxwz), maximum(a.zwxy, a.wzyx)).x; }

@@ -13,7 +13,7 @@ from jinja2.bccache import Bucket
 
 
 class BytecodeCache(jinja2.FileSystemBytecodeCache):
-    """As with a .pyc file, a template is compiled again if its file cannot be read or written."""
+    """Caches compiled templates. As with a .pyc file, a failed read or write is ignored."""
 
     def __init__(self, fingerprint: str) -> None:
         folder = Path(importlib.util.cache_from_source(__file__)).parent
@@ -21,7 +21,7 @@ class BytecodeCache(jinja2.FileSystemBytecodeCache):
         self._checksum = f"{jinja2.__version__} {fingerprint}"
 
     def get_source_checksum(self, source: str) -> str:
-        """The code also depends on Jinja's version and on the options of our environment."""
+        """Returns a checksum that also covers Jinja's version and our environment's options."""
         return f"{self._checksum} {super().get_source_checksum(source)}"
 
     def load_bytecode(self, bucket: Bucket) -> None:

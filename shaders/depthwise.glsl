@@ -19,7 +19,7 @@ uint width_of_line(int line) { return uint(line) < uint(SOURCE_SIZE.x) ? uint(SO
 // Writes the first pixels of a strip, as many as lie before `last_column`.
 void write_strip(int first_row, int first_column, int last_column, int slice{% for p in range(tile_columns) %}, {{ W }} sum{{ p }}{% endfor %}) {
 {% if rolls_epilogue %}
-    // The sums rotate through the first, so that the epilogue is compiled once and not for each.
+    // Each sum is shifted into the first position in turn, so that the epilogue is compiled once.
     last_column = min(last_column, first_column + {{ tile_columns }} * DILATION.y);
     for (int column = first_column; column < last_column; column += DILATION.y) {
         write_row(first_row + column, slice, {{ T }}(sum0));

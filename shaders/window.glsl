@@ -1,7 +1,7 @@
 {# Geometry of a window that slides over 2 or 3 axes. Component 0 is the outermost axis. #}
 #define Point ivec{{ spatial_rank }}
 
-// Takes the position off an output row, and gives the source position of that window's first tap.
+// Splits an output row into its position and the rest. Returns the window's first source position.
 Point peel_window_corner(inout int row) {
     Point position;
 {% for axis in range(spatial_rank) | reverse %}
@@ -19,7 +19,7 @@ Point tap_position(int tap) {
     return position;
 }
 
-// Counts on like an odometer, so that a loop over the taps needs no division.
+// Advances to the next tap like an odometer, so that a loop over the taps needs no division.
 Point next_tap(Point position) {
     position[{{ spatial_rank - 1 }}] += 1;
 {% for axis in range(spatial_rank - 1, 0, -1) %}
@@ -29,7 +29,7 @@ Point next_tap(Point position) {
     return position;
 }
 
-// As unsigned numbers, negative positions are too large.
+// Compared as unsigned numbers, negative positions are out of range too.
 bool is_inside(Point position) { return all(lessThan(uvec{{ spatial_rank }}(position), uvec{{ spatial_rank }}(SOURCE_SIZE))); }
 
 int row_at(int image, Point position) {

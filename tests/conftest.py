@@ -51,9 +51,7 @@ def visitor_bugs(monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _fresh_schedules(request, monkeypatch):
-    """Bypasses the schedule cache, since tests patch the compiler, but still serializes each
-    result.
-    """
+    """Bypasses the schedule cache, since tests patch the compiler, but still serializes."""
     from tflite_gl.runtime import compilation, serialization
 
     def round_trip(self, facts, shared, make, may_store=True):

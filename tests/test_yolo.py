@@ -33,7 +33,7 @@ def v8(extras=(), scores=(0.1, 0.8)):
 
 
 def v5(extras=(), scores=(0.1, 0.8)):
-    """The background has a high class score, and is wider than two frames."""
+    """Returns YOLOv5's rows. The background boxes are huge, and have a high class score."""
     return rows(3 * CELLS, [*BOX, 1, *scores, *extras], [0.5, 0.5, 3, 3, 0.01, *scores, *extras])
 
 

@@ -18,7 +18,10 @@ Constants = Mapping[tuple[int, int], Array]
 
 
 class WeightBinder:
-    """It must come first in `experimental_delegates`. The interpreter keeps the arrays alive."""
+    """A delegate that points constant tensors at arrays outside the model.
+
+    It must come first in `experimental_delegates`. The interpreter keeps the arrays alive.
+    """
 
     def __init__(self, constants: Constants) -> None:
         self._constants, self._native = constants, native_delegate(self)

@@ -55,7 +55,8 @@ class GraphIO:
         return self.builder.graph, self.boundary
 
     def _is_foreign(self, value: Value) -> bool:
-        """Whether a value may lie outside the plan's own textures, which alone can be read back."""
+        """Returns whether a value may lie outside the plan's textures, and so cannot be read back.
+        """
         boundary = self.boundary
         states = map(boundary.assignments.get, boundary.state.values())
         return value.is_constant or value.tensor in (*boundary.kept_in.values(), *states)

@@ -1,4 +1,4 @@
-"""What the compiler can be asked to build. A spec is plain data, and is the key in the cache."""
+"""Defines the specs that the compiler builds from. A spec is plain data, and is the cache key."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass

@@ -112,7 +112,7 @@ class VisitorError(UnsupportedError):
 
 @functools.cache
 def _name_of(dtype: DType) -> str:
-    """NumPy builds this string anew at each access, which shows in a large model's start."""
+    """Returns a type's name. It is cached, because NumPy rebuilds the string at each access."""
     return dtype.name
 
 

@@ -65,7 +65,7 @@ class Printer:
         return f"{type(value).__name__}({', '.join(f'{n}={self._field(v)}' for n, v in named)})"
 
     def _expression(self, root: Expression, result: str) -> str:
-        """`result` is the text of the value that an epilogue is applied to."""
+        """Formats an expression. `result` is the text of the value that an epilogue applies to."""
         calls = (term for term in terms(root) if isinstance(term, Call))
         uses = Counter(argument for call in calls for argument in call.arguments)
         names: dict[Expression, str] = {}

@@ -67,7 +67,7 @@ class _Analysis:
         self._producers, self._steps_left = producers, _MAX_STEPS
 
     def bounds(self, element: _Element, facts: _Facts, depth: int = 0) -> Range:
-        """`facts` are ranges that are assumed for some elements."""
+        """Returns an element's range, assuming the ranges in `facts` for other elements."""
         element, self._steps_left = self._definition(element), self._steps_left - 1
         term, whole = element.term, _range_of_type(element.term.dtype)
 
@@ -176,6 +176,6 @@ def _union(*ranges: Range) -> Range:
 
 
 def _intersection(a: Range, b: Range) -> Range:
-    """An empty result belongs to a branch that is never taken, for which any range is right."""
+    """Intersects two ranges. If they are disjoint the branch is never taken, so it returns `a`."""
     low, high = max(a.low, b.low), min(a.high, b.high)
     return Range(low, high) if low <= high else a

@@ -111,7 +111,9 @@ class Graph:
         return readers
 
     def fusable_producers(self) -> dict[Tensor, Statement]:
-        """Like `producers`, but only for tensors that have one reader and are not outputs."""
+        """Maps tensors that have one reader, and are not outputs, to the statements that write
+        them.
+        """
         readers, outputs = self.readers(), set(self.outputs)
         return {
             tensor: producer

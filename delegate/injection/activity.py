@@ -25,9 +25,7 @@ COMPILED_MODEL = (
 class Activity:
     def __init__(self) -> None:
         self.listener: Callable[[], None] | None = None
-        """A callback for when the program has loaded a model, or a back end has been chosen for
-        one.
-        """
+        """A function to call when a model is loaded, or a back end is chosen for one."""
         self.is_reported = False
         self.has_children = False
         self.clear()

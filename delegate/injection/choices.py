@@ -23,7 +23,7 @@ class Choice:
     gpu_ms: float
     remembered: bool
     prefer: str = "latency"
-    """What was timed: "latency" on the clock, or the "cpu_time" of all the process's threads."""
+    """The quantity that was timed: wall-clock "latency", or the process's "cpu_time"."""
 
     @property
     def uses_gpu(self) -> bool:

@@ -40,7 +40,8 @@ class BackendChooser:
         self._key = choices.key_of(code_fingerprint(), *facts, prefer)
 
     def prefers_gpu(self, work: object, shapes: list[list[int]], scratch: Scratch) -> bool | None:
-        """Whether the GPU is faster for some work and shapes, or None if that is not known."""
+        """Returns whether the GPU is faster for this work and shapes, or None if that is unknown.
+        """
         key, name = choices.key_of(self._key, work, shapes), self._blueprint.name
         if key not in ACTIVITY.choices:
             with ACTIVITY.timing:

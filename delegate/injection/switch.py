@@ -113,7 +113,7 @@ class Switch:
         return self._delegation()
 
     def _may_move(self) -> bool:
-        """Whether moving would lose nothing. A model that may have state stays where it ran."""
+        """Returns whether the interpreter can change back ends without losing any state."""
         is_free = not self._invoked or (self._invoked == {0} and self._is_stateless)
         delegation = self._delegation()
         needs_the_gpu = delegation and delegation.session.needs_the_gpu

@@ -48,7 +48,7 @@ class Answer(Iterator[str]):
 
     @property
     def finish_reason(self) -> FinishReason | None:
-        """Why it ended: "stop", "length" for `max_tokens`, or "context". None if it has not."""
+        """The reason why the answer ended: "stop", "length" or "context". It is None until then."""
         self.generate_if_unstarted()
         return self._finish_reason
 

@@ -55,7 +55,7 @@ class TextGenerator:
     def settings(
         self, max_tokens: int | None, sampling: Sequence[Any], stop: str | Sequence[str] | None
     ) -> Settings:
-        """`sampling` is the temperature, top_k, top_p and seed."""
+        """Validates one call's settings. `sampling` is the temperature, top_k, top_p and seed."""
         require_number("max_tokens", max_tokens, Integral, 0)
         stops = [stop] if isinstance(stop, str) else [*(stop or ())]
         if not all(isinstance(text, str) and text for text in stops):

@@ -135,7 +135,7 @@ class Vision:
         return EncodedImage(rows, length)
 
     def _encode_whole(self, image: Image.Image) -> Array:
-        """Gemma 3's encoder takes the image stretched to one size."""
+        """Encodes an image for Gemma 3, whose encoder takes it stretched to one size."""
         encoder = self._model(_ENCODER)
         shape = next(iter(encoder.signatures[0].inputs.values())).shape
         if len(shape) != 4 or shape[3] != 3:
@@ -143,7 +143,7 @@ class Vision:
         return self._adapt(_first(encoder.run(images=pictures.resized(image, shape[2], shape[1]))))
 
     def _encode_patches(self, image: Image.Image) -> Array:
-        """Gemma 4's encoder takes patches, and pools each square block of them into a token."""
+        """Encodes an image for Gemma 4, whose encoder pools each block of patches into a token."""
         encoder, settings = self._model(_ENCODER), self._settings
         patch, pooling = settings.patch_width or _PATCH, settings.pooling_kernel_size or _POOLING
         merged = pooling if settings.merge_patches else 1

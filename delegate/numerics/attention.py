@@ -11,7 +11,7 @@ def softmax(x: Value, beta: float = 1) -> Value:
     peak = reduce(x, "maximum" if beta >= 0 else "minimum", [-1])
 
     def weights() -> Value:
-        """Each use gets its own copy, which fuses into that use and is never stored."""
+        """Returns the exponentials. Each use gets its own copy, which is fused and never stored."""
         return ((x - peak) * beta).apply(Function.EXPONENTIAL)
 
     return weights() / reduce(weights(), "add", [-1])

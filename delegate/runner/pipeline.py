@@ -42,7 +42,7 @@ class _Run(Future[Any]):
     """A future whose callbacks run on a thread of their own, so that they delay no result."""
 
     def __init__(self, backlog: "set[_Run]") -> None:
-        """`backlog` holds those of a pipeline's runs that have callbacks yet to finish."""
+        """`backlog` is the pipeline's set of runs whose callbacks have not finished."""
         super().__init__()
         self.progress, self._guard, self._backlog = _Progress(), threading.Lock(), backlog
         self._deferred: deque[_Callback] | None = deque()

@@ -49,7 +49,7 @@ class SignatureDescription(NamedTuple):
 
 @dataclass
 class _Shared:
-    """What a runner shares with those that its `returning` makes."""
+    """The objects that a runner shares with the runners that its `returning` creates."""
 
     interpreter: Any
     signatures: dict[str | None, Signature]

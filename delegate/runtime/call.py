@@ -13,7 +13,7 @@ _NO_ROUTING = Routing()
 
 @dataclass
 class Call:
-    """With the defaults, this is a stock invoke: every tensor is in the interpreter's memory."""
+    """The arguments of one run. The defaults are a stock invoke, in the interpreter's memory."""
 
     routing: Routing = _NO_ROUTING
     inputs: dict[Key, Any] = field(default_factory=dict)

@@ -69,9 +69,7 @@ class DelegatedSubgraph:
         return index in self.info.computed_outputs or index in self.read_by_cpu
 
     def is_for_the_gpu_alone(self, index: int) -> bool:
-        """Returns whether only the GPU reads an input, so it need not be in the interpreter's
-        memory.
-        """
+        """Returns whether only the GPU reads an input, so that the CPU needs no copy of it."""
         return index not in self.read_by_cpu and index not in self._outputs
 
     def is_from_the_gpu(self, index: int) -> bool:

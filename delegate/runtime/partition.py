@@ -57,14 +57,14 @@ class Partition:
         self._varying: tuple[Routing | None, list[int]] = None, []
 
     def prepare(self) -> None:
-        """The interpreter calls this to learn the outputs' shapes."""
+        """Gives the interpreter the outputs' shapes. It is the node's `prepare` callback."""
         # An inlined subgraph is claimed only to keep other delegates off it. It builds nothing,
         # unless it is a signature too and is run after all.
         if not self.subgraph.record.is_inlined:
             self._size_outputs(call_of(self.subgraph), while_running=False)
 
     def invoke(self) -> None:
-        """The interpreter calls this to run the partition."""
+        """Runs the partition on the interpreter's tensors. It is the node's `invoke` callback."""
         call, bindings = call_of(self.subgraph), self._bindings()
         present = self._present
         # The interpreter does not always prepare again after a CPU node has changed a shape.

@@ -132,5 +132,8 @@ class Recorder:
 
 
 def _outlasts_a_run(what: Hashable) -> bool:
-    """Whether only another plan can change a part of the state. Uploads use texture unit 0."""
+    """Returns whether a piece of GL state stays set until another plan changes it.
+
+    Texture unit 0 does not, because uploads use it.
+    """
     return isinstance(what, tuple) and what[0] in ("uniforms", "sampler") and what != ("sampler", 0)

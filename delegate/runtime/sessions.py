@@ -25,7 +25,7 @@ from tflite_gl.runtime.records import SessionRecord
 from tflite_gl.runtime.session import Session
 
 _Judged = dict[int, tuple[SubgraphInfo, Handles, Verdict]]
-"""What was decided about each subgraph, by the address of its context."""
+"""The verdict on each subgraph, keyed by the address of its context."""
 
 
 class Delegation(NamedTuple):

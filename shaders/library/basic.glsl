@@ -14,7 +14,7 @@ int quotient(int number, Divisor divisor) {
 }
 int quotient(int number, SmallDivisor divisor) { return int((float(number) + 0.5) * divisor.inverse); }
 int quotient(int number, KnownDivisor divisor) { return int(uint(number) / uint(divisor.value)); }
-// Takes the fastest-changing coordinate off a flat index.
+// Returns the fastest-changing coordinate of a flat index, and divides the index by its size.
 {% for D in ("Divisor", "SmallDivisor", "KnownDivisor") %}
 int peel(inout int index, {{ D }} size) {
     int rest = quotient(index, size);

@@ -1,6 +1,6 @@
 {# Fixed-point arithmetic. Every rounding here must match TFLite's reference kernels. #}
 // Returns a * b / 2^31, with halves rounded up. Callers never pass -2^31 twice, which would saturate.
-// Mobile GPUs emulate imulExtended at twice the cost of these four products of 16 bits.
+// Mobile GPUs emulate imulExtended at twice the cost of these four 16-bit products.
 ivec4 high_multiply(ivec4 a, ivec4 b) {
     ivec4 a_high = a >> 16, a_low = a & 0xFFFF, b_high = b >> 16, b_low = b & 0xFFFF;
     ivec4 first = a_high * b_low + ivec4(uvec4(a_low) * uvec4(b_low) >> 16);

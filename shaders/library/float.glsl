@@ -28,8 +28,8 @@ vec4 half_from_bits(ivec4 a) {
 // A NaN in `b` is ignored, so reductions pass over NaNs as TFLite's do.
 vec4 minimum(vec4 a, vec4 b) { return pick(nan_lanes(b), a, min(a, b)); }
 vec4 maximum(vec4 a, vec4 b) { return pick(nan_lanes(b), a, max(a, b)); }
-// C's `a > b ? a : b` and `a < b ? a : b`. They choose between bits, because a compiler would
-// make max() and min() of a choice between floats, and those drop a NaN.
+// C's `a > b ? a : b` and `a < b ? a : b`. They select bits, because a compiler would turn
+// a selection of floats into max() or min(), and those drop a NaN.
 vec4 first_if(bvec4 wins, vec4 a, vec4 b) {
     return intBitsToFloat(where(ivec4(wins) & ~(is_nan(a) | is_nan(b)), floatBitsToInt(a), floatBitsToInt(b)));
 }
@@ -37,7 +37,7 @@ vec4 first_if_greater(vec4 a, vec4 b) { return first_if(greaterThan(a, b), a, b)
 vec4 first_if_less(vec4 a, vec4 b) { return first_if(lessThan(a, b), a, b); }
 vec4 clip(vec4 a, vec4 low, vec4 high) { return keep_nan(a, min(max(a, low), high)); }
 vec4 leak(vec4 a, vec4 slope) { return pick(lessThan(a, vec4(0.0)), a * slope, a); }
-// round() may take halves either way.
+// round() may round halves in either direction.
 vec4 round_half_away(vec4 a) {
     vec4 whole = trunc(a);
     return whole + sign(a) * step(0.5, abs(a - whole));
@@ -123,8 +123,8 @@ vec4 logarithm(vec4 a) {
     return with_edges_of_logarithm(a, pick(lessThan(abs(a - 1.0), vec4(0.25)), series, log(a)));
 }
 
-// A result that a float can hold must come out exactly, or a FLOOR or CAST after it is a whole one
-// off. So the next ones work in 64-bit fixed point, with 55 fraction bits, and round once.
+// A result that a float can hold must come out exactly, or a FLOOR or CAST after it is off by
+// one. So the next functions work in 64-bit fixed point, with 55 fraction bits, and round once.
 
 long4 whole_logs_of_two(ivec4 count) { return multiply(to_long(count), long4(uvec4(0xFBE8E7BDu), ivec4(0x58B90B))); }
 // ln |a| = exponent * ln 2 + 2 atanh(z), where z = (m - 1) / (m + 1) for a mantissa m near 1.
@@ -226,8 +226,8 @@ long4 quarter_turns(vec4 a) {
     ivec4 upper = shift_left(long4(w1, ivec4(w0)), bits).high;
     return add(upper_product(lower, mantissa_of(a)), long4(uvec4(0), upper * ivec4(mantissa_of(a))));
 }
-// sin() and cos() need only be right to 2^-11, and only within one turn. This takes whole quarter
-// turns off |a|, however many, and sums Taylor's series on the rest.
+// sin() and cos() need only be right to 2^-11, and only within one turn. This reduces |a| by
+// whole quarter turns, however many, and sums Taylor's series on the rest.
 vec4 shifted_sine(vec4 a, ivec4 quarters) {
     long4 turns = quarter_turns(a);
     bvec4 small = lessThan(abs(a), vec4(0.78));

@@ -1,7 +1,7 @@
 {# The generated accessors call these functions. Their layouts must agree with kernels/layout.py. #}
 ivec2 wrap(int texel) { return ivec2(texel & 2047, texel >> 11); }
 ivec3 wrap_layered(int texel) { return ivec3(texel & 2047, (texel >> 11) & 127, texel >> 18); }
-// `band` is the log2 of the rows in a band, and their mask.
+// `band` holds the log2 of the rows in a band, and the bit mask for a row within its band.
 ivec2 place_in_bands(int row, ivec2 band, int slices) { return ivec2(row & band.y, (row >> band.x) * slices); }
 {% for D in ("Divisor", "SmallDivisor", "KnownDivisor") %}
 ivec2 place_in_image(int row, {{ D }} width) {

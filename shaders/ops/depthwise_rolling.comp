@@ -22,7 +22,7 @@ void compute(ivec3 at) {
 {% endfor %}
     epilogue_begin(slice);
 
-    // `line` is the one that this iteration completes. The first iterations complete none.
+    // `line` is the output line that this iteration completes. The first iterations complete none.
     for (int line = first_line - {{ filter_lines - 1 }} * DILATION.x; line < last_line; line += DILATION.x) {
         int first_row = (image * SOURCE_SIZE.x + corner.x) * SOURCE_SIZE.y;
         uint width = width_of_line(corner.x);

@@ -57,7 +57,7 @@ void compute(ivec3 at) {
         mix_channels(first_row, first_column, slice);
     } while (++slice * 4 < SOURCE_CHANNELS);
 
-    // The sums rotate through the first, so that the epilogue is compiled once and not for each.
+    // Each sum is shifted into the first position in turn, so that the epilogue is compiled once.
     for (slice = 0; slice < SLICES; ++slice) {
         epilogue_begin(slice);
         write_strip(first_row, first_column, OUTPUT_SIZE.y, slice{% for p in range(tile_columns) %}, sums[{{ p }}]{% endfor %});

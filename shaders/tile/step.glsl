@@ -1,4 +1,4 @@
-{# Adds `step` to every sum of a tile. `weights` is the GLSL for those of the tile's slice %d. #}
+{# Adds `step` to every sum of a tile. `weights` is the GLSL for the weights of the tile's slice %d. #}
 {% macro one_step(tile, weights) %}
 {% for p in range(tile.pixels) %}
         Inputs x{{ p }} = inputs_at(places[{{ p }}], step, are_inside[{{ p }}]);

@@ -1,5 +1,5 @@
-{# The sums rotate through the first, so that the epilogue is compiled once and not for each. #}
-// A GPU fetches a long epilogue's tables anew for each pixel, and so has registers left for it.
+{# Each sum is shifted into the first position in turn, so that the epilogue is compiled once. #}
+// On a GPU, a long epilogue fetches its tables again for each pixel, which saves registers.
 const bool KEEPS_TABLES = {{ (not has_register_pressure) | lower }};
 
 void shift_pixels() {

@@ -77,7 +77,7 @@ def group_norm():
 
 
 def sharing_textures():
-    """Chained pools lie in their concatenation, as in YOLO, and an update reads its own output."""
+    """Builds pools that write into a concatenation, and an update that reads its own output."""
     graph, window = Graph(), {"filterWidth": 3, "filterHeight": 3, "strideW": 1, "strideH": 1}
     pieces = [tensor((1, 6, 6, 8))]
     for _ in range(3):

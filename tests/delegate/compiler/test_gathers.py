@@ -20,7 +20,7 @@ def to_int(graph, x, dtype="int32"):
 
 
 def selected(graph, x, low=("GREATER_EQUAL", 0), high=("LESS", SIZE), tested=None):
-    """The index where a bounds test passes, and otherwise 0, as PyTorch's grid_sample has it."""
+    """Returns the index where a bounds test passes and 0 elsewhere, as in PyTorch's grid_sample."""
     x = graph.op("FLOOR", x)
     tests = (compare(graph, op, tested or x, scalar(bound)) for op, bound in (low, high))
     inside = graph.op("LOGICAL_AND", *tests)

@@ -95,7 +95,7 @@ def test_the_cpu_wins_a_tiny_model_and_a_second_start_opens_no_driver(app):
     second = app(source, f"{RACE} --report")
     assert second.stdout.split() == ["CPU", "CPU", "False"]
     assert times in second.stderr
-    # Another driver, and other options, are timed anew.
+    # Another driver, and other options, are timed again.
     assert app(source, RACE, {"LP_NUM_THREADS": "7"}).stdout.endswith("True\n")
     assert app(source, f"{RACE} --precision fp16").stdout.endswith("True\n")
 

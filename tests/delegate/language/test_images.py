@@ -39,7 +39,7 @@ def weighted_sums(graph, x, rows, width):
 
 
 def vision_models(model_type):
-    """The encoder gives a whole number for each row or block, and the adapter adds 1."""
+    """Builds an encoder that gives a whole number for each row or block, and an adapter of +1."""
     encoder, adapter, end = Graph(), Graph(), Graph()
     rows = 3 if model_type == "gemma3" else 4
     features = result(shape=(1, rows, 1), name="features")

@@ -71,7 +71,7 @@ def test_an_error_arrives_through_its_future_and_affects_no_other_run(delegate):
 
 @pytest.fixture
 def held_fences(monkeypatch):
-    """No fence signals until the event is set. The semaphore counts the fences."""
+    """Holds back every fence until an event is set, and counts the fences with a semaphore."""
     gl, release, made = device().gl, threading.Event(), threading.Semaphore(0)
     wait, make = gl.ClientWaitSync, gl.FenceSync
 

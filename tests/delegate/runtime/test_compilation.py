@@ -190,7 +190,7 @@ def by_place(number, cache):
 
 
 def by_folded_input(number, cache):
-    """The first partition folds a shape, which the second has as a constant of one size."""
+    """Runs a model whose first partition folds a shape, which the second takes as a constant."""
     graph, x = Graph(), tensor((2, 3), signature=(-1, 3))
     shape = graph.op("SHAPE", x, out=result("int32"), outType=2)
     total = graph.op("FLOOR", graph.op("SUM", x, [0, 1], out=result()))

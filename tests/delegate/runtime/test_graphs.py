@@ -82,7 +82,7 @@ def test_a_resize_that_makes_no_sense_is_an_error_and_the_next_works():
 
 
 def accumulator(between="TANH"):
-    """Builds a model that adds `between(x)` to a variable, and returns the old and the new total."""
+    """Builds a model that adds `between(x)` to a variable, and returns its old and new value."""
 
     def handle(graph):
         return graph.op("VAR_HANDLE", out=result("resource"), sharedName="total")

@@ -13,7 +13,7 @@ from tflite_gl.compiler.memory import atlas
 
 
 def layers(count, width=6, seed=0):
-    """Pointwise convolutions of one shape, which share a program and differ in their biases."""
+    """Builds pointwise convolutions of one shape, which share a program and differ in bias."""
     graph, x = Graph(), tensor((1, 5, 5, width))
     for number in range(count):
         x = convolution(graph, x, width, width, size=1, seed=seed + number)

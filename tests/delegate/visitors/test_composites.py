@@ -15,7 +15,7 @@ ATTENTION = "odml.scaled_dot_product_attention"
 
 
 def with_a_wrong_body(name, tokens=3, key_heads=1, depth=8, mask=None, **attributes):
-    """The body only negates the queries."""
+    """Builds an attention composite whose body only negates the queries."""
     shapes = [(1, tokens, 4, depth), (1, 10, key_heads, depth), (1, 10, key_heads, depth)]
     inputs = [tensor(shape, seed=seed) for seed, shape in enumerate(shapes)]
     inputs += [] if mask is None else [T(mask)]

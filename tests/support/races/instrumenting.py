@@ -63,7 +63,10 @@ def instrumented(source):
 
 
 def _with_bounds_checks(line, number, sizes):
-    """`sizes` holds the length of each vector declared so far. Mesa has length() only on arrays."""
+    """Adds a bounds check to each index in a line of GLSL.
+
+    `sizes` holds the length of each vector declared so far, since Mesa has length() only on arrays.
+    """
     for kind, name, is_array in _DECLARATION.findall(line):
         sizes[name] = None if is_array or not kind[-1].isdigit() else kind[-1]
     for bracket in reversed([match.start() for match in re.finditer(r"\[", line)]):
@@ -151,7 +154,8 @@ class Instruments:
         driver.after("BufferData", self._fill_buffer)
 
     def _new_memory(self, size):
-        """All ones is a NaN in each float format."""
+        """Returns zeros or, in a hostile run, bytes of 0xFF, which are a NaN in each float format.
+        """
         return np.full(size, 0xFF * self._is_hostile, np.uint8).tobytes()
 
     def _fill_texture(self, target, _levels, internal_format, *sides):

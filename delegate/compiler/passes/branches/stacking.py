@@ -50,7 +50,7 @@ class Stacker:
             statement.fuse(Elementwise(Read(whole, (own,)), part.shape))
 
     def _offset_of_input(self, statement: Statement) -> int:
-        """Sorting by this lets a group read the previous group's result in order."""
+        """Returns a sort key that makes a group read the previous group's result in order."""
         computed = [tensor for tensor in statement.inputs if tensor.constant is None]
         return self._locate(max(computed, key=lambda t: t.size))[1].offset if computed else 0
 
