@@ -68,6 +68,7 @@ ivec2 span_of(ivec2 ends) { return ends.y < 0 ? ivec2(0, BLOCKS) : ivec2(-ends.x
 
 {% endif %}
 int stored_row(int row) {
-    int inner = peel(row, INTERLEAVED_INNER), outer = peel(row, INTERLEAVED_OUTER);
+    int inner = pop_coordinate(row, INTERLEAVED_INNER);
+    int outer = pop_coordinate(row, INTERLEAVED_OUTER);
     return (row * INTERLEAVED_INNER.value + inner) * INTERLEAVED_OUTER.value + outer;
 }

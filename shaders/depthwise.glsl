@@ -2,8 +2,8 @@
    The pixels lie a dilation apart, so that their windows overlap and share fetches. #}
 // Returns the column of a strip's first pixel, and leaves the number of its line in `strip`.
 int peel_first_column(inout int strip) {
-    int phase = peel(strip, COLUMN_PHASES);
-    return phase + peel(strip, COLUMN_SETS) * {{ tile_columns }} * DILATION.y;
+    int phase = pop_coordinate(strip, COLUMN_PHASES);
+    return phase + pop_coordinate(strip, COLUMN_SETS) * {{ tile_columns }} * DILATION.y;
 }
 
 // Returns the source at a column of the line that starts at `first_row`, or zero in the padding. As

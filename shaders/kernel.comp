@@ -58,8 +58,8 @@ void main() {
 {% elif is_flat %}
     if (at.x >= GRID.x) return;
     at.z = at.x;
-    at.y = peel(at.z, GRID_Y);
-    at.x = peel(at.z, GRID_X);
+    at.y = pop_coordinate(at.z, GRID_Y);
+    at.x = pop_coordinate(at.z, GRID_X);
     compute(at);
 {% else %}
     if (all(lessThan(at, GRID))) compute(at);

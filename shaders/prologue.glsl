@@ -10,7 +10,7 @@ void stage_texel(int texel, {{ Source }} value) {
 
 void stage_source() {
     for (int texel = int(gl_LocalInvocationIndex); texel < SOURCE_SLICES; texel += {{ all_threads }}) {
-        int row = texel, slice = peel(row, BY_PART_SLICES);
+        int row = texel, slice = pop_coordinate(row, BY_PART_SLICES);
         finish_begin(slice);
         stage_texel(texel, finish(row, slice, joined(row, slice)));
     }

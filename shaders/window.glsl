@@ -5,7 +5,7 @@
 Point peel_window_corner(inout int row) {
     Point position;
 {% for axis in range(spatial_rank) | reverse %}
-    position[{{ axis }}] = peel(row, OUTPUT_SIZE{{ axis }});
+    position[{{ axis }}] = pop_coordinate(row, OUTPUT_SIZE{{ axis }});
 {% endfor %}
     return position * STRIDE - PADDING;
 }
@@ -13,7 +13,7 @@ Point peel_window_corner(inout int row) {
 Point tap_position(int tap) {
     Point position;
 {% for axis in range(spatial_rank - 1, 0, -1) %}
-    position[{{ axis }}] = peel(tap, TAPS{{ axis }});
+    position[{{ axis }}] = pop_coordinate(tap, TAPS{{ axis }});
 {% endfor %}
     position[0] = tap;
     return position;

@@ -103,7 +103,7 @@ class ExpressionWriter:
         if self._interface.storage_of(source).is_unbroken(source):
             return [*lines, self._give(name, read, f"{load}(0, index)")]
         width = self._number(f"{name}_width", Divisor(source.slices, source.texels))
-        lines.append(f"slice = peel(index, {width});")
+        lines.append(f"slice = pop_coordinate(index, {width});")
         return [*lines, self._give(name, read, f"{load}(index, slice)")]
 
     def _by_element(self, name: str, read: Read, way: Addressing, views: list[View]) -> list[str]:
@@ -131,7 +131,7 @@ class ExpressionWriter:
         """Defines a GLSL function that returns the element at a flat index, in every lane."""
         source, lines = self._interface.name_of(read.tensor), self._follow(name, views)
         width = self._number(f"{name}_width", Divisor(read.tensor.channels, read.tensor.size))
-        lines.append(f"int channel = peel(index, {width});")
+        lines.append(f"int channel = pop_coordinate(index, {width});")
         value = f"spread(load_{source}(index, channel >> 2), channel & 3)"
         lines.append(self._give(name, read, value))
         signature = f"{glsl_type(read.dtype)} {name}_element(int index)"
@@ -147,7 +147,7 @@ class ExpressionWriter:
                 known, coordinate = f"{name}_view{number}_axis{place}", "index"
                 if place:
                     size = self._number(f"{known}_size", Divisor(axis.size, view.size))
-                    coordinate = f"peel(index, {size})"
+                    coordinate = f"pop_coordinate(index, {size})"
                 if axis.padded:
                     span = self._number(known, (axis.stride, axis.low, axis.high))
                     lines.append(f"position += step_along({span}, {coordinate}, inside);")

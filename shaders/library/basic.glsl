@@ -16,7 +16,7 @@ int quotient(int number, SmallDivisor divisor) { return int((float(number) + 0.5
 int quotient(int number, KnownDivisor divisor) { return int(uint(number) / uint(divisor.value)); }
 // Returns the fastest-changing coordinate of a flat index, and divides the index by its size.
 {% for D in ("Divisor", "SmallDivisor", "KnownDivisor") %}
-int peel(inout int index, {{ D }} size) {
+int pop_coordinate(inout int index, {{ D }} size) {
     int rest = quotient(index, size);
     int coordinate = index - rest * size.value;
     index = rest;

@@ -5,7 +5,7 @@ ivec3 wrap_layered(int texel) { return ivec3(texel & 2047, (texel >> 11) & 127, 
 ivec2 place_in_bands(int row, ivec2 band, int slices) { return ivec2(row & band.y, (row >> band.x) * slices); }
 {% for D in ("Divisor", "SmallDivisor", "KnownDivisor") %}
 ivec2 place_in_image(int row, {{ D }} width) {
-    int column = peel(row, width);
+    int column = pop_coordinate(row, width);
     return ivec2(column, row);
 }
 {% endfor %}

@@ -90,7 +90,8 @@ ivec2 share_of(ivec2 blocks, int part, int busy_parts) {
 
 // Flash attention: a work group takes a few queries through the keys, or through one part of them.
 void compute(ivec3 at) {
-    int thread = at.x, first_query = at.y * QUERIES, head = at.z, part = IS_SPLIT ? peel(head, PARTS) : 0;
+    int thread = at.x, first_query = at.y * QUERIES, head = at.z;
+    int part = IS_SPLIT ? pop_coordinate(head, PARTS) : 0;
     ivec4 own_rows = head * ROWS + min(first_query + ivec4(0, 1, 2, 3), ROWS - 1);
     ivec4 own_start = load_starts(head, 0);
     for (int i = thread; i < staged_queries.length(); i += THREADS) {

@@ -23,9 +23,9 @@ void compute(ivec3 at) {
     int part = 0, group = 0, first_step = 0, first_tap = 0, end_step = STEPS, end_tap = TAPS;
     if (IS_DEEP) {
         part = at.z / SPLIT_K;
-        group = peel(part, BY_GROUPS);
+        group = pop_coordinate(part, BY_GROUPS);
         int tap_part = part;
-        first_step = peel(tap_part, STEP_PARTS) * STEPS_PER_PART;
+        first_step = pop_coordinate(tap_part, STEP_PARTS) * STEPS_PER_PART;
         first_tap = tap_part * TAPS_PER_PART;
         end_step = min(first_step + STEPS_PER_PART, STEPS);
         end_tap = min(first_tap + TAPS_PER_PART, TAPS);

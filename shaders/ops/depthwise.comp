@@ -10,7 +10,7 @@ void compute(ivec3 at) {
     int image = at.x, slice = at.y, part = IS_SPLIT ? at.z : 0;
     int first_column = peel_first_column(image);
     int output_line = image;
-    ivec2 corner = ivec2(peel(image, OUTPUT_HEIGHT), first_column) * STRIDE - PADDING;
+    ivec2 corner = ivec2(pop_coordinate(image, OUTPUT_HEIGHT), first_column) * STRIDE - PADDING;
 
 {% for p in range(tile_columns) %}
     {{ W }} sum{{ p }} = {{ W }}(0);
@@ -18,7 +18,7 @@ void compute(ivec3 at) {
     int step = part * STEPS_PER_PART, last_step = IS_SPLIT ? min(step + STEPS_PER_PART, STEPS) : STEPS;
     do {
         ivec2 tap = ivec2(step, 0);
-        if (IS_SPLIT) tap.y = peel(tap.x, RUNS_PER_LINE);
+        if (IS_SPLIT) tap.y = pop_coordinate(tap.x, RUNS_PER_LINE);
         ivec2 start = corner + tap * ivec2(1, {{ run }}) * DILATION;
         int first_row = (image * SOURCE_SIZE.x + start.x) * SOURCE_SIZE.y;
         uint width = width_of_line(start.x);

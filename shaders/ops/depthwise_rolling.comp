@@ -7,8 +7,8 @@
 void compute(ivec3 at) {
     int image = at.x, slice = at.y;
     int first_column = peel_first_column(image);
-    int first_line = peel(image, LINE_PHASES);
-    first_line += peel(image, LINE_SETS) * TILE_LINES * DILATION.x;
+    int first_line = pop_coordinate(image, LINE_PHASES);
+    first_line += pop_coordinate(image, LINE_SETS) * TILE_LINES * DILATION.x;
     int last_line = min(first_line + TILE_LINES * DILATION.x, OUTPUT_SIZE.x);
     ivec2 corner = ivec2(first_line, first_column) * STRIDE - PADDING;
 

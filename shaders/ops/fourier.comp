@@ -3,7 +3,7 @@
 // The source holds transforms of SPAN rows each. One invocation joins one frequency of {{ radix }} of
 // them, for four channels, into {{ radix }} frequencies of a transform that is {{ radix }} times as long.
 void compute(ivec3 at) {
-    int first = at.x, slice = peel(first, ROW_SLICES), frequency = first & (SPAN - 1);
+    int first = at.x, slice = pop_coordinate(first, ROW_SLICES), frequency = first & (SPAN - 1);
     int from = at.z * LENGTH + first, apart = LENGTH / {{ radix }};
     int to = at.z * LENGTH + (first - frequency) * {{ radix }} + frequency;
     epilogue_begin(slice);

@@ -66,7 +66,7 @@ void write_sums(int row, int slice) {
 void compute(ivec3 at) {
     stage_source();
     int first_slice = at.x * TILE_SLICES, thread = at.y, group = at.z;
-    int row = peel(group, BY_PIXELS) * PIXEL_STRIDE;
+    int row = pop_coordinate(group, BY_PIXELS) * PIXEL_STRIDE;
     row += group * GROUP_STRIDE;
 {% if is_routed %}
     group = load_experts(row, 0).x;

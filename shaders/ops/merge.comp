@@ -7,8 +7,8 @@ bool outranks(ivec4 a, ivec4 b) { return a.x != b.x ? a.x > b.x : a.y != b.y ? a
 // search for how many of the keys before it come from the first run.
 void compute(ivec3 at) {
     int line = at.x;
-    int rank = peel(line, MERGED_LENGTH);
-    int pair = peel(line, PAIRS);
+    int rank = pop_coordinate(line, MERGED_LENGTH);
+    int pair = pop_coordinate(line, PAIRS);
     int first = (line * RUNS + pair * 2) * RUN_LENGTH;
     int second = first + RUN_LENGTH;
     int second_length = pair * 2 + 1 < RUNS ? RUN_LENGTH : 0;

@@ -9,8 +9,8 @@
 void compute(ivec3 at) {
     int thread = {{ "at.x" if threads > 1 else 0 }}, row = {{ "at.z" if threads > 1 else "at.x" }}, slice = at.y;
     int part = row;
-    int inner = peel(part, INNER_ROWS);
-    int outer = peel(part, OUTER_ROWS);
+    int inner = pop_coordinate(part, INNER_ROWS);
+    int outer = pop_coordinate(part, OUTER_ROWS);
     {{ T }} total = splat(IDENTITY);
 {% if not over_channels %}
     term_begin(slice);

@@ -4,8 +4,8 @@
 // `columns` holds two source positions and their weights, as bits where those are floats.
 void compute(ivec3 at) {
     int image = at.x, first_slice = at.y * SLICES_PER_RUN;
-    ivec4 x = load_columns(peel(image, OUTPUT_WIDTH), 0);
-    ivec4 y = load_lines(peel(image, OUTPUT_HEIGHT), 0);
+    ivec4 x = load_columns(pop_coordinate(image, OUTPUT_WIDTH), 0);
+    ivec4 y = load_lines(pop_coordinate(image, OUTPUT_HEIGHT), 0);
     ivec4 corners = (image * SOURCE_SIZE.x + y.xyxy) * SOURCE_SIZE.y + x.xxyy;
     source_place a = source_row(corners.x), b = source_row(corners.y), c = source_row(corners.z), d = source_row(corners.w);
 {% if T == "vec4" %}

@@ -42,7 +42,7 @@ void compute(ivec3 at) {
     int image = at.x;
     int first_column = peel_first_column(image);
     int first_row = image * OUTPUT_SIZE.y;
-    ivec2 corner = ivec2(peel(image, OUTPUT_HEIGHT), first_column) * STRIDE - PADDING;
+    ivec2 corner = ivec2(pop_coordinate(image, OUTPUT_HEIGHT), first_column) * STRIDE - PADDING;
 {% for index in range(tile_slices * tile_columns) %}
     sums[{{ index }}] = vec4(0);
 {% endfor %}

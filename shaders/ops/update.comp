@@ -31,11 +31,11 @@ void box_store(int row, int own_row, int slice) {
 {% endif %}
 
 void write_box(int texel) {
-    int own_row = texel, own_slice = peel(own_row, BOX_REACH);
+    int own_row = texel, own_slice = pop_coordinate(own_row, BOX_REACH);
     if (own_row >= BOX_ROWS) return;
     int rest = own_row, row = 0;
 {% for axis in range(each.rank - 1) | reverse %}
-    row += (box_start({{ axis }}) + peel(rest, BOX_SIZE{{ axis }})) * BOX_ROW_STRIDE{{ axis }};
+    row += (box_start({{ axis }}) + pop_coordinate(rest, BOX_SIZE{{ axis }})) * BOX_ROW_STRIDE{{ axis }};
 {% endfor %}
     box_store(row, own_row, own_slice);
 }

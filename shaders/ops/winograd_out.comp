@@ -3,8 +3,8 @@
 // One invocation turns one slice of 16 Winograd products into 2x2 pixels, A' m A.
 void compute(ivec3 at) {
     int image = at.x, slice = at.y;
-    int left = peel(image, PATCH_COLUMNS) * 2;
-    int top = peel(image, PATCH_LINES) * 2;
+    int left = pop_coordinate(image, PATCH_COLUMNS) * 2;
+    int top = pop_coordinate(image, PATCH_LINES) * 2;
 
     mat2x4 lines[4];
     for (int y = 0; y < 4; ++y) {

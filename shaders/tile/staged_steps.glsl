@@ -33,14 +33,14 @@ int index_of_item(int item) {
 int clamp_step(int step) { return IS_RAGGED ? min(step, TAPS * STEPS - 1) : step; }
 
 Input fetch_input(int group, int pixel, int step) {
-    int tap = clamp_step(step), slice = peel(tap, BY_STEPS);
+    int tap = clamp_step(step), slice = pop_coordinate(tap, BY_STEPS);
     locate(pixel, tap_position(tap) * DILATION, group);
     return input_at(pixel, slice);
 }
 
 Item fetch_item(int tap_start, int step, int slice) {
     int tap = clamp_step(step);
-    step = peel(tap, BY_STEPS);
+    step = pop_coordinate(tap, BY_STEPS);
     return item_at(tap_start + tap * TAP_ROWS, step, slice);
 }
 {% else %}
