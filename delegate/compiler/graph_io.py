@@ -55,8 +55,7 @@ class GraphIO:
         return self.builder.graph, self.boundary
 
     def _is_foreign(self, value: Value) -> bool:
-        """Returns whether a value may lie outside the plan's textures, and so cannot be read back.
-        """
+        """Returns whether a value may lie outside the plan's textures, which blocks read-back."""
         boundary = self.boundary
         states = map(boundary.assignments.get, boundary.state.values())
         return value.is_constant or value.tensor in (*boundary.kept_in.values(), *states)

@@ -111,9 +111,7 @@ class Graph:
         return readers
 
     def fusable_producers(self) -> dict[Tensor, Statement]:
-        """Maps tensors that have one reader, and are not outputs, to the statements that write
-        them.
-        """
+        """Maps each tensor that has one reader, and is not an output, to its producer."""
         readers, outputs = self.readers(), set(self.outputs)
         return {
             tensor: producer

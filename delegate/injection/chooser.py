@@ -40,8 +40,7 @@ class BackendChooser:
         self._key = choices.key_of(code_fingerprint(), *facts, prefer)
 
     def prefers_gpu(self, work: object, shapes: list[list[int]], scratch: Scratch) -> bool | None:
-        """Returns whether the GPU is faster for this work and shapes, or None if that is unknown.
-        """
+        """Returns whether the GPU is faster for this work and shapes, or None if unknown."""
         key, name = choices.key_of(self._key, work, shapes), self._blueprint.name
         if key not in ACTIVITY.choices:
             with ACTIVITY.timing:

@@ -154,8 +154,7 @@ class Instruments:
         driver.after("BufferData", self._fill_buffer)
 
     def _new_memory(self, size):
-        """Returns zeros or, in a hostile run, bytes of 0xFF, which are a NaN in each float format.
-        """
+        """Returns zeros or, in a hostile run, 0xFF bytes, which are a NaN in every format."""
         return np.full(size, 0xFF * self._is_hostile, np.uint8).tobytes()
 
     def _fill_texture(self, target, _levels, internal_format, *sides):
