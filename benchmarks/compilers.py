@@ -125,7 +125,7 @@ def googles_work(driver: str, ours: Compilation, model: Path, layers: dict[int, 
 
 
 def figures(driver: str, work: Work) -> list[str]:
-    """Returns a row of the first table."""
+    """Returns one row of the table of the compilers' statistics."""
     if not work.total():
         return ["-"] * len(_COLUMNS)
     instructions = fetched = occupancy = 0.0
@@ -139,7 +139,7 @@ def figures(driver: str, work: Work) -> list[str]:
 
 
 def executed_figures(driver: str, dispatches: list[Dispatch], is_decoder: bool) -> list[str]:
-    """Returns a row of the second table."""
+    """Returns one row of the table of what the GEMMs execute."""
     cells = ["-"] * len(_EXECUTED_COLUMNS)
     if gemms := gemms_of(driver, dispatches):
         instructions, steps, fetched = gemms

@@ -22,14 +22,14 @@ class Instruction:
     float_products: int = 0
     integer_products: int = 0
     fetched: float = 0
-    """The bytes that it loads for each invocation."""
+    """The number of bytes that the instruction loads for each invocation."""
     label: object = None
     target: object = None
     falls_through: bool = True
     signals: int | None = None
     """For a fetch from a texture or a buffer, the scoreboard entry that marks its arrival."""
     awaits: Collection[int] = ()
-    """The scoreboard entries that it waits for."""
+    """The scoreboard entries that the instruction waits for."""
 
 
 @dataclass(frozen=True)

@@ -91,7 +91,7 @@ class _Instruction:
     name: str | None
     operation: str
     operands: list[tuple[str, str]]
-    """Each is a value's name and its swizzle."""
+    """The operands, each as a value's name and its swizzle."""
     text: str
     is_boolean: bool
     width: int

@@ -85,7 +85,7 @@ def op_names(value: object) -> frozenset[str]:
             near = difflib.get_close_matches(name.upper(), known, n=1)
             hint = f"did you mean {known[near[0]]!r}? " if near else ""
             choices = ", ".join(sorted(VISITORS))
-            raise ValueError(f"exclude names {name!r}, which is no op; {hint}choose from {choices}")
+            raise ValueError(f"exclude names the unknown op {name!r}; {hint}choose from {choices}")
         found.add(known[name.upper()] + node)
     return frozenset(found)
 
@@ -98,7 +98,7 @@ def folder(value: object) -> Path | None:
     try:
         return Path(value).expanduser().absolute()
     except RuntimeError:
-        raise ValueError(f"cache_dir={value!r} is not valid; there is no such home") from None
+        raise ValueError(f"cache_dir={value!r} is not valid; no such user exists") from None
 
 
 _PARSERS: dict[str, Callable[[object], object]] = {

@@ -27,7 +27,7 @@ class Family:
     has_few_registers: bool = False
     """Whether a staged GEMM must hold few operands at once. Intel would fall back to SIMD8."""
     delays_fetches: bool = False
-    """Whether its compiler moves each fetch down to its use, unless a branch lies between them."""
+    """Whether the compiler moves each fetch down to its use, unless a branch lies between them."""
     has_wide_multiply: bool = False
     """Whether `imulExtended` is native. Mobile GPUs emulate it."""
     dot_product_pattern: str | None = None

@@ -21,7 +21,7 @@ class Tuning:
     depthwise_lines: int = 1
     """The number of output lines for which a depthwise filter stays in registers."""
     fused_channels: int = 32
-    """A depthwise convolution is fused into a pointwise one that has at most this many outputs."""
+    """The most outputs of a pointwise convolution into which a depthwise one is fused."""
     attention_queries: int = 4
     """The number of queries that share each fetch of keys and values: at most a vec4's four."""
     tensor_access: Literal["sampler", "image"] = "sampler"

@@ -1,4 +1,4 @@
-"""`inspect --graph`, which prints the compiler's graphs. Only this flag imports the passes."""
+"""Prints the compiler's graphs for `inspect --graph`. Only this flag imports the passes."""
 
 import argparse
 import contextlib

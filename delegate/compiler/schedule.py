@@ -21,7 +21,7 @@ class Transfer:
     dtype: DType
     shape: Shape
     tensor: Tensor
-    """The form in which it crosses the bus, which may be flat, widened or packed."""
+    """The tensor as it is transferred, which may be flattened, widened or packed."""
 
     @property
     def size(self) -> int:

@@ -53,7 +53,7 @@ class TextureSpec(NamedTuple):
     size: tuple[int, int]
     scale: tuple[float, ...]
     offset: tuple[float, ...]
-    """The scale and the offset each have one number, or one for each channel."""
+    """The offset to add. Like the scale, it is one number, or one for each channel."""
 
 
 class Arrangement(NamedTuple):
@@ -62,7 +62,7 @@ class Arrangement(NamedTuple):
 
 
 def arrangements(shape: Shape, size: tuple[int, int]) -> list[Arrangement]:
-    """Lists the ways in which a tensor is one image of a size, starting with channels last."""
+    """Lists the layouts in which a shape holds one image of this size, preferring channels last."""
 
     def fits(*sizes: int) -> bool:
         return [n for n in shape if n != 1] == [n for n in sizes if n != 1]

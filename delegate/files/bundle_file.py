@@ -31,7 +31,7 @@ class Part(NamedTuple):
 
 
 class BundleFile:
-    """Nothing is read from the file until it is used. A pipe is read into memory."""
+    """A mapped bundle. Nothing is read until it is used, except that a pipe is read whole."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -16,7 +16,10 @@ runtime.Interpreter(model_content=sys.stdin.buffer.read())
 
 
 def is_damaged(content: bytes, runtime: ModuleType) -> bool:
-    """Asks the runtime's verifier. tflite-runtime has none, so it is tried in a child process."""
+    """Returns whether a model fails the runtime's verifier.
+
+    tflite-runtime has no verifier, so there the model is loaded in a child process.
+    """
     if runtime.__name__.startswith("tflite_runtime"):
         return _is_cut_short(content) or _crashes_a_child_process(content)
     try:

@@ -75,7 +75,7 @@ def _channel_axis(port: Port, channels: str | None) -> int:
     axes = [axis for axis in axes if shape[axis] > 0] or axes
     if not axes:
         where = f" with its channels {channels}" if channels else ""
-        raise ValueError(f"the input of shape {shape} is no image{where}")
+        raise ValueError(f"the input of shape {shape} is not an image{where}")
     if len(axes) > 1:
         raise ValueError(
             f"the input of shape {shape} may have its channels first or last; "

@@ -17,9 +17,9 @@ _MAJOR_VERSION, _MAX_HEADER_BYTES, _MAX_ENTRIES = 1, 2**20, 1024
 
 class Section(NamedTuple):
     kind: str
-    """The name of its type in the schema's AnySectionDataType, such as TFLiteModel."""
+    """The section's type in the schema's AnySectionDataType, such as TFLiteModel."""
     model_type: str
-    """The model that it is or belongs to, such as prefill_decode, embedder or vision_encoder."""
+    """The model that the section belongs to, such as prefill_decode or vision_encoder."""
     start: int
     size: int
 
@@ -41,7 +41,7 @@ def import_text_extra(module: str) -> ModuleType:
 
 
 def read_sections(file: IO[bytes], path: Path) -> list[Section]:
-    """Raises BadFileError unless the header is valid and each section lies within the file."""
+    """Returns a bundle's sections. Raises BadFileError if the header is invalid."""
     file.seek(0)
     if not (preamble := file.read(_PREAMBLE.size)).startswith(MAGIC):
         raise BadFileError(f"{path}: not a bundle; download the model's plain .litertlm file")

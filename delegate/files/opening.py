@@ -88,7 +88,7 @@ def zip_errors_explained(path: Path) -> Iterator[None]:
 
 
 def is_zip(head: bytes) -> bool:
-    """Takes a file's first 8 bytes. MediaPipe pads a bundle's front, to align its first member."""
+    """Returns whether a file's first 8 bytes start a zip archive, which MediaPipe may pad."""
     return b"PK\3\4" in head
 
 

@@ -52,7 +52,8 @@ def matmul(x: Value, weights: Value, zero_point: int = 0) -> Value:
     """Computes `(x - zero_point) @ weights` as NumPy does, with 32-bit sums."""
     depth, outputs = weights.shape[-2:]
     require_fit(
-        x.shape[-1] == depth, f"shapes {list(x.shape)} and {list(weights.shape)} do not chain"
+        x.shape[-1] == depth,
+        f"shapes {list(x.shape)} and {list(weights.shape)} cannot be multiplied",
     )
     batch = broadcast_shape(x.shape[:-2], weights.shape[:-2])
     shape = (*batch, *x.shape[-2:-1], outputs)

@@ -160,7 +160,7 @@ def _of_call(call: Call, of: Callable[[Expression], Range]) -> Range:
 
 
 def _key(element: _Element) -> Hashable:
-    """Reads compare by identity, so an element of a stored tensor goes by that tensor."""
+    """Returns a key for an element. It uses the stored tensor, since reads compare by identity."""
     term, views = element
     return term.tensor if isinstance(term, Read) and not term.padded else term, views
 

@@ -30,7 +30,7 @@ class Statement:
     absorbed: list["Statement"] = field(default_factory=list)
     """The statements whose work this one took over."""
     former_inputs: tuple[Tensor, ...] = ()
-    """The tensors that it read before `fuse`, until the graph next removes dead statements."""
+    """The statement's inputs before `fuse`. They are kept until dead statements are removed."""
 
     @classmethod
     def of(cls, operation: Operation, output: Tensor, origin: Origin) -> "Statement":

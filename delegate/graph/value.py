@@ -94,7 +94,7 @@ class Value:
     builder: GraphBuilder
     tensor: Tensor
     quantization: Quantization | None = None
-    """Only a model's own tensors have a quantization. Arithmetic uses the stored integers."""
+    """The quantization, if this is one of the model's tensors. Arithmetic ignores it."""
 
     @property
     def shape(self) -> Shape:
@@ -243,7 +243,7 @@ class Value:
         return self.apply(Function.SHIFT_RIGHT, other)
 
     def __bool__(self) -> bool:
-        raise TypeError("a graph value has no truth before it is run")
+        raise TypeError("a graph value has no truth value before it is run")
 
 
 Operand = Value | float | Array | np.generic

@@ -37,7 +37,7 @@ class Activity:
         self.choices: dict[str, Choice] = {}
         self.fallbacks: list[str] = []
         self.timing = threading.Lock()
-        """This is held while a model is timed, since two at once would slow each other."""
+        """A lock that is held while a model is timed, since two at once would slow each other."""
 
     def changed(self) -> None:
         if self.listener:

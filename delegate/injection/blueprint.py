@@ -68,7 +68,10 @@ class Blueprint:
 
     @functools.cached_property
     def facts(self) -> list[object]:
-        """Everything that the speed depends on. A file's graph lies at one of its two ends."""
+        """The facts on which the speed depends.
+
+        Only the file's ends, with its graph, are hashed.
+        """
         content = self._arguments.get("model_content") or b""
         size, digest = self._file.size if self._file else len(content), hashlib.sha256()
         for start in (0, max(size - _SAMPLED_BYTES, 0)):

@@ -96,7 +96,7 @@ class Switch:
         return self.native.tensor((owner, self.native), *place)
 
     def choose_for_runner(self, trial: Callable[[], Trial]) -> Delegation | None:
-        """Chooses a side, once, by a runner's own work. Returns None while that is the CPU."""
+        """Chooses the back end once, by timing a runner's work. Returns None if that is the CPU."""
         if self._chooser:
             subgraph, shapes, facts, run_on = trial()
 
@@ -155,7 +155,10 @@ class Switch:
                 ACTIVITY.fell_back(error, None if is_of_the_driver else self._blueprint.name)
 
     def _attempt(self, action: Callable[[Native], object]) -> None:
-        """Does an action. If it fails here and works on the other side, moves there for good."""
+        """Runs an action.
+
+        If it fails on this back end and works on the other, switches for good.
+        """
         try:
             with typed_callback_errors():
                 action(self.native)

@@ -35,7 +35,7 @@ _OTHER_RUNTIMES = {
 
 
 class Bundle(BundleFile):
-    """Raises BadFileError if the file is damaged or has no decoder that can run here."""
+    """An open bundle. Opening raises BadFileError if it is damaged or has no usable decoder."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)

@@ -17,12 +17,12 @@ from tflite_gl.language.vision import PLACEHOLDERS, Vision
 
 
 class _Prompt(NamedTuple):
-    """A rendered conversation. `text` and `ending` are those of `Rendered`."""
+    """A conversation as the template rendered it, with its images and its tokens."""
 
     text: str
     ending: str
     images: list[str]
-    """The blobs of its images, in order."""
+    """The blobs of the conversation's images, in order."""
     tokens: list[Token]
 
 

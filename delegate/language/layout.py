@@ -26,7 +26,7 @@ class Layout:
     steps: Mapping[int, Signature]
     """The signatures, by the number of tokens that each takes. The one for 1 is `decode`."""
     state: Mapping[str, str]
-    """The output that is the next value of each input that is state."""
+    """Maps each input that is state to the output that is its next value."""
     context: int
     ring: int | None
     """The length of the ring buffers in which sliding-window layers keep their keys."""
@@ -38,7 +38,7 @@ class Layout:
 
 
 def read_layout(signatures: list[Signature], metadata: Any, executor: Any) -> Layout:
-    """Raises ValueError if the model is not a decoder of a known form, with its prefills."""
+    """Returns a decoder's layout. Raises ValueError if its signatures are of an unknown form."""
     decode = next((each for each in signatures if each.name == "decode"), None)
     if decode is None or "logits" not in decode.outputs or _length_of(decode) != 1:
         raise ValueError("its model has no signature `decode` from one token to its logits")

@@ -14,7 +14,7 @@ class ImagePart(NamedTuple):
 class Message(NamedTuple):
     role: str
     parts: tuple[str | ImagePart, ...]
-    """At least one part is text, and no two texts are adjacent."""
+    """The message's texts and images. At least one is a text, and no two texts are adjacent."""
 
     def for_template(self) -> dict[str, Any]:
         content = [
@@ -25,7 +25,10 @@ class Message(NamedTuple):
 
 
 def read_messages(messages: object) -> list[Message]:
-    """Raises a ValueError that names the first invalid message. Unknown keys are ignored."""
+    """Converts a program's dicts to messages, and raises ValueError for the first invalid one.
+
+    Unknown keys are ignored.
+    """
     if not isinstance(messages, Sequence) or isinstance(messages, str | bytes):
         raise ValueError(f"messages must be a list of dicts, not {type(messages).__name__}")
     return [_read_message(each, f"messages[{number}]") for number, each in enumerate(messages)]

@@ -63,7 +63,10 @@ class ChatTemplate:
             self.source = _built_in(metadata)
 
     def render(self, messages: Sequence[Message]) -> Rendered:
-        """Raises ValueError if the template fails, exceeds a limit or leaves out a message."""
+        """Renders a conversation as a prompt.
+
+        Raises ValueError if the template fails, exceeds a limit or leaves out a message.
+        """
         request = {
             "path": [str(folder) for folder in sys.path if folder],
             "source": self.source,

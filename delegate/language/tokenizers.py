@@ -21,11 +21,11 @@ _UNMERGEABLE = "\uffff"
 
 
 class TooLargeTokenizerError(ValueError):
-    """The message says which limit the tokenizer exceeds."""
+    """A tokenizer is too large to load. The message says which limit it exceeds."""
 
 
 class Tokenizer(ABC):
-    """Special tokens are spelt out in the text, in both directions. `encode` adds none."""
+    """Converts between text and tokens. Special tokens appear as text, and `encode` adds none."""
 
     specials: dict[str, int]
     """The ids of the tokens that the tokenizer itself flags as special."""

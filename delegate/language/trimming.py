@@ -53,7 +53,7 @@ def require_context(bundle: Bundle, max_context: int | None, most: int) -> None:
 
 
 def _last_dimension(shapes: Mapping[str, Shape], names: tuple[str, ...]) -> int:
-    """Returns 0 if no port has one of these names."""
+    """Returns the last dimension of a port with one of these names, or 0 if there is none."""
     return next((shapes[name][-1] for name in names if shapes.get(name)), 0)
 
 

@@ -19,7 +19,7 @@ class Geometry(NamedTuple):
     inside: tuple[float, float, float, float]
     """The left, top, right and bottom of what is not a letterbox bar, in the input's pixels."""
     repeats_edge: bool
-    """A whole frame repeats its edge, as OpenCV's resize does. A region fades into the fill."""
+    """Whether sampling repeats the edge, as for a whole frame. A region fades into the fill."""
 
 
 def fit_region(

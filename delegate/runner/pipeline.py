@@ -80,7 +80,7 @@ _is_exiting = False
 
 
 class Pipeline:
-    """Starts runs in order. At most MAX_IN_FLIGHT have not ended, or not had their callbacks."""
+    """Starts runs in order, with at most MAX_IN_FLIGHT unfinished, counting their callbacks."""
 
     def __init__(self) -> None:
         self._lock, self._process = threading.Lock(), os.getpid()

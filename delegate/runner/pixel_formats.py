@@ -14,7 +14,7 @@ class PixelFormat(NamedTuple):
     planes: tuple[str, ...]
     """The components that each plane interleaves. "l" is gray."""
     shifts: tuple[int, int] = (0, 0)
-    """The chroma has half the columns, and half the rows, where these are 1."""
+    """The log2 of the chroma's subsampling, across the columns and down the rows."""
 
     @property
     def is_yuv(self) -> bool:

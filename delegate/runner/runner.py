@@ -146,7 +146,7 @@ class Runner:
         return {name: (each.mean, each.std) for name, each in found.items() if each}
 
     def run(self, signature: str | None = None, /, **inputs: Any) -> dict[str, Any]:
-        """Takes the inputs that are not state, and returns the outputs that are not state.
+        """Runs a signature. It takes and returns every tensor that is not state.
 
         A model with one signature needs no name for it.
 
@@ -266,7 +266,7 @@ class Runner:
             raise ValueError(message)
 
     def _choose(self, signature: Signature, given: Mapping[str, Input]) -> None:
-        """Moves to the GPU if the interpreter has, or if timing this run shows that it should."""
+        """Switches to the GPU if the interpreter is there, or if timing shows it to be faster."""
         shared = self._shared
 
         def on(interpreter: Any, delegation: Delegation | None) -> Callable[[], object]:

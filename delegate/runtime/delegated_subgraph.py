@@ -46,7 +46,7 @@ class DelegatedSubgraph:
         self.read_by_cpu = {index for node in on_cpu for index in node.inputs}
         self.written_by_cpu = {index for node in on_cpu for index in node.outputs}
         self.folded: dict[int, Folded] = {}
-        """The interpreter has no value for these yet when a later partition is prepared."""
+        """The folded outputs. The interpreter lacks their values as it prepares partitions."""
         self._outputs = set(info.outputs)
 
     def claim(self) -> tuple[int, ...]:

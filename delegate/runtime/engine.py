@@ -24,9 +24,9 @@ class Engine:
     model_targets: dict[str, Target]
     """The target of each model that was tuned, by its `tuning_key`."""
     last_node: int | None = None
-    """The nodes after this one stay on the CPU. `verify` finds the first wrong node this way."""
+    """The last node that may be claimed. `verify` sets this to find the first wrong node."""
     uploads_weights: bool = True
-    """`inspect` turns this off, since it builds plans but never runs them."""
+    """Whether plans upload their weights. `inspect` turns this off, since it runs nothing."""
 
     @classmethod
     def on(cls, device: Device, options: Options) -> "Engine":

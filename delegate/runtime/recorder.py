@@ -32,7 +32,7 @@ Bindable = Texture | Buffer | LateTexture
 
 
 class Recorder:
-    """Assumes nothing about the context's state at first, since plans share the context."""
+    """Records one plan's commands. It assumes no initial GL state, since plans share a context."""
 
     def __init__(self, gl: GL, family: Family) -> None:
         self._gl = gl

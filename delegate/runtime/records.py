@@ -27,7 +27,7 @@ class DispatchRecord:
     nodes: tuple[str, ...]
     selection: Selection
     seconds: float | None = None
-    """The time that it took in the latest run, with profile=True."""
+    """The dispatch's time in the latest run, with profile=True."""
 
 
 @dataclass
@@ -54,7 +54,7 @@ class PartitionRecord:
 
     @cached_property
     def reads(self) -> Counter[int]:
-        """How many of its nodes' inputs each tensor is."""
+        """For each tensor, the number of times that the subgraph's nodes read it."""
         return Counter(index for node in self.nodes for index in node.inputs)
 
     @cached_property

@@ -54,7 +54,7 @@ class ModelArrays:
         return None
 
     def holding(self, addresses: Iterable[int]) -> list[int]:
-        """Returns the numbers of the arrays that hold any of these addresses."""
+        """Returns the indices of the model's arrays that contain any of these memory addresses."""
         return sorted({place[0] for place in map(self.find, addresses) if place})
 
 

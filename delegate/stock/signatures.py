@@ -171,7 +171,7 @@ def _ordered(ports: dict[str, Port], like: dict[str, Port]) -> dict[str, Port]:
 
 def require_among(name: str, names: Iterable[str | None], kind: str) -> None:
     if name not in names:
-        raise ValueError(f"there is no {kind} {name!r}; the choice is: {listed(names)}")
+        raise ValueError(f"there is no {kind} {name!r}; choose from {listed(names)}")
 
 
 def listed(names: Iterable[str | None]) -> str:

@@ -30,7 +30,7 @@ class _Body:
     """One of the subgraphs that a node calls."""
 
     def __init__(self, caller: Node, position: int, given: Sequence[int], outputs: int) -> None:
-        """`given` lists the caller's tensors that the body takes.
+        """Binds the caller's tensors `given` to the inputs of a body that has `outputs` outputs.
 
         It must have `outputs` outputs.
         """

@@ -24,7 +24,7 @@ class Dispatch:
     continues: bool = False
     """Whether this continues the previous dispatch's grid, and so needs no barrier before it."""
     scalar_weights: tuple[LateUniform, ...] = ()
-    """A cached schedule only refers to these, since it must hold no weights."""
+    """The uniforms that hold one weight each. A cached schedule stores only references to them."""
     atlas_entries: tuple[LateUniform, ...] = ()
     """The small constants that have yet to be given places in an atlas."""
 

@@ -114,7 +114,7 @@ class Parameters:
         return name.upper()
 
     def add_scalar(self, name: str, tensor: Tensor) -> str:
-        """Adds a constant of one element. A weight is always a uniform, and stays zero here."""
+        """Adds a constant of one element. If it is a weight, its uniform is filled in later."""
         if not (tensor.constant and tensor.constant.has_weights):
             return self.add(name, np.asarray(tensor.data))
         self.weights.append(LateUniform(len(self._words), tensor))

@@ -171,7 +171,7 @@ class Gemm(Operation):
     source: Tensor
     weights: Tensor
     zero_point: int = 0
-    """This is subtracted from each integer of the source. A window's padding has this value."""
+    """The zero point that is subtracted from the source. A window's padding has this value."""
     block_scales: Tensor | None = None
     """Scales [blocks, outputs] for the weights. A block's number of rows is a power of two."""
 

@@ -38,7 +38,7 @@ class Case(NamedTuple):
     families: Collection[str] = tuple(FAMILIES)
     tuning: Mapping[str, object] = {}
     includes: Collection[str] = ()
-    """The templates with shared memory that it must render, besides the kernel's own."""
+    """The templates with shared memory that the case must render, besides the kernel's own."""
 
 
 def convolved(shape, outputs, size=3, dtype="float32"):

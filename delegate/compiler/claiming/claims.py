@@ -71,7 +71,7 @@ def _screen_bodies(call: NodeInfo, caller: SubgraphInfo, rules: Rules) -> None:
             try:
                 _screen(node, rules)
                 require(node.op in VISITORS, "there is no GPU kernel for this operator")
-                require(node.op not in VARIABLE_OPS, "a body with variables runs by itself")
+                require(node.op not in VARIABLE_OPS, "its body uses variables")
             except UnsupportedError as reason:
                 raise UnsupportedError(f"{node} of subgraph {body.index}: {reason}") from None
 

@@ -60,7 +60,7 @@ def _variable(uses: list[tuple[SubgraphInfo, NodeInfo]], rules: Rules) -> Tensor
             values.append(subgraph.tensors[_value_of(node)])
     is_fixed = len({(value.shape, value.type_name) for value in values}) == 1
     is_fixed = is_fixed and not any(value.dynamic_axes for value in values)
-    require(is_fixed, "its variable has no one fixed shape and type")
+    require(is_fixed, "its variable's shape or type is not fixed")
     first = values[0]
     if first.dtype is None or first.type_name != first.dtype.name or any(v.defect for v in values):
         raise UnsupportedError(f"a variable of type {first.type_name} is not supported")

@@ -63,7 +63,7 @@ def _reason_to_leave(
     refusals_of: Callable[[SubgraphInfo], Refusals],
     rules: Rules,
 ) -> str:
-    """Returns why a host node's body must stay wholly on the CPU, or an empty string."""
+    """Returns why a subgraph that a CPU node calls must stay on the CPU, or an empty string."""
     if isinstance(call.options, CompositeOptions):
         # XNNPACK is applied after us. It computes some of these composites without their bodies.
         is_known = (call.options.name or b"").startswith(b"odml.")

@@ -29,7 +29,7 @@ _MAX_TERMS_OF_PIECE = 16
 
 
 def fuse_elementwise(graph: Graph, target: Target) -> None:
-    """Works backwards, so that a value's readers have merged by the time that it is reached."""
+    """Inlines elementwise ops, from last to first, so that a value's readers are merged first."""
     readers, outputs = graph.readers(), set(graph.outputs)
     for statement in reversed(graph.statements):
         if statement.output not in outputs:

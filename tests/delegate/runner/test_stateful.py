@@ -17,7 +17,7 @@ TABLE = values((10, 16), seed=3)
 
 
 def attending(length):
-    """Writes its tokens' vectors into a cache, and sums the cache."""
+    """Builds a model that writes its tokens' vectors into a cache, and sums the cache."""
     tokens, at, cache = T(np.zeros(length, np.int32)), T(np.int32(0)), T(values(CACHE))
     graph = Graph(given_inputs=[tokens, at, cache])
     rows = graph.op("RESHAPE", graph.op("GATHER", const(TABLE), tokens), [1, length, 2, 8])

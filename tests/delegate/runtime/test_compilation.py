@@ -282,7 +282,7 @@ def test_tensors_that_share_a_buffer_in_only_one_model_share_no_schedule(tmp_pat
 
 
 def with_derived_weights():
-    """Joins two layers' biases, folds some weights, and has a scalar and a constant output."""
+    """Builds a model with joined biases, folded weights, a scalar and a constant output."""
     graph, x = Graph(), tensor((3, 8))
     secrets = [values(shape, seed=n) for n, shape in enumerate([(4, 8)] * 2 + [(4,)] * 4 + [(1,)])]
     first, second, *biases, left, right, scalar = map(const, secrets)

@@ -39,7 +39,7 @@ def batch_branches(graph: Graph, target: Target) -> None:
 
 
 def _has_like_kernels(graph: Graph) -> bool:
-    """Whether many matmuls or reductions are alike, and have equally many kernels before them."""
+    """Returns whether the graph has many similar matmuls or reductions at the same depth."""
     depths, counts = defaultdict[Tensor, int](int), Counter[Hashable]()
     for statement in graph.statements:
         depth = max(map(depths.__getitem__, statement.inputs), default=0)
