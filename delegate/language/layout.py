@@ -12,7 +12,7 @@ MASKS = ("mask", "attn_mask", "mask_global")
 LOCAL_MASKS = ("local_mask", "mask_local", "attn_mask_local", "local_attn_mask")
 EMBEDDINGS = "embeddings"
 EMBEDDERS = {EMBEDDINGS: "embedder", "per_layer_embeddings": "per_layer_embedder"}
-"""The model that computes each of these inputs."""
+"""Maps each of a decoder's embedding inputs to the bundle's model that computes it."""
 PARAMETERS, VALID = "param_tensor", "valid_mask"
 _KNOWN = {*TOKENS, *POSITIONS, *MASKS, *LOCAL_MASKS, *EMBEDDERS, PARAMETERS, VALID}
 # This is ATTENTION_MASK_TYPE_VISION_BIDIRECTIONAL in the executor's metadata.

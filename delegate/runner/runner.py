@@ -31,7 +31,7 @@ class Trial(NamedTuple):
     subgraph: int
     shapes: list[list[int]]
     facts: object
-    """Whatever else the run's speed depends on."""
+    """The facts, other than the shapes, on which the run's speed depends."""
     on: Callable[[Any, Delegation | None], Callable[[], object]]
     """Returns a function that makes the run on another interpreter of the same model."""
 

@@ -40,7 +40,7 @@ class Constant(ABC):
 
     @cached_property
     def has_weights(self) -> bool:
-        """Whether its values derive from a model's weights."""
+        """Whether the constant's values derive from a model's weights."""
         return any(source.has_weights for source in self.sources)
 
     @property

@@ -53,7 +53,7 @@ class _Placer:
         self._linear = set(self._storages)
         self._moments = {statement: moment for moment, statement in enumerate(graph.statements)}
         self._last_reads = defaultdict[Tensor, int](int)
-        """The last statement that reads each tensor.
+        """The last statement that reads each tensor, or any tensor placed inside it.
 
         An owner's entry covers all that lies in it.
         """

@@ -1,4 +1,4 @@
-"""`str(graph)` and `inspect --graph`."""
+"""Tests the text of `str(graph)` and of `inspect --graph`."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""Lists of images: as a batch, as a video clip, and one by one."""
+"""Tests lists of images as inputs: as a batch, as a video clip, and one by one."""
 
 import numpy as np
 import pytest

@@ -1,4 +1,4 @@
-"""`submit`: runs in flight."""
+"""Tests `submit`, with several runs in flight."""
 
 import gc
 import threading

@@ -1,4 +1,4 @@
-"""bfloat16 and float64 between two CASTs. tflite-runtime 2.14 cannot load bfloat16."""
+"""Tests bfloat16 and float64 between two CASTs. tflite-runtime 2.14 cannot load bfloat16."""
 
 import numpy as np
 import pytest
