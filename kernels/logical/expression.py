@@ -147,6 +147,22 @@ def trip_count(root: Expression) -> int:
     return sum(TRIP_COUNTS[call.function] for call in looping)
 
 
+def register_pressure(root: Expression) -> int:
+    """Returns the most values that are live at once, if the terms are computed in their order.
+
+    Scalars do not count, since they are uniforms.
+    """
+    live, most = {root}, 1
+    for term in reversed(terms(root)):
+        live.discard(term)
+        if isinstance(term, Call):
+            live.update(a for a in term.arguments if not (isinstance(a, Read) and a.is_scalar))
+        elif isinstance(term, Lookup):
+            live.add(term.index)
+        most = max(most, len(live))
+    return most
+
+
 def rewrite_terms(root: Expression, rewrite: Callable[[Expression], Expression]) -> Expression:
     """Applies `rewrite` to each term from the leaves up, and returns the new expression."""
     new: dict[Expression, Expression] = {}

@@ -1,5 +1,7 @@
 """Builds a few layers of each kind of real model, at real sizes, since sizes choose the kernels."""
 
+import itertools
+
 import numpy as np
 
 from kit.data import convolution, tensor, values, weights_for, wider
@@ -198,6 +200,38 @@ def group_norm():
     return graph
 
 
+def grid_sample(channels=6, height=12, width=16):
+    """Builds PyTorch's bilinear grid_sample with zero padding, whose corners share many values."""
+    graph, shape = Graph(), (1, channels, height, width)
+    image = graph.op("RESHAPE", tensor(shape), [-1])
+    grid = tensor((1, 1, height, width, 2), low=-1.2, high=1.2)
+
+    def neighbours(axis, size):
+        """Yields the index, the weight and the bounds test of the pixels on both sides."""
+        x = graph.op("SLICE", grid, [0, 0, 0, 0, axis], [1, 1, height, width, 1])
+        x = graph.op("BROADCAST_TO", graph.op("RESHAPE", x, [1, 1, height, width]), list(shape))
+        x = graph.op("MUL", x, patterns.scalar(size / 2))
+        x = graph.op("ADD", x, patterns.scalar((size - 1) / 2))
+        low = graph.op("FLOOR", x)
+        high = graph.op("ADD", low, patterns.scalar(1))
+        for at, weight in ((low, graph.op("SUB", high, x)), (high, graph.op("SUB", x, low))):
+            bounds = ("GREATER_EQUAL", 0), ("LESS", size)
+            tests = (graph.op(op, at, patterns.scalar(n), out=result("bool")) for op, n in bounds)
+            yield graph.op("CAST", at, out=result("int32")), weight, graph.op("LOGICAL_AND", *tests)
+
+    planes = const(np.arange(channels, dtype=np.int32).reshape(-1, 1, 1) * height * width)
+    total = None
+    for row, column in itertools.product(neighbours(1, height), neighbours(0, width)):
+        inside = graph.op("LOGICAL_AND", row[2], column[2])
+        y, x = (graph.op("SELECT_V2", inside, n[0], 0, out=result("int32")) for n in (row, column))
+        index = graph.op("ADD", graph.op("ADD", graph.op("MUL", y, width), x), planes)
+        weight = graph.op("MUL", row[1], column[1])
+        weight = graph.op("SELECT_V2", inside, weight, patterns.scalar(0), out=result())
+        corner = graph.op("MUL", graph.op("GATHER", image, index), weight)
+        total = graph.op("ADD", total, corner) if total else corner
+    return graph
+
+
 NETWORKS = {
     "mobilenet": lambda: mobilenet("float32"),
     "mobilenet_int8": lambda: mobilenet("int8"),
@@ -213,6 +247,7 @@ NETWORKS = {
     "recurrence": lambda: patterns.unrolled_loop(np.random.default_rng(0), True),
     "wide_depthwise": wide_depthwise,
     "group_norm": group_norm,
+    "grid_sample": grid_sample,
     "dense_int8": lambda: quantized_dense("int8"),
     "dense_int4": lambda: quantized_dense("int4 in blocks"),
     "dense_int2": lambda: quantized_dense("int2"),

@@ -4,7 +4,14 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeGuard
 
 from tflite_gl.graph.statements import Statement
-from tflite_gl.kernels.logical.expression import Expression, Lookup, Read, terms, trip_count
+from tflite_gl.kernels.logical.expression import (
+    Expression,
+    Lookup,
+    Read,
+    register_pressure,
+    terms,
+    trip_count,
+)
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.target import Limits
 
@@ -21,17 +28,21 @@ PART_OF_A_KERNEL = Budget(tensors=7, fetches=12, terms=96)
 OWN_DISPATCH = Budget(tensors=14, fetches=32, terms=512)
 # A kernel may evaluate an expression hundreds of times, and a shader's loops have a total limit.
 _MAX_TRIP_COUNT = 128
+# A large expression can be evaluated one lane at a time. Each live value then takes one register,
+# and the smallest GPUs have 64.
+_MAX_LIVE_VALUES = 40
 
 
 def is_affordable(expression: Expression, budget: Budget = PART_OF_A_KERNEL) -> bool:
     """Whether an expression is small enough for one shader."""
     parts = terms(expression)
-    fetches = list(filter(_is_fetch, parts))
+    fetches, is_short = list(filter(_is_fetch, parts)), len(parts) <= PART_OF_A_KERNEL.terms
     return (
         len(parts) <= budget.terms
         and len(fetches) <= budget.fetches
         and len({term.tensor for term in fetches}) <= budget.tensors
         and trip_count(expression) <= _MAX_TRIP_COUNT
+        and (is_short or register_pressure(expression) <= _MAX_LIVE_VALUES)
     )
 
 
