@@ -10,6 +10,7 @@ from tflite_gl.compiler.memory.placement import place_tensors
 from tflite_gl.compiler.memory.precision import choose_fp16_tensors, find_exact_tensors
 from tflite_gl.compiler.memory.texture_reuse import assign_slots
 from tflite_gl.compiler.passes.update_pairs import pair_updates
+from tflite_gl.compiler.repeats import Group, Lowered, LoweringCache, Storages
 from tflite_gl.compiler.schedule import Boundary, Schedule, Scheduled
 from tflite_gl.compiler.selection import select_kernel
 from tflite_gl.errors import DelegateError
@@ -53,28 +54,28 @@ def _lower(
     scheduled, exact_target = [], replace(target, precision="fp32")
     # Identical layers share one Shader object, which the cache then writes only once.
     shaders: dict[Shader, Shader] = {}
+    cache = LoweringCache(_lower_group, storages)
     for group in pair_updates(statements, storages, target):
-        statement, operation = group[0], group[0].operation
         nodes = tuple(dict.fromkeys(node for each in group for node in each.nodes()))
-        is_exact = statement.output in exact
-        kernel, selection = select_kernel(operation, exact_target if is_exact else target)
-        destination = Destination(
-            selection.target,
-            storages,
-            operation.result(),
-            statement.epilogue,
-            statement.output,
-        )
-        if len(group) > 1:
-            updates = [(cast(Update, each.operation), each.output) for each in group]
-            lowered = UpdateKernel().lower_together(updates, destination)
-        else:
-            lowered = kernel.lower(operation, destination)
+        is_exact = group[0].output in exact
+        selection, lowered = cache.lower(group, exact_target if is_exact else target)
         for dispatch in lowered:
             _check_limits(dispatch, target, nodes)
             shader = shaders.setdefault(dispatch.shader, dispatch.shader)
             scheduled.append(Scheduled(replace(dispatch, shader=shader), selection, nodes))
     return scheduled
+
+
+def _lower_group(group: Group, storages: Storages, target: Target) -> Lowered:
+    statement, operation = group[0], group[0].operation
+    kernel, selection = select_kernel(operation, target)
+    destination = Destination(
+        selection.target, storages, operation.result(), statement.epilogue, statement.output
+    )
+    if len(group) > 1:
+        updates = [(cast(Update, each.operation), each.output) for each in group]
+        return Lowered(selection, UpdateKernel().lower_together(updates, destination))
+    return Lowered(selection, kernel.lower(operation, destination))
 
 
 def _lifetimes(

@@ -21,12 +21,17 @@ _READ_ADDRESSES = ContextVar[set[int] | None]("read_addresses", default=None)
 
 @contextlib.contextmanager
 def recording_reads() -> Iterator[set[int]]:
-    """Collects the address of each stored constant whose values are read inside the block."""
+    """Collects the address of each stored constant whose values are read inside the block.
+
+    An enclosing block collects them too.
+    """
     token = _READ_ADDRESSES.set(addresses := set[int]())
     try:
         yield addresses
     finally:
         _READ_ADDRESSES.reset(token)
+        if (enclosing := _READ_ADDRESSES.get()) is not None:
+            enclosing |= addresses
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +60,7 @@ class Stored(Constant):
 
     def values(self) -> Array:
         if (addresses := _READ_ADDRESSES.get()) is not None:
-            addresses.add(self._address)
+            addresses.add(self.address)
         if self.bits is None:
             return self.elements
         lowest_first = np.arange(8 - self.bits, -1, -self.bits, dtype=np.uint8)
@@ -64,12 +69,12 @@ class Stored(Constant):
         return fields[: self.size]
 
     @cached_property
-    def _address(self) -> int:
+    def address(self) -> int:
         return self.elements.ctypes.data
 
     @cached_property
     def key(self) -> Hashable:
-        content = self._address if self.in_model else hashlib.sha256(self.values().data).digest()
+        content = self.address if self.in_model else hashlib.sha256(self.values().data).digest()
         return content, self.size, self.bits, self.elements.dtype
 
     @property

@@ -1,0 +1,59 @@
+"""Compares every reused lowering with the one that the kernel itself gives."""
+
+import contextlib
+from collections import Counter
+from dataclasses import replace
+from unittest import mock
+
+from tflite_gl.compiler import repeats, scheduling
+
+
+class _Describer:
+    """Makes dispatches comparable. Scratch tensors are numbered in their order of appearance."""
+
+    def __init__(self, storages):
+        self._storages, self._scratch = storages, {}
+
+    def tensor(self, tensor):
+        if tensor.constant:
+            return tensor.shape, tensor.dtype, tensor.constant.key
+        if tensor in self._storages:
+            return tensor
+        return tensor.shape, tensor.dtype, self._scratch.setdefault(tensor, len(self._scratch))
+
+    def binding(self, binding):
+        owner = self.tensor(binding.storage.owner)
+        return binding._replace(storage=replace(binding.storage, owner=owner))
+
+    def dispatch(self, dispatch):
+        late = {
+            name: [(word, self.tensor(tensor)) for word, tensor in getattr(dispatch, name)]
+            for name in ("scalar_weights", "atlas_entries")
+        }
+        return replace(dispatch, bindings=list(map(self.binding, dispatch.bindings)), **late)
+
+
+@contextlib.contextmanager
+def checking_reuse():
+    """Yields the number of reuses of each kernel. Raises at the end if any of them was wrong."""
+    reused, wrong = Counter(), []
+
+    class Checked(repeats.LoweringCache):
+        def __init__(self, lower, storages):
+            self.spy, self.storages = mock.Mock(wraps=lower), storages
+            self.on, self.off = _Describer(storages), _Describer(storages)
+            super().__init__(self.spy, storages)
+
+        def lower(self, group, target):
+            calls, lowered = self.spy.call_count, super().lower(group, target)
+            if self.spy.call_count == calls:
+                reused[lowered.selection.kernel] += 1
+            selection, dispatches = self.spy(group, self.storages, target)
+            expected = selection, list(map(self.off.dispatch, dispatches))
+            if (lowered.selection, list(map(self.on.dispatch, lowered.dispatches))) != expected:
+                wrong.append(group)
+            return lowered
+
+    with mock.patch.object(scheduling, "LoweringCache", Checked):
+        yield reused
+    assert not wrong
