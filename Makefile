@@ -67,7 +67,7 @@ lint: .venv-litert/ready
 docs: .venv/ready
 	.venv/bin/python docs/make_tables.py
 
-# Add MESA=llvmpipe, xe or navi21 to run every contender on that driver of Mesa 25.
+# Add MESA=xe, navi21, turing or llvmpipe to run every contender on that driver of Mesa 25.
 benchmark: driver .venv/ready $(if $(MESA),other-drivers)
 	-.venv/bin/python -m pip install -q --no-deps ncnn
 	$(if $(MESA),bash benchmarks/kit/drivers/drivers.sh run $(MESA)) \
