@@ -37,8 +37,9 @@ class OutputForms:
         self._keep, self._dequantize = set(_names(keep)), dequantize
         axes = argmax if isinstance(argmax, Mapping) else dict.fromkeys(_names(argmax), -1)
         self._axes = {name: operator.index(axis) for name, axis in axes.items()}
+        names = dict(outputs)
         for name in (*self._keep, *self._axes):
-            require_among(name, [name for name, _ in outputs], "output")
+            require_among(name, names, "output")
         for name, port in outputs:
             # A model need not store an output's shape, which then looks like a scalar's.
             rank, axis = len(port.shape), self._axes.get(name, 0)

@@ -3,6 +3,7 @@
 This one rule also fuses the chains that converters emit for GELU and for rotary embeddings.
 """
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any, cast
 
@@ -24,6 +25,8 @@ from tflite_gl.kernels.target import Target
 
 _MAX_VIEWS = 4
 _CHEAP_TERMS = 3
+# Without this limit, each of many outputs along one chain would recompute the chain up to it.
+_MAX_RECOMPUTED = 8
 # A piece of a concatenation is computed at every index, and discarded at most of them.
 _MAX_TERMS_OF_PIECE = 16
 
@@ -31,17 +34,28 @@ _MAX_TERMS_OF_PIECE = 16
 def fuse_elementwise(graph: Graph, target: Target) -> None:
     """Inlines elementwise ops, from last to first, so that a value's readers are merged first."""
     readers, outputs = graph.readers(), set(graph.outputs)
+    recomputed = Counter[Statement]()
     for statement in reversed(graph.statements):
         if statement.output not in outputs:
-            _inline(statement, readers)
+            _inline(statement, readers, recomputed)
 
 
-def _inline(statement: Statement, readers: dict[Tensor, dict[Statement, None]]) -> None:
-    """Inlines a statement into all of its readers, or into none."""
+def _inline(
+    statement: Statement,
+    readers: dict[Tensor, dict[Statement, None]],
+    recomputed: Counter[Statement],
+) -> None:
+    """Inlines a statement into all of its readers, or into none.
+
+    `recomputed` counts the computations that each statement repeats, because others do them too.
+    """
     if not isinstance(statement.operation, Elementwise):
         return
     expression, users = statement.operation.expression, readers[statement.output]
     if len(users) > 1 and not _is_cheap(expression):
+        return
+    is_repeated = len(users) > 1 and not isinstance(expression, Read)
+    if is_repeated and any(recomputed[user] >= _MAX_RECOMPUTED for user in users):
         return
     rewritten = {}
     for user in users:
@@ -50,6 +64,7 @@ def _inline(statement: Statement, readers: dict[Tensor, dict[Statement, None]]) 
         rewritten[user] = parts
     for user, parts in rewritten.items():
         user.fuse(*parts)
+        recomputed[user] += is_repeated
     for tensor in statement.inputs:
         del readers[tensor][statement]
         readers[tensor] |= users

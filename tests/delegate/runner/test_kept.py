@@ -79,3 +79,13 @@ def test_errors():
         runner_of(chain((3,), "NEG"), delegate).run(x=kept)
     with pytest.raises(ValueError, match="no output 'z'"):
         runner_of(chain((2,), "NEG"), argmax=["z"])
+
+
+def test_many_outputs_along_one_chain_do_not_each_recompute_it():
+    graph = chain((2, 8), *["TANH"] * 60)
+    graph.outputs = [op.outputs[0] for op in graph.ops]
+    delegate, x = GLDelegate(strict=True), values((2, 8))
+    runner = runner_of(graph, delegate)
+    for kept in runner.returning(keep=runner.outputs).run(x=x).values():
+        np.testing.assert_allclose(np.asarray(kept), x := np.tanh(x), rtol=1e-4)
+    assert max(len(dispatch.nodes) for dispatch in plans(delegate)[0].dispatches) < 12
