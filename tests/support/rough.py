@@ -69,6 +69,8 @@ def _by_reciprocals(source):
 
 
 def roughened(source):
+    if _PRELUDE in source:  # `rough_gpu` may be nested
+        return source
     source = _COMMENT.sub("", source)
     start = _PREAMBLE.match(source).end()
     body = _BUILT_IN.sub(r"rough_\1(", _by_reciprocals(source[start:]))
