@@ -30,7 +30,7 @@ class Read:
 
     @property
     def padded(self) -> bool:
-        return has_padding(self.views)
+        return bool(self.views) and has_padding(self.views)
 
     @property
     def is_scalar(self) -> bool:

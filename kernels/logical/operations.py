@@ -1,7 +1,7 @@
 """The logical operations. They say what is computed; a kernel is chosen for each later."""
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -43,7 +43,8 @@ def identity(combine: Combine, dtype: DType) -> Array:
     return np.asarray(np.iinfo(dtype).max if combine == "minimum" else np.iinfo(dtype).min, dtype)
 
 
-class Operation(ABC):
+# This is not an ABC, since that would make the passes' many `isinstance` tests much slower.
+class Operation:
     """A computation with one result. Its inputs and its result are never empty."""
 
     @cached_property

@@ -70,8 +70,10 @@ def optimize(graph: Graph, target: Target) -> None:
     observe(FIRST_STAGE, graph)
     for phase, rewrites in PASSES.items():
         for rewrite in rewrites:
+            before = list(graph.statements)
             rewrite(graph, target)
-            graph.remove_dead_statements()
+            if graph.statements != before or any(each.former_inputs for each in before):
+                graph.remove_dead_statements()
             observe(rewrite.__name__, graph)
         observe(phase, graph)
 
