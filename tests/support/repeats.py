@@ -1,4 +1,4 @@
-"""Compares every reused lowering with the one that the kernel itself gives."""
+"""Compares what the compiler does for repeated layers with what it would do for each alone."""
 
 import contextlib
 from collections import Counter
@@ -6,6 +6,8 @@ from dataclasses import replace
 from unittest import mock
 
 from tflite_gl.compiler import repeats, scheduling
+from tflite_gl.compiler.claiming.repeated_nodes import RepeatedNodes
+from tflite_gl.visitors import visit_node
 
 
 class _Describer:
@@ -57,3 +59,8 @@ def checking_reuse():
     with mock.patch.object(scheduling, "LoweringCache", Checked):
         yield reused
     assert not wrong
+
+
+def judging_every_node():
+    """Returns a patch under which claiming visits each node, even if it repeats an earlier one."""
+    return mock.patch.object(RepeatedNodes, "visit", staticmethod(visit_node))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tflite_gl.abi.model import OMITTED, NodeInfo
+from tflite_gl.compiler.claiming.repeated_nodes import RepeatedNodes
 from tflite_gl.dispatcher.node import Scope
 from tflite_gl.errors import UnsupportedError
 from tflite_gl.kernels.logical.tensor import Shape
@@ -24,6 +25,7 @@ class UnstoredShapes:
 
     def __init__(self) -> None:
         self._unknown: set[int] = set()
+        self._repeated = RepeatedNodes()
 
     def leave_on_cpu(self, node: NodeInfo, scope: Scope) -> None:
         self._unknown.update(index for index in node.outputs if not scope.tensor(index).shape)
@@ -32,7 +34,7 @@ class UnstoredShapes:
         """Visits a node. Refuses it only if it also fails with each likely shape of its inputs."""
         unknown = [index for index in node.inputs if index in self._unknown]
         try:
-            visit_node(node, scope)
+            self._repeated.visit(node, scope)
         except UnsupportedError:
             if node.op in HOST_OPS or not unknown or not _builds_with_a_guess(node, scope, unknown):
                 raise
