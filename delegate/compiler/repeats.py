@@ -7,6 +7,7 @@ values of weights and of arrays, and dispatches are never reused if lowering rea
 
 import dataclasses
 import functools
+from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
@@ -30,6 +31,8 @@ from tflite_gl.kernels.target import Target
 _PLAIN = (type(None), int, str, Enum, np.dtype, View, Extent, TextureFormat)
 # Other recipes may cache a bound on their values, which lowering could then use without a read.
 _UNCACHED_RECIPES = (Stored, Decoded, Joined, Viewed, Centred)
+# A key costs up to a third of a lowering, so it pays only for shapes that occur this often.
+_MIN_REPEATS = 4
 
 Group = Sequence[Statement]
 """The statements that are lowered together."""
@@ -45,12 +48,20 @@ class LoweringCache:
     """Calls `lower` only for the groups that are unlike every earlier one."""
 
     def __init__(
-        self, lower: Callable[[Group, Storages, Target], Lowered], storages: Storages
+        self,
+        lower: Callable[[Group, Storages, Target], Lowered],
+        statements: Sequence[Statement],
+        storages: Storages,
     ) -> None:
         self._lower, self._storages = lower, storages
         self._known: dict[Hashable, tuple[_Structure, Lowered]] = {}
+        shapes = {s: tuple(t.shape for t in (s.output, *s.inputs)) for s in statements}
+        counts = Counter(shapes.values())
+        self._rare = {s for s in statements if counts[shapes[s]] < _MIN_REPEATS}
 
     def lower(self, group: Group, target: Target) -> Lowered:
+        if group[0] in self._rare:
+            return self._lower(group, self._storages, target)
         structure = _Structure(group, self._storages)
         if known := self._known.get(key := (target, structure.key)):
             first, (selection, dispatches) = known

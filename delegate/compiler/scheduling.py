@@ -54,7 +54,7 @@ def _lower(
     scheduled, exact_target = [], replace(target, precision="fp32")
     # Identical layers share one Shader object, which the cache then writes only once.
     shaders: dict[Shader, Shader] = {}
-    cache = LoweringCache(_lower_group, storages)
+    cache = LoweringCache(_lower_group, statements, storages)
     for group in pair_updates(statements, storages, target):
         nodes = tuple(dict.fromkeys(node for each in group for node in each.nodes()))
         is_exact = group[0].output in exact

@@ -41,10 +41,10 @@ def checking_reuse():
     reused, wrong = Counter(), []
 
     class Checked(repeats.LoweringCache):
-        def __init__(self, lower, storages):
+        def __init__(self, lower, statements, storages):
             self.spy, self.storages = mock.Mock(wraps=lower), storages
             self.on, self.off = _Describer(storages), _Describer(storages)
-            super().__init__(self.spy, storages)
+            super().__init__(self.spy, statements, storages)
 
         def lower(self, group, target):
             calls, lowered = self.spy.call_count, super().lower(group, target)
@@ -56,7 +56,9 @@ def checking_reuse():
                 wrong.append(group)
             return lowered
 
-    with mock.patch.object(scheduling, "LoweringCache", Checked):
+    # Even a pair of like statements is then a test.
+    every_repeat = mock.patch.object(repeats, "_MIN_REPEATS", 2)
+    with mock.patch.object(scheduling, "LoweringCache", Checked), every_repeat:
         yield reused
     assert not wrong
 
