@@ -9,7 +9,7 @@ PYTEST := -m pytest -n auto --maxprocesses 4 --timeout 600 --timeout-method thre
 # The path of a version of Python, or nothing. pyenv hides all versions but the chosen one.
 python_at = $(shell PYENV_VERSION=$(1) python$(1) -c 'import sys; print(sys.executable)' 2>/dev/null)
 
-.PHONY: demo test test-soak test-litert test-family test-runtimes test-oldest test-install test-drivers lint docs
+.PHONY: demo test test-quick test-soak test-litert test-family test-runtimes test-oldest test-install test-drivers lint docs
 .PHONY: benchmark benchmark-compilers survey driver test-tools driver-tools other-drivers clean
 
 # Add MODEL=... PHOTO=... to run the classifier too, and LABELS=... if the model has none.
@@ -21,6 +21,14 @@ demo: driver .venv/ready
 # In tflite-runtime with NumPy 1 where that has wheels (Linux, to Python 3.11).
 test: test-tools .venv/ready
 	.venv/bin/python $(PYTEST)
+
+# A sample from each layer, in about a minute.
+test-quick: test-tools .venv/ready
+	.venv/bin/python $(PYTEST) -k "float32 or not test_parity" \
+		tests/test_imports.py tests/delegate/test_api.py tests/delegate/visitors/test_parity.py::test_parity \
+		tests/delegate/compiler/test_passes.py tests/delegate/runtime/test_graphs.py \
+		tests/delegate/runner/test_frames.py tests/delegate/runner/test_stateful.py \
+		tests/delegate/language/test_chat.py tests/kernels/test_weights.py
 
 # Thousands of runs in a row, which look for leaks.
 test-soak: test-tools .venv/ready

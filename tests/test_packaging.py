@@ -42,5 +42,5 @@ def test_imports_go_from_delegate_to_kernels_to_shaders():
         )
 
     assert imported("kernels") == {"kernels", "shaders"}
-    assert imported("shaders") == set()
+    assert imported("shaders") == {"shaders"}
     assert "shaders" not in imported("delegate")

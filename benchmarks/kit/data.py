@@ -55,7 +55,8 @@ def wider(x, factor=1.37):
     """Returns an output tensor with the type of `x`, but another scale and zero point."""
     if x.scale is None:
         return x.like()
-    return result(x.dtype, x.scale * factor, 0 if x.dtype == np.int16 else x.zero + 5)
+    shift = 5 if x.zero + 5 <= np.iinfo(x.dtype).max else -5
+    return result(x.dtype, x.scale * factor, 0 if x.dtype == np.int16 else x.zero + shift)
 
 
 def convolution(graph, x, depth, outputs, size=3, stride=1, activation=NONE, seed=1):

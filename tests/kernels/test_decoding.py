@@ -9,8 +9,9 @@ from kit.data import tensor, weights_for
 from kit.models import Graph, single
 from support.attention import projected_attention
 from support.families import forced_family
-from support.running import check, dispatches, kernels
+from support.running import assert_close, delegated_in_litert, dispatches, kernels, run
 from support.weights import stored_weights
+from tflite_gl import GLDelegate
 
 
 @pytest.mark.parametrize(
@@ -50,4 +51,5 @@ def test_unrolled_loops_stop_at_the_end_of_a_row(weights_format, family):
     weights, floats = stored_weights(graph, weights_format, (21, 2336))
     graph.op("FULLY_CONNECTED", graph.op("L2_NORMALIZATION", x), weights, None)
     with forced_family(family):
-        check(graph, expected=[x.data / np.linalg.norm(x.data) @ floats.T])
+        interpreter = delegated_in_litert(graph, GLDelegate(strict=True))
+    assert_close(run(interpreter, graph.feeds), [x.data / np.linalg.norm(x.data) @ floats.T])

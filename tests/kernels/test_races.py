@@ -22,7 +22,7 @@ from support.group_norms import as_in_torch
 from support.processes import ROOT
 from support.races import race_faults
 from support.runners import passing, runner_of
-from support.running import delegated, invoke
+from support.running import delegated, delegated_in_litert, invoke
 from support.weights import stored_weights
 from tflite_gl import GLDelegate
 from tflite_gl.gl import enums
@@ -177,7 +177,7 @@ def faults_of(graph, family, **tuning):
     def compute():
         with forced_family(family, **tuning):
             delegate = GLDelegate(strict=True)
-        interpreter = delegated(content, delegate)
+        interpreter = delegated_in_litert(content, delegate)
         interpreter.allocate_tensors()
         outputs = [*invoke(interpreter, graph.feeds), *invoke(interpreter, graph.feeds)]
         dispatches[:] = dispatches_of(delegate)

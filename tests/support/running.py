@@ -34,6 +34,11 @@ def delegated(model, delegate=None, **options):
     return Interpreter(model_content=content_of(model), experimental_delegates=delegates)
 
 
+def delegated_in_litert(model, delegate):
+    """Uses ai-edge-litert, since tflite-runtime cannot load weights with scales in blocks."""
+    return litert.Interpreter(model_content=content_of(model), experimental_delegates=[delegate])
+
+
 def invoke(interpreter, feeds):
     for detail, data in zip(interpreter.get_input_details(), feeds, strict=True):
         if data.size:
