@@ -1,6 +1,6 @@
 {# The threads that share a tile add up their sums in shared memory, and each writes a few. #}
 const int GROUP_TILES = int(gl_WorkGroupSize.x * gl_WorkGroupSize.y), GROUP_THREADS = GROUP_TILES * SPLIT_K;
-const int TILE_TEXELS = TILE_SLICES * TILE_PIXELS, OWN_TEXELS = (TILE_TEXELS + SPLIT_K - 1) / SPLIT_K;
+const int TILE_TEXELS = TILE_SLICES * TILE_PIXELS, OWN_TEXELS = (TILE_TEXELS + SPLIT_K - 1) / {{ split_k }};
 
 void write_tile(int first_row, int first_pixel, int first_slice) {
     int own = int(gl_LocalInvocationIndex), thread = int(gl_LocalInvocationID.z);
