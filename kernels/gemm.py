@@ -59,9 +59,10 @@ def largest_product(operation: Gemm | Depthwise) -> float:
 
 
 def exact_terms(operation: Gemm | Depthwise) -> int:
-    """Returns how many of an operation's products a float can sum exactly, if they are integers.
+    """Returns how many integer products a float accumulator can add up without rounding.
 
-    GPUs multiply floats two to four times as fast as integers.
+    Kernels accumulate in floats because GPUs multiply them two to four times as fast as integers.
+    An operation whose input is already float has no limit.
     """
     if operation.source.dtype.kind == "f":
         return sys.maxsize

@@ -124,7 +124,7 @@ def _candidates(problem: Problem, largest: Tile, target: Target) -> Iterator[Sta
 
 
 def _estimate(staging: Staging, problem: Problem, target: Target) -> float:
-    """Adds the time that the instructions take to the time that the stages wait for memory."""
+    """Estimates a staged GEMM's run time, as its instruction time plus its memory latency."""
     (pixels, slices), (across, down, split_k), steps, is_packed = staging
     texels, size, words = pixels * slices, across * down * split_k, 1 if is_packed else 4
     stages = problem.taps * ceil_div(problem.steps, split_k * steps)

@@ -88,7 +88,10 @@ def in_table(tensor: Tensor, limits: Limits) -> Storage:
 
 
 def in_transposed_table(tensor: Tensor, limits: Limits) -> Storage:
-    """Returns a transposed `in_table`. The constant's slices must have no spare lanes."""
+    """Returns the storage that `in_table` gives, with the table's width and height swapped.
+
+    The constant's channels must fill whole texels, with no padding lanes.
+    """
     table = in_table(tensor, limits)
     if table.medium is not Medium.TABLE:
         return table

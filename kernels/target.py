@@ -51,7 +51,7 @@ class Target:
 
     @property
     def busy_groups(self) -> int:
-        """About how many work groups give each compute unit one. It is 48 on a large GPU."""
+        """Estimates how many work groups keep every compute unit busy: 48 on a large GPU."""
         return ceil_div(self.tuning.busy_invocations, _INVOCATIONS_PER_COMPUTE_UNIT)
 
     def for_layers(self, layer_group: str) -> "Target":

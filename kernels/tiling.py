@@ -44,7 +44,7 @@ class Tiling(NamedTuple):
     """How many parts the sum over taps and steps is split into. A later dispatch adds them up."""
 
     def own_channels(self, channels: int) -> int:
-        """Returns the most of a tap's input channels that one thread sums."""
+        """Returns the largest number of input channels that one thread sums for each filter tap."""
         turn = self.step_depth * (self.staging.steps if self.staging else 1)
         return turn * ceil_div(channels, turn * self.split_k)
 

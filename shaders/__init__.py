@@ -89,7 +89,10 @@ def _library() -> _Library:
 
 @functools.cache
 def _narrow_library() -> _Library:
-    """Returns the library without the overloads for 64-bit types. Some names then have none."""
+    """Returns the GLSL library without its overloads for 64-bit types.
+
+    A function that has only such overloads keeps its name, with an empty set of overloads.
+    """
 
     def is_narrow(text: str) -> bool:
         return _WIDE_TYPES.isdisjoint(_names_in(_COMMENT.sub("", text).partition("{")[0]))

@@ -57,7 +57,10 @@ class ModelMapping:
 
 
 def _mapping_of(model: Sequence[SubgraphInfo]) -> tuple[range, bytes, Path] | None:
-    """Returns the addresses, permissions and file of the mapping that holds the constants."""
+    """Finds the memory-mapped file that holds the model's constants, in /proc/self/maps.
+
+    Returns the mapping's address range, permissions and path, or None if there is no such file.
+    """
     constants = (tensor.constant for subgraph in model for tensor in subgraph.tensors.values())
     # The runtime copies a constant that is not aligned, so not every one lies in the file.
     in_model = (c for c in constants if isinstance(c, Stored) and c.in_model and c.size)

@@ -170,7 +170,7 @@ class Checker:
         }
 
     def _nodes_of(self, signature: Signature) -> list[NodeInfo]:
-        """Returns the GPU nodes that a signature may run: its own, and control flow's bodies."""
+        """Returns the GPU nodes that a signature may run, including those inside control flow."""
         others = {other.subgraph for other in self._model.signatures} - {signature.subgraph}
         return [node for (subgraph, _), node in self.on_gpu.items() if subgraph not in others]
 
@@ -193,9 +193,10 @@ class Checker:
     def _look_upstream(
         self, model: Model, inputs: Inputs, findings: Findings
     ) -> tuple[Model, list[Expectation]] | None:
-        """Checks the last nodes on which the CPU back ends agree.
+        """Checks the last nodes, before a doubtful output, on which the CPU back ends agree.
 
-        Returns the copy of the model that outputs those nodes' results, and their expectations.
+        Returns a copy of the model that also outputs those nodes' results, and the expected
+        results.
         """
         signature = model.signature
         writers = self._writers(signature)

@@ -36,7 +36,10 @@ Key = int | str | Derived
 
 
 class Routing(NamedTuple):
-    """How a runner connects a subgraph's inputs and outputs. The default suits a stock invoke."""
+    """Describes how a runner connects a subgraph's inputs and outputs.
+
+    The defaults describe a plain `Interpreter.invoke`, which has no runner.
+    """
 
     state: tuple[StateRoute, ...] = ()
     kept_inputs: frozenset[int] = frozenset()
@@ -97,7 +100,7 @@ class PartitionSpec:
         return self.inputs.get(index) or self.subgraph.tensors[index]
 
     def key(self) -> dict[str, object]:
-        """Returns everything in this spec that does not follow from the model."""
+        """Returns this spec's part of the cache key: the fields that the model does not fix."""
         return {
             "place": (self.subgraph.index, [node.index for node in self.nodes]),
             "outputs": tuple(self.outputs),

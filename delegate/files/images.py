@@ -21,7 +21,10 @@ _DARKEST = 8
 
 
 def read_image(source: str | Path | IO[bytes], mode: str = "RGB") -> Image.Image:
-    """Reads an image upright, in 8-bit L, RGB or RGBA. Without alpha, transparency is white."""
+    """Reads an image, turns it upright, and converts it to 8-bit L, RGB or RGBA.
+
+    If `mode` has no alpha channel, transparent pixels become white.
+    """
     image = _decode(source)
     if image.mode[0] in "IF":
         image = _narrowed(image)

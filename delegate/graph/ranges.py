@@ -32,7 +32,10 @@ class Range(NamedTuple):
 
 
 class _Element(NamedTuple):
-    """An expression's value at the position that some views send the result's index to."""
+    """Identifies one element of an expression, relative to an element of the final result.
+
+    The views map an index of the result to the index at which `term` is evaluated.
+    """
 
     term: Expression
     views: tuple[View, ...] = ()

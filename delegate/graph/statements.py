@@ -120,9 +120,10 @@ class Graph:
         }
 
     def remove_dead_statements(self) -> None:
-        """Drops the statements that no output needs. Their former readers absorb them.
+        """Removes the statements that no output depends on.
 
-        Raises if a pass has moved a read before its write, which would give a wrong answer.
+        A statement that used to read a removed one takes over its model nodes, for reports. Raises
+        if a pass has moved a read before its write, which would give a wrong answer.
         """
         needed, kept, later = set(self.outputs), [], set[Tensor]()
         former_readers = defaultdict[Tensor, list[Statement]](list)

@@ -57,7 +57,10 @@ class StandIn(RunnerFactory):
 
 
 class Policy:
-    """The settings of `enable`. It makes each delegate at first use, since the program may fork."""
+    """Holds the settings of `enable`, and creates the delegates that they call for.
+
+    A delegate is created only when it is first used, because the program may fork before then.
+    """
 
     def __init__(
         self, options: Settings, fallback: bool, only_if_faster: bool, prefer: str

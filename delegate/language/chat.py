@@ -36,9 +36,9 @@ class _Turn(NamedTuple):
 
 
 class _Spelling(NamedTuple):
-    """Two tokenizations of a conversation up to the end of an answer.
+    """Holds the tokenizer's and the model's tokens for a conversation, up to the end of an answer.
 
-    The model can write a text with other tokens than the tokenizer would choose for it.
+    They can differ, because the model may generate a text with other tokens than the tokenizer's.
     """
 
     by_tokenizer: list[Token]

@@ -67,7 +67,10 @@ class Slices:
         return count
 
     def coordinates(self, sizes: Sequence[int]) -> list[tuple[Value, Value]]:
-        """Returns each row's slice start and offset, for each operand axis that is not whole."""
+        """Returns a (start, offset) pair for each operand axis before those that are copied whole.
+
+        For each row, `start` is where its slice begins, and `offset` is its position in that slice.
+        """
         whole, zero = self.whole_axes(sizes), self._operand.builder.constant(0, INT32)
         rows = self.shape(sizes)[: self._rank - whole]
         by_slice = self.shape([1] * len(sizes))[: len(rows)]

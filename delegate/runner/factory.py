@@ -78,7 +78,10 @@ class RunnerFactory(ABC):
 
     @abstractmethod
     def _backend_of(self, interpreter: Any) -> Delegation | Chooser | None:
-        """Returns an interpreter's delegation, a function that will choose, or None for the CPU."""
+        """Returns where an interpreter runs: its delegation for the GPU, or None for the CPU.
+
+        If the choice is made at run time, the result is a function that makes it.
+        """
 
     @abstractmethod
     def _store_for(self, pixels: Any) -> KeptStore | None:

@@ -181,7 +181,7 @@ class FrameInput:
 
     @property
     def matrix(self) -> Array:
-        """The 2x3 matrix that `to_frame` applies."""
+        """Returns the 2x3 affine matrix from this input's pixel coordinates to the frame's."""
         return self._geometry.to_frame.copy()
 
     def to_frame(self, points: ArrayLike) -> Array:

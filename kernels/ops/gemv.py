@@ -81,9 +81,9 @@ def _lower(gemv: Gemm, destination: Destination, fused: GemvWithPrologue | None)
 
 
 def _work_group(target: Target, weights: WeightsFormat, steps: int, slices: int) -> tuple[int, int]:
-    """Returns a work group's output slices, and how many threads share the steps of each.
+    """Returns how many output slices a work group computes, and how many threads sum each one.
 
-    A GEMV with few outputs gets narrower groups, so that every compute unit has some.
+    A GEMV with few outputs gets fewer slices in each group, so that every compute unit has work.
     """
     most_threads = threads_per_result(target, steps, slices, _LARGEST_GROUP)
     if target.family.has_slow_barriers or most_threads == 1:

@@ -75,7 +75,10 @@ def _evenly_spaced(pieces: list[_Piece]) -> _Axes | None:
 
 
 def _in_order(pieces: list[_Piece]) -> _Axes | None:
-    """Returns the concatenated axis as a view's axis, if each piece follows the previous one."""
+    """Returns one strided axis that covers all the pieces along the concatenated axis.
+
+    Returns None unless the pieces have the same stride, and each starts where the last one ends.
+    """
     strides = {axis.stride for piece in pieces for axis in piece.along}
     if len(strides) != 1:
         return None

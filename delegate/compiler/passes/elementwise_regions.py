@@ -64,7 +64,10 @@ def _post_dominators(
 def _large_regions(
     expressions: _Expressions, parents: Mapping[Statement, Statement]
 ) -> Iterator[list[Statement]]:
-    """Cuts the tree into regions within the budget. Each lists its statements from the last one."""
+    """Splits a tree of elementwise statements into regions that each fit in one dispatch.
+
+    Returns only the large regions. Each lists its statements in reverse order, with its root first.
+    """
     children, sizes = defaultdict[Statement, list[Statement]](list), dict[Statement, int]()
     for statement, expression in expressions.items():
         own = sum(not isinstance(t, Read) or bool(t.tensor.constant) for t in terms(expression))

@@ -51,10 +51,10 @@ def flatten_lists(graph: Graph, target: Target) -> None:
 
 
 def _stack_of_sources(whole: Concatenation, producers: _Producers) -> Concatenation | None:
-    """Returns a concatenation of the pieces as they were before they got an axis of size 1.
+    """Rewrites a stack of reshaped tensors as a concatenation of the original tensors.
 
-    Without that reshape, their kernels can write them in place. Returns None if the concatenation
-    is not such a stack.
+    A stack reshapes each piece to add an axis of size 1. Without that reshape, each piece's kernel
+    can write directly into the result. Returns None if the concatenation is not such a stack.
     """
     sources = tuple(before_reshapes(piece, producers) for piece in whole.pieces)
     first = sources[0]

@@ -54,7 +54,10 @@ def _row_shapes(expression: Expression, output: Tensor) -> list[Shape]:
 
 
 def _fits_one_dispatch(normalization: Normalization, statistics: set[Tensor]) -> bool:
-    """Whether one dispatch can compute a normalization that reads its statistics only per row."""
+    """Returns whether a normalization is within the limits of one dispatch.
+
+    It must also compute its row statistics itself, and not read any of `statistics` as an input.
+    """
     inputs = normalization.inputs
     return (
         0 < normalization.totals <= _MAX_REDUCTIONS

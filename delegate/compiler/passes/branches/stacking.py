@@ -30,7 +30,10 @@ _SMALL_POOL = 2**16
 
 
 class Stacker:
-    """Replaces groups of statements. A group must come after the groups that it reads from."""
+    """Replaces each group of similar statements with one batched statement.
+
+    The caller must stack a group after the groups whose results it reads.
+    """
 
     def __init__(self, graph: Graph) -> None:
         self.added: list[Statement] = []
