@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector out of a compilation."""
+"""Pauses Python's cyclic garbage collector while a graph is compiled."""
 
 import contextlib
 import gc

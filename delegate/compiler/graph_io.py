@@ -1,4 +1,7 @@
-"""Starts a graph, and adds its uploads, downloads and kept tensors."""
+"""Creates a graph, and adds its inputs and outputs.
+
+These are uploads, downloads, and "kept" tensors, which stay on the GPU between runs.
+"""
 
 import functools
 
@@ -25,7 +28,10 @@ class GraphIO:
         self.builder, self.boundary = GraphBuilder(target.limits.tensor_texels), Boundary()
 
     def upload(self, key: Key, shape: Shape, dtype: DType) -> Value:
-        """Adds an input. A large one is uploaded flat, and a shader then pads its rows."""
+        """Adds an input that is uploaded in each run, and returns its value.
+
+        A large input may be uploaded as a flat array. A shader then pads its rows to whole texels.
+        """
         crossing = self.builder.placeholder(shape, dtype)  # refuses a shape beyond the device
         tensor = crossing.tensor
         is_image = tensor.channels >= 3 and tensor.texels <= _MAX_PADDED_PIXELS
@@ -55,7 +61,10 @@ class GraphIO:
         return self.builder.graph, self.boundary
 
     def _is_foreign(self, value: Value) -> bool:
-        """Returns whether a value may lie outside the plan's textures, which blocks read-back."""
+        """Returns whether a value may be stored in a texture that the plan does not own.
+
+        Such a value (a constant, a kept input or new state) must be copied before it is read back.
+        """
         boundary = self.boundary
         states = map(boundary.assignments.get, boundary.state.values())
         return value.is_constant or value.tensor in (*boundary.kept_in.values(), *states)

@@ -1,8 +1,8 @@
-"""Lowers the statements of identical layers once, and rebinds the dispatches for the other layers.
+"""Lowers identical layers to dispatches only once, and rebinds those for the other layers.
 
-Lowering is a function of the statements, their tensors' storages and the target. The key walks
-every field of those, so a new operation or field needs no change here. It leaves out only the
-values of weights and of arrays, and dispatches are never reused if lowering read any of those.
+Lowering depends only on the statements, their tensors' storages and the target. The cache key is
+built from every field of these, so a new operation or field needs no change here. The key omits
+only the values of weights and of arrays, so dispatches are never reused if lowering read them.
 """
 
 import dataclasses
@@ -45,7 +45,7 @@ class Lowered(NamedTuple):
 
 
 class LoweringCache:
-    """Calls `lower` only for the groups that are unlike every earlier one."""
+    """Lowers groups of statements, reusing the dispatches of any identical earlier group."""
 
     def __init__(
         self,
@@ -75,11 +75,14 @@ class LoweringCache:
 
 
 class _Structure:
-    """Describes a group of statements, apart from which tensors and weights they use."""
+    """The cache key of a group of statements, which ignores tensor identity and weight values."""
 
     def __init__(self, group: Group, storages: Storages) -> None:
         self.records: list[object] = []
-        """Its tensors, constants, terms and so on. With equal keys, these match one to one."""
+        """The tensors, constants, terms and other objects in the group, in the order visited.
+
+        Two structures with equal keys have corresponding objects at the same positions.
+        """
         self.values_in_key, self.values_left_out = set[int](), set[int]()
         numbers: dict[int, int] = {}
         key: list[Hashable] = []
@@ -118,7 +121,10 @@ class _Structure:
 
 
 def _describe_other(item: object) -> Hashable:
-    """Describes numbers by their bits, since -0.0 equals 0.0. Anything else matches nothing."""
+    """Returns the cache key for a number or an array, or a unique key for any other object.
+
+    Numbers are compared by their bits, since -0.0 would otherwise equal 0.0.
+    """
     if isinstance(item, float | complex | np.generic | np.ndarray):
         array = np.asarray(item)
         return array.dtype, array.shape, array.tobytes()
@@ -126,9 +132,10 @@ def _describe_other(item: object) -> Hashable:
 
 
 def _rebind(dispatches: list[Dispatch], old: _Structure, new: _Structure) -> list[Dispatch] | None:
-    """Moves dispatches to another group's tensors, or returns None if that cannot be done.
+    """Returns copies of dispatches that use the tensors of `new` in place of those of `old`.
 
-    What lowering made of the old tensors, such as packed weights, is made again of the new ones.
+    Anything that lowering derived from the old tensors, such as packed weights, is derived again
+    from the new ones. Returns None if some constant cannot be traced to those tensors.
     """
     replacements = dict(zip(map(id, old.records), new.records, strict=True))
     untraceable: list[Stored] = []

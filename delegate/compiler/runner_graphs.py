@@ -1,4 +1,4 @@
-"""Builds the small graphs that a runner needs for frames, state and kept tensors."""
+"""Builds a runner's small helper graphs, which convert video frames and manage GPU tensors."""
 
 from tflite_gl.compiler.graph_io import GraphIO
 from tflite_gl.compiler.schedule import BoundTexture

@@ -30,7 +30,7 @@ class Transfer:
 
 @dataclass(frozen=True)
 class BoundTexture:
-    """The tensor [1, height, width, 4] that stands for one of the caller's textures."""
+    """A caller's texture, as a tensor of shape [1, height, width, 4] and a texture format."""
 
     tensor: Tensor
     format: TextureFormat
@@ -47,11 +47,11 @@ class Boundary:
     textures_in: dict[Key, BoundTexture] = field(default_factory=dict)
     textures_out: dict[Key, BoundTexture] = field(default_factory=dict)
     kept_in: dict[Key, Tensor] = field(default_factory=dict)
-    """The inputs that an earlier run left in a linear texture."""
+    """The inputs that are already on the GPU, in linear-layout textures from an earlier run."""
     kept_out: dict[Key, Tensor] = field(default_factory=dict)
-    """The outputs that stay in a linear texture, which may be a different one in each run."""
+    """The outputs that stay on the GPU, in linear-layout textures that may differ in each run."""
     state: dict[Key, Tensor] = field(default_factory=dict)
-    """The variables that are a runner's state. A failed run may leave these half changed."""
+    """The variables that hold a runner's state. A failed run may leave them partly updated."""
     variables_read: list[Tensor] = field(default_factory=list)
     assignments: dict[Tensor, Tensor] = field(default_factory=dict)
     """Maps each variable that a run changes to its new value."""
@@ -86,19 +86,19 @@ class Boundary:
 
 @dataclass(eq=False)
 class Slot:
-    """A texture that a plan will make, and that tensors with disjoint lifetimes share."""
+    """The format and size of a texture that tensors with disjoint lifetimes will share."""
 
     format: TextureFormat
     extent: Extent
 
 
 class Selection(NamedTuple):
-    """The kernel that was chosen for an operation, and what `tune` could choose in its place."""
+    """The kernel that was chosen for an operation, and the alternatives that tuning may try."""
 
     kernel: str
     tunables: tuple[str, ...]
     target: Target
-    """The target, with the tuning of this group of layers."""
+    """The compilation target, with the tuning for this operation's `layer_group` applied."""
     layer_group: str
     candidates: tuple[str, ...]
     """The names of all the kernels that could compute this operation."""
@@ -119,4 +119,7 @@ class Schedule:
     """The dispatches that change variables. They run only when all the others have succeeded."""
     storages: dict[Tensor, Storage]
     slots: dict[Tensor, Slot]
-    """The texture of each tensor that is not a constant, a variable, kept or the caller's."""
+    """Maps each tensor that owns a temporary texture to its slot.
+
+    Constants, variables, tensors kept between runs and the caller's textures have no slot.
+    """

@@ -50,7 +50,7 @@ def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
 def _lower(
     statements: list[Statement], storages: dict[Tensor, Storage], target: Target, exact: set[Tensor]
 ) -> list[Scheduled]:
-    """Returns the dispatches of some statements. Those that write an `exact` tensor use fp32."""
+    """Lowers statements to dispatches, using fp32 for any whose output is in `exact`."""
     scheduled, exact_target = [], replace(target, precision="fp32")
     # Identical layers share one Shader object, which the cache then writes only once.
     shaders: dict[Shader, Shader] = {}
@@ -104,7 +104,10 @@ def _lifetimes(
 
 
 def _check_limits(dispatch: Dispatch, target: Target, nodes: tuple[str, ...]) -> None:
-    """Raises if a dispatch exceeds the device's limits. Some drivers just compute nonsense."""
+    """Raises DelegateError if a dispatch exceeds the device's limits.
+
+    Some drivers would report no error, and compute wrong results.
+    """
     accesses, limits = [binding.access for binding in dispatch.bindings], target.limits
     accesses += [Access.BUFFER] * target.family.hides_resets
     resources = (

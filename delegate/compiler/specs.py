@@ -1,4 +1,4 @@
-"""Defines the specs that the compiler builds from. A spec is plain data, and is the cache key."""
+"""Defines specs, which describe a graph to compile as plain data and serve as its cache key."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from tflite_gl.kernels.logical.tensor import DType, Shape
 
 
 class StateRoute(NamedTuple):
-    """A state tensor that stays on the GPU, with the input and the output that it stands for."""
+    """A state tensor that stays on the GPU, and the model input and output that carry it."""
 
     name: str
     input: int | None
@@ -32,7 +32,7 @@ class Derived(NamedTuple):
 
 
 Key = int | str | Derived
-"""Names what enters or leaves a graph: a model's tensor by its index, anything else by a name."""
+"""Identifies a graph's input or output: by a model's tensor index, a name, or a `Derived`."""
 
 
 class Routing(NamedTuple):
@@ -45,18 +45,18 @@ class Routing(NamedTuple):
     kept_inputs: frozenset[int] = frozenset()
     derived: tuple[Derived, ...] = ()
     unread: frozenset[int] = frozenset()
-    """The outputs whose own values the caller does not read."""
+    """The outputs that need no download, because the caller does not read them directly."""
 
 
 class TextureSpec(NamedTuple):
-    """Describes one of the caller's textures. Its name may change from run to run."""
+    """Describes a caller's texture, apart from its GL name, which may change from run to run."""
 
     is_input: bool
     format: TextureFormat
     size: tuple[int, int]
     scale: tuple[float, ...]
     offset: tuple[float, ...]
-    """The offset to add. Like the scale, it is one number, or one for each channel."""
+    """The offset that is added after scaling: one number, or one for each channel."""
 
 
 class Arrangement(NamedTuple):
@@ -65,7 +65,10 @@ class Arrangement(NamedTuple):
 
 
 def arrangements(shape: Shape, size: tuple[int, int]) -> list[Arrangement]:
-    """Lists the layouts in which a shape holds one image of this size, preferring channels last."""
+    """Returns the channel layouts in which `shape` could hold one image of the given size.
+
+    Channels-last layouts come first. Raises DelegateError if there is none.
+    """
 
     def fits(*sizes: int) -> bool:
         return [n for n in shape if n != 1] == [n for n in sizes if n != 1]
@@ -83,15 +86,15 @@ def arrangements(shape: Shape, size: tuple[int, int]) -> list[Arrangement]:
 
 @dataclass(frozen=True)
 class PartitionSpec:
-    """Some nodes of a subgraph, and everything else that their schedule depends on."""
+    """A partition to compile: its nodes, and everything else that its schedule depends on."""
 
     subgraph: SubgraphInfo
     nodes: Sequence[NodeInfo]
     inputs: Mapping[int, TensorInfo]
-    """The inputs that are not the model's constants, as they are now."""
+    """The inputs that are not constants of the model, with their current shapes."""
     outputs: Collection[int]
     read_elsewhere: Collection[int]
-    """The outputs that other nodes read, which always go back to the interpreter."""
+    """The outputs that nodes outside the partition read. The interpreter always receives these."""
     handles: Handles
     textures: Mapping[int, TextureSpec]
     routing: Routing
@@ -100,7 +103,7 @@ class PartitionSpec:
         return self.inputs.get(index) or self.subgraph.tensors[index]
 
     def key(self) -> dict[str, object]:
-        """Returns this spec's part of the cache key: the fields that the model does not fix."""
+        """Returns this spec's part of the cache key: the fields that can vary for one model."""
         return {
             "place": (self.subgraph.index, [node.index for node in self.nodes]),
             "outputs": tuple(self.outputs),
@@ -112,7 +115,7 @@ class PartitionSpec:
         }
 
     def shared(self) -> list[object]:
-        """Returns the objects that a schedule refers to, and that the cache must not copy."""
+        """Returns the variables and constant inputs that a cached schedule must share, not copy."""
         folded = (tensor.constant for tensor in self.inputs.values() if tensor.constant)
         return [*self.handles.variables.values(), *folded]
 
@@ -123,7 +126,7 @@ RESULT, PIXELS, PARAMETERS = "result", "pixels", "parameters"
 
 @dataclass(frozen=True)
 class ReadKept:
-    """Downloads the kept tensor with the key 0."""
+    """The spec of a graph that downloads a tensor that was kept on the GPU (input key 0)."""
 
     shape: Shape
     dtype: DType
@@ -131,7 +134,10 @@ class ReadKept:
 
 @dataclass(frozen=True)
 class JoinKept:
-    """Stacks the kept tensors with the keys 0, 1, 2... into a kept tensor of another shape."""
+    """The spec of a graph that stacks tensors kept on the GPU (input keys 0, 1, 2...).
+
+    The result is reshaped to `joined_shape`, and also stays on the GPU.
+    """
 
     shapes: tuple[Shape, ...]
     dtype: DType
@@ -140,7 +146,7 @@ class JoinKept:
 
 @dataclass(frozen=True)
 class Fill:
-    """Sets every element of a kept tensor to one number."""
+    """The spec of a graph that fills a tensor with one number, and keeps it on the GPU."""
 
     shape: Shape
     dtype: DType
@@ -148,30 +154,36 @@ class Fill:
 
 
 class PixelSource(NamedTuple):
-    """Describes the texture that holds a frame. Frames of any size and format can share one."""
+    """Describes the texture that holds a video frame or an image.
+
+    Frames of different sizes and pixel formats can have the same description.
+    """
 
     dtype: DType
     texels: int
-    """A number of texels that needs the same kind of texture: a plain one, or one with layers."""
+    """A nominal size, which only selects the kind of texture: a 2-D texture or an array."""
     callers_size: tuple[int, int] | None = None
-    """The height and width, if the texture is the caller's own."""
+    """The texture's height and width if the caller supplied it, and otherwise None."""
 
 
 @dataclass(frozen=True)
 class FrameToTensor:
-    """Samples images from PIXELS, as the rows of PARAMETERS say, into a kept tensor."""
+    """The spec of a graph that resamples a frame into a tensor that stays on the GPU.
+
+    The input PIXELS holds the frame, and PARAMETERS has a row of sampling settings for each image.
+    """
 
     source: PixelSource
     layout: ImageLayout
     shape: Shape
     dtype: DType
     taps: int
-    """An upper bound on the frame's pixels that one pixel of the result averages."""
+    """An upper bound on how many of the frame's pixels are averaged into one output pixel."""
 
 
 @dataclass(frozen=True)
 class ReadFrame:
-    """Samples one image from PIXELS, and downloads its bytes."""
+    """The spec of a graph that samples one image from the input PIXELS, and downloads it."""
 
     source: PixelSource
     layout: ImageLayout
@@ -182,7 +194,10 @@ class ReadFrame:
 
 @dataclass(frozen=True)
 class SelfTest:
-    """Multiplies the input with the key 0 by some weights, and sums the rows as integers."""
+    """The spec of a small graph that tests whether the GPU computes correctly.
+
+    It multiplies its input (key 0) by `weights`, and sums the product's rows as integers.
+    """
 
     rows: int
     weights: tuple[tuple[int, ...], ...]

@@ -1,4 +1,4 @@
-"""Reads a model's input from an image's texels, and makes an image's texels from an output."""
+"""Converts a caller's texture to a model's input, and a model's output to a texture's texels."""
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from tflite_gl.numerics.casts import cast
 def read_texture(
     builder: GraphBuilder, info: TensorInfo, spec: TextureSpec
 ) -> tuple[BoundTexture, Value]:
-    """Returns the tensor that stands for a texture, and the model's input that is read from it."""
+    """Returns the binding for a caller's texture, and the model input computed from its texels."""
     assert info.dtype is not None
     channels, channels_first = arrangements(info.shape, spec.size)[0]
     texels = Tensor((1, *spec.size, 4), FLOAT32)
@@ -30,7 +30,10 @@ def read_texture(
 
 
 def write_texture(value: Value, spec: TextureSpec) -> BoundTexture:
-    """Returns the texels to copy into a texture. A missing colour is 0, and a missing alpha 1."""
+    """Converts an output to RGBA texels, and returns their binding to a caller's texture.
+
+    Missing colour channels are set to 0, and a missing alpha to 1.
+    """
     channels, channels_first = arrangements(value.shape, spec.size)[0]
     if value.is_constant:
         value = value.builder.compute(Elementwise(Read(value.tensor), value.shape))

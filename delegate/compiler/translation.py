@@ -1,4 +1,4 @@
-"""Builds the graph that a spec describes, with its transfers at both ends."""
+"""Builds the graph that a spec describes, including its uploads and downloads."""
 
 from tflite_gl.abi.model import TensorInfo
 from tflite_gl.compiler.collector import collector_paused

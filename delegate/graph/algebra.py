@@ -40,7 +40,10 @@ def reduce(x: Value, combine: Combine, axes: Iterable[int]) -> Value:
 
 
 def fail_if(condition: Value, message: str) -> None:
-    """Makes a run fail if any element is true. If the condition is constant, refuses the node."""
+    """Adds a check that fails a run with `message` if any element of `condition` is true.
+
+    A constant condition is checked at once, and raises UnsupportedError if it is true.
+    """
     if condition.data is not None:
         require(not condition.data.any(), message)
         return
@@ -82,7 +85,10 @@ def _multiply(x: Value, weights: Value, zero_point: int) -> Value:
 
 
 def convolve(x: Value, weights: Value, window: Window, zero_point: int = 0) -> Value:
-    """Convolves [batch, *space, channels] by weights [groups, taps, depth, outputs of a group]."""
+    """Convolves `x`, of shape [batch, *spatial axes, channels], with grouped weights.
+
+    The weights' shape is [groups, filter positions, inputs per group, outputs per group].
+    """
     groups, _, depth, outputs = weights.shape
     if groups > 1:
         x = x.reshape(*x.shape[:-1], groups, depth)
@@ -99,7 +105,10 @@ def convolve(x: Value, weights: Value, window: Window, zero_point: int = 0) -> V
 
 
 def convolve_depthwise(x: Value, weights: Value, window: Window, zero_point: int = 0) -> Value:
-    """Convolves each channel of [batch, height, width, channels] by weights [taps, channels]."""
+    """Convolves each channel of `x` separately. `x` has the shape [batch, height, width, channels].
+
+    The weights' shape is [filter positions, channels].
+    """
     parts = separate(weights)
     if parts.block_scales:
         parts = Weights(weights.tensor)
@@ -108,9 +117,9 @@ def convolve_depthwise(x: Value, weights: Value, window: Window, zero_point: int
 
 
 def window_counts(window: Window, source_size: Shape) -> Array:
-    """Counts the taps of each window that lie inside the source.
+    """Returns how many elements of each window lie inside the input, and not in its padding.
 
-    The result has the shape [*space, 1], or is one number if all windows have the same count.
+    The result has the shape [*spatial axes, 1], or is one number if all the counts are equal.
     """
     counts = np.ones((), np.int64)
     for axis, size in enumerate(source_size):

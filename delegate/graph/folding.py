@@ -1,4 +1,4 @@
-"""Turns an operation on constants into a constant. Only small ones are computed at once."""
+"""Constant folding. Small results are computed at once, and large ones lazily."""
 
 import math
 from collections.abc import Hashable
@@ -59,7 +59,10 @@ def fold(operation: Operation, size: int) -> Constant | None:
 
 
 def _as_recipe(expression: Expression) -> Constant | None:
-    """Makes a recipe of a view or a dequantization, which a GEMM can take apart again."""
+    """Returns a view or a dequantization of constants as a lazy constant, or else None.
+
+    The lazy form keeps the stored values and the scales apart, so a GEMM can use them directly.
+    """
     if isinstance(expression, Read):
         return _seen_by(expression)
     if not isinstance(expression, Call) or expression.dtype != FLOAT32:

@@ -20,7 +20,7 @@ _MAX_PIECES_REMEMBERED = 8
 
 
 def with_size(shape: Shape, axis: int, *sizes: int) -> Shape:
-    """Returns a shape in which one axis is replaced by any number of axes."""
+    """Returns `shape` with the size at `axis` replaced by `sizes`, which may be none or several."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
@@ -47,10 +47,10 @@ def cut(x: Value, ranges: Sequence[range]) -> Value:
 
 
 def _pieces_within(x: Value, joined: Concatenation, ranges: Sequence[range]) -> list[Value]:
-    """Returns a slice of a concatenation as whole pieces, or as a part of one piece.
+    """Returns the inputs of a concatenation that make up a slice of it.
 
-    This keeps an unrolled loop from copying the list that it fills. The result is empty if the
-    slice has another form.
+    The slice must cover entire inputs, or lie within one, which is then sliced. Otherwise the list
+    is empty. This keeps an unrolled loop from copying the list that it fills.
     """
     axis, wanted, pieces, start = joined.axis, ranges[joined.axis], [], 0
     if wanted.step != 1 or any(r != range(x.shape[a]) for a, r in enumerate(ranges) if a != axis):
@@ -135,7 +135,10 @@ def look_up(table: Value, index: Value) -> Value:
 
 
 def take(x: Value, first_kept: int, index: Value) -> Value:
-    """Merges the axes before `first_kept` into one, and indexes that axis by int32 indices."""
+    """Gathers from `x` by int32 indices into its axes before `first_kept`, flattened into one.
+
+    The result's shape is `index.shape + x.shape[first_kept:]`.
+    """
     kept = x.shape[first_kept:]
     if index.size * math.prod(kept) == 0:
         return x.builder.constant(np.zeros((*index.shape, *kept), x.dtype))
@@ -157,9 +160,9 @@ def take(x: Value, first_kept: int, index: Value) -> Value:
 
 
 def _evenly_spaced(index: Value, count: int) -> range | None:
-    """Returns constant indices as a range if they are evenly spaced and below `count`.
+    """Returns constant indices as a range if they are evenly spaced in [0, count), or else None.
 
-    A loop's counter is such an index.
+    An unrolled loop's counter is such an index.
     """
     if (data := index.data if index.size <= count else None) is None:
         return None

@@ -11,14 +11,17 @@ from tflite_gl.kernels.logical.operations import Concatenation, Elementwise
 from tflite_gl.kernels.logical.tensor import Tensor
 
 _Sum = tuple[tuple[Tensor, int] | None, int]
-"""A constant offset, added to one element of a tensor or to nothing."""
+"""An integer of the form `tensor[index] + offset`, as ((tensor, index), offset).
+
+A constant is (None, offset).
+"""
 _MAX_DEPTH = 16
 
 
 def constant_difference(a: Value, b: Value, index: int) -> int | None:
-    """Returns `a[index] - b[index]` if both are the same run-time number plus a constant.
+    """Returns `a[index] - b[index]` if that is provably constant, and otherwise None.
 
-    The start and the end of a sliding window have this form. Otherwise the result is None.
+    Both must be the same run-time number plus a constant, like a sliding window's start and end.
     """
     producers = a.builder.producers
     (base, offset), (other, start) = (
@@ -28,7 +31,10 @@ def constant_difference(a: Value, b: Value, index: int) -> int | None:
 
 
 def _element(tensor: Tensor, index: int, producers: dict[Tensor, Statement], depth: int) -> _Sum:
-    """Describes one element of a tensor as a `_Sum`, looking back through `depth` statements."""
+    """Returns `tensor[index]` as a base element plus a constant offset.
+
+    The search goes back through at most `depth` statements.
+    """
     if tensor.constant:
         return None, int(tensor.constant.values()[index])
     operation = producers[tensor].operation if depth and tensor in producers else None
@@ -46,7 +52,7 @@ def _element(tensor: Tensor, index: int, producers: dict[Tensor, Statement], dep
 def _term(
     term: Expression, index: int, producers: dict[Tensor, Statement], depth: int
 ) -> _Sum | None:
-    """Describes one element of an expression as a `_Sum`, or returns None if it is not one."""
+    """Returns an expression's element as a base element plus a constant offset, or else None."""
     match term:
         case Read(tensor, views) if not term.padded:
             for view in views:

@@ -48,7 +48,7 @@ class Printer:
         return f"{tensor.constant.values()[0]:.6g}" if tensor.size == 1 else _type_of(tensor)
 
     def _field(self, value: object) -> str:
-        """Writes an operation or any part of one. Fields that have their default are left out."""
+        """Formats an operation or one of its fields, omitting fields that have default values."""
         if isinstance(value, Tensor):
             return self._tensor(value)
         if isinstance(value, Expression):

@@ -25,7 +25,7 @@ _MAX_STEPS, _MAX_DEPTH, _MAX_CONSTANT_SIZE = 2000, 48, 2**16
 
 
 class Range(NamedTuple):
-    """Inclusive bounds. A float may be a NaN only if both of its bounds are infinite."""
+    """Inclusive bounds on a value. A float can be NaN only if both bounds are infinite."""
 
     low: float
     high: float
@@ -93,7 +93,7 @@ class _Analysis:
         return found if whole.low <= found.low <= found.high <= whole.high else whole
 
     def _definition(self, element: _Element) -> _Element:
-        """Follows a read back to the call that computes it, or else to a stored tensor."""
+        """Traces a read back to the expression that computes it, or else to a stored tensor."""
         term, views = element
         while isinstance(term, Read) and not term.padded:
             views, statement = views + term.views, self._producers.get(term.tensor)
@@ -115,7 +115,7 @@ class _Analysis:
         return _UNKNOWN
 
     def _assuming(self, condition: _Element, facts: _Facts, depth: int) -> _Facts:
-        """Returns the facts, extended by what follows wherever a condition is true."""
+        """Returns the known ranges in `facts`, plus those implied by `condition` being true."""
         (call, views), self._steps_left = self._definition(condition), self._steps_left - 1
         if not isinstance(call, Call) or self._steps_left < 0 or depth > _MAX_DEPTH:
             return facts
@@ -163,7 +163,10 @@ def _of_call(call: Call, of: Callable[[Expression], Range]) -> Range:
 
 
 def _key(element: _Element) -> Hashable:
-    """Returns a key for an element. It uses the stored tensor, since reads compare by identity."""
+    """Returns a hashable key for an element.
+
+    A read is keyed by its tensor, since two `Read` objects of one tensor do not compare equal.
+    """
     term, views = element
     return term.tensor if isinstance(term, Read) and not term.padded else term, views
 
@@ -179,6 +182,9 @@ def _union(*ranges: Range) -> Range:
 
 
 def _intersection(a: Range, b: Range) -> Range:
-    """Intersects two ranges. If they are disjoint the branch is never taken, so it returns `a`."""
+    """Returns the intersection of two ranges, or `a` if they are disjoint.
+
+    Disjoint ranges occur only in a branch that is never taken, where any result is valid.
+    """
     low, high = max(a.low, b.low), min(a.high, b.high)
     return Range(low, high) if low <= high else a

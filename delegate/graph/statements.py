@@ -21,14 +21,17 @@ class Origin(NamedTuple):
 
 @dataclass(eq=False, repr=False)
 class Statement:
-    """Computes `output = epilogue(operation)`. The output has the same texels as the result."""
+    """One step of a graph, which computes `output = epilogue(operation)`.
+
+    The output may differ in shape from the operation's result, but has the same texel layout.
+    """
 
     operation: Operation
     epilogue: Expression
     output: Tensor
     origin: Origin
     absorbed: list["Statement"] = field(default_factory=list)
-    """The statements whose work this one took over."""
+    """The statements that were fused into this one, kept so that reports can name their nodes."""
     former_inputs: tuple[Tensor, ...] = ()
     """The statement's inputs before `fuse`. They are kept until dead statements are removed."""
 
@@ -43,10 +46,11 @@ class Statement:
         return cls.of(Elementwise(Read(source), output.shape), output, origin)
 
     def fuse(self, operation: Operation, epilogue: Expression | None = None) -> None:
-        """Makes the statement compute the same output in another way. Every pass rewrites by this.
+        """Replaces the operation, and optionally the epilogue, with ones that give the same output.
 
-        The statements that are then no longer needed are removed after the pass, and this one
-        absorbs their nodes, so that reports and profiles still name them.
+        Every pass rewrites statements through this method. Statements that become unused are
+        removed after the pass and added to `absorbed`, so that reports and profiles still name
+        their nodes.
         """
         self.former_inputs += tuple(t for t in self.inputs if t.constant is None)
         self.operation, self.epilogue = operation, epilogue or self.epilogue
@@ -59,7 +63,7 @@ class Statement:
 
     @property
     def copied(self) -> Read | None:
-        """The statement's one read if it only moves elements, and otherwise None."""
+        """The `Read` of the source if this statement only copies or rearranges it, or else None."""
         operation = self.operation
         if isinstance(operation, Elementwise) and isinstance(operation.expression, Read):
             return operation.expression
@@ -91,12 +95,12 @@ def before_reshapes(tensor: Tensor, producers: Mapping[Tensor, Statement]) -> Te
 
 @dataclass(repr=False)
 class Graph:
-    """Statements in an order in which they can run. `str(graph)` has a line for each."""
+    """A list of statements in execution order. `str(graph)` has one line for each statement."""
 
     statements: list[Statement] = field(default_factory=list)
     outputs: list[Tensor] = field(default_factory=list)
     declared: set[Tensor] = field(default_factory=set)
-    """The tensors that the model itself has. The rest are our own intermediate values."""
+    """The tensors that are declared in the model, as opposed to the compiler's intermediates."""
 
     def producers(self) -> dict[Tensor, Statement]:
         """Maps each computed tensor to the statement that writes it."""
@@ -122,8 +126,8 @@ class Graph:
     def remove_dead_statements(self) -> None:
         """Removes the statements that no output depends on.
 
-        A statement that used to read a removed one takes over its model nodes, for reports. Raises
-        if a pass has moved a read before its write, which would give a wrong answer.
+        For reports, a removed statement's model nodes are credited to its former readers. Raises
+        DelegateError if a pass has moved a read before its write, which would give a wrong answer.
         """
         needed, kept, later = set(self.outputs), [], set[Tensor]()
         former_readers = defaultdict[Tensor, list[Statement]](list)

@@ -1,4 +1,7 @@
-"""`Value`, whose operators add statements to a graph, or fold at once if they are constant."""
+"""Defines `Value`, a symbolic tensor whose operators add statements to a graph.
+
+Operations on constants are folded instead.
+"""
 
 import math
 from collections.abc import Sequence
@@ -35,13 +38,13 @@ class GraphBuilder:
         self.checks: list[tuple[Value, str]] = []
         """Flags that must be false after a run, each with the error to raise if it is true."""
         self.concatenations: dict[Tensor, Concatenation] = {}
-        """The pieces of each concatenation, so that a slice can be taken from the pieces."""
+        """Maps tensors to the concatenations that made them, so slices can read the inputs."""
         self._numbers: dict[tuple[DType, bytes], Tensor] = {}
         self.source = ""
         """The name of the model's node that the next statements are built for."""
 
     def constant(self, values: ArrayLike, dtype: DTypeLike | None = None) -> "Value":
-        """Returns a value of known numbers. Equal scalars share one tensor."""
+        """Returns a constant `Value` with the given elements. Equal scalars share one tensor."""
         array = np.asarray(values, dtype)
         if array.ndim:
             return Value(self, literal(array))

@@ -13,7 +13,11 @@ SMALLEST_BLOCK = 16
 
 
 class Weights(NamedTuple):
-    """Weights that equal `stored`, times `block_scales` along the depth, times `output_scales`."""
+    """Weights split into stored values and optional scales, whose product is the real weights.
+
+    `block_scales` has a scale for each block along the reduction axis, and `output_scales` one for
+    each output channel.
+    """
 
     stored: Tensor
     block_scales: Tensor | None = None
@@ -21,15 +25,14 @@ class Weights(NamedTuple):
     """Scales of shape [groups, outputs], which are applied once to each finished sum."""
 
     def scale(self, sums: Value, *shape: int) -> Value:
-        """Applies the output scales, reshaped so that they broadcast against the sums."""
+        """Returns `sums` times the output scales, if any, which are first reshaped to `shape`."""
         return sums if self.output_scales is None else sums * self.output_scales.reshape(*shape)
 
 
 def separate(weights: Value, groups: int = 1) -> Weights:
-    """Splits weights into their stored values and their scales, where a kernel can apply those.
+    """Splits weights into their stored values and their scales, if a kernel can apply the scales.
 
-    The weights' last axis is the outputs. If there are several groups, the first axis is the
-    groups.
+    The weights' last axis is the output channels. With several groups, the first axis is the group.
     """
     constant, outputs = weights.tensor.constant, weights.shape[-1]
     if not isinstance(constant, Decoded):
@@ -67,7 +70,10 @@ def _one_for_each_block(scales: Constant, shape: Shape) -> Tensor | None:
 
 
 def in_pieces(weights: Value) -> list[Value]:
-    """Splits constant weights [..., depth, outputs] by output, until each piece fits a texture."""
+    """Splits constant weights [..., depth, outputs] along the last axis, to fit the textures.
+
+    Weights that fit one texture, or are not constant, are returned as a list of one.
+    """
     texels, slices = packed_texels(separate(weights).stored), weights.tensor.slices
     slices_that_fit = weights.builder.capacity // (texels // slices)
     if not weights.is_constant or not 0 < slices_that_fit < slices:

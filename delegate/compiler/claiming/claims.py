@@ -57,13 +57,16 @@ def _try_all(
 
 
 def _screen(node: NodeInfo, rules: Rules) -> None:
-    """Refuses a node that always runs on the host, or that the options exclude."""
+    """Raises UnsupportedError if a node always runs on the CPU, or the options exclude it."""
     require(node.op in VISITORS or node.op not in HOST_OPS, "it runs on the host by design")
     require(not rules.is_excluded(node), "it is excluded by the delegate's options")
 
 
 def _screen_bodies(call: NodeInfo, caller: SubgraphInfo, rules: Rules) -> None:
-    """Screens every node that a call can reach, since a resize can change the branch it takes."""
+    """Raises UnsupportedError if a subgraph that a node may call is not eligible for the GPU.
+
+    Every reachable node is checked, since a resize can change which branch is taken.
+    """
     for body in _reachable(_possible_bodies(call, caller), set()):
         require(not body.defect, body.defect)
         require(body.outputs, f"the outputs of subgraph {body.index} cannot be found")
@@ -117,7 +120,10 @@ def _leave_cpu_weights(
 
 
 def _refuse_exposed_emulated_types(subgraph: SubgraphInfo, refusals: dict[NodeInfo, str]) -> None:
-    """Leaves all users of a bfloat16 or float64 tensor on the CPU, if the CPU must see it."""
+    """Refuses every node that uses a bfloat16 or float64 tensor that the CPU also needs.
+
+    The GPU only emulates these types, so such a tensor cannot cross a partition's boundary.
+    """
     emulated = {i for i, tensor in subgraph.tensors.items() if tensor.type_name in EMULATED_TYPES}
     users = defaultdict[int, list[NodeInfo]](list)
     for node in subgraph.nodes:

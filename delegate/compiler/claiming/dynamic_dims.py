@@ -1,6 +1,7 @@
-"""Judges nodes with dynamic shapes, which must be claimed before the program can resize them.
+"""Decides whether to claim nodes whose shapes are dynamic.
 
-A model stores a dynamic dimension as 1, and many windows and reshapes fail at that size.
+Nodes are claimed before the application can resize any input. A model stores a dynamic dimension as
+1, and many windows and reshapes fail at that size, so other sizes are tried too.
 """
 
 import functools
@@ -23,7 +24,7 @@ class Failure(NamedTuple):
 
     @property
     def is_about_size(self) -> bool:
-        """Whether the failure concerns only these sizes, so that the node may pass at others."""
+        """Whether the node failed only because of its tensors' sizes, and may pass at others."""
         return self.kind in (MisfitError, TooLargeError)
 
 
@@ -73,7 +74,7 @@ def _depends_on_size(history: list[Failure]) -> bool:
 
 
 def _reason(history: list[Failure]) -> str:
-    """Returns why a node is refused.
+    """Returns why a node is refused, given its failures at each size that was tried.
 
     The reason is empty if its shapes merely did not match, since the CPU would need a resize too.
     """

@@ -1,7 +1,7 @@
-"""Judges the nodes of identical layers once.
+"""Speeds up claiming by visiting only the first of several identical nodes.
 
-A visitor sees only its node: the options, the tensors, and the bodies that it calls. The key has
-all of that but the values of weights, and a visit that read any of those is not remembered.
+Nodes are compared by a key that holds everything a visitor can see (the options, the tensors and
+the called subgraphs), except the values of weights. A visit that read those values is not cached.
 """
 
 from collections.abc import Hashable
@@ -16,11 +16,14 @@ from tflite_gl.visitors import visit_node
 
 
 class _UniqueError(Exception):
-    """Raised for a node that has to be visited itself."""
+    """Raised when no cache key can describe a node, so that the node must be visited."""
 
 
 class RepeatedNodes:
-    """Visits nodes for a graph that is thrown away. A repeat gets placeholders as its outputs."""
+    """Visits nodes during claiming, and skips any node that is identical to an earlier one.
+
+    A skipped node gets placeholders as its outputs, which is enough because the graph is discarded.
+    """
 
     def __init__(self) -> None:
         self._outputs: dict[Hashable, list[tuple[Shape, DType]]] = {}
@@ -46,12 +49,15 @@ class RepeatedNodes:
 
 
 def _is_opaque(value: Value) -> bool:
-    """Whether a placeholder can stand for a value. A concatenation may have constant pieces."""
+    """Whether a value has no known elements, so that a placeholder can replace it.
+
+    This is false for a concatenation, since some of its inputs may be constant.
+    """
     return not value.is_constant and value.tensor not in value.builder.concatenations
 
 
 class _Description:
-    """Builds one node's key, and notes the weights whose values are not in it."""
+    """Builds a node's cache key, and records the weights whose values the key leaves out."""
 
     def __init__(self) -> None:
         self._weights: list[Stored] = []

@@ -1,4 +1,4 @@
-"""The rules by which a model's nodes are judged, and the verdict on a subgraph."""
+"""Defines the settings that decide which nodes are claimed, and the result for a subgraph."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

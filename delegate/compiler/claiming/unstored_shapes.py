@@ -1,6 +1,6 @@
-"""Judges the nodes that follow a CPU node whose output has no stored shape.
+"""Decides whether to claim nodes that read a CPU node's output whose shape the model omits.
 
-The runtime shows such a tensor as a scalar until it is prepared, which is after nodes are claimed.
+TFLite reports such a tensor as a scalar until its node is prepared, which happens after claiming.
 """
 
 import contextlib
@@ -31,7 +31,10 @@ class UnstoredShapes:
         self._unknown.update(index for index in node.outputs if not scope.tensor(index).shape)
 
     def visit(self, node: NodeInfo, scope: Scope) -> None:
-        """Visits a node. Refuses it only if it also fails with each likely shape of its inputs."""
+        """Visits a node. If that fails, retries with likely shapes for its inputs of unknown shape.
+
+        Raises UnsupportedError if every attempt fails.
+        """
         unknown = [index for index in node.inputs if index in self._unknown]
         try:
             self._repeated.visit(node, scope)
@@ -64,7 +67,11 @@ def _builds_with_a_guess(node: NodeInfo, scope: Scope, unknown: list[int]) -> bo
 
 
 def _likely_shapes(node: NodeInfo, scope: Scope, unknown: list[int]) -> Iterator[Shape]:
-    """Yields the shapes of the node's other tensors, and then images with matching channels."""
+    """Yields guesses for the shape of a node's inputs of unknown shape.
+
+    The shapes of the node's other tensors come first, then image shapes with matching channels, and
+    then any short constant list of integers, read as a shape.
+    """
     others = [index for index in (*node.inputs, *node.outputs) if index not in (*unknown, OMITTED)]
     shapes = [(scope.values.get(index, None), scope.tensor(index)) for index in others]
     known = [stored.shape if value is None else value.shape for value, stored in shapes]

@@ -1,6 +1,6 @@
-"""Judges a model's resource variables, which span subgraphs.
+"""Decides which of a model's resource variables are stored on the GPU.
 
-Either all of a variable's ops are claimed, or none.
+A variable can be used by several subgraphs. Either all of its ops are claimed, or none.
 """
 
 from collections import defaultdict
@@ -17,7 +17,7 @@ _Name = tuple[bytes, bytes]
 
 
 def find_handles(model: Sequence[SubgraphInfo], rules: Rules) -> list[Handles]:
-    """Returns the variables of each subgraph, and the reasons for those that stay on the CPU."""
+    """Returns each subgraph's variables: their GPU tensors, or why they stay on the CPU."""
     names = [_handle_names(subgraph) for subgraph in model]
     uses: dict[_Name, list[tuple[SubgraphInfo, NodeInfo]]] = defaultdict(list)
     for subgraph, own in zip(model, names, strict=True):

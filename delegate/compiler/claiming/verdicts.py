@@ -1,4 +1,7 @@
-"""Decides what runs where in a whole model. A subgraph's verdict depends on its callers'."""
+"""Decides which nodes run on the GPU in every subgraph of a model.
+
+The decision for a subgraph depends on whether the nodes that call it are claimed.
+"""
 
 import functools
 import math

@@ -1,1 +1,1 @@
-"""Memory planning: decides where each tensor is stored, in which format, and what it shares."""
+"""Plans memory: where each tensor is stored, in which format, and which tensors share a texture."""

@@ -1,6 +1,6 @@
-"""Packs small constants, such as biases and scales, into one texture for each type.
+"""Packs small constants, such as biases and scales, into one atlas texture for each data type.
 
-A program that serves many layers then finds that texture still bound, and only a uniform changes.
+When many layers use the same program, the atlas stays bound and only an offset uniform changes.
 """
 
 from collections.abc import Hashable
@@ -25,7 +25,7 @@ class _Atlas:
         self.texels = 0
 
     def place(self, tensor: Tensor) -> int:
-        """Returns a constant's first texel, and adds the constant if it is new."""
+        """Returns the texel offset of a constant in the atlas, adding the constant if it is new."""
         assert tensor.constant is not None
         key = tensor.constant.key, tensor.channels
         if key not in self._starts:
@@ -41,7 +41,10 @@ class _Atlas:
 
 
 def pack_atlases(scheduled: list[Scheduled], limits: Limits) -> list[Scheduled]:
-    """Gives each dispatch its atlases, and the places of its constants in them."""
+    """Returns the dispatches with their small constants packed into atlas textures.
+
+    Each dispatch binds its atlases, and receives its constants' offsets as uniforms.
+    """
     # The shaders expect a texture without layers.
     capacity, atlases = LINE_TEXELS * limits.texture_size, dict[DType, _Atlas]()
     placed: list[tuple[Dispatch, dict[DType, _Atlas]]] = []

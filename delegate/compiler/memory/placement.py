@@ -1,7 +1,7 @@
-"""Gives each tensor its storage, and drops the copies that then have nothing to move.
+"""Assigns storage to each tensor, and removes copies by letting tensors alias one another.
 
-A reshape or a slice lies in its source's texture. An input of a concatenation lies in the result's
-texture, and an updated tensor stays where it was.
+A reshape or a slice shares its source's texture. An input of a concatenation is written directly
+into the result's texture, and an update is done in place.
 """
 
 from collections import defaultdict
@@ -23,7 +23,8 @@ def place_tensors(
 ) -> dict[Tensor, Storage]:
     """Returns each tensor's storage, and removes the statements that became unnecessary.
 
-    An output that is not in a buffer lies at the start of a linear texture, so it can be read back.
+    An output that is not in a buffer is placed at the start of a texture with a linear layout, so
+    that it can be read back.
     """
     placer = _Placer(graph, boundary, target, fp16_tensors)
     # Place outer concatenations first, since the inner ones lie within them.
@@ -35,7 +36,11 @@ def place_tensors(
 
 
 class _Placer:
-    """Gives every tensor a linear layout at first, and notes which textures must stay linear."""
+    """Assigns storage to a graph's tensors, one statement at a time.
+
+    Every texture starts with a linear layout. If the tuning asks for a planar layout, `finish`
+    converts the textures that do not have to stay linear.
+    """
 
     def __init__(
         self, graph: Graph, boundary: Boundary, target: Target, fp16_tensors: Collection[Tensor]
@@ -53,18 +58,18 @@ class _Placer:
         self._linear = set(self._storages)
         self._moments = {statement: moment for moment, statement in enumerate(graph.statements)}
         self._last_reads = defaultdict[Tensor, int](int)
-        """The last statement that reads each tensor, or any tensor placed inside it.
+        """Maps each tensor to the position of the last statement that reads it.
 
-        An owner's entry covers all that lies in it.
+        For a tensor that owns a texture, reads of every tensor that aliases the texture count too.
         """
         for statement, moment in self._moments.items():
             self._last_reads |= dict.fromkeys(statement.inputs, moment)
         self._last_reads |= dict.fromkeys(graph.outputs, len(graph.statements))
         self._copies: dict[Statement, list[Statement]] = {}
-        """For each concatenation, the statements that copy the pieces that could not be placed."""
+        """Maps each concatenation to the copies of those inputs that cannot be written in place."""
 
     def place_pieces(self, statement: Statement, concatenation: Concatenation) -> None:
-        """Places each input of a concatenation in the result, or arranges for it to be copied."""
+        """Stores each input of a concatenation inside the result, or else schedules a copy."""
         whole, regions = statement.output, regions_of_pieces(concatenation)
         assert regions is not None
         copies = self._copies[statement] = []
@@ -79,7 +84,10 @@ class _Placer:
             self._place_within(piece, region, whole)
 
     def place(self, statement: Statement) -> list[Statement]:
-        """Places a statement's output. Returns the statements that must run in its stead."""
+        """Assigns storage to a statement's output, and returns the statements that replace it.
+
+        The list may be the statement itself, may include copies, or may be empty.
+        """
         if statement in self._copies:
             return self._copies[statement]
         if isinstance(statement.operation, Update):
@@ -113,7 +121,7 @@ class _Placer:
         return self._storages[tensor]
 
     def _try_placing_in_source(self, statement: Statement) -> bool:
-        """Places a copy's output inside its source if possible, and returns whether it did."""
+        """Tries to make a copy's output alias its source, and returns whether that succeeded."""
         read, output = statement.copied, statement.output
         if read is None or read.tensor.constant or output in self._storages:
             return False
@@ -131,7 +139,10 @@ class _Placer:
         return True
 
     def _update(self, statement: Statement, update: Update) -> list[Statement]:
-        """Places an update's output in its target, or in a copy if the target is still needed."""
+        """Assigns storage to an `Update`, and returns the statements that perform it.
+
+        The update is done in place if its target can be overwritten, and otherwise on a copy.
+        """
         target, output = update.target, statement.output
         if not self._can_overwrite(statement, update):
             self._storage_of(output)

@@ -1,7 +1,7 @@
 """Chooses the tensors that precision="fp16" stores as fp16.
 
-They are the model's own tensors that come from a conv or matmul, and feed the next one through
-bounded elementwise ops. Masks, squares, sums and divisors stay fp32.
+These are tensors declared in the model that come from a convolution or matmul, and reach the next
+one through bounded elementwise ops. Masks, squares, sums and divisors stay fp32.
 """
 
 import math
@@ -56,7 +56,10 @@ def choose_fp16_tensors(graph: Graph, exact: set[Tensor]) -> set[Tensor]:
 
 
 def find_exact_tensors(graph: Graph) -> set[Tensor]:
-    """Returns the tensors that feed a rounding or an angle. They and their weights stay fp32."""
+    """Returns the tensors that an op such as a rounding, remainder, sine or cosine depends on.
+
+    These ops need every bit of their argument, so the tensors and their weights stay fp32.
+    """
     exact: set[Tensor] = set()
     for statement in reversed(graph.statements):
         calls = (call for call in _calls_in(statement) if call.function in _NEEDS_EVERY_BIT)
@@ -91,7 +94,10 @@ def _usual_size(statement: Statement, sizes: dict[Tensor, float]) -> float:
 
 
 def _sensitive_tensors(graph: Graph) -> set[Tensor]:
-    """Returns the tensors that reach a division, root or comparison before any other GEMM."""
+    """Returns the tensors whose fp16 rounding error a later op could amplify.
+
+    These reach an op such as a division, square root or comparison with no GEMM in between.
+    """
     sensitive: set[Tensor] = set()
     for statement in reversed(graph.statements):
         operation = statement.operation

@@ -11,7 +11,7 @@ from tflite_gl.kernels.storage import Storage
 
 
 class Block(NamedTuple):
-    """A region that consists of the same slices of some evenly spaced rows."""
+    """A region of a tensor: the same range of 4-channel slices in each of evenly spaced rows."""
 
     first_row: int
     first_slice: int
@@ -27,7 +27,10 @@ class Block(NamedTuple):
 
 
 class SliceRun(NamedTuple):
-    """A region of consecutive slices, which the part divides into rows of its own length."""
+    """A region of a tensor that is one contiguous range of 4-channel slices.
+
+    The tensor that aliases this region may have a different row length.
+    """
 
     first_slice: int
 
@@ -45,9 +48,10 @@ Region = Block | SliceRun
 
 
 def region_of_read(read: Read, part: Tensor) -> Region | None:
-    """Returns where a reshape or a slice lies in its source.
+    """Returns the region of the source tensor that a reshape or a slice can alias.
 
-    Returns None if it would split a texel, or leave data in the lanes beyond its last channel.
+    Returns None if the result would start within a texel, or if other data would occupy the padding
+    lanes after its last channel.
     """
     whole = read.tensor
     if len(read.views) > 1 or read.padded:
@@ -75,7 +79,10 @@ def region_of_read(read: Read, part: Tensor) -> Region | None:
 
 
 def regions_of_pieces(concatenation: Concatenation) -> list[Block] | None:
-    """Returns where each piece lies in a concatenation, or None if a piece would split a texel."""
+    """Returns the region that each input of a concatenation occupies in the result.
+
+    Returns None if some input would start within a texel, or its rows would be unevenly spaced.
+    """
     pieces, axis, shape = concatenation.pieces, concatenation.axis, concatenation.result().shape
     regions, start = [], 0
     is_last_axis, lines = axis == len(shape) - 1, math.prod(shape[:axis])

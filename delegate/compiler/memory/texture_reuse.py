@@ -15,7 +15,10 @@ _MAX_SLACK = 16
 
 
 def assign_slots(lifetimes: Mapping[Storage, range]) -> dict[Tensor, Slot]:
-    """Gives each owner, in order of first use, the free texture that has to grow the least."""
+    """Returns a texture slot for each tensor that owns its storage.
+
+    Tensors are taken in order of first use, and each gets the free slot that has to grow the least.
+    """
     free: dict[Hashable, list[Slot]] = defaultdict(list)
     taken: list[tuple[int, int, Slot, list[Slot]]] = []
     slots: dict[Tensor, Slot] = {}

@@ -1,6 +1,7 @@
 """Moves a run's inputs and outputs through two storage buffers, which shaders read and write.
 
-A texture's upload and its read-back each cost the driver a staging buffer and a render batch.
+This is cheaper than textures, for which each upload and read-back costs the driver a staging buffer
+and a render batch.
 """
 
 from collections import Counter
@@ -40,7 +41,10 @@ def route_through_buffers(
 
 
 def _write_downloads(graph: Graph, boundary: Boundary) -> None:
-    """Lets a result's own kernel write the download buffer if it can, and otherwise adds a copy."""
+    """Routes each downloaded tensor into the download buffer.
+
+    The kernel that computes the tensor writes there directly if it can. Otherwise a copy is added.
+    """
     producers, readers, uses = graph.producers(), graph.readers(), Counter(boundary.results)
 
     def crossing(tensor: Tensor) -> Tensor:

@@ -1,4 +1,7 @@
-"""The passes that rewrite a graph, in phases. Constants have already folded as it was built."""
+"""The passes that rewrite a graph, grouped in phases.
+
+There is no constant folding pass, because constants are folded while the graph is built.
+"""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -57,7 +60,7 @@ PASSES: dict[str, tuple[Pass, ...]] = {
     "kernels": (fuse_separable, split_attention, fuse_prologues),
 }
 FIRST_STAGE = "translate"
-"""The name under which an observer sees the graph before any pass."""
+"""The stage name that an observer receives with the graph before any pass has run."""
 
 Observer = Callable[[str, Graph], None]
 _OBSERVER = ContextVar[Observer]("observer", default=lambda _stage, _graph: None)
@@ -79,7 +82,10 @@ def optimize(graph: Graph, target: Target) -> None:
 
 
 def stage_names() -> list[str]:
-    """Returns the names that an observer is called with. The last one is the finished graph's."""
+    """Returns the stage names that an `observed_by` callback receives.
+
+    The last name is the stage of the fully optimized graph.
+    """
     names = [FIRST_STAGE]
     for phase, rewrites in PASSES.items():
         names += [*(rewrite.__name__ for rewrite in rewrites), phase]
@@ -88,7 +94,10 @@ def stage_names() -> list[str]:
 
 @contextlib.contextmanager
 def observed_by(observer: Observer) -> Iterator[None]:
-    """Shows each graph that this thread compiles to `observer`, after each pass and each phase."""
+    """Within this context, calls `observer(stage, graph)` after each pass and each phase.
+
+    This applies to every graph that the current thread compiles.
+    """
     token = _OBSERVER.set(observer)
     try:
         yield

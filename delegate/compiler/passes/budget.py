@@ -34,7 +34,10 @@ _MAX_LIVE_VALUES = 40
 
 
 def is_affordable(expression: Expression, budget: Budget = PART_OF_A_KERNEL) -> bool:
-    """Whether an expression is small enough for one shader."""
+    """Whether an expression is within the limits on fusion into one shader.
+
+    `budget` limits its terms, fetches and tensors. Loop trips and live values have fixed limits.
+    """
     parts = terms(expression)
     fetches, is_short = list(filter(_is_fetch, parts)), len(parts) <= PART_OF_A_KERNEL.terms
     return (
@@ -47,7 +50,7 @@ def is_affordable(expression: Expression, budget: Budget = PART_OF_A_KERNEL) -> 
 
 
 def fits_one_shader(statement: Statement) -> bool:
-    """Whether all of a statement's expressions together stay within the guaranteed samplers."""
+    """Whether a statement needs fewer samplers than OpenGL ES guarantees for one shader."""
     roots = [*statement.operation.expressions, statement.epilogue]
     return samplers_for(statement.inputs, roots) < Limits().samplers
 

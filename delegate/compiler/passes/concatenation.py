@@ -1,4 +1,4 @@
-"""Keeps the concatenations whose inputs can be written in place, and makes the rest elementwise."""
+"""Rewrites concatenations as elementwise ops, unless writing their inputs in place is cheaper."""
 
 import itertools
 
@@ -32,9 +32,9 @@ def lower_concatenations(graph: Graph, target: Target) -> None:
 
 
 def _pays_in_place(concatenation: Concatenation, producers: dict[Tensor, Statement]) -> bool:
-    """Whether writing the pieces in place saves dispatches.
+    """Whether writing a concatenation's inputs directly into its result saves dispatches.
 
-    A few elementwise pieces are better fused, and a piece that no statement computes needs a copy.
+    A few elementwise inputs are better fused, and an input that no statement computes needs a copy.
     """
     pieces = concatenation.pieces
     made = [producers[piece] for piece in dict.fromkeys(pieces) if piece in producers]
@@ -46,7 +46,10 @@ def _pays_in_place(concatenation: Concatenation, producers: dict[Tensor, Stateme
 
 
 def _in_groups(whole: Concatenation, statement: Statement) -> tuple[Concatenation, list[Statement]]:
-    """Returns a concatenation of fewer, larger pieces, and the statements that compute those."""
+    """Splits a concatenation of many inputs into two levels.
+
+    Returns the outer concatenation, and the statements that concatenate each group of inputs.
+    """
     size = ceil_div(len(whole.pieces), ceil_div(len(whole.pieces), _MAX_FUSED_PIECES))
     starts = range(0, len(whole.pieces), size)
     groups = (Concatenation(whole.pieces[start : start + size], whole.axis) for start in starts)
@@ -57,7 +60,10 @@ def _in_groups(whole: Concatenation, statement: Statement) -> tuple[Concatenatio
 
 
 def _as_elementwise(concatenation: Concatenation) -> Elementwise:
-    """Pads each piece to the whole shape, and selects among them by the position on the axis."""
+    """Returns a concatenation as an elementwise op.
+
+    The op pads each input to the result's shape, and selects one by the position along the axis.
+    """
     axis, shape = concatenation.axis, concatenation.result().shape
     along = strided(shape, [int(number == axis) for number in range(len(shape))])
     position = Read(literal(np.arange(shape[axis], dtype=INT32)), (along,))

@@ -19,7 +19,10 @@ _Axes = tuple[Axis, ...]
 
 
 class _Piece(NamedTuple):
-    """A piece as a view of a tensor, with the axes before, along and after the concatenated one."""
+    """One input of a concatenation, described as a strided view of another tensor.
+
+    The view's axes are split into those before, along and after the concatenation axis.
+    """
 
     tensor: Tensor
     before: _Axes
@@ -67,7 +70,10 @@ def _piece_of(piece: Tensor, axis: int, producers: Mapping[Tensor, Statement]) -
 
 
 def _evenly_spaced(pieces: list[_Piece]) -> _Axes | None:
-    """Returns the concatenated axis as a view's axes, if equal pieces lie at equal distances."""
+    """Returns the view axes that step through all the inputs along the concatenation axis.
+
+    Returns None unless the inputs have the same size and strides, and evenly spaced offsets.
+    """
     steps = {b.offset - a.offset for a, b in itertools.pairwise(pieces)}
     if len(steps) > 1 or len({piece.along for piece in pieces}) > 1:
         return None
@@ -75,9 +81,9 @@ def _evenly_spaced(pieces: list[_Piece]) -> _Axes | None:
 
 
 def _in_order(pieces: list[_Piece]) -> _Axes | None:
-    """Returns one strided axis that covers all the pieces along the concatenated axis.
+    """Returns one strided axis that covers all the inputs along the concatenation axis.
 
-    Returns None unless the pieces have the same stride, and each starts where the last one ends.
+    Returns None unless the inputs have the same stride, and each starts where the previous ends.
     """
     strides = {axis.stride for piece in pieces for axis in piece.along}
     if len(strides) != 1:

@@ -1,4 +1,4 @@
-"""Eliminates common subexpressions, such as the angles and the mask that each layer recomputes.
+"""Eliminates common subexpressions, such as rotary angles and masks that each layer recomputes.
 
 This runs after elementwise fusion, because a second reader can keep a value from being inlined.
 """

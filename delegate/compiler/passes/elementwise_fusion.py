@@ -45,9 +45,9 @@ def _inline(
     readers: dict[Tensor, dict[Statement, None]],
     recomputed: Counter[Statement],
 ) -> None:
-    """Inlines a statement into all of its readers, or into none.
+    """Inlines an elementwise statement into all of its readers, if every one of them allows it.
 
-    `recomputed` counts the computations that each statement repeats, because others do them too.
+    `recomputed` counts, for each reader, the inlined expressions that other readers compute too.
     """
     if not isinstance(statement.operation, Elementwise):
         return
@@ -80,7 +80,10 @@ def _is_cheap(expression: Expression) -> bool:
 def _rewritten(
     user: Statement, tensor: Tensor, definition: Expression
 ) -> tuple[Operation, Expression] | None:
-    """Returns a reader's operation and epilogue with a tensor inlined, or None if it cannot be."""
+    """Returns a reader's operation and epilogue with a tensor's definition inlined.
+
+    Returns None if the definition cannot be inlined there.
+    """
     operation = user.operation
     is_in_rows = isinstance(operation, Normalization) and tensor in operation.inputs
     if is_in_rows or tensor in operation.whole_inputs:
@@ -108,7 +111,10 @@ def _may_grow(user: Operation, old: Expression, new: Expression) -> bool:
 
 
 def substituted(root: Expression, tensor: Tensor, definition: Expression) -> Expression | None:
-    """Replaces each read of a tensor by its definition. Returns None if some read cannot be."""
+    """Returns an expression with each read of `tensor` replaced by `definition`.
+
+    Returns None if any of the reads cannot be replaced.
+    """
     if tensor not in tensors_in(root):
         return root
     inlined: dict[object, Expression] = {}
@@ -149,7 +155,10 @@ def _is_broadcast(read: Read) -> bool:
 
 
 def seen_through(use: Read, definition: Expression) -> Expression:
-    """Rewrites the definition of a tensor that is read, as a function of the reader's index."""
+    """Returns the expression that replaces the read `use` when its tensor is inlined.
+
+    This is the tensor's `definition`, with the views of `use` composed into each of its reads.
+    """
     if not use.views:
         return definition
     outer_fill = use.fill if use.padded else None

@@ -1,9 +1,9 @@
-"""Makes one dispatch of a large region of elementwise statements that has a single result.
+"""Fuses a large connected region of elementwise statements with one result into one dispatch.
 
-`fuse_elementwise` takes one statement at a time, within a budget that suits an epilogue. It stops
-in the middle of a wide region, such as grid_sample's index arithmetic, and each value that is live
-there costs a dispatch. A dispatch of its own can afford more, and the whole region often reads
-just a few tensors. The regions are subtrees of the graph's post-dominator tree.
+`fuse_elementwise` inlines one statement at a time, within size limits that suit an epilogue. It
+stops in the middle of a wide region, such as grid_sample's index arithmetic, and each value that is
+live there costs a dispatch. A standalone elementwise shader has higher limits, and the entire
+region often reads just a few tensors. The regions are subtrees of the graph's post-dominator tree.
 """
 
 from collections import defaultdict
@@ -36,7 +36,10 @@ def fuse_elementwise_regions(graph: Graph, target: Target) -> None:
 def _post_dominators(
     expressions: _Expressions, readers: _Readers, outputs: Collection[Tensor]
 ) -> dict[Statement, Statement]:
-    """Maps a statement to the nearest one that all uses of its value flow through, if any does."""
+    """Maps each statement to its immediate post-dominator, if it has one.
+
+    That is the nearest statement through which all uses of its value flow.
+    """
     places = {statement: place for place, statement in enumerate(expressions)}
     parents: dict[Statement, Statement] = {}
 
@@ -88,7 +91,10 @@ def _large_regions(
 def _inlined(
     root: Statement, members: Sequence[Statement], expressions: _Expressions
 ) -> Expression | None:
-    """Returns the root's expression with its region inlined, or None if that is not needed."""
+    """Returns the root statement's expression, with as much of its region inlined as fits.
+
+    Returns None if nothing would be gained over `fuse_elementwise`.
+    """
     expression, best, is_too_large = expressions[root], None, False
     for member in members:
         if (grown := substituted(expression, member.output, expressions[member])) is None:

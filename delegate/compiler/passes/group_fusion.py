@@ -1,8 +1,8 @@
 """Fuses group norm and instance norm: an elementwise op, and its sums over groups of channels.
 
-Converters write these with the channels first or last, and fold the scales into small ops on the
-statistics. The pass rewrites everything over the final op's own elements, so it accepts all of
-these forms.
+Converters emit these with the channels first or last, and fold the scales into small ops on the
+statistics. The pass expresses every read in terms of the final op's output index, so it accepts all
+of these forms.
 """
 
 import functools
@@ -50,7 +50,10 @@ def fuse_groups(graph: Graph, target: Target) -> None:
 
 
 def _grouped_shapes(statement: Statement, producers: _Producers) -> Iterator[Shape]:
-    """Yields each shape [images, pixels, groups, channels of a group] that fits the sums read."""
+    """Yields the shapes [images, pixels, groups, channels per group] that a group norm may have.
+
+    In each, images × groups equals the size of a reduction that the statement depends on.
+    """
     output = statement.output
     for count in sorted({total.size for total in _sums_behind(statement, output.size, producers)}):
         for groups in range(1, math.gcd(count, output.channels) + 1):
@@ -62,7 +65,10 @@ def _grouped_shapes(statement: Statement, producers: _Producers) -> Iterator[Sha
 def _sums_behind(
     statement: Statement, size: int, producers: _Producers, maps: int = _LONGEST_CHAIN
 ) -> Iterator[Tensor]:
-    """Yields the reductions smaller than `size` that a statement reads through up to `maps` ops."""
+    """Yields the reduction results with fewer than `size` elements that a statement depends on.
+
+    The search goes back through at most `maps` elementwise ops.
+    """
     if maps and isinstance(statement.operation, Elementwise):
         for tensor in statement.inputs:
             if tensor.size < size and tensor in producers:
@@ -90,14 +96,14 @@ def _joined(views: Sequence[View]) -> View | None:
 
 
 def _to_total(reduction: Reduce) -> View:
-    """Returns the view that maps each term of a reduction to the total that it is added to."""
+    """Returns the view that maps each input index of a reduction to its output index."""
     strides = strides_of(reduction.result().shape)
     strides[reduction.axis] = 0
     return strided(reduction.shape, strides)
 
 
 class _Groups:
-    """Gathers the statistics and ops that an expression over a grouped shape depends on."""
+    """Builds a `GroupNormalization` from an expression and the per-group sums that it reads."""
 
     def __init__(self, shape: Shape, producers: _Producers) -> None:
         images, pixels, groups, self._group_channels = shape
@@ -137,7 +143,7 @@ class _Groups:
         return replace_reads(seen_through(use, definition), self._element)
 
     def _total(self, tensor: Tensor) -> Result | None:
-        """Returns the statistic for a tensor if it is a sum over each group, and otherwise None."""
+        """Returns the statistic that replaces a tensor of per-group sums, or None for others."""
         if tensor in self._totals:
             return self._totals[tensor]
         chain = self._sums_up_to(tensor)
@@ -160,7 +166,10 @@ class _Groups:
         return name
 
     def _hoisted(self, expression: Expression) -> Expression:
-        """Turns each part that is the same for a whole group, such as a root, into a statistic."""
+        """Returns an expression with its per-group subexpressions hoisted out as statistics.
+
+        Such a subexpression, like the variance's square root, is then computed once for each group.
+        """
         per_group: set[Expression] = set()
 
         @functools.cache

@@ -23,7 +23,10 @@ _Producers = Mapping[Tensor, Statement]
 
 
 def flatten_lists(graph: Graph, target: Target) -> None:
-    """Flattens nested concatenations into one, so that each iteration writes only its own piece."""
+    """Flattens the nested concatenations that an unrolled loop makes as it appends to a list.
+
+    Each iteration then writes only its new element, and does not copy the list.
+    """
     producers = graph.producers()
     uses = Counter([*graph.outputs, *(t for s in graph.statements for t in s.operation.inputs)])
     spliced, statements = set[Tensor](), []
@@ -53,7 +56,7 @@ def flatten_lists(graph: Graph, target: Target) -> None:
 def _stack_of_sources(whole: Concatenation, producers: _Producers) -> Concatenation | None:
     """Rewrites a stack of reshaped tensors as a concatenation of the original tensors.
 
-    A stack reshapes each piece to add an axis of size 1. Without that reshape, each piece's kernel
+    A stack reshapes each input to add an axis of size 1. Without that reshape, each input's kernel
     can write directly into the result. Returns None if the concatenation is not such a stack.
     """
     sources = tuple(before_reshapes(piece, producers) for piece in whole.pieces)
@@ -67,7 +70,7 @@ def _stack_of_sources(whole: Concatenation, producers: _Producers) -> Concatenat
 
 
 def batch_matmuls(graph: Graph, target: Target) -> None:
-    """Hoists a matmul out of a loop whose iterations each apply it to their part of a sequence."""
+    """Merges an unrolled loop's matmuls on successive parts of a sequence into one matmul."""
     producers = graph.producers()
     groups = defaultdict[tuple[Tensor, Hashable], dict[Statement, int]](dict)
     for statement in graph.statements:
@@ -85,7 +88,11 @@ def batch_matmuls(graph: Graph, target: Target) -> None:
 
 
 def _batched(sequence: Tensor, offsets: Mapping[Statement, int]) -> list[Statement]:
-    """Returns the statements of one matmul for all iterations, and makes each read its own rows."""
+    """Returns the statements that multiply an entire sequence in one matmul.
+
+    Each iteration's matmul is rewritten as a slice of the result. The list is empty if the
+    iterations do not cover the sequence exactly, or if the result would be too large.
+    """
     first = next(iter(offsets))
     product = first.operation
     assert isinstance(product, MatMul)
@@ -116,7 +123,10 @@ def _all_but_source(product: MatMul) -> Hashable:
 
 
 def _part_of(tensor: Tensor, producers: _Producers) -> tuple[Tensor, int]:
-    """Returns the tensor that holds this one as consecutive elements, and their offset in it."""
+    """Returns the tensor of which `tensor` is a contiguous slice, and the slice's offset.
+
+    If `tensor` is no such slice, returns its source before any reshapes, and 0.
+    """
     tensor = before_reshapes(tensor, producers)
     read = producers[tensor].copied if tensor in producers else None
     if read and len(read.views) == 1 and read.views[0].is_run:

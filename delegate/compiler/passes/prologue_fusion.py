@@ -1,6 +1,6 @@
-"""Moves a norm, or whatever else makes a GEMV's one row, into that GEMV.
+"""Fuses the op that computes a GEMV's input vector, such as a norm, into the GEMV as a prologue.
 
-Each work group repeats that small work, which costs a GPU less than a dispatch and its barrier.
+Each work group repeats the prologue, which costs a GPU less than a dispatch and its barrier.
 """
 
 from dataclasses import replace

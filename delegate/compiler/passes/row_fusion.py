@@ -46,7 +46,10 @@ def fuse_rows(graph: Graph, target: Target) -> None:
 
 
 def _row_shapes(expression: Expression, output: Tensor) -> list[Shape]:
-    """Returns each shape [rows, channels] in which an expression may read one number per row."""
+    """Returns the shapes [rows, channels] that a normalization ending in `expression` may have.
+
+    In each, `rows` is the size of an input, which could thus hold one statistic for each row.
+    """
     read = (tensor for tensor in tensors_in(expression) if tensor.constant is None)
     sizes = {t.size for t in read if t.size < output.size and output.size % t.size == 0}
     shapes = [(rows, output.size // rows) for rows in sorted(sizes)]
@@ -68,7 +71,7 @@ def _fits_one_dispatch(normalization: Normalization, statistics: set[Tensor]) ->
 
 
 class _Rows:
-    """Gathers the statistics that an expression over [rows, channels] depends on."""
+    """Collects the per-row statistics, such as means, that an expression reads."""
 
     def __init__(self, shape: Shape, producers: dict[Tensor, Statement]) -> None:
         self._shape, self._producers = shape, producers
@@ -106,7 +109,10 @@ class _Rows:
         return name
 
     def _is_statistic(self, tensor: Tensor, maps: int = _LONGEST_CHAIN) -> bool:
-        """Whether a tensor is a reduction of each row, or follows from one by up to `maps` ops."""
+        """Whether a tensor holds one statistic for each row.
+
+        It must be a reduction along the rows, or follow from one by at most `maps` elementwise ops.
+        """
         if tensor not in self._producers or tensor.size != self._shape[0]:
             return False
         operation = self._producers[tensor].operation

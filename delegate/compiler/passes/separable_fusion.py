@@ -1,4 +1,4 @@
-"""Runs a depthwise convolution inside the narrow pointwise one that reads it."""
+"""Fuses a depthwise convolution into the following 1×1 convolution, if that has few channels."""
 
 from dataclasses import replace
 

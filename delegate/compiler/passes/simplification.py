@@ -30,7 +30,10 @@ def _simplified(term: Expression) -> Expression:
 
 
 def _as_one_clip(outer: Call, inner: Call) -> Call:
-    """Merges two nested clips. Even a layer with no activation clips, to make infinities finite."""
+    """Returns one clip that equals two nested clips, or `outer` if they cannot be merged.
+
+    Clips often nest, since even a layer with no activation clips infinities to finite values.
+    """
     limits = [scalar_of(limit) for call in (outer, inner) for limit in call.arguments[1:]]
     known = [limit for limit in limits if limit is not None and not np.isnan(limit)]
     if len(known) < len(limits):

@@ -26,7 +26,10 @@ from tflite_gl.kernels.target import Target
 
 
 def fuse_attention(graph: Graph, target: Target) -> None:
-    """Fuses QKᵀ, softmax and V. Dead-code elimination removes the originals."""
+    """Replaces each softmax(QKᵀ)·V pattern with one `Attention` operation.
+
+    Dead-code elimination then removes the original statements.
+    """
     finder = _Finder(graph)
     for statement in graph.statements:
         if attention := finder.ending_in(statement):
@@ -73,7 +76,10 @@ class _Finder:
         return attention
 
     def interleaved(self, attention: Attention, statement: Statement) -> Attention:
-        """Makes attention group each token's heads itself, if its only reader is that transpose."""
+        """Returns the attention with a following transpose of heads and tokens fused into it.
+
+        The attention is returned unchanged unless such a transpose is its only reader.
+        """
         output, depth = statement.output, attention.values.depth
         if output not in self._fusable or not isinstance(statement.epilogue, Result):
             return attention
@@ -99,7 +105,7 @@ def _float_matmul(operation: Operation) -> MatMul | None:
 
 
 def _heads_sharing(starts: Array) -> int:
-    """Returns how many neighbouring query heads have the same keys and values."""
+    """Returns how many consecutive query heads share one key/value head, as in GQA."""
     same = int(np.cumprod((starts == starts[0]).all(axis=1)).sum())
     return same if np.array_equal(starts[::same].repeat(same, axis=0), starts) else 1
 

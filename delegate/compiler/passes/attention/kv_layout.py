@@ -1,4 +1,7 @@
-"""Finds where keys and values lie, so that no head is transposed or repeated for its matmul."""
+"""Finds the memory layout of attention's keys and values, so that kernels read them in place.
+
+This avoids the copies that would transpose or repeat each head for its matmul.
+"""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -18,9 +21,10 @@ from tflite_gl.kernels.logical.views import View, strided, strides_of
 def find_kv_layout(
     weights: Tensor, producers: Mapping[Tensor, Statement], *, are_keys: bool
 ) -> tuple[KVLayout, Array]:
-    """Follows a matmul's weights back through copies and dequantization, while strides suffice.
+    """Returns the layout of attention's keys or values, and the offset of each head.
 
-    Returns their layout in the tensor that was reached, and the start of each head.
+    `weights` is the matmul's second operand. It is traced back through copies and dequantization,
+    to the earliest tensor from which strides can still address it.
     """
     tensor, view = weights, strided([weights.size], [1]).simplified()
     best = _strided_layout(tensor, view, weights.shape, are_keys=are_keys)
@@ -45,9 +49,10 @@ class _Affine(NamedTuple):
 
 
 def _affine_read(term: Expression, after: _Affine) -> tuple[Read | None, _Affine]:
-    """Matches an expression that only moves, widens, shifts and scales one tensor.
+    """Matches an expression of the form `(x - zero_point) * scale`, where x reads one tensor.
 
-    Returns its read, or None, and the zero point and scale that it applies, followed by `after`.
+    Widening casts are allowed. Returns the read (None if there is no match), and the zero point and
+    scale combined with `after`, which is applied afterwards.
     """
     match unclipped(term):
         case Read() as read if read.dtype.itemsize < 4 or read.dtype == FLOAT32:
@@ -69,9 +74,10 @@ def _affine_read(term: Expression, after: _Affine) -> tuple[Read | None, _Affine
 def _strided_layout(
     tensor: Tensor, view: View, shape: Shape, *, are_keys: bool
 ) -> tuple[KVLayout, Array] | None:
-    """Returns the layout and starts of keys [heads, depth, keys] or values [heads, keys, depth].
+    """Returns the layout of the keys or values that a view selects, and each head's offset.
 
-    Returns None if the attention kernels cannot read through the view.
+    `shape` is [heads, depth, keys] for keys, and [heads, keys, depth] for values. Returns None if
+    the attention kernels cannot read through the view.
     """
     lines = [
         strided([n], [stride]).then(view)

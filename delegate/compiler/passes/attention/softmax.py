@@ -53,14 +53,17 @@ def softmax_of(statement: Statement) -> Softmax | None:
 
 
 def _unrounded(term: Expression) -> Expression:
-    """Strips a float16 model's rounding from its softmax. Fused attention keeps those digits."""
+    """Returns a softmax's expression without the casts that round it in a float16 model.
+
+    Fused attention keeps the extra precision.
+    """
     while isinstance(term, Call) and term.function is Function.TO_FLOAT:
         term = term.arguments[0]
     return term
 
 
 def _beta_of(weight: Expression, scores: Tensor, peak: Result) -> float | None:
-    """Returns beta if the weight is exp((scores - peak) × beta), and otherwise None."""
+    """Returns beta if `weight` is the expression exp((scores - peak) × beta), or else None."""
     match weight:
         case Call(
             Function.EXPONENTIAL,
@@ -71,10 +74,10 @@ def _beta_of(weight: Expression, scores: Tensor, peak: Result) -> float | None:
 
 
 def mask_in(scores: Expression) -> Expression | None:
-    """Returns an upper bound of the scores that reads only their masks, and not the keys.
+    """Returns an expression that bounds attention scores from above using only their masks.
 
-    The bound holds for any QKᵀ that does not overflow. Returns None if there is no mask, or if a
-    tensor enters the scores in any other way.
+    The expression does not read the keys, and holds for any QKᵀ that does not overflow. Returns
+    None if there is no mask, or if a tensor affects the scores in any other way.
     """
     if not _rises_with_product(scores) or not _has_tensors(scores):
         return None
@@ -91,10 +94,10 @@ def mask_in(scores: Expression) -> Expression | None:
 
 
 def _largest_value_of(term: Expression) -> Expression:
-    """Returns a constant that a scaled or capped QKᵀ cannot exceed without overflowing.
+    """Returns a constant upper bound for a scaled or soft-capped QKᵀ that has not overflowed.
 
-    An op that overflows gives finfo.max or infinity. The constant is less than finfo.max, so a mask
-    of finfo.min outweighs it.
+    An op that overflows gives finfo.max or infinity. The bound is less than finfo.max, so a mask of
+    finfo.min outweighs it.
     """
     bound = magnitude(term, lambda _: math.inf, float(np.finfo(FLOAT32).max)) * _ROUNDING_MARGIN
     below_overflow = float(np.nextafter(np.finfo(term.dtype).max, term.dtype.type(0)))
@@ -103,7 +106,7 @@ def _largest_value_of(term: Expression) -> Expression:
 
 
 def _rises_with_product(term: Expression) -> bool:
-    """Returns whether the term never falls when the scaled and capped QKᵀ in it grows."""
+    """Returns whether a term is a non-decreasing function of the scaled, soft-capped QKᵀ."""
     if not _has_product(term):
         return True
     if not _has_tensors(term):

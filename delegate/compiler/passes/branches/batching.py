@@ -1,8 +1,9 @@
-"""Batches many small, like statements that do not depend on each other into one.
+"""Batches many small, independent statements of the same kind into one statement.
 
 A model with a tiny network for each feature, such as a lattice model, would otherwise spend a
 dispatch on every few numbers. The groups are found by agenda-based batching (Neubig, Goldberg and
-Dyer, 2017): of the statements whose inputs are ready, take all of the kind that comes earliest.
+Dyer, 2017): among the statements whose inputs are ready, take all those of the kind with the least
+mean depth in the graph.
 """
 
 from collections import Counter, defaultdict
@@ -52,7 +53,10 @@ def _has_like_kernels(graph: Graph) -> bool:
 
 
 def _kind_of(statement: Statement) -> Hashable:
-    """Returns a key that statements share if they can be batched, or None if it never can be."""
+    """Returns a key that is equal for statements that can be batched together.
+
+    Returns None for a statement that can never be batched.
+    """
     operation = statement.operation
     if any(each.texels > _MAX_TEXELS for each in (statement.output, *statement.inputs)):
         return None
@@ -79,7 +83,7 @@ def _describe_fetch(fetch: Read | Lookup) -> Hashable:
 
 
 def _independent_groups(graph: Graph) -> Iterator[list[Statement]]:
-    """Yields groups of like statements. Each depends only on the groups before it."""
+    """Yields groups of independent statements of the same kind, in dependency order."""
     producers, readers = graph.producers(), graph.readers()
     kinds = _numbered_kinds(graph.statements)
     places = {statement: place for place, statement in enumerate(graph.statements)}
@@ -100,7 +104,10 @@ def _independent_groups(graph: Graph) -> Iterator[list[Statement]]:
 
 
 def _numbered_kinds(statements: Sequence[Statement]) -> Mapping[Statement, int]:
-    """Numbers the kinds by their mean depth, so that a late kind waits for more of its members."""
+    """Maps each statement to the rank of its kind, ordered by the kinds' mean depth in the graph.
+
+    Deeper kinds are batched later, when more of their statements are ready.
+    """
     depths, members = defaultdict[Tensor, int](int), defaultdict[Hashable, list[Statement]](list)
     seen = Counter[Hashable]()
     for statement in statements:
@@ -115,7 +122,10 @@ def _numbered_kinds(statements: Sequence[Statement]) -> Mapping[Statement, int]:
 
 
 def _in_dependency_order(old: Sequence[Statement], added: Sequence[Statement]) -> list[Statement]:
-    """Keeps the old order, except that a statement moves up to before its first reader."""
+    """Returns the old and the added statements in an order in which they can run.
+
+    The old order is kept, except that a statement is moved ahead of its first reader if necessary.
+    """
     waiting = {statement.output: statement for statement in (*old, *added)}
     ordered, pending = [], list(reversed(old))
     while pending:

@@ -1,6 +1,6 @@
-"""Joins similar branches along their channels.
+"""Merges parallel branches that do the same ops into one branch with concatenated channels.
 
-The branches start at GEMMs that share a source, or at slices of one tensor's channels.
+The branches start at GEMMs that share an input, or at slices of one tensor's channels.
 """
 
 import math
@@ -42,7 +42,7 @@ def join_branches(graph: Graph, target: Target) -> None:
 def _like_gemms(
     graph: Graph, producers: Mapping[Tensor, Statement], target: Target
 ) -> Iterator[list[Statement]]:
-    """Yields groups of GEMMs that read the same values, and whose weights can be joined."""
+    """Yields groups of GEMMs that have the same input, and whose weights can be concatenated."""
     groups = defaultdict[Hashable, dict[Statement, Gemm]](dict)
     for statement in graph.statements:
         gemm = statement.operation
@@ -68,7 +68,7 @@ def _like_gemms(
 def _source_key(tensor: Tensor, producers: Mapping[Tensor, Statement]) -> Hashable:
     """Returns a key that is equal for tensors that are converted from one source in the same way.
 
-    Each node reshapes or quantizes its input for itself, so equal values are often separate
+    Each node reshapes or quantizes its input separately, so equal values are often in different
     tensors.
     """
     steps: list[Hashable] = []

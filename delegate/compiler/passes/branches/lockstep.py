@@ -1,4 +1,4 @@
-"""Follows parallel branches for as long as they do the same work, and joins that work."""
+"""Merges parallel branches statement by statement, for as long as they do the same operations."""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -24,7 +24,7 @@ from tflite_gl.kernels.weights import may_store_as_fp16
 
 
 class _Step(NamedTuple):
-    """One statement of each branch, and the new statements that compute all of their outputs."""
+    """One step of a merge: a statement from each branch, and the statements that replace them."""
 
     group: list[Statement]
     joined: list[Statement]
@@ -35,9 +35,9 @@ class _UnlikeError(Exception):
 
 
 class Lockstep:
-    """Plans the joining of some branches, which start at `siblings`.
+    """A plan to merge parallel branches, whose first statements are `siblings`.
 
-    `apply` then carries it out.
+    The graph does not change until `apply` is called.
     """
 
     def __init__(
@@ -53,7 +53,7 @@ class Lockstep:
         self._steps: list[_Step] = []
         self._followed: set[Statement] = set()
         self._wholes: dict[Tensor, tuple[Tensor, int]] = {}
-        """Maps a branch's tensor to the joined tensor, and to the number of the branch."""
+        """Maps each branch's tensor to the merged tensor that holds it, and the branch's index."""
         if split := siblings[0].copied:
             self._add(siblings, [Elementwise(Read(split.tensor), split.tensor.shape)])
         else:
@@ -68,7 +68,11 @@ class Lockstep:
                     self._join([branch[kind] for branch in branches])
 
     def dispatches_saved(self) -> int:
-        """Estimates the dispatches saved. Where the branches part, each one loses its epilogue."""
+        """Estimates how many dispatches merging the branches would save.
+
+        Where the branches diverge, ops that would have fused as epilogues may cost extra
+        dispatches.
+        """
         kernels = [
             s.group for s in self._steps if not isinstance(s.group[0].operation, Elementwise)
         ]
@@ -76,7 +80,10 @@ class Lockstep:
         return sum(len(group) - 1 for group in kernels) - len(remainders)
 
     def apply(self, declared: set[Tensor]) -> list[_Step]:
-        """Turns each branch's statements into slices of the joined ones, and returns the steps."""
+        """Rewrites each branch's statements as slices of the merged results.
+
+        Returns the steps, whose new statements the caller must insert into the graph.
+        """
         for group, joined in self._steps:
             whole, start = joined[-1].output, 0
             for statement in group:
@@ -184,7 +191,11 @@ class Lockstep:
         return Elementwise(replace_reads(operations[0].expression, joined), shape)
 
     def _remainder(self, tensor: Tensor) -> object:
-        """Returns what would need its own dispatch once a branch's tensor is a slice, or None."""
+        """Returns a key for the extra dispatch that a branch's tensor needs after the merge.
+
+        The tensor becomes a slice, so ops that read it can no longer fuse into its kernel. The key
+        is the tensor or concatenation that then has to be computed, or None if there is none.
+        """
         readers = [each for each in self._readers.get(tensor, ()) if each not in self._followed]
         computes = False
         while tensor not in self._outputs and len(readers) == 1:
@@ -220,9 +231,9 @@ def _is_by_channel(read: Read, grid: Tensor) -> bool:
 
 
 def _joined_outputs(weights: list[Tensor]) -> Tensor:
-    """Joins weights [..., outputs] along the outputs.
+    """Concatenates constant weights of shape [..., outputs] along their last axis.
 
-    The recipe uses the model's own order, in which each output's weights are consecutive.
+    The lazy constant joins them in the model's order, where each output's weights are contiguous.
     """
     rows, outputs = weights[0].rows, sum(each.channels for each in weights)
     pieces = tuple(
@@ -244,7 +255,10 @@ def _side_by_side(gemms: list[Gemm], source: Tensor) -> Gemm:
 def _as_groups(
     convolutions: list[Convolution], source: Tensor, shape: Shape, first: Statement
 ) -> Iterator[Statement]:
-    """Yields the statements of a grouped convolution, or a depthwise one for single channels."""
+    """Yields the statements that run several convolutions as one grouped convolution.
+
+    If each has one input and one output channel, the result is a depthwise convolution.
+    """
     own, count = convolutions[0], len(convolutions)
     (_, taps, depth, outputs), joined = (
         own.weights.shape,

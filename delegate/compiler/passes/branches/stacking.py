@@ -1,4 +1,4 @@
-"""Builds one statement that does the work of many like ones, along a new first axis."""
+"""Replaces many similar statements with one that computes them all along a new batch axis."""
 
 import itertools
 from collections.abc import Hashable, Sequence
@@ -39,10 +39,10 @@ class Stacker:
         self.added: list[Statement] = []
         self._producers, self._origin = graph.producers(), Origin(0, "")
         self._pools: dict[Tensor, tuple[Tensor, int]] = {}
-        """For a tensor that was concatenated with others, the result and its offset there."""
+        """Maps each tensor that `_pool` concatenated to the result, and its offset there."""
 
     def stack(self, group: Sequence[Statement]) -> None:
-        """Adds the statement for a whole group, and makes each member a slice of its result."""
+        """Adds one batched statement for a group, and rewrites each member as a slice of it."""
         self._origin = group[0].origin
         group = sorted(group, key=self._offset_of_input)
         whole = self._add(self._stacked([each.operation for each in group]))
@@ -53,7 +53,10 @@ class Stacker:
             statement.fuse(Elementwise(Read(whole, (own,)), part.shape))
 
     def _offset_of_input(self, statement: Statement) -> int:
-        """Returns a sort key that makes a group read the previous group's result in order."""
+        """Returns the offset of a statement's largest computed input in the tensor that holds it.
+
+        Sorting a group by this offset makes it read the previous group's result in order.
+        """
         computed = [tensor for tensor in statement.inputs if tensor.constant is None]
         return self._locate(max(computed, key=lambda t: t.size))[1].offset if computed else 0
 
@@ -132,7 +135,7 @@ class Stacker:
         return self._add(Elementwise(Lookup(source, Read(literal(indices.reshape(shape)))), shape))
 
     def _locate(self, part: Tensor) -> tuple[Tensor, View]:
-        """Follows a tensor back through copies. Returns where its elements lie."""
+        """Traces a tensor back through copies, and returns the source tensor and a view into it."""
         tensor, view = part, strided([part.size], [1]).simplified()
         while tensor in self._producers and (read := self._producers[tensor].copied):
             joined: View | None = view
@@ -147,7 +150,7 @@ class Stacker:
         return tensor, view
 
     def _pool(self, sources: Sequence[Tensor]) -> None:
-        """Concatenates tensors, so that one shader can pick from all of them."""
+        """Concatenates tensors into one flat tensor, so that a shader can gather from them all."""
         flat = tuple(self._add(Elementwise(Read(each), (each.size,))) for each in sources)
         pool = self._add(Concatenation(flat, 0))
         starts = itertools.accumulate((each.size for each in sources), initial=0)

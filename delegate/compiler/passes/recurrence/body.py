@@ -1,4 +1,4 @@
-"""Builds one loop body from similar iterations, by finding what each of them reads."""
+"""Builds one loop body from the unrolled iterations of a loop, by comparing what each one reads."""
 
 import itertools
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -37,7 +37,7 @@ class Iterations(NamedTuple):
         return self.statements[place :: self.period]
 
     def chunks(self, most: int) -> Iterator["Iterations"]:
-        """Splits the iterations evenly into runs of at most `most`."""
+        """Splits the iterations into nearly equal chunks of at most `most` iterations each."""
         count = ceil_div(self.length, most)
         ends = [self.length * number // count * self.period for number in range(count + 1)]
         for first, end in itertools.pairwise(ends):
@@ -45,7 +45,7 @@ class Iterations(NamedTuple):
 
 
 class Body:
-    """Builds the one loop body that stands for all of some iterations."""
+    """Builds a `Recurrence`, whose one loop body replaces a range of unrolled iterations."""
 
     def __init__(
         self,
@@ -127,7 +127,10 @@ class Body:
         return Read(part)
 
     def _through_slices(self, reads: Sequence[Read]) -> Sequence[Read]:
-        """Redirects reads of slices that were cut before the loop to the whole sequence."""
+        """Returns an operand's reads in each iteration, redirected from slices to their source.
+
+        This applies to a sequence that was sliced before the loop. Other reads are unchanged.
+        """
         parts = [before_reshapes(each.tensor, self._producers) for each in reads]
         is_before = all(0 <= self._places.get(part, -1) < self._loop.start for part in parts)
         if reads[0].views or not is_before or len(set(parts)) == 1:

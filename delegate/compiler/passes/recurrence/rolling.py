@@ -1,7 +1,7 @@
-"""Finds statements that repeat around the same weights, and replaces them with a `Recurrence`.
+"""Replaces unrolled iterations that use the same weights with one `Recurrence` operation.
 
-The pass looks only at the graph, so it treats a WHILE, a builtin LSTM and a loop that the converter
-unrolled alike.
+The pass looks only at the graph, so it handles a WHILE, a builtin LSTM and a loop that the
+converter unrolled in the same way.
 """
 
 from collections import defaultdict
@@ -76,7 +76,10 @@ def _loops(steps: Sequence[Statement]) -> Iterator[Iterations]:
 
 
 def _weights_of(statement: Statement) -> Hashable:
-    """Returns a key for the weights of a small matmul with constant weights, and otherwise None."""
+    """Returns a key that identifies the constant weights of a small matmul.
+
+    Returns None for any other statement.
+    """
     matmul = statement.operation
     if not isinstance(matmul, MatMul) or matmul.block_scales or not matmul.weights.constant:
         return None
@@ -132,7 +135,10 @@ def _fits(recurrence: Recurrence) -> bool:
 
 
 def _replace(loop: Iterations, exported: Sequence[int], recurrence: Recurrence) -> list[Statement]:
-    """Returns a loop's new statements. Values that are read after it become views of those."""
+    """Returns the statements that replace an unrolled loop with its `Recurrence`.
+
+    Values that are read after the loop are rewritten as views of the recurrence's output.
+    """
     first, start = loop.statements[0], 0
     rolled = Statement.of(recurrence, recurrence.result(), first.origin)
     rolled.absorbed = list(loop.statements)
