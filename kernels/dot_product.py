@@ -15,7 +15,10 @@ from tflite_gl.kernels.logical.tensor import INT32, Array, Shape, Tensor
 
 @dataclass(frozen=True, eq=False)
 class _WeightsTerms(Constant):
-    """For each group and output, the sum of its weights times the source's zero point."""
+    """A GEMM's zero-point correction for each group and output channel.
+
+    It is the sum of that channel's weights, multiplied by the input's zero point.
+    """
 
     weights: Constant
     shape: Shape
@@ -39,7 +42,7 @@ class _WeightsTerms(Constant):
 
 
 def stored_weights_of(product: Gemm) -> Tensor:
-    """Returns the weights as the model stores them, zero point included."""
+    """Returns a GEMM's weights as the model stores them, before their zero point is subtracted."""
     weights, centred = product.weights, product.weights.constant
     return (
         Tensor(weights.shape, centred.dtype, centred.stored)
@@ -49,7 +52,10 @@ def stored_weights_of(product: Gemm) -> Tensor:
 
 
 def can_pack(product: Gemm) -> bool:
-    """Whether both operands are bytes of one type, and the weights are constant."""
+    """Whether a GEMM can use packed 8-bit dot products, with four values in each 32-bit word.
+
+    Both operands must have the same 8-bit type, and the weights must be constant.
+    """
     source, weights = product.source, stored_weights_of(product)
     if source.dtype.itemsize > 1 or weights.dtype != source.dtype or weights.constant is None:
         return False
@@ -59,7 +65,7 @@ def can_pack(product: Gemm) -> bool:
 
 
 def define_zero_points(launch: Launch, product: Gemm) -> dict[str, Hashable]:
-    """Gives a launch the terms that the zero points add to each sum, and returns its variant."""
+    """Adds an 8-bit GEMM's zero-point corrections to a launch, and returns template variables."""
     weights, shape = product.weights.constant, product.weights.shape
     assert weights is not None
     terms = _WeightsTerms(weights, shape, product.zero_point)

@@ -19,36 +19,52 @@ class Family:
     dispatch_work: int
     """The most multiply-adds in one dispatch. Mobile drivers reset a job after 500 ms."""
     window_pixels: int = 8
-    """The most pixels in an unstaged tile with a window. Each takes six more registers."""
+    """The most output pixels in a thread's tile, for a convolution that is not pointwise.
+
+    Each pixel takes six more registers. The limit does not apply to kernels that stage their
+    operands in shared memory.
+    """
     texels_in_flight: int = 2
     """How many texels a thread may fetch ahead before its registers run short."""
     second_sums_spill: bool = False
-    """Whether a GEMM tile would spill with a second accumulator, for integers or block scales."""
+    """Whether a GEMM tile would spill registers if it needed a second set of accumulators.
+
+    Long integer sums and block-quantized weights need such a set.
+    """
     has_few_registers: bool = False
-    """Whether a staged GEMM must hold few operands at once. Intel would fall back to SIMD8."""
+    """Whether registers are so scarce that a shared-memory GEMM must keep few operands live.
+
+    Otherwise Intel's compiler would fall back to SIMD8.
+    """
     delays_fetches: bool = False
     """Whether the compiler moves each fetch down to its use, unless a branch lies between them."""
     has_wide_multiply: bool = False
     """Whether `imulExtended` is native. Mobile GPUs emulate it."""
     dot_product_pattern: str | None = None
-    """Matches the renderers whose compiler turns four 8-bit products into one instruction."""
+    """A regular expression for the renderers whose compiler emits an 8-bit dot product instruction.
+
+    That instruction computes four products at once.
+    """
     hides_resets: bool = False
     """Whether the family's drivers may kill a dispatch without reporting it."""
     flushes_each_dispatch: bool = False
     """Whether to flush after each dispatch. Qualcomm's older drivers can hang on a long queue."""
     needs_a_first_clear: bool = False
-    """Whether glFinish waits only after a framebuffer was cleared, as on Arm's older drivers."""
+    """Whether a framebuffer must be cleared once before glFinish really waits for the GPU.
+
+    Arm's older drivers behave this way.
+    """
 
     # Software renderers differ from GPUs in the traits below.
     compiles_slowly: bool = False
-    """Whether compiling is so slow that a slightly slower shader is better than a second one."""
+    """Whether compiling is so slow that layers should share even a slightly slower program."""
     dispatches_block: bool = False
-    """Whether a dispatch runs inside the call that issues it."""
+    """Whether dispatches are synchronous: the GL call returns only when the shader has finished."""
     has_register_pressure: bool = True
     has_slow_barriers: bool = False
     has_slow_buffers: bool = False
     has_slow_uniforms: bool = False
-    """Whether a uniform is fetched lane by lane inside a branch."""
+    """Whether reading a uniform inside a branch is slow, as each lane loads it separately."""
     has_tiled_caches: bool = True
     """Whether the texture cache holds 2-D tiles. A CPU prefetches along a line instead."""
     pays_for_idle_lanes: bool = False
@@ -211,7 +227,10 @@ FAMILIES = (
 
 
 def family_of(vendor: str, renderer: str) -> Family:
-    """Returns a GPU's family. The renderer counts first, since ANGLE gives its own vendor name."""
+    """Returns the family that matches a GPU's GL renderer string, or failing that its vendor.
+
+    The renderer is tried first, since ANGLE reports its own vendor name.
+    """
     *known, unknown = FAMILIES
     matches = (
         family

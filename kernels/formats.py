@@ -38,7 +38,7 @@ class PixelType(IntEnum):
 
 @dataclass(frozen=True)
 class TextureFormat:
-    """The three enums that make and fill a texture, and the size of a texel."""
+    """A GL texture's pixel format, internal format and pixel type, and its bytes per texel."""
 
     format: PixelFormat
     internal_format: InternalFormat
@@ -76,7 +76,10 @@ _NORMALIZED = {
 
 
 def texture_format(dtype: DTypeLike, *, normalized: bool = False) -> TextureFormat:
-    """Returns a data type's format. With `normalized`, shaders see 8-bit values as fractions."""
+    """Returns the texture format that stores a data type.
+
+    With `normalized`, shaders read 8-bit values as floats in [0, 1], or in [-1, 1] if signed.
+    """
     name = np.dtype(dtype).name
     table = _NORMALIZED if normalized else _PLAIN
     if name not in table:
@@ -85,7 +88,10 @@ def texture_format(dtype: DTypeLike, *, normalized: bool = False) -> TextureForm
 
 
 def float_format(internal_format: int) -> TextureFormat | None:
-    """Returns the format with a given internal format, if it is known and is read as floats."""
+    """Returns the `TextureFormat` for a GL internal format that shaders read as floats.
+
+    Returns None for an integer format or an unknown one.
+    """
     for known in (*_PLAIN.values(), *_NORMALIZED.values()):
         if known.internal_format == internal_format and known.format is _FLOAT:
             return known

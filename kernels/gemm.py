@@ -27,7 +27,7 @@ class Geometry(NamedTuple):
     pixel_stride: int
     group_stride: int
     window: Window | None
-    """The window, or None if each output pixel reads only its own source pixel."""
+    """The convolution's sliding window, or None for a matmul or a pointwise convolution."""
 
     @property
     def taps(self) -> int:
@@ -47,7 +47,7 @@ def geometry_of(product: Gemm) -> Geometry:
 
 
 def largest_product(operation: Gemm | Depthwise) -> float:
-    """Bounds the product of one integer input, less its zero point, and one weight."""
+    """Returns an upper bound on `abs((input - zero_point) * weight)`, or infinity for floats."""
     source, weights = operation.source, operation.weights
     if source.dtype.kind == "f":
         return math.inf
@@ -72,7 +72,10 @@ def exact_terms(operation: Gemm | Depthwise) -> int:
 def launch_sums(
     kernel: str, operation: Gemm | Depthwise, destination: Destination, terms: int
 ) -> Launch:
-    """Starts a launch whose results are sums of `terms` products, which bounds its epilogue."""
+    """Returns a new `Launch` for a kernel whose results are each a sum of `terms` products.
+
+    The bound on those sums is used to pick the cheapest exact requantization for the epilogue.
+    """
     largest, family = largest_product(operation) * terms, destination.target.family
     epilogue = with_lean_requantization(destination.epilogue, family, largest)
     return Launch(kernel, replace(destination, epilogue=epilogue))
@@ -88,10 +91,12 @@ def start_gemm(
     own_channels: int | None = None,
     stored_weights: Tensor | None = None,
 ) -> tuple[Launch, int, dict[str, Any]]:
-    """Returns a launch for shaders/gemm.glsl, the steps of one tap, and the shader's variant.
+    """Sets up a `Launch` for shaders/gemm.glsl, with the GEMM's input and weights bound.
 
-    With split-K, `own_channels` is the most input channels that one thread sums for each tap.
-    `stored_weights` are bound in place of the GEMM's own, for a shader that corrects for that.
+    Returns the launch, the inner loop's trip count for each filter position, and the template's
+    variables. With split-K, `own_channels` is the most input channels that one thread sums for each
+    filter position. `stored_weights` replace the GEMM's weights, for a shader that corrects for
+    their zero point itself.
     """
     source, geometry = product.source, geometry_of(product)
     launch = launch_sums(kernel, product, destination, geometry.taps * source.channels)

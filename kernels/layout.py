@@ -40,7 +40,11 @@ def linear_extent(texels: int, texture_size: int) -> Extent:
 
 
 def band_bits(tensor: Tensor, texture_size: int) -> int | None:
-    """Returns the log2 of the rows in a planar band, or None if that layout does not suit."""
+    """Returns log2 of the tensor rows in each band of the planar layout.
+
+    A band is a run of rows that lie side by side across the texture. Returns None if the planar
+    layout does not suit the tensor.
+    """
     if tensor.rows < _MIN_PLANAR_ROWS or tensor.slices == 1 or is_wide(tensor.dtype):
         return None
     # The texture is nearly square, so that a smaller tensor fits the texture of a larger one.

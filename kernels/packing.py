@@ -1,9 +1,9 @@
-"""Packs a GEMM's weights into words.
+"""Packs a GEMM's weights into 32-bit words, in the one layout that all kernels share.
 
-Packed weights are a tensor like any other: a row for each word of depth, and a channel for each
-output. A 32-bit word holds as many neighbours along the depth as fit, lowest bits first, just as
-a model's file does. In a buffer, a slice's words for four weights are interleaved in a row, so
-one address and one cache line serve them all. Every kernel shares the same packing.
+A word holds as many consecutive weights along the depth (K) as fit, lowest bits first, just as a
+model's file does. The packed weights are an ordinary tensor, with a row for each word along the
+depth and a channel for each output. In a buffer, the words that hold four consecutive depths of an
+output slice are interleaved in one row, so one address and one cache line serve them all.
 """
 
 import math
@@ -25,7 +25,10 @@ from tflite_gl.kernels.logical.views import permuted
 
 @dataclass(frozen=True, eq=False)
 class Packed(Constant):
-    """Packed weights, in the order [groups, taps, rows, slices, interleave, 4]."""
+    """A GEMM's weights packed into words, ordered as [groups, taps, rows, slices, interleave, 4].
+
+    `taps` is the number of filter positions, and `rows` and `interleave` count words along K.
+    """
 
     weights: Constant
     shape: Shape
@@ -41,7 +44,10 @@ class Packed(Constant):
         return self._by_word().ravel()
 
     def copy_to(self, rows: Array) -> None:
-        """Writes the words into `rows`, with no copy in between if they are the model's bytes."""
+        """Writes the packed words into `rows`.
+
+        No intermediate copy is made if the model's own bytes already form the words.
+        """
         words = self._by_word()
         rows.reshape(words.shape)[:] = words
 

@@ -43,7 +43,11 @@ _UNBOUNDED = -math.inf, math.inf
 def with_lean_requantization(
     root: Expression, family: Family, largest_result: float = math.inf
 ) -> Expression:
-    """Rewrites an expression. `largest_result` bounds the kernel's sums, if it is an epilogue."""
+    """Returns the expression with each requantization replaced by its cheapest exact form.
+
+    If the expression is an epilogue, `largest_result` bounds the absolute value of the kernel's
+    sums.
+    """
     if not any(isinstance(t, Call) and t.function is Function.RESCALE for t in terms(root)):
         return root
     ranges: dict[Expression, Range] = {}
@@ -72,7 +76,10 @@ def _lean_call(call: Call, arguments: list[Range], family: Family) -> Expression
 
 
 def _range_of(term: Expression, known: dict[Expression, Range]) -> Range:
-    """Bounds an integer term as if it never wrapped. Unlike `bounds.magnitude`, it reads biases."""
+    """Returns the (minimum, maximum) of an integer term, assuming that it does not overflow.
+
+    Unlike `bounds.magnitude`, this reads the actual values of constants such as biases.
+    """
     if term.dtype.kind not in "iu":
         return _UNBOUNDED
     if isinstance(term, Read) and term.tensor.constant:

@@ -1,7 +1,8 @@
-"""Chooses the work groups of a GEMM that stages both of its operands in shared memory.
+"""Chooses the tile and work group of a GEMM that stages both operands in shared memory.
 
-Large tiles and groups reuse each fetch most, but they overhang a small layer and leave the GPU
-idle. So each shape within the tuning's limits gets a rough estimate of its time. The least wins.
+Large tiles and groups reuse each fetch the most, but on a small layer they extend past the result
+and leave the GPU idle. So the run time of each shape within the tuning's limits is roughly
+estimated, and the fastest is chosen.
 """
 
 import functools
@@ -32,26 +33,26 @@ _THREADS_PER_LANE = 8
 
 
 class Problem(NamedTuple):
-    """The sizes of a GEMM, and how its shader multiplies."""
+    """The sizes and arithmetic of a GEMM, as needed to choose its shared-memory tiling."""
 
     groups: int
     pixels: int
     slices: int
     taps: int
     steps: int
-    """The source's slices, each of which is one step of a tap."""
+    """The number of steps along K for each filter position. A step covers four input channels."""
     exact_steps: int
-    """The most steps that one accumulator can sum exactly."""
+    """The most steps (of four input channels) that one accumulator can sum without rounding."""
     is_packed: bool
-    """Whether four 8-bit numbers stay in a word, for the dot product instruction."""
+    """Whether 8-bit operands stay packed four to a word, for the dot product instruction."""
 
 
 class Staging(NamedTuple):
     tile: Tile
     group: Grid
-    """The threads along the pixels, along the output slices, and along K."""
+    """The work group's size, in threads along the pixels, the output slices and K."""
     steps: int
-    """The steps that each thread takes between two barriers."""
+    """The steps along K, of four input channels each, that a thread sums between two barriers."""
     is_packed: bool
 
     @property
@@ -61,25 +62,34 @@ class Staging(NamedTuple):
 
     @property
     def fetches(self) -> int:
-        """The texels that each thread fetches in a stage."""
+        """The number of texels that each thread fetches each time shared memory is refilled."""
         (pixels, slices), (across, down, _) = self.tile, self.group
         items = ceil_div(self.steps * slices, across)
         return ceil_div(self.steps * pixels, down) + items * (1 if self.is_packed else 4)
 
     @property
     def inputs_pitch(self) -> int:
-        """The room for one tile's inputs. An odd number of texels spreads the tiles over banks."""
+        """The stride between two tiles' inputs in shared memory, in texels or, if packed, in words.
+
+        It is an odd number of texels, which avoids bank conflicts.
+        """
         per_texel = 4 if self.is_packed else 1
         return (ceil_div(self.steps * self.tile.pixels, per_texel) | 1) * per_texel
 
     @property
     def weights_pitch(self) -> int:
-        """The room for one tile's weights, which is odd for the same reason."""
+        """The stride between two tiles' weights in shared memory, in texels.
+
+        It is odd, which avoids bank conflicts.
+        """
         return self.steps * self.tile.slices * (1 if self.is_packed else 4) | 1
 
     @property
     def shared_texels(self) -> int:
-        """The texels that hold the weights, and afterwards the partial sums of split-K."""
+        """The size in texels of the shared array for the weights.
+
+        The array is then reused for the partial sums of split-K.
+        """
         _, down, split_k = self.group
         sums = math.prod(self.tile) * math.prod(self.group) if split_k > 1 else 0
         return max(self.weights_pitch * down * split_k, sums)
@@ -93,7 +103,7 @@ class Staging(NamedTuple):
 
 @functools.lru_cache(maxsize=256)
 def choose_staging(problem: Problem, largest: Tile, target: Target) -> Staging | None:
-    """Returns the shape with the least estimated time, or None if none fits the device."""
+    """Returns the tile and work group with the least estimated time, or None if none fits."""
     room = min(target.limits.shared_bytes, _MAX_SHARED_BYTES)
     fetches = _FEW_FETCHES if target.family.has_few_registers else _MAX_FETCHES
     candidates = _candidates(problem, largest, target)

@@ -13,11 +13,17 @@ from tflite_gl.kernels.target import Limits
 class Medium(Enum):
     TEXTURE = auto()
     TABLE = auto()
-    """A texture with a line for each row. It wastes no texel, and needs no wrapping."""
+    """A texture with one row of texels for each tensor row.
+
+    It wastes no texels, and its addresses need no wrapping.
+    """
     TRANSPOSED_TABLE = auto()
-    """A texture with a line for each slice, so that reading down the rows is sequential."""
+    """A texture with one row of texels for each slice (four channels) of the tensor.
+
+    Reading one slice of successive tensor rows is then sequential in memory.
+    """
     ATLAS = auto()
-    """Part of a linear texture that small constants share. The place is a uniform."""
+    """A region of a linear texture that small constants share. A uniform holds its offset."""
     BUFFER = auto()
     UNIFORM_BLOCK = auto()
     UPLOAD_BUFFER = auto()
@@ -25,7 +31,10 @@ class Medium(Enum):
     DOWNLOAD_BUFFER = auto()
     SHARED_MEMORY = auto()
     BOUND_TEXTURE = auto()
-    """A texture of an image's own size. It is the caller's, or will be copied into the caller's."""
+    """A texture with an image's width and height, and one texel for each pixel.
+
+    It either belongs to the caller, or will be copied into the caller's texture.
+    """
 
 
 MAX_ATLAS_ENTRY_TEXELS = 1024
@@ -35,7 +44,10 @@ _FLAT_MEDIA = (Medium.BUFFER, Medium.UNIFORM_BLOCK, Medium.SHARED_MEMORY, *TRANS
 
 @dataclass(frozen=True)
 class Storage:
-    """Where a tensor is stored. Reshapes, slices and parts of a tensor share its texture."""
+    """Describes where and how a tensor is stored on the GPU.
+
+    Reshapes, slices and parts of a tensor share the texture of that tensor, their `owner`.
+    """
 
     owner: Tensor
     medium: Medium
@@ -44,28 +56,28 @@ class Storage:
     format: TextureFormat
     extent: Extent
     row_slices: int
-    """The distance from one row to the next, in slices of the owner."""
+    """The stride from one row of the tensor to the next, in slices (four channels each)."""
     first_slice: int = 0
-    """The tensor's first slice, counting all of the owner's slices row by row."""
+    """The tensor's offset within `owner`, in slices, counted in row-major order."""
     band_bits: int | None = None
-    """The log2 of the rows in a planar band, or None for the linear layout."""
+    """Log2 of the tensor rows in each band of the planar layout, or None for the linear layout."""
 
     @property
     def is_buffer(self) -> bool:
-        """Whether a texel's position is a single index, and not a pair of coordinates."""
+        """Whether the storage is flat memory, addressed by one index and not by coordinates."""
         return self.medium in _FLAT_MEDIA
 
     def is_unbroken(self, tensor: Tensor) -> bool:
-        """Returns whether the tensor's texels are contiguous, so that one index names each."""
+        """Returns whether the tensor's texels are contiguous, so one index can address them."""
         is_linear = self.band_bits is None and (self.medium is Medium.TEXTURE or self.is_buffer)
         return is_linear and (self.row_slices == tensor.slices or tensor.rows == 1)
 
     def reshaped(self, tensor: Tensor) -> "Storage":
-        """Returns the same contiguous texels as the storage of a tensor of another shape."""
+        """Returns this storage reinterpreted for the shape of `tensor`. It must be contiguous."""
         return replace(self, row_slices=tensor.slices)
 
     def made_planar(self, limits: Limits) -> "Storage":
-        """Returns this storage in the planar layout, or unchanged if its owner cannot be."""
+        """Returns this storage in the planar layout, or unchanged if that layout does not suit."""
         bits = layout.band_bits(self.owner, limits.texture_size)
         if bits is None:
             return self
@@ -81,7 +93,11 @@ def in_texture(tensor: Tensor, limits: Limits, *, half: bool = False) -> Storage
 
 
 def in_table(tensor: Tensor, limits: Limits) -> Storage:
-    """Returns a table for a constant of at most 32 bits, or a linear texture if it is too long."""
+    """Returns a constant's storage in a texture with one row of texels for each tensor row.
+
+    Falls back to a linear texture if that would exceed the device's texture size. The elements must
+    have at most 32 bits.
+    """
     linear, extent = in_texture(tensor, limits), Extent(tensor.slices, tensor.rows)
     fits = max(extent) <= limits.texture_size
     return replace(linear, medium=Medium.TABLE, extent=extent) if fits else linear
@@ -100,7 +116,10 @@ def in_transposed_table(tensor: Tensor, limits: Limits) -> Storage:
 
 
 def in_buffer(tensor: Tensor, medium: Medium, texels: int) -> Storage:
-    """Returns a buffer for a constant of 32-bit elements. Any further texels hold zero."""
+    """Returns the storage of a constant with 32-bit elements in a buffer of `texels` texels.
+
+    The texels past the end of the constant hold zero.
+    """
     stored = texture_format(tensor.dtype)
     return Storage(tensor, medium, tensor.dtype, stored, Extent(texels, 1), tensor.slices)
 

@@ -27,7 +27,10 @@ class Limits:
     samplers: int = 16
     uniform_block_bytes: int = 16384
     tensor_texels: int = 2**23
-    """The default is 128 MiB of float32, the largest single resource that is guaranteed."""
+    """The most texels in one tensor.
+
+    The default is 128 MiB of float32, the largest single resource that is guaranteed.
+    """
     reads_floats: bool = False
     """Whether a float texture can be read back directly, without a copy to an integer texture."""
 
@@ -39,7 +42,7 @@ class Target:
     tuning: Tuning
     precision: str = "fp32"
     layer_tunings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
-    """The choices that differ from `tuning`, for each group of similar layers."""
+    """Overrides of `tuning`'s fields, keyed by the name of a group of similar layers."""
 
     @property
     def stores_fp16(self) -> bool:

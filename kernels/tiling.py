@@ -35,16 +35,22 @@ class Tiling(NamedTuple):
     split_k: int
     """The number of threads in a work group that share each tile."""
     step_depth: int
-    """The input channels of one step."""
+    """The number of input channels that one iteration of the inner loop covers."""
     staging: Staging | None
     merges_taps: bool
-    """Whether a stage takes the steps of several taps."""
+    """Whether the filter positions and the input channels are merged into one loop over K.
+
+    One load of shared memory can then cover several filter positions.
+    """
     tap_parts: int
     step_parts: int
-    """How many parts the sum over taps and steps is split into. A later dispatch adds them up."""
+    """The number of parts into which the sum over input channels is split.
+
+    `tap_parts` splits the filter positions likewise. A later dispatch adds up all the parts.
+    """
 
     def own_channels(self, channels: int) -> int:
-        """Returns the largest number of input channels that one thread sums for each filter tap."""
+        """Returns the most input channels that one thread sums for each filter position."""
         turn = self.step_depth * (self.staging.steps if self.staging else 1)
         return turn * ceil_div(channels, turn * self.split_k)
 
@@ -99,7 +105,10 @@ def _staging(
 
 
 def _unstaged_tile(product: Gemm, geometry: Geometry, target: Target) -> tuple[Tile, int]:
-    """Returns a tile and its split-K. If the GPU would idle, K is split before the tile shrinks."""
+    """Returns the tile and split-K factor for a GEMM that does not stage its operands.
+
+    If the GPU would be partly idle, K is split first, and only then is the tile made smaller.
+    """
     tuning, tile = target.tuning, _fitting_tile(product, geometry, target)
     tiles = functools.partial(_tiles, product, geometry)
     if (split_k := _split_k(tiles(tile), product.source.slices, geometry.taps, target)) > 1:
@@ -112,7 +121,10 @@ def _unstaged_tile(product: Gemm, geometry: Geometry, target: Target) -> tuple[T
 
 
 def _step_depth(product: Gemm, tile: Tile, split_k: int, target: Target) -> int:
-    """Returns the depth of an unstaged step. A small tile leaves registers for a deeper one."""
+    """Returns the input channels per inner-loop iteration, for a GEMM without operand staging.
+
+    A small tile leaves registers for more channels.
+    """
     channels = product.source.channels
     room = _STEP_REGISTERS // max(tile.pixels * tile.slices, 2)
     deepest = min(target.tuning.step_depth, room, channels // split_k, exact_terms(product))
@@ -156,7 +168,10 @@ def _split_k(tiles: int, steps: int, taps: int, target: Target) -> int:
 
 
 def _for_split_k(tile: Tile, geometry: Geometry, target: Target) -> Tile:
-    """Returns a tile for unstaged split-K. It prefers more pixels, which share each weight."""
+    """Returns `tile` adjusted for split-K without operand staging in shared memory.
+
+    It trades output slices for pixels, so that more pixels share each fetch of a weight.
+    """
     while tile.pixels * tile.slices > _LARGEST_SPLIT_TILE:
         tile = tile.halved()
     most = min(geometry.pixels, target.family.window_pixels if geometry.window else geometry.pixels)

@@ -1,4 +1,7 @@
-"""The tunable parameters. They change speed, and results only through the order of float sums."""
+"""Defines the kernels' tunable parameters.
+
+They affect speed. They affect results only by changing the order of floating-point sums.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,25 +17,35 @@ class Tuning:
     tile_slices: int
     """The most output slices in one invocation's tile of a GEMM."""
     step_depth: int = 4
-    """The most input channels that a GEMM's invocation sums for each wait on memory."""
+    """The most input channels whose operands a GEMM thread fetches together before summing them."""
     dot_product: bool = False
-    """Whether a staged 8-bit GEMM keeps four numbers in a word, for a dot product instruction."""
+    """Whether a shared-memory 8-bit GEMM packs four values into each word.
+
+    The driver's compiler can then use a dot product instruction.
+    """
     depthwise_columns: int = 4
     depthwise_lines: int = 1
-    """The number of output lines for which a depthwise filter stays in registers."""
+    """The number of output rows that a depthwise thread computes with the filter in registers."""
     fused_channels: int = 32
-    """The most outputs of a pointwise convolution into which a depthwise one is fused."""
+    """The limit for fusing a depthwise convolution into the pointwise one after it.
+
+    The pointwise convolution may have at most this many output channels.
+    """
     attention_queries: int = 4
-    """The number of queries that share each fetch of keys and values: at most a vec4's four."""
+    """The number of queries that share each fetch of keys and values. At most four fit a vec4."""
     tensor_access: Literal["sampler", "image"] = "sampler"
     weight_storage: Literal["texture", "buffer", "shared", "uniform_block"] = "buffer"
-    """Where a GEMM's weights lie. Weights that are too large for a buffer stay in a texture.
+    """Where a GEMM's weights are stored. Weights too large for a buffer stay in a texture.
 
-    "shared" is a buffer, from which a 2-D work group stages them and its inputs in shared memory.
+    With "shared", the weights are in a buffer, and a 2-D work group copies them and the inputs to
+    shared memory.
     """
     layout: Literal["linear", "planar"] = "planar"
     sizes: Literal["uniforms", "constants"] = "uniforms"
-    """How sizes reach a shader. Constants make it leaner, but each layer needs its own program."""
+    """Whether tensor sizes are passed to shaders as uniforms or compiled in as constants.
+
+    Constants give leaner shaders, but each layer then needs its own program.
+    """
     busy_invocations: int
     """How many invocations fill the GPU. Smaller grids get split-K or smaller tiles."""
     winograd_channels: int = 64

@@ -27,9 +27,11 @@ _SPARE_TEXELS = 12
 def read_weights(
     launch: Launch, weights: Tensor, block_scales: Tensor | None, wanted_depth: int = 4
 ) -> WeightsFormat:
-    """Binds weights [..., depth, outputs]. A step takes `wanted_depth` if that fits evenly.
+    """Binds a GEMM's weights [..., depth, outputs] to a launch, and returns their format.
 
-    On a GPU it takes no more, even if a word holds more, since each weight needs a register.
+    Each inner-loop iteration covers `wanted_depth` input channels, if that evenly divides the depth
+    or the quantization block. On a GPU it covers no more, even if a packed word holds more, since
+    each weight needs a register.
     """
     depth, target, storage = weights.shape[-2], launch.target, None
     stored, bits, per_word, padded, interleave = weights, _WORD_BITS, 1, depth, 1

@@ -22,7 +22,7 @@ _WORD = re.compile(r"\w+")
 _COMMENT = re.compile(r"//.*")
 _WIDE_TYPES = {"long4", "complex4"}
 _Library = dict[str, dict[int, str]]
-"""Maps each name to its overloads, which are keyed by their position in the library."""
+"""Maps each GLSL function or struct name to its overloads' source, keyed by library position."""
 
 
 def render(template: str, **values: object) -> str:
@@ -49,9 +49,9 @@ def _reached(body: str, library: _Library) -> _Library:
 
 @functools.cache
 def fingerprint() -> str:
-    """Returns a hash of all templates.
+    """Returns a hash of all shader templates and of the code that renders them.
 
-    With a template's values, it identifies a shader's source.
+    Together with a template's variables, the hash identifies a shader's source.
     """
     files = (path for kind in ("py", "comp", "glsl") for path in sorted(_FOLDER.rglob(f"*.{kind}")))
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in files)).hexdigest()

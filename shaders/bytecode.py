@@ -1,6 +1,7 @@
-"""Keeps compiled templates in `__pycache__`, so that only the first process pays for Jinja.
+"""Caches compiled Jinja templates in `__pycache__`, so that only the first process compiles them.
 
-They are Python bytecode. The user's cache folder may be shared or shipped, so it never holds code.
+Compiled templates are Python bytecode. They are kept out of the user's cache folder, which may be
+shared or shipped and so must never hold code.
 """
 
 import contextlib

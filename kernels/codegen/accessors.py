@@ -34,7 +34,11 @@ class Binding(NamedTuple):
 
 
 def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, str, str]:
-    """Returns GLSL for a place's type, the place of `row`, and the position of `slice` in it."""
+    """Returns three GLSL snippets that address a stored tensor.
+
+    They are the type of a row's address, the address of `row`, and the position of `slice` given
+    that address in the variable `place`.
+    """
     if storage.medium is Medium.BOUND_TEXTURE:
         width = parameters.add(
             f"{name}_width", Divisor(storage.extent.width, storage.extent.texels)
@@ -89,7 +93,10 @@ def declaration(name: str, binding: Binding) -> str:
 
 
 def _next_texel(storage: Storage) -> str:
-    """Returns the position of a 64-bit slice's second texel, which is always in the same line."""
+    """Returns GLSL for the position of the texel after `at`.
+
+    A slice of 64-bit elements takes two texels, which are always in the same texture row.
+    """
     return "at + ivec3(1, 0, 0)" if storage.extent.layers else "at + ivec2(1, 0)"
 
 
@@ -124,7 +131,10 @@ def _to_words(words: str, dtype: DType) -> str:
 
 
 def reader(name: str, texels: str, dtype: DType, binding: Binding, parameters: Parameters) -> str:
-    """Returns an input's GLSL accessors. `texels` is the name that its binding was declared by."""
+    """Returns the GLSL functions that load an input tensor, such as `load_<name>`.
+
+    `texels` is the name under which the tensor's texture or buffer was declared.
+    """
     storage, kind = binding.storage, glsl_type(dtype)
     place_type, place, position = _placing(name, storage, parameters)
     fetch = {

@@ -8,22 +8,28 @@ from tflite_gl.kernels.logical.views import Axis, View
 
 
 class Addressing(Enum):
-    """The unit that an index counts while it passes through a read's views."""
+    """How a shader indexes the tensor that an expression reads: by row, texel or element."""
 
     CHANNEL = auto()
     """No index is needed, because every row reads the same source row."""
     NARROWER = auto()
-    """No index is needed: each row reads its own, with zeros after the source's last channel."""
+    """No index is needed: each row reads the same row of a source that has fewer channels.
+
+    The missing channels read as zero.
+    """
     ROWS = auto()
     TEXELS = auto()
     ELEMENT = auto()
-    """The index names one element, which fills all four lanes."""
+    """The index selects one element, which is broadcast to all four lanes of the texel."""
     LANES = auto()
-    """Each lane has the index of its own element."""
+    """Each of the texel's four lanes is fetched separately, with its own element index."""
 
 
 def addressing(read: Read, grid: Tensor) -> tuple[Addressing, list[View]]:
-    """Returns how to read one texel of `grid`, and the views converted to that method's unit."""
+    """Returns the cheapest addressing mode for evaluating `read` at each texel of `grid`.
+
+    It also returns the read's views, rescaled to count rows, texels or elements to match the mode.
+    """
     source, channels = read.tensor, grid.channels
 
     def in_units(unit: int) -> list[View] | None:

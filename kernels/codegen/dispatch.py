@@ -10,23 +10,29 @@ from tflite_gl.kernels.codegen.shader import Shader
 
 @dataclass(frozen=True)
 class Dispatch:
-    """One run of one shader over a box of work groups."""
+    """One run of one shader over a 3-D grid of work groups, with its bindings and uniforms."""
 
     shader: Shader
     bindings: tuple[Binding, ...]
     parameters: bytes
-    """The uniforms, with zeros in the places of `scalar_weights`."""
+    """The packed uniform values, with zeros where those of `scalar_weights` belong."""
     groups: Grid
     group_size: Grid
     shared_bytes: int
     work: int
     """An estimate of the dispatch's multiply-adds."""
     continues: bool = False
-    """Whether this continues the previous dispatch's grid, and so needs no barrier before it."""
+    """Whether this dispatch runs a further part of the previous dispatch's grid.
+
+    If so, no memory barrier is needed between the two.
+    """
     scalar_weights: tuple[LateUniform, ...] = ()
     """The uniforms that hold one weight each. A cached schedule stores only references to them."""
     atlas_entries: tuple[LateUniform, ...] = ()
-    """The small constants that have yet to be given places in an atlas."""
+    """The uniforms that will hold small constants' offsets in a shared atlas texture.
+
+    They are filled in once the atlas has been laid out.
+    """
 
     @property
     def uniforms(self) -> bytes:

@@ -60,7 +60,11 @@ class ExpressionWriter:
         return "".join([*self._definitions, body])
 
     def _define_fetch(self, operands: dict[str, str]) -> str:
-        """Defines `f_fetch` and the struct that it returns. Returns the first parameter of `f`."""
+        """Defines the GLSL function `<name>_fetch`, and the struct of operands that it returns.
+
+        Returns the declaration of the parameter by which the expression's function takes that
+        struct.
+        """
         # GLSL allows no empty struct.
         struct, operands = f"{self._name}_Operands", operands or {"int unused": "0"}
         members = " ".join(f"{declared};" for declared in operands)
@@ -139,7 +143,10 @@ class ExpressionWriter:
         return f"{name}_element"
 
     def _follow(self, name: str, views: list[View]) -> list[str]:
-        """Returns GLSL that maps `index` through the views. Padding gives 0 and clears `inside`."""
+        """Returns GLSL statements that map the variable `index` through each view in turn.
+
+        If the index falls in a view's padding, they set it to 0 and set `inside` to false.
+        """
         lines = ["bool inside = true;", "int position;"] if views else []
         for number, view in enumerate(views):
             lines.append(f"position = {self._number(f'{name}_view{number}', view.offset)};")

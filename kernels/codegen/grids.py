@@ -20,9 +20,10 @@ def group_counts(grid: Grid, group: Grid) -> Grid:
 
 
 def fitting_group(grid: Grid, size: int, *, wide: bool) -> Grid:
-    """Returns the shape of a work group: a block, or with `wide` a line along x.
+    """Returns the shape of a work group of `size` invocations for a grid.
 
-    Another shape is chosen if it leaves far fewer invocations idle.
+    It prefers a 2-D block, or with `wide` a line along x, unless another shape leaves far fewer
+    invocations idle.
     """
     block, line = (_BLOCK_WIDTH, size // _BLOCK_WIDTH, 1), (size, 1, 1)
     shapes = [line, block] if wide else [block, line]
@@ -31,7 +32,10 @@ def fitting_group(grid: Grid, size: int, *, wide: bool) -> Grid:
 
 
 def boxes(counts: Grid, most_in_all: int, most_on_axis: int) -> Iterator[tuple[Grid, Grid]]:
-    """Cuts a grid of work groups into boxes, and yields each box's first group and its size."""
+    """Splits a grid of work groups into boxes that are each small enough for one dispatch.
+
+    Yields the coordinates of each box's first work group, and the box's size in work groups.
+    """
     sides = [min(count, most_on_axis) for count in counts]
     while math.prod(sides) > most_in_all:
         longest = sides.index(max(sides))

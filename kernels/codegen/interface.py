@@ -1,4 +1,4 @@
-"""Collects a shader's inputs and outputs: its tensors with their units, and its uniforms."""
+"""Collects a shader's inputs and outputs: its tensors, their binding units, and its uniforms."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -39,7 +39,7 @@ class ShaderInterface:
         )
 
     def storage_of(self, tensor: Tensor) -> Storage:
-        """Returns a tensor's storage. One that was not placed gets a texture of its own."""
+        """Returns a tensor's storage. A tensor with no assigned storage gets its own texture."""
         placed = self._shared.get(tensor) or self._storages.get(tensor)
         return placed or in_texture(tensor, self._target.limits)
 

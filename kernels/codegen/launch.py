@@ -31,7 +31,10 @@ class Destination:
     target: Target
     storages: Mapping[Tensor, Storage]
     result: Tensor
-    """The shape and type that the kernel computes. The output has the same texels."""
+    """The shape and type of the kernel's result, before the epilogue is applied.
+
+    `output` may have another shape, but it has the same texels in the same order.
+    """
     epilogue: Expression
     output: Tensor
 
@@ -42,7 +45,10 @@ class Destination:
 
 
 class Launch:
-    """Gathers one shader's tensors, uniforms and expressions. `over` then makes its dispatches."""
+    """A builder that collects one shader's tensors, uniforms and expressions.
+
+    Call `over` last, to get the dispatches.
+    """
 
     def __init__(self, kernel: str, destination: Destination) -> None:
         self._kernel, self._destination = kernel, destination
@@ -64,20 +70,26 @@ class Launch:
         return self
 
     def reads_table(self, **tensors: Tensor) -> "Launch":
-        """Binds weights. Constant ones get a texture of exactly their own size."""
+        """Binds weight tensors as shader inputs.
+
+        A constant tensor gets a texture of exactly its own size, if the device's limits allow it.
+        """
         for name, tensor in tensors.items():
             table = in_table(tensor, self.target.limits) if tensor.constant else None
             self.interface.read(name, tensor, table)
         return self
 
     def uniforms(self, **parameters: Parameter) -> "Launch":
-        """Adds uniforms. They become constants if the tuning makes every size a constant."""
+        """Adds uniforms to the shader. They become constants if `Tuning.sizes` is "constants"."""
         for name, value in parameters.items():
             self.interface.parameters.add(name, value)
         return self
 
     def constants(self, **parameters: Parameter) -> "Launch":
-        """Adds constants, which the compiler can fold. Each new value needs another program."""
+        """Adds compile-time constants to the shader, which the driver's compiler can fold.
+
+        Unlike a uniform, each distinct value needs a separate program.
+        """
         for name, value in parameters.items():
             self.interface.parameters.add(name, value, constant=True)
         return self
@@ -90,7 +102,10 @@ class Launch:
         *results: Result,
         fetches_ahead: bool = False,
     ) -> "Launch":
-        """Defines an expression over the texels of `grid`, as expressions.py describes."""
+        """Defines a GLSL function `name` that evaluates the expression `root` at a texel of `grid`.
+
+        The function takes `results` as extra parameters. expressions.py describes how to call it.
+        """
         writer = ExpressionWriter(name, grid, self.interface)
         self._functions.append(writer.write(root, results, fetches_ahead=fetches_ahead))
         return self
@@ -105,10 +120,11 @@ class Launch:
         wide: bool = False,
         **variant: Hashable,
     ) -> list[Dispatch]:
-        """Returns the dispatches that run `compute` at each point of a grid.
+        """Returns the dispatches that run the shader's `compute` function at each point of `grid`.
 
-        `work` is one invocation's multiply-adds. Give `work_group` if the shader has barriers, and
-        `wide` if neighbouring invocations gain from sharing y. `variant` fills the template.
+        `work` estimates one invocation's multiply-adds. Pass `work_group` if the shader has
+        barriers, and `wide` if neighbouring invocations gain from having the same y coordinate. The
+        remaining keyword arguments are the template's variables.
         """
         target, result = self.target, self._destination.result
         self.function("epilogue", self._destination.epilogue, result, Result(result.dtype))
@@ -159,5 +175,5 @@ class Launch:
 
 
 def _is_long(epilogue: Expression) -> bool:
-    """Returns whether an epilogue is too long to be repeated for each result of a tile."""
+    """Returns whether an epilogue has too many calls to be unrolled over a tile's results."""
     return sum(isinstance(term, Call) for term in terms(epilogue)) > _MAX_UNROLLED_CALLS

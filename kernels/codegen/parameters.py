@@ -19,9 +19,10 @@ _SMALL_DIVIDEND = 2**21
 
 
 class Divisor(NamedTuple):
-    """A number that a shader divides by. GPUs have no integer divider, so it multiplies instead.
+    """An integer divisor that is passed to a shader, which divides by multiplying.
 
-    Large dividends use Granlund and Montgomery's method, whose wide product mobile GPUs emulate.
+    GPUs have no integer divider. Small dividends use a float reciprocal. Large ones use Granlund
+    and Montgomery's method, which needs a 64-bit product that mobile GPUs emulate.
     """
 
     value: int
@@ -37,17 +38,23 @@ class Divisor(NamedTuple):
 
 
 Parameter = int | Divisor | tuple[int, ...] | Array
-"""A parameter's value. An array holds one tensor element, in the type that shaders compute in."""
+"""The value of a shader's uniform or constant.
+
+A NumPy array stands for one tensor element, and is passed in the type that shaders compute in.
+"""
 
 
 class LateUniform(NamedTuple):
-    """A uniform that is filled in after lowering: a constant's value, or its place in an atlas."""
+    """A uniform whose value is filled in after the dispatch has been generated.
+
+    It holds either a scalar weight, or a constant tensor's offset in an atlas texture.
+    """
 
     first_word: int
     tensor: Tensor
 
     def value_words(self) -> dict[int, int]:
-        """Returns the words of a constant of one element, by their places among the uniforms."""
+        """Returns the scalar's value as 32-bit words, keyed by their indices in the uniforms."""
         return dict(enumerate(_as_int32(_encode(np.asarray(self.tensor.data))[1]), self.first_word))
 
 
@@ -114,14 +121,20 @@ class Parameters:
         return name.upper()
 
     def add_scalar(self, name: str, tensor: Tensor) -> str:
-        """Adds a constant of one element. If it is a weight, its uniform is filled in later."""
+        """Adds a one-element constant tensor as a parameter, and returns its name in the shader.
+
+        If the value derives from the model's weights, the uniform is left zero and filled in later.
+        """
         if not (tensor.constant and tensor.constant.has_weights):
             return self.add(name, np.asarray(tensor.data))
         self.weights.append(LateUniform(len(self._words), tensor))
         return self.add(name, np.zeros((), tensor.dtype), constant=False)
 
     def add_atlas_entry(self, name: str, tensor: Tensor) -> str:
-        """Adds a uniform that will hold a constant's first texel in its atlas."""
+        """Adds a uniform for a constant tensor's texel offset in its atlas, and returns its name.
+
+        The offset is filled in later.
+        """
         self.atlas_entries.append(LateUniform(len(self._words), tensor))
         return self.add(name, 0, constant=False)
 

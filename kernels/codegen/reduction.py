@@ -3,14 +3,15 @@
 from tflite_gl.kernels.target import Target
 
 SHARED_BYTES_PER_THREAD = 32
-"""The size of the largest total, which is an int64 slice."""
+"""The shared memory for one thread's partial total, sized for the largest: four int64 values."""
 _MIN_THREADS = 8
 
 
 def threads_per_result(target: Target, steps: int, results: int, most: int | None = None) -> int:
-    """Returns how many threads should share each result's loop, as a power of two.
+    """Returns how many threads should share the reduction loop of each result, as a power of two.
 
-    It is 1 if the results alone fill the device, and at most `most` or the tuned group size.
+    The count is 1 if there are enough results to fill the device. It never exceeds `most`, which
+    defaults to the tuned work group size.
     """
     if results >= target.tuning.busy_invocations:
         return 1

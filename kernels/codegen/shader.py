@@ -7,11 +7,11 @@ from tflite_gl.shaders import fingerprint, render
 
 
 class Shader(NamedTuple):
-    """A template and its values. Dispatches with equal shaders share a program."""
+    """A shader template's name and variables. Dispatches with equal shaders share a program."""
 
     kernel: str
     variant: tuple[tuple[str, Hashable], ...]
-    """The values that fill the template."""
+    """The template's variables, as (name, value) pairs."""
 
     def source(self, *, desktop: bool) -> str:
         header = render("header.glsl", kernel=self.kernel, desktop=desktop)

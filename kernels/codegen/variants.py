@@ -1,4 +1,4 @@
-"""Defines the records that several templates read as part of a shader's variant."""
+"""Defines the records that are passed as variables to several shader templates."""
 
 from typing import Literal, NamedTuple
 
@@ -6,21 +6,27 @@ from tflite_gl.kernels.logical.tensor import ceil_div
 
 
 class WeightsFormat(NamedTuple):
-    """Describes packed weights to shaders/weights.glsl. A step is one trip of an inner loop."""
+    """Describes to shaders/weights.glsl how a GEMM's weights are packed and read.
+
+    In the fields' names, a step is one iteration of the inner loop over the input channels (K).
+    """
 
     encoding: Literal["plain", "half", "signed", "unsigned"]
     bits: int
     per_word: int
     step_depth: int
-    """How many weights of each output one step uses."""
+    """The number of input channels that one iteration of the inner loop covers."""
     step_words: int
     interleave: int
     word_type: str
     has_block_scales: bool
     is_ragged: bool
-    """Whether the last step reaches past the depth, where only packed weights hold zeros."""
+    """Whether the inner loop's last iteration reaches past the stored weights.
+
+    The shader then masks those reads. Only packed weights are padded with zeros along K.
+    """
     may_overhang: bool
-    """Whether a tile's slices past the last output may be read."""
+    """Whether the shader may safely read weights past the last output channel, without clamping."""
 
     @property
     def step_slices(self) -> int:

@@ -17,9 +17,9 @@ class KVLayout(NamedTuple):
     tensor: Tensor
     depth: int
     row_step: int
-    """The rows from one key to the next, or in a transposed layout from one depth to the next."""
+    """The stride in tensor rows between keys, or between depth indices if `is_transposed`."""
     is_transposed: bool
-    """Whether a texel holds four keys, and not four depths."""
+    """Whether a texel's four lanes run along the keys, instead of along the depth."""
     zero_point: float = 0
     scale: float = 1
     """The scale of a quantized tensor. A key or a value is `(stored - zero_point) × scale`."""
@@ -37,16 +37,25 @@ class Attention(Operation):
     scores: Expression
     """The scale, cap and mask, as an expression over [heads, rows, keys] whose `Result` is QKᵀ."""
     mask: Expression | None
-    """An upper bound of `scores`. Keys for which it is hugely negative may be skipped."""
+    """An expression that bounds `scores` from above, without needing QKᵀ.
+
+    The kernel may skip keys for which the bound is hugely negative.
+    """
     keys: KVLayout
     values: KVLayout
     starts: Tensor
-    """An int32 tensor [heads, 4]: the row and slice where a head's keys start, then its values."""
+    """An int32 tensor [heads, 4] that locates each head's keys and values in their tensors.
+
+    Its columns are the keys' first row and slice, then the values' first row and slice.
+    """
     rows: int
     key_count: int
     beta: float
     interleaving: tuple[int, int] = (1, 1)
-    """The sizes (a, b). Rows [..., a, b] are stored as [..., b, a], to group each token's heads."""
+    """The sizes (a, b) of two row axes that are swapped in the result.
+
+    Rows [..., a, b] are stored as [..., b, a], so that each token's heads are adjacent.
+    """
     parts: int = 1
     """How many parts the keys are split into. Above 1, an `AttentionJoin` must follow."""
 
@@ -64,7 +73,10 @@ class AttentionJoin(Operation):
     """Combines the partial results of an attention that was split along its keys."""
 
     partials: Tensor
-    """A tensor [parts, rows, depth + 4]: the weighted values, the top score, the total weight."""
+    """The result of each split of the keys, as a tensor [parts, rows, depth + 4].
+
+    A row holds the weighted sum of values, then the maximum score and the sum of softmax weights.
+    """
     beta: float
 
     @property

@@ -39,8 +39,8 @@ def magnitude(
 ) -> float:
     """Returns an upper bound on the absolute value of an expression.
 
-    `of_tensor` gives the bound of a tensor that is not constant, and `of_result` that of a kernel's
-    own result.
+    `of_tensor` returns the bound for a tensor that is not constant. `of_result` is the bound for
+    `Result` terms, the values that the kernel itself computes.
     """
     bounds: dict[Expression, float] = {}
     for term in terms(root):
@@ -74,7 +74,10 @@ def scalar_of(term: Expression) -> float | None:
 
 
 def unclipped(term: Expression) -> Expression:
-    """Strips the clip to all finite floats, which ends each op that has no activation."""
+    """Returns a term without its outer clip, if that clip's range is all finite float32 values.
+
+    Every op that has no fused activation ends in such a clip.
+    """
     if isinstance(term, Call) and term.function is Function.CLIP:
         limits = [scalar_of(limit) for limit in term.arguments[1:]]
         if limits == [-_LARGEST_FLOAT, _LARGEST_FLOAT]:

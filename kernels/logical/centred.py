@@ -1,4 +1,4 @@
-"""The recipe for asymmetric 8-bit weights, which a GEMM can take apart again."""
+"""Represents asymmetric 8-bit weights so that a GEMM can recover their bytes and zero point."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from tflite_gl.kernels.logical.views import View
 
 @dataclass(frozen=True, eq=False)
 class Centred(Constant):
-    """int16 values that are stored as bytes with a zero point."""
+    """A constant whose int16 values are stored 8-bit values minus their zero point."""
 
     stored: Constant
     dtype: DType

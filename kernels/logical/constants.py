@@ -1,6 +1,6 @@
-"""The kinds of constant: the model's own bytes, and recipes that decode and join them.
+"""Defines the kinds of constant: values in memory, and lazy recipes that decode or join them.
 
-Making a recipe reads nothing. Weights are evaluated once, as they are packed for the GPU.
+Creating a recipe reads no data. Weights are evaluated once, as they are packed for the GPU.
 """
 
 import contextlib
@@ -36,25 +36,29 @@ def recording_reads() -> Iterator[set[int]]:
 
 @dataclass(frozen=True, eq=False)
 class Stored(Constant):
-    """Values that lie in memory: the model's own, a literal's, or an evaluated recipe's."""
+    """A constant whose values are in memory: model data, a literal, or an evaluated recipe."""
 
     elements: Array
-    """A flat array, in which narrow values share bytes, lowest bits first.
+    """The data as a flat array. Values of fewer than 8 bits share bytes, lowest bits first.
 
-    The compiler reads it only through `values`, so that the cache learns what was read.
+    The compiler reads the data only through `values`, so that the schedule cache can record which
+    constants were read.
     """
     size: int
     bits: int | None = None
     in_model: bool = False
-    """Whether the interpreter keeps this memory in place, so that its address identifies it."""
+    """Whether the data is model memory that the interpreter never moves.
+
+    If so, its address is enough to identify it.
+    """
     is_weights: bool = False
-    """Whether these are a model's weights, or derived from them. The cache never holds those."""
+    """Whether the values are, or derive from, a model's weights, which are never cached."""
     recipe: Constant | None = None
-    """How values that were derived from weights can be computed again."""
+    """The recipe that recomputes these values, if they were derived from weights."""
 
     @classmethod
     def evaluated(cls, recipe: Constant, size: int) -> "Stored":
-        """Computes a recipe's values now."""
+        """Evaluates a recipe now, and returns its values as a constant in memory."""
         kept = recipe if recipe.has_weights else None
         return cls(recipe.values(), size, is_weights=kept is not None, recipe=kept)
 
@@ -107,7 +111,10 @@ class Stored(Constant):
         return self if view.size == self.size else self.run(view.offset, view.size)
 
     def run(self, first: int, size: int) -> "Stored":
-        """Returns `size` consecutive values. The first of them must start an element."""
+        """Returns a constant of the `size` consecutive values from index `first`, without copying.
+
+        For values of fewer than 8 bits, `first` must fall on a byte boundary.
+        """
         elements = self.elements[first // self._per_element :][: ceil_div(size, self._per_element)]
         recipe = self.recipe and Viewed(self, strided([size], [1], first), 0)
         return replace(self, elements=elements, size=size, recipe=recipe)
@@ -191,7 +198,10 @@ def largest_of(dtype: DType) -> float:
 
 
 def packed_texels(weights: Tensor) -> int:
-    """Counts the texels of weights [..., depth, outputs]. Constants are packed along the depth."""
+    """Returns the number of texels that weights [..., depth, outputs] take on the GPU.
+
+    Constant weights are packed into 32-bit words along the depth.
+    """
     if weights.constant is None:
         return weights.texels
     depth, bits = weights.shape[-2], weights.constant.narrow_bits or 8 * weights.dtype.itemsize
@@ -200,5 +210,5 @@ def packed_texels(weights: Tensor) -> int:
 
 
 def literal(values: Array) -> Tensor:
-    """Makes a constant tensor of some values, which must not derive from a model's weights."""
+    """Returns a constant tensor that holds `values`, which must not derive from model weights."""
     return Tensor(values.shape, values.dtype, Stored(values.ravel(), values.size))

@@ -17,7 +17,7 @@ from tflite_gl.kernels.logical.views import View, has_padding
 
 @dataclass(frozen=True, eq=False)
 class Read:
-    """Reads a tensor's element, which is found by sending the index through each view in turn."""
+    """An expression term that reads a tensor, at the index mapped through each view in turn."""
 
     tensor: Tensor
     views: tuple[View, ...] = ()
@@ -39,9 +39,9 @@ class Read:
 
     @property
     def fill_bits(self) -> bytes | None:
-        """The fill's bytes, for comparisons.
+        """The padding value `fill` as bytes, so that it can be compared exactly.
 
-        As numbers, -0.0 equals 0.0 and NaN differs from NaN.
+        Comparing numbers would not do, since -0.0 equals 0.0 and NaN differs from NaN.
         """
         return None if self.fill is None else np.asarray(self.fill, self.dtype).tobytes()
 
@@ -56,7 +56,7 @@ class Call:
 
     @cached_property
     def operands(self) -> tuple["Expression", ...]:
-        """Every term below this one, each after the terms that it uses."""
+        """This call's direct and indirect arguments, each listed after the terms that it uses."""
         seen: dict[Expression, None] = {}
         for argument in self.arguments:
             _collect(argument, seen)
@@ -122,9 +122,10 @@ def _tensors_of(parts: Iterable[Expression]) -> tuple[Tensor, ...]:
 
 
 def structure_of(root: Expression, describe: Callable[[Read | Lookup], Hashable]) -> Hashable:
-    """Returns a key that is equal for expressions that make the same calls on like reads.
+    """Returns a hashable key that is equal for expressions with the same structure.
 
-    Two reads or lookups are alike if `describe` gives equal values for them.
+    Such expressions make the same calls on matching reads and lookups. Two reads or lookups match
+    if `describe` returns equal values for them.
     """
     places: dict[Expression, int] = {}
     parts: list[Hashable] = []
@@ -141,7 +142,7 @@ def structure_of(root: Expression, describe: Callable[[Read | Lookup], Hashable]
 
 
 def trip_count(root: Expression) -> int:
-    """Returns the most iterations that all the loops inside an expression's functions can take."""
+    """Returns the worst-case total of loop iterations in the GLSL functions an expression calls."""
     calls = (t for t in terms(root) if isinstance(t, Call) and t.function in TRIP_COUNTS)
     looping = (c for c in calls if c.function is not Function.DIVIDE or c.dtype == INT64)
     return sum(TRIP_COUNTS[call.function] for call in looping)

@@ -12,7 +12,10 @@ from tflite_gl.kernels.logical.tensor import Array
 
 
 class Function(Enum):
-    """An elementwise function. Its value is its name in shaders/library, or in GLSL itself."""
+    """An elementwise function that an expression can call.
+
+    Each member's value is the name of a function in shaders/library, or of a GLSL built-in.
+    """
 
     TO_FLOAT = "to_float"
     TO_INT = "to_int"

@@ -47,7 +47,10 @@ class ImageLayout(NamedTuple):
     channels: int
     channels_first: bool = False
     clip_length: int = 1
-    """With channels first, a video has this many images in a row for each channel."""
+    """The number of frames in a video clip.
+
+    With `channels_first`, each channel stores that many consecutive images.
+    """
 
     @property
     def shape(self) -> Shape:
@@ -59,17 +62,17 @@ class ImageLayout(NamedTuple):
 
 @dataclass(frozen=True)
 class ImageToTensor(Operation):
-    """Converts the colours of a frame, and resamples it through an affine map and a box filter.
+    """Converts a frame's colours, and resamples it through an affine map and a box filter.
 
-    It leaves unwritten the images that its parameters switch off. A batch from several frames is
-    therefore one run for each frame, all into the same texture.
+    Only the images of the batch that `parameters` enables are written. A batch made from several
+    frames therefore takes one run for each frame, all into the same texture.
     """
 
     pixels: Tensor
     parameters: Tensor
     layout: ImageLayout
     is_normalized: bool
-    """Whether the pixels run from 0 to 1, as a caller's texture does."""
+    """Whether pixel values range from 0 to 1, as they do when read from a caller's texture."""
     taps: int
 
     def result(self) -> Tensor:

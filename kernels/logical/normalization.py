@@ -13,10 +13,10 @@ class RowStatistic(NamedTuple):
     """One number for each row, made by reducing `terms` along the row and applying `finish`."""
 
     name: Result
-    """The term by which later expressions refer to this statistic."""
+    """The placeholder term that stands for this statistic in later expressions."""
     combine: Combine | None
     terms: Expression | None
-    """An expression over the elements, or None if the statistic follows from earlier ones."""
+    """The per-element expression to reduce, or None if the statistic derives from earlier ones."""
     finish: Expression
     """An expression over the rows, which is applied to the reduction's result."""
 
@@ -36,7 +36,7 @@ class Normalization(Operation):
 
     @property
     def totals(self) -> int:
-        """The number of statistics that reduce over the elements."""
+        """The number of statistics that need a reduction, and do not just derive from others."""
         return sum(each.combine is not None for each in self.statistics)
 
     @property
@@ -65,9 +65,15 @@ class GroupNormalization(Normalization):
 
     @property
     def bundle_slices(self) -> int:
-        """The fewest slices that hold a whole number of groups. They hold one, two or four."""
+        """The size of a bundle: the fewest 4-channel slices that hold a whole number of groups.
+
+        A bundle holds one, two or four groups.
+        """
         return math.lcm(self.group_channels, 4) // 4
 
     def steps_per_thread(self, threads: int) -> int:
-        """Returns a thread's total trip count, when a work group shares one bundle's pixels."""
+        """Returns one thread's total trip count when `threads` threads share an image's pixels.
+
+        Each thread covers `bundle_slices` slices of each of its pixels.
+        """
         return self.bundle_slices * ceil_div(self.shape[1], threads) * self.steps_in_slice

@@ -49,13 +49,16 @@ class Operation:
 
     @cached_property
     def inputs(self) -> list[Tensor]:
-        """Every tensor that the operation reads, once."""
+        """The tensors that the operation reads, without duplicates."""
         read = (tensor for root in self.expressions for tensor in tensors_in(root))
         return list(dict.fromkeys([*self.whole_inputs, *read]))
 
     @property
     def whole_inputs(self) -> list[Tensor]:
-        """The inputs that must be stored. The others are read by expressions, and can be fused."""
+        """The inputs that must exist in GPU memory, so their producers cannot be fused in.
+
+        The other inputs are read through expressions, which allows fusion.
+        """
         return [field for field in vars(self).values() if isinstance(field, Tensor)]
 
     @property
@@ -174,7 +177,10 @@ class Gemm(Operation):
     zero_point: int = 0
     """The zero point that is subtracted from the source. A window's padding has this value."""
     block_scales: Tensor | None = None
-    """Scales [blocks, outputs] for the weights. A block's number of rows is a power of two."""
+    """The scales [blocks, outputs] of block-quantized weights.
+
+    Each block covers a power-of-two number of the weights' rows.
+    """
 
     def texels_of(self, tensor: Tensor) -> int:
         return packed_texels(tensor) if tensor is self.weights else tensor.texels
@@ -184,8 +190,8 @@ class Gemm(Operation):
 class Convolution(Gemm):
     """Convolves a source [batch, *space, groups, depth] by weights [groups, taps, depth, outputs].
 
-    With one group, the source has no axis for the groups. The result has the same axes as the
-    source.
+    `taps` is the number of filter positions, such as 9 for 3×3. With one group, the source has no
+    axis for the groups. The result has the same axes as the source.
     """
 
     window: Window
@@ -207,7 +213,10 @@ class MatMul(Gemm):
 
 @dataclass(frozen=True, kw_only=True)
 class RoutedMatMul(Gemm):
-    """Multiplies each row of a source [rows, depth] by one of weights [experts, depth, outputs]."""
+    """A mixture-of-experts matmul, which multiplies each source row by its expert's matrix.
+
+    The source is [rows, depth], and the weights are [experts, depth, outputs].
+    """
 
     experts: Tensor
     """Each row's expert, as int32 [rows, 1]. Every index must be in range."""
@@ -218,7 +227,10 @@ class RoutedMatMul(Gemm):
 
 @dataclass(frozen=True)
 class Depthwise(Operation):
-    """Convolves each channel of [batch, height, width, channels] by weights [taps, channels]."""
+    """A depthwise convolution of a source [batch, height, width, channels].
+
+    The weights are [filter height × filter width, channels].
+    """
 
     source: Tensor
     weights: Tensor
@@ -245,9 +257,9 @@ class Pool(Operation):
 
 
 def blend_table(low: Array, high: Array, low_weight: Array, high_weight: Array) -> Tensor:
-    """Builds a table with two source positions and their weights for each output position.
+    """Returns the linear interpolation table for one axis of a `Resize`.
 
-    The weights are float32 or int32.
+    Each output position has a row with two source positions and their float32 or int32 weights.
     """
     columns = [low.astype(np.int32), high.astype(np.int32)]
     columns += [low_weight.view(np.int32), high_weight.view(np.int32)]
@@ -298,9 +310,10 @@ class Gather(Operation):
 
 @dataclass(frozen=True)
 class Embedding(Operation):
-    """Looks up columns of constant weights [depth, outputs] by clamped int32 indices, as floats.
+    """An embedding lookup, which returns columns of constant weights [depth, outputs] as floats.
 
-    The weights have a GEMM's layout, so a layer that is tied to the embedding shares them.
+    The int32 indices are clamped to the table. The weights have a GEMM's layout, so a layer that is
+    tied to the embedding shares them.
     """
 
     weights: Tensor
@@ -331,7 +344,10 @@ def roots_of_unity(powers: Array, order: int) -> Array:
 
 @dataclass(frozen=True)
 class Update(Operation):
-    """Replaces a box of the target. The kernel writes only the box, in place."""
+    """Overwrites a rectangular region (the box) of `target`, as DYNAMIC_UPDATE_SLICE does.
+
+    The kernel works in place, and writes only that region.
+    """
 
     target: Tensor
     box: Expression

@@ -1,4 +1,4 @@
-"""A GEMV that computes its own source first."""
+"""Defines a GEMV that is fused with the normalization or attention join that feeds it."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,10 @@ from tflite_gl.kernels.logical.tensor import Tensor
 
 @dataclass(frozen=True)
 class GemvWithPrologue(Operation):
-    """A GEMV whose source is the single row `finish(prologue)`. That row is never stored."""
+    """A GEMV that computes its single input row in the same shader, and never stores it.
+
+    The row is the result of the operation `prologue`, with the expression `finish` applied.
+    """
 
     gemv: Gemm
     prologue: Normalization | AttentionJoin

@@ -1,4 +1,4 @@
-"""A constant as a recipe, which is evaluated only when its values are needed."""
+"""Defines constants as lazy recipes, which are evaluated only when their values are needed."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
@@ -22,12 +22,12 @@ class Constant(ABC):
     @property
     @abstractmethod
     def key(self) -> Hashable:
-        """A key that, within one interpreter, only constants with equal values share."""
+        """A hashable key for the values. Within one interpreter, equal keys mean equal values."""
 
     @property
     @abstractmethod
     def magnitude(self) -> float:
-        """An upper bound on the absolute value of its elements."""
+        """An upper bound on the absolute values of the constant's elements."""
 
     @property
     def sources(self) -> tuple["Constant", ...]:
@@ -35,7 +35,7 @@ class Constant(ABC):
 
     @cached_property
     def depth(self) -> int:
-        """The length of the longest chain of recipes that evaluating this constant follows."""
+        """The height of this constant's tree of `sources`, which is 1 if it has none."""
         return 1 + max((source.depth for source in self.sources), default=0)
 
     @cached_property
@@ -49,7 +49,7 @@ class Constant(ABC):
 
     @property
     def narrow_bits(self) -> int | None:
-        """The bits of each int8 value, if the model stores it in fewer than eight."""
+        """The bit width of int8 values that the model stores in fewer than 8 bits, or else None."""
         return None
 
     def viewed(self, view: View, fill: float = 0) -> "Constant":

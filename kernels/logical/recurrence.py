@@ -10,7 +10,7 @@ from tflite_gl.kernels.logical.tensor import INT32, Tensor, ceil_div
 
 
 class Stage(NamedTuple):
-    """Computes `output = epilogue(operation)` once in each iteration."""
+    """One statement of a recurrent loop's body: `output = epilogue(operation)`."""
 
     operation: Elementwise | MatMul
     epilogue: Expression
@@ -26,7 +26,7 @@ class Carried(NamedTuple):
 
 
 class Stepped(NamedTuple):
-    """A tensor that holds the next part of a sequence in each iteration."""
+    """A sequence input of a recurrent loop. In iteration i, `part` holds the sequence's item i."""
 
     part: Tensor
     sequence: Read
@@ -35,7 +35,7 @@ class Stepped(NamedTuple):
 
 @dataclass(frozen=True)
 class Recurrence(Operation):
-    """A loop over stages.
+    """The whole loop of a recurrent layer, which runs `stages` in order in each iteration.
 
     The result has a row for each iteration, which holds the texels of `results` one after another.
     """

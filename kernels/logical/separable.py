@@ -9,7 +9,11 @@ from tflite_gl.kernels.logical.tensor import Tensor
 
 @dataclass(frozen=True)
 class SeparableConvolution(Operation):
-    """A pointwise convolution whose source is `between(depthwise)`. That source is never stored."""
+    """A depthwise convolution fused with the pointwise convolution after it.
+
+    The elementwise expression `between` is applied between the two. The intermediate tensor is
+    never stored.
+    """
 
     depthwise: Depthwise
     between: Expression

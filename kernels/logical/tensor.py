@@ -24,12 +24,15 @@ def ceil_div(number: int, divisor: int) -> int:
 
 
 def is_wide(dtype: DType) -> bool:
-    """Whether a slice of this type takes two texels. They hold its words in memory order."""
+    """Whether a type is 64 bits wide, so that a slice of four elements takes two texels.
+
+    The two texels hold the slice's 32-bit words in memory order.
+    """
     return dtype.itemsize == 8
 
 
 def accumulator(dtype: DType) -> DType:
-    """Returns the type in which values of a type are summed."""
+    """Returns the accumulator type for summing values of `dtype`, which has at least 32 bits."""
     if dtype.itemsize >= 4:
         return dtype
     return FLOAT32 if dtype.kind == "f" else INT32
@@ -45,7 +48,7 @@ class Tensor:
     shape: Shape
     dtype: DType
     constant: Constant | None = None
-    """The recipe for the values if they are known before any run, and otherwise None."""
+    """The tensor's lazily evaluated values if it is a constant, and otherwise None."""
 
     @property
     def data(self) -> Array | None:
@@ -82,5 +85,5 @@ class Tensor:
 
 
 def same_texels(a: Tensor, b: Tensor) -> bool:
-    """Whether reshaping one tensor into the other keeps every texel whole and in order."""
+    """Whether two tensors have the same texel layout, so a reshape between them moves no data."""
     return a.size == b.size and (a.channels == b.channels or a.channels % 4 == b.channels % 4 == 0)

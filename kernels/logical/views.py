@@ -34,7 +34,11 @@ class Axis(NamedTuple):
 
 
 class View(NamedTuple):
-    """Maps a flat index to another, by splitting it into coordinates and summing their strides."""
+    """A strided map from a flat output index to a flat source index.
+
+    The index is split into a coordinate for each axis. The source index is `offset` plus the sum of
+    each coordinate times its axis's stride.
+    """
 
     axes: tuple[Axis, ...]
     offset: int = 0
@@ -68,7 +72,10 @@ class View(NamedTuple):
 
     @memoized
     def in_units(self, unit: int) -> "View | None":
-        """Returns the same map over runs of `unit` elements, or None if it breaks up such a run."""
+        """Returns this view with indices that count blocks of `unit` consecutive elements.
+
+        Returns None if the view does not keep such blocks intact.
+        """
         view = self.simplified()
         if unit == 1:
             return view
@@ -84,7 +91,10 @@ class View(NamedTuple):
 
     @memoized
     def then(self, inner: "View") -> "View | None":
-        """Composes this view with `inner`, which comes after it. Returns None if no view can."""
+        """Returns one view that maps an index through this view and then through `inner`.
+
+        Returns None if the two cannot be merged into a single view.
+        """
         if self.padded or inner.padded or self.offset < 0:
             return None
         digits = inner.simplified().axes
@@ -149,7 +159,7 @@ def has_padding(views: tuple[View, ...]) -> bool:
 
 
 def strided(sizes: Sequence[int], strides: Sequence[int], offset: int = 0) -> View:
-    """Returns a view that has no padding."""
+    """Returns the view with the given sizes, strides and offset, and no padding."""
     return _strided(tuple(sizes), tuple(strides), offset)
 
 

@@ -8,7 +8,7 @@ from tflite_gl.kernels.logical.tensor import Shape
 
 @dataclass(frozen=True)
 class Window:
-    """A window that slides over the axes between a tensor's first and its channels."""
+    """The sliding window of a convolution or pool, over the axes between batch and channels."""
 
     size: Shape
     stride: Shape

@@ -26,7 +26,7 @@ MIN_PART_KEYS = 16
 def start_attention(
     kernel: str, operation: Attention, destination: Destination, queries: int
 ) -> tuple[Launch, dict[str, Any]]:
-    """Returns a launch that is set up for shaders/attention.glsl, and the template's values."""
+    """Returns a `Launch` set up for shaders/attention.glsl, and the template's variables."""
     keys, values = operation.keys, operation.values
     all_rows = operation.starts.rows * operation.rows
     launch = Launch(kernel, destination)
@@ -65,7 +65,10 @@ def start_attention(
 
 
 class AttentionKernel(Kernel[Attention]):
-    """Runs a few queries in each work group. It needs few registers at any depth."""
+    """A flash attention kernel in which each work group handles a few queries.
+
+    It needs few registers, whatever the head dimension.
+    """
 
     name = "attention"
     computes = Attention
@@ -99,9 +102,10 @@ class AttentionKernel(Kernel[Attention]):
 def _unroll_factors(
     operation: Attention, target: Target, grid: Grid, width: int, queries: int
 ) -> dict[str, Any]:
-    """Returns how far to unroll the loops over the keys, the values and the mask.
+    """Returns the unroll factors of the loops over the keys, the values and the mask.
 
-    A grid that fills the GPU hides its waits for memory anyway, and gains from fewer registers.
+    A grid that fills the GPU is not unrolled: it hides memory latency anyway, and gains from using
+    fewer registers.
     """
     if operation.parts == 1 and 4 * math.prod(grid) > target.tuning.busy_invocations:
         return {"key_unroll": 1, "value_unroll": 1, "mask_unroll": 1}

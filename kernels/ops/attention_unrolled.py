@@ -1,4 +1,7 @@
-"""Computes attention with whole queries in registers, for devices with slow shared memory."""
+"""Computes attention with each query held entirely in one thread's registers.
+
+This suits devices with slow shared memory.
+"""
 
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination

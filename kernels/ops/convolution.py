@@ -99,7 +99,7 @@ class ConvolutionKernel(Kernel[Gemm]):
 def _define_stages(
     launch: Launch, product: Gemm, tiling: Tiling, staging: Staging
 ) -> dict[str, Hashable]:
-    """Adds the parameters of shaders/tile/staged_steps.glsl, and returns its variant."""
+    """Adds the parameters of shaders/tile/staged_steps.glsl, and returns its template variables."""
     family, steps = launch.target.family, product.source.slices
     staged = steps * geometry_of(product).taps if tiling.merges_taps else steps
     if tiling.merges_taps:
@@ -114,7 +114,11 @@ def _define_stages(
 
 
 def _split_group(pixel_tiles: int, split_k: int, target: Target) -> Grid:
-    """Returns an unstaged split-K group. Its tiles lie along the pixels, unless many would idle."""
+    """Returns the work group shape for a split-K GEMM that does not stage its operands.
+
+    The group's tiles lie along the pixel axis. If that would leave many threads idle, some lie
+    along the output channels instead.
+    """
     width = tiles = split_group_size(target) // split_k
     while width > 1 and 4 * (-pixel_tiles % width) > pixel_tiles:
         width //= 2

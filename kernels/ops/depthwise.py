@@ -1,4 +1,4 @@
-"""Computes a depthwise convolution one line of the filter at a time."""
+"""Computes a depthwise convolution, one row of the filter at a time."""
 
 import math
 from typing import Any, NamedTuple
@@ -20,10 +20,14 @@ _WIDEST_RUN_OF_FULL_STRIP = 3
 
 
 class Strips(NamedTuple):
-    """Counts the strips along an axis. A strip's outputs lie a dilation apart, and share inputs."""
+    """The division of an output axis into `phases` × `sets` strips.
+
+    A strip is the run of outputs that one thread computes. They are spaced by the dilation, so that
+    they share inputs.
+    """
 
     phases: int
-    """The number of strips that interleave within one dilation."""
+    """The number of interleaved strips: the dilation, or the output's size if that is smaller."""
     sets: int
 
     @classmethod
@@ -40,9 +44,10 @@ def start_depthwise(
     lines: int,
     columns: int = 0,
 ) -> tuple[Launch, int, dict[str, Any]]:
-    """Returns a depthwise kernel's launch, its total number of strips, and its variant.
+    """Sets up a `Launch` for a depthwise kernel, in which each thread computes a strip of outputs.
 
-    Each image has `lines` lines of strips. `run` is the number of unrolled taps in a filter's line.
+    Returns the launch, the total number of strips, and the template's variables. `lines` is the
+    number of rows of strips in each image. `run` is how many columns of the filter are unrolled.
     """
     window, source = operation.window, operation.source
     columns = (

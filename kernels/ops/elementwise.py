@@ -33,6 +33,6 @@ class ElementwiseKernel(Kernel[Elementwise]):
 
 
 def _would_spill(expression: Expression, family: Family) -> bool:
-    """Returns whether the registers are too few to evaluate four lanes at once."""
+    """Returns whether evaluating an expression on four lanes at once would spill registers."""
     room = _LIVE_TEXELS + family.texels_in_flight
     return family.has_register_pressure and register_pressure(expression) > room

@@ -109,9 +109,10 @@ def _define_prologue(launch: Launch, fused: GemvWithPrologue, threads: int) -> d
 
 
 def _step_depth(product: Gemm, target: Target) -> int:
-    """Returns how many weights of each output one step should decode.
+    """Returns how many input channels one iteration of the GEMV's inner loop should cover.
 
-    llvmpipe gains by fetching a block's scale only once. A GPU has registers for one word of int4.
+    With block-quantized weights, llvmpipe takes many, so that it fetches a block's scale only once.
+    A GPU has registers for only one 32-bit word of int4 weights.
     """
     if not target.family.has_register_pressure:
         return _STEP_DEPTH_OF_BLOCKS if product.block_scales else 4

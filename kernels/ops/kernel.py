@@ -24,7 +24,10 @@ class Kernel(ABC, Generic[Computed]):
         return True
 
     def pays(self, operation: Computed, target: Target) -> bool:
-        """Returns whether this kernel should be preferred to later ones, if no tuning names one."""
+        """Returns whether this kernel is expected to be faster than those after it in `KERNELS`.
+
+        This decides the choice only if the tuning names no kernel.
+        """
         return True
 
     @abstractmethod

@@ -21,13 +21,13 @@ class _MatMul(NamedTuple):
 
 
 class _Fill(NamedTuple):
-    """Describes to the template a GLSL function that computes each texel of a shared tensor."""
+    """The template variables for a GLSL function that fills a tensor in shared memory."""
 
     function: str
     tensor: str
     type: str
     matmul: _MatMul | None = None
-    """The matmul whose sum the function takes as its `result`, if there is one."""
+    """The matmul whose result is passed to the GLSL function as `result`, or None."""
 
 
 def threads_of_recurrence(target: Target) -> int:

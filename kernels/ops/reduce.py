@@ -26,10 +26,10 @@ _MAX_STEPS_PER_THREAD = 256
 def split_reduction(
     destination: Destination, combine: Combine, parts: int
 ) -> tuple[Destination, list[Dispatch]]:
-    """Splits a kernel's long loop into parts that run in parallel.
+    """Prepares to split a kernel's long reduction into `parts` that run in parallel.
 
-    Returns the destination for the parts' totals, one after another, and the dispatches that
-    combine them.
+    Returns the destination to which the kernel should write its partial results, one after another,
+    and the dispatches that combine them into the original destination.
     """
     if parts == 1:
         return destination, []

@@ -1,4 +1,4 @@
-"""Overwrites a box of a tensor in place. This is how a KV cache is written."""
+"""Overwrites a rectangular region of a tensor in place. This is how a KV cache is written."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -34,7 +34,10 @@ class UpdateKernel(Kernel[Update]):
     def lower_together(
         self, updates: Sequence[tuple[Update, Tensor]], first: Destination
     ) -> list[Dispatch]:
-        """Lowers independent updates to one dispatch. Each output already holds its target."""
+        """Lowers several independent updates, given as (update, output) pairs, to one dispatch.
+
+        Each output must already hold the contents of its update's target tensor.
+        """
         launch, boxes, texels = Launch(self.name, first), [], 0
         for number, (update, output) in enumerate(updates):
             name, box = f"box{number}", Tensor(update.box_shape, output.dtype)

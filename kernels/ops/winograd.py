@@ -51,7 +51,7 @@ class _TransformedFilter(Constant):
 
 
 def _patches(convolution: Convolution) -> tuple[Window, int]:
-    """Returns the window of the 4×4 patches, and their number."""
+    """Returns the sliding window that selects Winograd's 4×4 input patches, and the patch count."""
     counts = tuple(ceil_div(size, 2) for size in convolution.window.output_size)
     window = Window((4, 4), (2, 2), (1, 1), convolution.window.padding, counts)
     return window, convolution.source.shape[0] * math.prod(counts)
