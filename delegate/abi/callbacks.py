@@ -30,12 +30,12 @@ class Partition(Protocol):
 
 
 class DelegatedSubgraph(Protocol):
-    """A delegate's work on one subgraph. It lives exactly as long as the subgraph."""
+    """The delegate's state for one subgraph, which lives exactly as long as the subgraph."""
 
     def claim(self) -> tuple[int, ...]:
-        """Returns the nodes to delegate.
+        """Returns the indices of the nodes that the delegate takes over.
 
-        Some runtimes undo delegation at a resize, and ask again.
+        Some runtimes undo delegation when a tensor is resized, and then call this again.
         """
 
 
@@ -124,9 +124,10 @@ class _Attachment:
         self._subgraph.is_open = False
 
     def abandon_if_new(self) -> None:
-        """Prepares the subgraph for destruction if this was the first attempt to delegate it.
+        """Prepares the subgraph for destruction if the failed attempt to delegate it was the first.
 
-        A first attempt fails in the interpreter's constructor, which then destroys the interpreter.
+        The first attempt runs in the interpreter's constructor, which destroys the interpreter if
+        delegation fails.
         """
         if not self._callbacks:
             self._subgraph.abandon()

@@ -12,7 +12,10 @@ _CHUNK_BYTES, _MAX_WHOLE_BYTES, _SAMPLES = 2**16, 2**27, 64
 
 
 class HeldFile:
-    """Notices when a file is written to. Deleting it, or renaming another over it, is harmless."""
+    """An open file that can detect whether its content has been overwritten.
+
+    Deleting the file, or renaming another file over it, is harmless.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path, self._file = path, path.open("rb", buffering=0)

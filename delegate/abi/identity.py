@@ -21,9 +21,9 @@ def tuning_key(model: Sequence[SubgraphInfo]) -> str:
 
 
 def digest_of(model: Sequence[SubgraphInfo]) -> bytes:
-    """Returns the SHA-256 of everything in a model but the values of its large weights.
+    """Returns the SHA-256 of everything in a model except the values of its large weights.
 
-    The compiler seldom reads those. The cache checks the ones that it did read separately.
+    The compiler seldom reads large weights, and the cache separately checks any that it did read.
     """
     digest = hashlib.sha256()
     for subgraph in model:
@@ -42,7 +42,7 @@ def digest_of(model: Sequence[SubgraphInfo]) -> bytes:
 
 
 def arrays_of(model: Sequence[SubgraphInfo]) -> list[Array]:
-    """Lists a model's weights, scales and zero points, in an order that depends on it alone."""
+    """Lists a model's weights, scales and zero points, always in the same order for one model."""
     tensors = (subgraph.tensors[i] for subgraph in model for i in sorted(subgraph.tensors))
     return [array for tensor in tensors for array in _arrays(tensor)]
 

@@ -1,4 +1,4 @@
-"""The mapping of a model's file, from which weights are read for each new plan."""
+"""Tracks the memory-mapped model file, from which weights are read for each new plan."""
 
 import contextlib
 import ctypes
@@ -19,9 +19,10 @@ _REREADABLE = b"r--s"
 
 
 class ModelMapping:
-    """Frees the pages of weights that have been uploaded, and notices an overwritten file.
+    """The runtime's memory mapping of a model's file.
 
-    It does nothing for weights that were given as bytes, or on a system without /proc.
+    This class frees the pages of weights that have been uploaded, and detects an overwritten file.
+    It does nothing for a model that was given as bytes, or on a system without /proc.
     """
 
     def __init__(self, model: Sequence[SubgraphInfo] = ()) -> None:
@@ -36,7 +37,10 @@ class ModelMapping:
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        """Allows `drop_pages` for a while. The caller must keep the interpreter alive meanwhile."""
+        """Enables `drop_pages` inside a `with` block, and raises if the file was overwritten.
+
+        The caller must keep the interpreter alive until the block ends.
+        """
         self._require_unchanged()
         self._is_in_use = True
         try:

@@ -88,7 +88,7 @@ class SubgraphInfo:
     tensors: Mapping[int, TensorInfo]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    """`inputs` and `outputs` are both empty if the runtime does not expose them."""
+    """The output tensors' indices. Like `inputs`, it is empty if the runtime hides them."""
     computed_outputs: frozenset[int] = frozenset()
     """The outputs that the subgraph's nodes write. Every runtime exposes these."""
     defect: str = ""

@@ -71,7 +71,10 @@ CountedLongs = Annotated[tuple[int, ...], _CountedLongs]
 LongForEachAxis = Annotated[tuple[int, ...], c_int64 * _MAX_AXES]
 TwoLongsForEachAxis = Annotated[tuple[int, ...], c_int64 * (2 * _MAX_AXES)]
 HasTrailingBytes = Annotated[bool, _TrailingBytes]
-"""Whether the span is non-empty. In an old runtime, heap padding can rarely read as True."""
+"""The type of an option that says whether the byte span at a struct's end is non-empty.
+
+Old runtimes lack the span, so there heap padding can, rarely, read as True.
+"""
 
 _PLAIN_TYPES = {int: c_int, bool: ctypes.c_bool, float: ctypes.c_float}
 R = TypeVar("R", bound=BuiltinOptions)

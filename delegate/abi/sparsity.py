@@ -25,8 +25,8 @@ def densify(
 ) -> Array:
     """Returns the dense form of a sparse tensor.
 
-    In `order`, axes beyond the tensor's rank run inside a block. `block_map` names the tensor axis
-    that each of them divides.
+    `order` is the traversal order of the axes. Its entries from the tensor's rank upwards are the
+    axes of a block, and `block_map` gives the tensor axis that each block axis subdivides.
     """
     rank = len(shape)
     require(

@@ -161,7 +161,7 @@ _memory_view = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_ssize_t, c
 
 
 def memory(address: int, size: int) -> memoryview:
-    """Returns a view of memory that the runtime owns. It is valid only until that is freed."""
+    """Returns a view of the runtime's memory, valid only until the runtime frees that memory."""
     view: memoryview = _memory_view(address, size, _WRITABLE)
     return view
 

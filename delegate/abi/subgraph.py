@@ -102,7 +102,11 @@ class Subgraph:
         return {index for tensors in found for index in tensors}
 
     def endpoints(self, nodes: list[NodeInfo]) -> tuple[tuple[int, ...], tuple[int, ...]]:
-        """Returns the inputs and outputs in order, or none if the C interface contradicts them."""
+        """Returns the indices of the subgraph's input tensors and output tensors, in order.
+
+        They come from private C++ members. Both tuples are empty if those members cannot be found,
+        or if they contradict what the C interface reports.
+        """
         inputs, outputs = find_endpoints(self._context) or ((), ())
         computed = {index for node in nodes for index in node.outputs}
         exist = all(OMITTED <= index < self._context.tensors_size for index in inputs + outputs)

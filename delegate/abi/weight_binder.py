@@ -1,7 +1,8 @@
-"""A delegate that claims no node, and gives tensors data that lies outside their model.
+"""A delegate that claims no nodes, and only points tensors at weights outside their model.
 
 An `Interpreter` takes a whole file or bytes, and never part of a file. With this delegate, it can
-take a model without its weights, and read those from a mapping of the bundle that holds them.
+load a model without its weights, and read the weights from the memory-mapped bundle that holds
+them.
 """
 
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from tflite_gl.errors import DelegateError
 from tflite_gl.kernels.logical.tensor import Array
 
 Constants = Mapping[tuple[int, int], Array]
-"""The bytes of each tensor, by the index of its subgraph and its own index."""
+"""The bytes of each constant tensor, keyed by (subgraph index, tensor index)."""
 
 
 class WeightBinder:

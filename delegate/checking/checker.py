@@ -46,7 +46,7 @@ class Findings:
     doubt: str | None = None
     """The reason why the whole signature could not be checked."""
     last_checked: list[tuple[NodeInfo, Comparison]] = field(default_factory=list)
-    """The last nodes that could be checked, upstream of the outputs that could not."""
+    """For outputs that could not be checked, the nearest earlier nodes that could, with results."""
     culprit: NodeInfo | None = None
 
     @property
@@ -65,7 +65,11 @@ class Checker:
         options: Mapping[str, Any],
         tolerance: float | None,
     ) -> None:
-        """`make_delegate` returns a delegate with `options`, which its own arguments override."""
+        """Loads the model with a delegate, and records which of its nodes run on the GPU.
+
+        `make_delegate` must return a delegate with `options`, overridden by any keyword arguments
+        that it is given.
+        """
         self._model, self._schema, self._make_delegate = model, find_schema(), make_delegate
         self._excluded, self._tolerance = options.get("exclude", ()), tolerance
         delegate = make_delegate()
@@ -89,7 +93,11 @@ class Checker:
             self._share = self._share if self.float_weights else _HYBRID_TOLERANCE
 
     def check(self, signature: Signature, inputs: Inputs, *, optional: bool) -> Findings:
-        """Checks one signature. If the CPU cannot run it, this raises unless it is `optional`."""
+        """Runs one signature on the GPU and on the CPU, and returns how the results compare.
+
+        If the CPU cannot run the signature, this raises, unless `optional` is set or the CPU merely
+        lacks a kernel. In those cases the result's `doubt` gives the reason.
+        """
         model, findings = self._model.changed(signature=signature), Findings(signature)
         try:
             on_cpu = _run_on_cpu(model.changed(self.float_weights), inputs)
@@ -125,7 +133,10 @@ class Checker:
         on_cpu: Mapping[str, list[Array]],
         findings: Findings,
     ) -> None:
-        """Records each back end's difference, and doubts outputs where the default's is clear."""
+        """Records in `findings` how far the GPU's outputs are from each CPU back end's.
+
+        An output is marked inconclusive if it clearly differs from that of XNNPACK, the default.
+        """
         results = {_RESOLVERS[resolver]: outputs for resolver, outputs in on_cpu.items()}
         default, signature = on_cpu.get("AUTO"), model.signature
         if self.float_weights:
@@ -193,10 +204,10 @@ class Checker:
     def _look_upstream(
         self, model: Model, inputs: Inputs, findings: Findings
     ) -> tuple[Model, list[Expectation]] | None:
-        """Checks the last nodes, before a doubtful output, on which the CPU back ends agree.
+        """Checks intermediate tensors in place of the outputs whose check was inconclusive.
 
-        Returns a copy of the model that also outputs those nodes' results, and the expected
-        results.
+        It picks the nearest tensors before those outputs on which the CPU back ends agree. Returns
+        a copy of the model that also outputs these tensors, and their expected values.
         """
         signature = model.signature
         writers = self._writers(signature)

@@ -1,4 +1,4 @@
-"""Decides how far a tensor may be from the CPU's, and whether passing that test means anything."""
+"""Decides how far a GPU result may be from the CPU's, and whether that check is conclusive."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,10 @@ _MASKED, _GAP_BEFORE_MASKED = -5e3, 50
 
 
 def masked_entries(values: Array) -> Array:
-    """Marks the entries to which a mask such as -1e4, -1e9 or finfo.min has been added."""
+    """Returns a bool array that marks masked entries, such as an attention mask produces.
+
+    A masked entry is one to which a value such as -1e4, -1e9 or finfo.min has been added.
+    """
     if values.dtype.kind != "f":
         return np.zeros(values.shape, bool)
     is_low = np.isfinite(values) & (values < _MASKED)
@@ -57,10 +60,10 @@ class Comparison:
 
 
 class Expectation:
-    """The CPU back ends' results for one tensor, and the error that they allow the GPU.
+    """The CPU back ends' results for one tensor, and the GPU's error tolerance derived from them.
 
-    The first result is the reference. `share` is the usual error as a share of the largest value,
-    and `asked` is the user's `--tolerance`, which overrides it.
+    The first result is the reference. `share` is the default tolerance, as a fraction of the
+    tensor's largest magnitude. `asked` is the user's `--tolerance`, which overrides it.
     """
 
     def __init__(

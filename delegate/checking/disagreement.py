@@ -28,8 +28,9 @@ def differs_clearly(
 ) -> bool:
     """Returns whether two results for one output differ by more than rounding explains.
 
-    `quantization` is the output's own scale and zero point or, for a float output, those of the
-    tensor from which it was dequantized. `usual_share` is the error that the GPU is allowed anyway.
+    `quantization` is the output's scale and zero point or, for a float output, those of the tensor
+    from which it was dequantized. `usual_share` is the GPU's normal error tolerance, as a fraction
+    of the output's largest magnitude.
     """
     scale, zero_point = quantization
     share = _CLEAR_SHARE_IF_QUANTIZED if is_model_quantized else _CLEAR_SHARE

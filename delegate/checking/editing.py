@@ -15,7 +15,7 @@ Place = tuple[int, int]
 """A subgraph's index, and the index of a node in that subgraph."""
 
 WEIGHTED_OPS = ("CONV", "FULLY_CONNECTED", "BATCH_MATMUL", "LSTM", "RNN", "SVDF")
-"""Parts of the names of the ops that may have integer weights and float activations."""
+"""Substrings that identify the ops that may have integer weights and float activations."""
 _WEIGHT_BITS = {"INT8": 8, "INT4": 4, "INT2": 2}
 _LARGEST_FLATBUFFER = 2**31 - 2**24
 

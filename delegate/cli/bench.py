@@ -167,7 +167,7 @@ def _profile(
 
 
 def _write_trace(dispatches: list[Any], path: Path) -> Path:
-    """Writes the dispatches end to end, in Chrome's trace event format."""
+    """Writes the dispatches' times as a Chrome trace, with no gaps between the events."""
     events, now = [], 0.0
     for dispatch in dispatches:
         name, length = f"{dispatch['kernel']}: {', '.join(dispatch['nodes'])}", 1e3 * dispatch["ms"]

@@ -116,8 +116,8 @@ def _converse(
 def _make_room(chat: Chat, text: str, context: int, max_tokens: int | None) -> None:
     """Drops the oldest turns if the context has too little room left for the answer.
 
-    What remains has to be prefilled again. So this frees half of the context where it can do so
-    without dropping the latest turn, and the next turns then need to drop nothing.
+    The remaining turns must then be prefilled again. To make that rare, this frees half of the
+    context if it can do so without dropping the latest turn.
     """
     before = chat.messages
     system = [message for message in before if message["role"] == "system"]

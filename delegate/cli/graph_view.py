@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 
 def stage_named(text: str) -> str:
-    """Checks the name of a pass or a phase. An empty name means the finished graph."""
+    """Validates the argument of `--graph`, and returns the name of a compiler pass or phase.
+
+    An empty argument selects the last stage, which gives the finished graph.
+    """
     from tflite_gl.compiler.passes import stage_names
 
     names = stage_names()
@@ -26,7 +29,10 @@ def stage_named(text: str) -> str:
 
 @contextlib.contextmanager
 def collecting_graphs(stage: str | None) -> Iterator[list[list[str]]]:
-    """Collects the lines of each graph that is compiled, as it is after the last run of a stage."""
+    """Yields a list that receives the text lines of each graph compiled in the `with` block.
+
+    Each graph is shown as it is after the last run of the pass or phase named `stage`.
+    """
     graphs: list[list[str]] = []
     if stage is None:
         yield graphs

@@ -229,7 +229,10 @@ def _show_foremost(
     weight: Callable[[T], int],
     most: int | None,
 ) -> None:
-    """Prints a table of the `most` items with the highest weight, in their original order."""
+    """Prints a table of the items that `weight` ranks highest, in their original order.
+
+    `most` is the maximum number of rows, or None for no limit.
+    """
     places = sorted(range(len(items)), key=lambda place: -weight(items[place]))[:most]
     if items:
         print_table(headings, (row(place, items[place]) for place in sorted(places)))

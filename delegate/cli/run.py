@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def prepare(arguments: argparse.Namespace) -> Callable[[], None]:
-    """Checks the command, and returns the call that runs the program as Python would."""
+    """Validates the arguments, and returns a function that runs the program as Python would."""
     name = arguments.program
     options = given_options(arguments) | ({"profile": True} if arguments.profile else {})
     form = "json" if arguments.json else "text" if arguments.report or arguments.profile else None

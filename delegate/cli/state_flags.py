@@ -52,7 +52,10 @@ class ResidentState:
             )
 
     def inputs(self, arguments: argparse.Namespace) -> Inputs:
-        """Returns all of the signature's inputs. The state is zero, and files fill the others."""
+        """Returns an array for each of the signature's inputs.
+
+        State inputs are zero, and the others come from `load_inputs`.
+        """
         signature = self._model.signature
         ports = {name: port for name, port in signature.inputs.items() if name not in self.pairs}
         given = load_inputs(

@@ -1,7 +1,8 @@
 """Emulates bfloat16 and float64 tensors as float32, between two CASTs.
 
-float32 holds every bfloat16 value, and every float64 value that was cast from a narrower float.
-Its bytes are not the runtime's, so such a tensor must never enter or leave a partition.
+float32 holds every bfloat16 value, and every float64 value that was cast from a narrower float. An
+emulated tensor's bytes differ from what the runtime expects, so it must never be an input or an
+output of a partition.
 """
 
 from dataclasses import replace
@@ -19,7 +20,7 @@ EMULATING_OPS = frozenset(
 
 
 def only_between_casts(tensor: TensorInfo) -> str:
-    """Returns the reason to refuse a node whose emulated tensor the CPU would have to see."""
+    """Returns the refusal message for an emulated tensor that would enter or leave a partition."""
     return f"type {tensor.type_name} is only supported between two CASTs on the GPU"
 
 

@@ -48,7 +48,7 @@ class Scope:
     """The resource variables that must have a value before this graph runs."""
     assigned: dict[Tensor, Value] = field(default_factory=dict)
     caller: NodeInfo | None = None
-    """Inside an inlined subgraph, the partition's node whose call led here."""
+    """While a subgraph is being inlined, the outermost node that calls it. Otherwise None."""
     budget: InliningBudget = field(default_factory=InliningBudget)
 
     def value(self, index: int) -> Value:
@@ -133,9 +133,9 @@ class Node:
         return values
 
     def known(self, position: int, what: str) -> Array:
-        """Returns the data of an integer input, and refuses the node if that is not yet known.
+        """Returns the values of an integer input, or refuses the node if they depend on the run.
 
-        `what` names the input in the reason for the refusal.
+        `what` names the input in the refusal message.
         """
         data = self.input(position).data
         if data is None:
@@ -159,7 +159,10 @@ class Node:
         return tuple(sizes)
 
     def index_type(self) -> DType:
-        """Returns the output type that the options name, which overrides the declared one."""
+        """Returns the index type, int32 or int64, that the node's `output_type` option selects.
+
+        This overrides the type that the model declares for the output tensor.
+        """
         dtype = _INDEX_TYPES.get(self.options(IndexTypeOptions).output_type)
         if dtype is None:
             raise UnsupportedError("its output is not int32 or int64")

@@ -22,7 +22,10 @@ _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
 class Part(NamedTuple):
-    """A section of either kind of bundle. The first three fields are those of `Section`."""
+    """A section of a `.litertlm` or `.task` bundle, with its bytes.
+
+    `kind`, `model_type` and `name` mean the same as in `litertlm.Section`.
+    """
 
     kind: str
     model_type: str
@@ -50,7 +53,10 @@ class BundleFile:
         self.models = {each.model_type: each for each in self._parts if each.kind == "TFLiteModel"}
 
     def section(self, kind: str, model_type: str | None = None) -> memoryview | None:
-        """Returns the first section of a kind, for any model or for the one that is named."""
+        """Returns the bytes of the first section of this kind, or None if there is none.
+
+        If `model_type` is given, only that model's sections are considered.
+        """
         found = (p for p in self._parts if p.kind == kind and model_type in (None, p.model_type))
         return next((part.data for part in found), None)
 
@@ -62,7 +68,7 @@ class BundleFile:
 
     @contextlib.contextmanager
     def damage_explained(self, model_type: str) -> Iterator[None]:
-        """Turns the errors that the schema's module raises for a damaged model into one line."""
+        """Turns errors from parsing a damaged model into a BadFileError with a one-line message."""
         try:
             yield
         except BadFileError:

@@ -17,7 +17,7 @@ DAMAGE_ERRORS = (struct.error, TypeError, IndexError)
 
 
 class Table:
-    """One table. A field that is absent reads as zero, as empty or as None."""
+    """A FlatBuffer table. An absent field reads as zero, as empty or as None."""
 
     def __init__(self, content: Content, pointer: int = 0) -> None:
         """Opens the table to which the offset at `pointer` leads. The default is the root table."""

@@ -1,6 +1,6 @@
 """Reads an image as a viewer shows it, and fits it to a model's input.
 
-Each ValueError's message is complete but for the file's name.
+The message of each ValueError is ready to show to the user, once the file's name is added.
 """
 
 import warnings
@@ -88,7 +88,10 @@ def _channel_axis(port: Port, channels: str | None) -> int:
 
 
 def pixels_for(source: Path | IO[bytes], port: Port, channels: str | None) -> Array:
-    """Reads an image as bytes in an input's shape. A dynamic side takes the image's size."""
+    """Reads an image as uint8 pixels, resized and arranged to the shape of a model's input.
+
+    If the input's height or width is dynamic, the image keeps its size along that axis.
+    """
     axis, shape = _channel_axis(port, channels), port.shape
     image = read_image(source, _MODES[shape[axis]])
     sides = (other for other in (1, 2, 3) if other != axis)

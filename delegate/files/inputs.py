@@ -56,7 +56,10 @@ class _MisfitError(ValueError):
 def _read(
     path: Path, file: IO[bytes], ports: dict[str, Port], given: int, channels: str | None
 ) -> list[Array]:
-    """Reads one file's arrays, for the inputs after those that are already filled."""
+    """Reads a .npy file, a .npz file or an image into arrays for the model's next inputs.
+
+    `given` is the number of inputs that earlier files have filled.
+    """
     waiting, head = list(ports.values())[given:], file.read(6)
     file.seek(0)
     if not waiting:
@@ -73,7 +76,7 @@ def _read(
 
 
 def _scaled(pixels: Array, dtype: np.dtype[np.generic]) -> Array:
-    """Scales pixels from -1 to 1 for floats, and to the type's range for int8 and int16."""
+    """Converts uint8 pixels to `dtype`: floats span [-1, 1], int8 and int16 their full range."""
     values = pixels.astype(np.float64)
     if dtype.kind == "f":
         values = values / 127.5 - 1
@@ -95,7 +98,7 @@ def _archive(file: IO[bytes], waiting: list[Port], ports: dict[str, Port]) -> li
 
 
 def _array(file: IO[bytes], port: Port) -> Array:
-    """Reads a .npy array. Its shape is checked first, since the values may be far too many."""
+    """Reads a .npy array for an input. It checks the shape first, since the array may be huge."""
     npy = np.lib.format
     is_first_version = npy.read_magic(file) == (1, 0)
     shape = (npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0)(file)[0]

@@ -38,7 +38,7 @@ class MappedModel:
             for number, subgraph in enumerate(self.items(self.root, "Subgraphs"))
             for index in range(subgraph.TensorsLength())
         }
-        """The schema's view of each tensor, by the index of its subgraph and its own index."""
+        """The schema's object for each tensor, keyed by (subgraph index, tensor index)."""
         self.constants = {**self._detach_buffers(), **self._external_weights(weights)}
         """The bytes of each constant tensor. An entry may be replaced before loading."""
 
@@ -48,7 +48,10 @@ class MappedModel:
         return map(getattr(table, field), range(getattr(table, f"{field}Length")()))
 
     def edit(self, vector: Array, values: Array) -> None:
-        """Gives the runtime other values for a vector that the schema returned as an array."""
+        """Replaces the values of a FlatBuffer vector in the copy that the runtime will load.
+
+        `vector` is the array that the schema returned for it.
+        """
         self._edits[self._position(vector)] = values.astype(vector.dtype).tobytes()
 
     def signatures(self) -> dict[str, dict[str, Shape]]:
@@ -62,7 +65,7 @@ class MappedModel:
         return found
 
     def keep_signatures(self, names: Collection[str]) -> None:
-        """Hides the other signatures from the runtime, and empties the subgraphs that they use."""
+        """Hides all signatures but `names` from the runtime, and empties the unneeded subgraphs."""
         kept, dropped = list[Any](), list[Any]()
         for signature in self.items(self.root, "SignatureDefs"):
             (kept if signature.SignatureKey().decode() in names else dropped).append(signature)
@@ -92,11 +95,14 @@ class MappedModel:
         return found
 
     def binder(self) -> WeightBinder:
-        """Returns the delegate that gives `without_weights()` its weights back."""
+        """Returns the delegate that attaches the weights to a model from `without_weights()`."""
         return WeightBinder(self.constants)
 
     def without_weights(self) -> bytes:
-        """Copies all but the weights. Their pages are never touched, so they take no memory."""
+        """Returns a copy of the model's bytes, with zeros in place of the weights.
+
+        The pages of those zeros are never touched, so they take no memory.
+        """
         ends = [0, *itertools.chain(*sorted(self._holes)), self._content.size]
         kept = [slice(a, b) for a, b in zip(ends[::2], ends[1::2], strict=True) if a < b]
         # BytesIO writes into the zeroed bytes in place, and returns them without copying.

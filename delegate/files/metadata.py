@@ -51,9 +51,10 @@ _NUMBERED_LABEL = re.compile(r"(\d{1,9})[\s:,]+(.+)")
 
 @dataclass(frozen=True)
 class Normalization:
-    """The model expects `(x - mean) / std`. Each has one value, or one for each channel.
+    """The normalization that an input needs: the model expects `(x - mean) / std`.
 
-    A quantized model has the same values as its float original, and is quantized afterwards.
+    `mean` and `std` each have one value, or one for each channel. A quantized model has the same
+    values as its float original, and its input is quantized after it is normalized.
     """
 
     mean: tuple[float, ...]
@@ -68,7 +69,7 @@ class TensorMetadata:
     description: str
     normalization: Normalization | None
     labels: list[str] | None
-    """The classes' names. A file with several languages gives the first one's."""
+    """The class names. If the model has labels in several languages, these are in the first."""
 
 
 @dataclass(frozen=True)
@@ -190,10 +191,10 @@ def _labels(entry: Table, shape: tuple[int, ...], files: _LabelFiles) -> list[st
 
 
 def _split_labels(text: str, class_counts: tuple[int, ...]) -> list[str]:
-    """Splits a label file into lines, and strips the numbers from lines such as `0 cat`.
+    """Returns the labels in a label file, without the numbers in lines such as `0 cat`.
 
-    An empty line stands for a class with no name, unless the labels number one of `class_counts`
-    only without the empty lines.
+    An empty line normally stands for a class with no name. Empty lines are dropped if the number of
+    labels matches one of `class_counts` without them, but not with them.
     """
     lines = [" ".join(line.split()) for line in text.rstrip().splitlines()]
     named = [line for line in lines if line]

@@ -57,7 +57,10 @@ class Model:
         return named[name]
 
     def changed(self, content: bytes | None = None, signature: Signature | None = None) -> "Model":
-        """Returns a copy with another signature, or with content of the same tensor indices."""
+        """Returns a copy of the model with another signature selected, or with edited content.
+
+        The edited content must keep the same tensor indices.
+        """
         other = copy.copy(self)
         other._edited, other.signature = content or self._edited, signature or self.signature
         return other

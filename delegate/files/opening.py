@@ -93,7 +93,7 @@ def is_zip(head: bytes) -> bool:
 
 
 def _models_in(member: _Member, limit: "UnpackingLimit", depth: int) -> Iterator[_Member]:
-    """Yields the member if it is a model, or else the models in it and in its nested bundles."""
+    """Yields each model in a file: the file itself, or the models in a bundle, nested or not."""
     head = member.file.read(8)
     member.file.seek(0)
     # This comes first, because a model's labels are kept in a zip file at its end.
@@ -114,7 +114,7 @@ def _models_in(member: _Member, limit: "UnpackingLimit", depth: int) -> Iterator
 
 
 class UnpackingLimit:
-    """Counts the bytes that a bundle of a given size unpacks to, with its nested bundles."""
+    """Limits the bytes that a bundle and its nested bundles unpack to, based on its file size."""
 
     def __init__(self, size: int) -> None:
         self._limit, self._unpacked = max(_UNPACKED_BYTES, _UNPACKED_RATIO * size), 0

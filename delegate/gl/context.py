@@ -62,7 +62,10 @@ class Context(ABC):
         self.run(lambda: submit()())
 
     def start_fenced(self, submit: Callable[[], Callable[[], None]]) -> Callable[[], None]:
-        """Starts `run_fenced` without waiting for the GPU. Returns a function that waits for it."""
+        """Starts `run_fenced` without waiting for the GPU.
+
+        Returns a function that blocks until the job has finished.
+        """
         self.run_fenced(submit)
         return lambda: None
 
@@ -74,11 +77,14 @@ class Context(ABC):
     def _run(self, job: Callable[[], T]) -> T: ...
 
     def borrow(self, units: Units) -> None:  # noqa: B027
-        """Saves the binding points that a job will change, if the context is the caller's."""
+        """Saves the GL bindings that a job will change, so that they can be restored afterwards.
+
+        This does nothing unless the context belongs to the calling program.
+        """
 
     @abstractmethod
     def later(self, cleanup: Callable[[], object]) -> None:
-        """Queues the deletion of a GL object. It is safe on any thread, and in a finalizer."""
+        """Queues a function that deletes a GL object. Any thread or finalizer may call this."""
 
 
 class _Job:
@@ -165,7 +171,10 @@ class OwnContext(Context):
             self._jobs.put(_Job(cleanup))
 
     def _withdraw(self, job: _Job) -> None:
-        """Cancels a job or, if it has started, waits for it, since it may be writing to tensors."""
+        """Cancels a job that has not started.
+
+        A job that has started may be writing to tensors, so this waits for it to finish instead.
+        """
         while True:
             with contextlib.suppress(KeyboardInterrupt):
                 with self._busy:

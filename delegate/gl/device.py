@@ -60,8 +60,8 @@ class Device:
     def take_texture_units(self, count: int) -> int:
         """Reserves `count` consecutive texture units, and returns the first.
 
-        Allocation wraps around when the units run out. A program that has its own units, and that
-        runs in every layer, finds most of its textures still bound.
+        Allocation wraps around when the units run out. Giving each shader program separate units
+        lets a program that runs in every layer find most of its textures still bound.
         """
         if self.context.kind == "current":
             # In the caller's context, each unit that we use must be saved and restored.
@@ -71,9 +71,9 @@ class Device:
         return first
 
     def occupy(self, footprint: frozenset[Hashable]) -> bool:
-        """Notes that a plan is about to set some uniforms and texture units.
+        """Records that a plan is about to set the uniforms and texture units in `footprint`.
 
-        Returns whether they are still as the last run with this same footprint object left them.
+        Returns True if they still hold what the last run with this same `footprint` object set.
         """
         if id(footprint) in self._occupants:
             return True

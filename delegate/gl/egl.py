@@ -122,7 +122,7 @@ def _on_direct3d() -> tuple[GL, Callable[[], bool]]:
 
 @contextlib.contextmanager
 def _mesa_default(name: str, value: str) -> Iterator[None]:
-    """Sets one of Mesa's environment variables for a while, unless the user has set it."""
+    """Sets a Mesa environment variable inside a `with` block, unless the user has set it."""
     if os.getenv(name):
         yield
         return

@@ -126,7 +126,7 @@ def load_gbm() -> ctypes.CDLL:
 
 
 def host_interface() -> WindowSystem | _PyOpenGL:
-    """Returns the library through which the caller's context is current."""
+    """Returns the window-system library, such as EGL, that owns the caller's current context."""
     return _current_interface() or _PyOpenGL()
 
 
@@ -142,7 +142,10 @@ def _current_interface() -> WindowSystem | None:
 
 @contextlib.contextmanager
 def host_context_set_aside() -> Iterator[None]:
-    """Releases the caller's context, and restores it after the block has made another current."""
+    """Releases the caller's current context for a `with` block, and restores it afterwards.
+
+    The block may make another context current.
+    """
     with contextlib.ExitStack() as stack:
         if interface := _current_interface():
             stack.callback(interface.release())

@@ -94,7 +94,10 @@ class Buffer(_Generated):
         gl.check(f"making a buffer of {size / 2**20:.1f} MiB")
 
     def map(self, access: int) -> int:
-        """Maps the buffer, and returns its address until `unmap`. This may wait for the GPU."""
+        """Maps the buffer, and returns its address, which is valid until `unmap`.
+
+        This may wait for the GPU.
+        """
         self._gl.BindBuffer(self.target, self.name)
         address: int | None = self._gl.MapBufferRange(self.target, 0, self.bytes, access)
         if not address:

@@ -47,7 +47,10 @@ class Program(GLObject):
         raise self._failure("compile", gl.GetShaderInfoLog, self._shader, source)
 
     def load(self, binary: bytes) -> bool:
-        """Loads a result of `binary`. Returns False if the driver rejects it, as it always may."""
+        """Loads a program that `binary()` saved, and returns whether the driver accepted it.
+
+        A driver is free to reject any binary.
+        """
         (binary_format,), blob = _BINARY_FORMAT.unpack_from(binary), binary[_BINARY_FORMAT.size :]
         self._gl.check("preparing a program")
         self._gl.ProgramBinary(self.name, binary_format, blob, len(blob))

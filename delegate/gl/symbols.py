@@ -17,7 +17,10 @@ _WITH_THEIR_OWN_LLVM = {"triton._C.libtriton"}
 
 
 class _Preloader:
-    """An import hook that preloads modules with their own LLVM, bound to their own symbols."""
+    """An import hook that preloads the extension modules that have LLVM built in.
+
+    It loads them with RTLD_DEEPBIND, so that they use their own LLVM instead of the driver's.
+    """
 
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
@@ -31,6 +34,6 @@ class _Preloader:
 
 @functools.cache
 def shield_later_imports() -> None:
-    """Installs the import hook, once."""
+    """Installs an import hook, once, that keeps later imports from binding to the driver's LLVM."""
     if hasattr(os, "RTLD_DEEPBIND"):
         sys.meta_path.insert(0, _Preloader())

@@ -78,7 +78,10 @@ def _open(hints: dict[int, int]) -> Any:
 
 
 def _exists() -> bool:
-    """Returns False once the program has called glfw.terminate(), which closes every window."""
+    """Returns whether the hidden window's context still exists.
+
+    It does not once the program has called glfw.terminate(), which closes every window.
+    """
     try:
         return bool(glfw.get_current_context())
     except glfw.GLFWError:  # the program may have set glfw to raise errors

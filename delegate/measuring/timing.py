@@ -1,4 +1,4 @@
-"""Times several contenders fairly on a machine whose speed drifts."""
+"""Times several functions in turn, so that drift in the machine's speed affects them equally."""
 
 import time
 from collections import deque
@@ -17,7 +17,7 @@ _PARKING_SECONDS = 0.02
 
 @dataclass
 class Samples:
-    """The times of one contender's runs."""
+    """The measured times of one function's runs."""
 
     seconds: list[float] = field(default_factory=list)
     cpu_seconds: float = 0.0
@@ -38,9 +38,9 @@ def time_interleaved(
     tick: Callable[[float], None] = lambda _: None,
     rounds: int = _ROUNDS,
 ) -> dict[K, Samples]:
-    """Times each contender for `seconds`, in alternating rounds.
+    """Times each function in `runs` for `seconds` in total, in alternating rounds.
 
-    After each turn, `tick` is called with the fraction of the total work that the turn completed.
+    After each function's turn, `tick` is called with that turn's fraction of the total work.
     """
     samples = {key: Samples() for key in runs}
     for _ in range(rounds):

@@ -55,9 +55,9 @@ class Tuner:
         return any(-1 in port.stored_shape for port in ports)
 
     def _by_layers(self, best: Target, name: str) -> Target:
-        """Tunes a parameter for each group of layers.
+        """Returns `best` with the parameter `name` tuned separately for each group of layers.
 
-        One run tries a value in all of the groups.
+        One profiled run tries a value in all of the groups at once.
         """
         (own,), selections = self._profile([best])
         total = sum(map(median, own.values()))
@@ -75,7 +75,10 @@ class Tuner:
     def _profile(
         self, targets: Sequence[Target]
     ) -> tuple[list[dict[str, Rounds]], dict[str, Selection]]:
-        """Returns each layer group's times on each target, and the first target's selections."""
+        """Profiles the model on each target.
+
+        Returns each layer group's times on each target, and its kernel selection on the first.
+        """
         started = [self._start(target, profile=True) for target in targets]
         times = [defaultdict[str, Rounds](lambda: [0.0] * _PROFILED_ROUNDS) for _ in targets]
         for number in range(_PROFILED_ROUNDS):

@@ -7,7 +7,7 @@ from tflite_gl.kernels.logical.functions import Function
 
 
 def softmax(x: Value, beta: float = 1) -> Value:
-    """Returns the softmax of float32 values times `beta`, along the last axis."""
+    """Returns softmax(beta * x) along the last axis, for float32 `x`."""
     peak = reduce(x, "maximum" if beta >= 0 else "minimum", [-1])
 
     def weights() -> Value:

@@ -15,12 +15,19 @@ _FOR_BOOL: dict[Combine, Combine] = {"add": "maximum", "multiply": "minimum"}
 
 
 def for_type_of(combine: Combine, x: Value) -> Combine:
-    """Returns the function that implements `combine` for the type of `x`."""
+    """Returns the operation to use for `combine`, given the type of `x`.
+
+    For bool, a sum becomes a maximum (OR) and a product a minimum (AND). Otherwise the result is
+    `combine` itself.
+    """
     return _FOR_BOOL.get(combine, combine) if x.dtype == BOOL else combine
 
 
 def combined(total: Value, x: Value, combine: Combine) -> Value:
-    """Combines `x` into `total`. As in std::max, an extremum keeps `total` if either is a NaN."""
+    """Returns the elementwise sum, product, maximum or minimum of `total` and `x`.
+
+    As in std::max, a maximum or minimum returns `total` if either value is a NaN.
+    """
     combine = for_type_of(combine, x)
     if combine in ("maximum", "minimum"):
         return (larger if combine == "maximum" else smaller)(x, total)

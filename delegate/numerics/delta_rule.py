@@ -22,7 +22,10 @@ _LOWEST_LOG_DECAY = np.float32(-1e30)
 
 
 class Tokens(NamedTuple):
-    """The inputs for a run of tokens, as [heads, tokens, depth]. The last two have depth 1."""
+    """The delta rule's inputs for consecutive tokens, each of shape [heads, tokens, depth].
+
+    `beta` and `log_decay` have depth 1.
+    """
 
     queries: Value
     keys: Value

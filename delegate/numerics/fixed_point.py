@@ -15,7 +15,10 @@ def _fraction(real: float, bits: int, integer_bits: int = 0) -> int:
 
 
 def product(a: Value, b: Value | int, bits: int = 32) -> Value:
-    """Returns the rounded high half of 2ab. Its integer bits are the sum of the operands'."""
+    """Multiplies two fixed-point numbers, by taking the rounded high half of 2 * a * b.
+
+    The result has as many integer bits as the two operands together.
+    """
     return a.apply(Function.HIGH_MULTIPLY, b) if bits == 32 else (a * b + 2**14) >> 15
 
 
@@ -30,9 +33,10 @@ def saturating_shift(x: Value, count: int, bits: int = 32) -> Value:
 
 
 def exp_of_negative(x: Value, integer_bits: int, bits: int = 32) -> Value:
-    """Returns exp(x) for x <= 0, with no integer bits.
+    """Returns exp(x) for x <= 0, in fixed point with no integer bits (Q0.31 or Q0.15).
 
-    A series covers x modulo 1/4, and each higher bit of x multiplies that by a constant.
+    A Taylor series covers x modulo 1/4, and each higher bit of x multiplies the result by a
+    constant.
     """
     one, quarter = 2 ** (bits - 1) - 1, 2 ** (bits - 3 - integer_bits)
     last_quarter = (x & (quarter - 1)) - quarter
@@ -80,7 +84,7 @@ def tanh16(x: Value, integer_bits: int) -> Value:
 
 
 def inverse_root(x: Value) -> tuple[Value, Value]:
-    """Returns 1 / sqrt(x) as the multiplier and shift of a rescale. It is 1 for x <= 1."""
+    """Returns 1 / sqrt(x) as a fixed-point multiplier and a shift, which stand for 1 if x <= 1."""
     pairs = ((x.apply(Function.LEADING_ZEROS) - 1) >> 1) - 1
     normal = (pairs < 0).choose(x >> 2, x << (pairs * 2))
     half_input = rounding_shift(normal >> 1, 1)

@@ -7,8 +7,8 @@ from tflite_gl.kernels.logical.functions import Function
 def divide(a: Value, b: Operand) -> Value:
     """Divides with correct rounding, as C does.
 
-    A GPU's own division may fall just short of a whole quotient, which a later FLOOR or CAST turns
-    into an error of 1.
+    A GPU's native division may fall just short of a quotient that is exactly an integer. A later
+    FLOOR or CAST would then be off by 1.
     """
     return a.apply(Function.DIVIDE_EXACTLY, b) if a.dtype.kind == "f" else a / b
 

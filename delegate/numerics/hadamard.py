@@ -14,10 +14,11 @@ _MAX_BITS_AT_ONCE = 5
 
 
 def hadamard(x: Value, size: int) -> Value:
-    """Applies the orthonormal transform to each run of `size` elements, a power of two.
+    """Applies the orthonormal Walsh-Hadamard transform to each group of `size` adjacent elements.
 
-    The matrix is the Kronecker product of smaller ones. Each of those transforms the lowest bits
-    of the position in the run, which then become the highest.
+    `size` is a power of two. The Hadamard matrix is the Kronecker product of smaller ones, and each
+    takes one matmul. That transforms the lowest bits of an element's index in its group, and a
+    transpose then makes them the highest bits.
     """
     shape, runs, bits = x.shape, x.size // size, size.bit_length() - 1
     rounds = ceil_div(bits, _MAX_BITS_AT_ONCE)

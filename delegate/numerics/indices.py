@@ -12,15 +12,19 @@ from tflite_gl.kernels.logical.views import strides_of
 
 
 def checked(indices: Value, size: int) -> Value:
-    """Returns the indices as int32. One that is out of range fails the run, as on the CPU."""
+    """Returns the indices as int32, with a run-time check that they lie in [0, size).
+
+    An index that is out of range fails the run, as on the CPU.
+    """
     return _checked_coordinates([indices], (size,))[0]
 
 
 def flat_indices(indices: Value, shape: Shape) -> tuple[Value, int]:
-    """Flattens coordinates, given along the last axis, into indices of a shape's first axes.
+    """Converts coordinates into flat indices over the leading axes of `shape`.
 
-    Returns the flat indices, and the number of axes that they cover. The arithmetic is all
-    elementwise, so it fuses with what computes the coordinates and with what uses the indices.
+    The last axis of `indices` holds the coordinates. Returns the flat indices, and the number of
+    axes that they cover. The arithmetic is all elementwise, so it fuses with the ops that compute
+    the coordinates and with those that use the result.
     """
     require(indices.rank > 0 and indices.shape[-1] <= len(shape), "its indices do not fit")
     *picks, axes = indices.shape

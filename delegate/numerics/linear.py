@@ -28,7 +28,10 @@ _LONGEST_SUM_OF_BYTES = 2**16
 
 
 def float_weights(weights: Value) -> Value:
-    """Dequantizes the weights of a float layer. The CPU quantizes the activations instead."""
+    """Returns the weights of a layer with float activations, dequantized to float32.
+
+    TFLite's CPU kernels instead keep int8 weights, and quantize the activations.
+    """
     require(weights.dtype in (FLOAT32, FLOAT16, INT8), f"its weights are {weights.dtype}")
     if weights.dtype == INT8:
         require(not q.quantization_of(weights).zero_points.any(), "its weights are not symmetric")
@@ -36,7 +39,11 @@ def float_weights(weights: Value) -> Value:
 
 
 def in_bytes(x: Value, linear: Callable[[Value], Value]) -> Value:
-    """Computes a linear function of int16 values in 64 bits, by applying it to each byte."""
+    """Returns `linear(x)` as int64, for int16 `x`.
+
+    It applies the linear function to the high bytes and the low bytes separately, and combines the
+    two results.
+    """
     high, low = linear((x >> 8).astype(INT8)), linear(x.astype(UINT8))
     return high.astype(INT64) * 256 + low.astype(INT64)
 

@@ -52,7 +52,10 @@ class Cell(ABC):
     def step(self, input_term: Value, hidden: Value, state: Value) -> tuple[Value, Value]: ...
 
     def gate_inputs(self, first: int) -> list[Value]:
-        """Returns one input for each gate, from the run of inputs that starts at `first`."""
+        """Returns one of the node's inputs for each gate, such as each gate's weights or bias.
+
+        `first` is the position of the first of these consecutive inputs.
+        """
         values = [self.node.input(first + gate) for gate in self.gates]
         require(all(v.shape[:1] == (self.units,) for v in values), "its gates differ in size")
         return values
@@ -86,7 +89,10 @@ class FloatCell(Cell):
         self._projection = None if projection is None else swap_last(float_weights(projection))
 
     def project(self, sequence: Value, first: int) -> Value:
-        """Multiplies a sequence by all of the gates' weights, which start at the input `first`."""
+        """Multiplies a sequence by the weights of all the gates, in one matmul.
+
+        `first` is the position of the first gate's weights among the node's inputs.
+        """
         weights = concatenate([float_weights(w) for w in self.gate_inputs(first)], 0)
         require(weights.rank == 2, "its weights are not a matrix")
         return matmul(sequence, swap_last(weights))

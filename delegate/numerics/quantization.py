@@ -35,7 +35,7 @@ class Affine(NamedTuple):
 
 
 def is_quantized(tensor: Value | TensorInfo) -> bool:
-    """Whether a tensor's integers stand for real numbers, as those of 8-bit tensors always do."""
+    """Returns whether a tensor is quantized: int8, uint8, or int16 with quantization parameters."""
     return tensor.dtype in (INT8, UINT8) or (tensor.dtype == INT16 and bool(tensor.quantization))
 
 
@@ -50,7 +50,10 @@ def quantization_of(tensor: Value | TensorInfo) -> Quantization:
 
 
 def affine(tensor: Value | TensorInfo) -> Affine:
-    """Returns the scale and zero point for arithmetic. TFLite's int16 ops allow no zero point."""
+    """Returns a tensor's scale and zero point, for use in arithmetic.
+
+    Refuses an int16 tensor whose zero point is not 0, since TFLite's int16 ops require 0.
+    """
     found = stored_affine(tensor)
     require(tensor.dtype != INT16 or found.zero_point == 0, "an int16 zero point is not zero")
     return found
@@ -156,7 +159,10 @@ def activation_range(activation: int) -> tuple[float, float]:
 
 
 def activate(x: Value, activation: int) -> Value:
-    """Applies a fused activation to plain numbers. As in TFLite, infinities become finite."""
+    """Applies a fused activation to unquantized floats or integers.
+
+    As in TFLite, infinities are clamped to the type's finite range.
+    """
     limits = np.finfo(x.dtype) if x.dtype.kind == "f" else np.iinfo(x.dtype)
     low, high = activation_range(activation)
     return x.clip(max(low, limits.min), min(high, limits.max))
@@ -172,7 +178,10 @@ def stored_range(output: TensorInfo, low: float, high: float) -> tuple[int, int]
 
 
 def saturate(x: Value, output: TensorInfo, activation: int = NO_ACTIVATION) -> Value:
-    """Adds the output's zero point to rescaled int32 values, and clamps them to the activation."""
+    """Converts rescaled int32 values to the output's quantized type.
+
+    It adds the output's zero point, and clamps to the range of the fused activation.
+    """
     low, high = stored_range(output, *activation_range(activation))
     return (x + affine(output).zero_point).clip(low, high).astype(dtype_of(output))
 

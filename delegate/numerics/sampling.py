@@ -14,7 +14,10 @@ _CORNERS = np.array([[0, 1, 0, 1], [0, 0, 1, 1]])
 
 
 def coordinate(points: Value, axis: int, copies: int) -> Value:
-    """Repeats one element of the last axis. This is a single view, so it fuses with its readers."""
+    """Returns `points[..., axis]`, repeated `copies` times along the last axis.
+
+    The result is a single view, so it fuses with the ops that read it.
+    """
     view = strided((points.tensor.rows, copies), (points.shape[-1], 0), axis)
     return points.view(view, (*points.shape[:-1], copies))
 

@@ -58,7 +58,10 @@ def unroll(
 
 
 def one_direction(node: Node, positions: Sequence[int | None]) -> Node:
-    """Returns one direction of a bidirectional node, with a unidirectional node's input order."""
+    """Returns a unidirectional node that computes one direction of a bidirectional node.
+
+    `positions` gives each of its inputs' positions in the bidirectional node, or None to omit one.
+    """
     inputs = tuple(OMITTED if at is None else node.info.inputs[at] for at in positions)
     return Node(replace(node.info, inputs=inputs), node.scope)
 

@@ -13,9 +13,9 @@ BAD_AXES = "its axes do not fit its tensors"
 class Slices:
     """The layout of a gather's result or a scatter's updates, as slices of an operand.
 
-    Each slice starts where the indices say. The `window_axes` run within a slice, along the
-    operand's axes that are not `dropped`. The other axes are those of the indices, except for
-    `vector_axis`.
+    `indices` holds each slice's start, as a vector along `vector_axis`. The `window_axes` of the
+    result or the updates index within a slice, and correspond to the operand's axes that are not
+    `dropped`. Their other axes correspond to the axes of `indices`, apart from `vector_axis`.
     """
 
     def __init__(
@@ -57,7 +57,10 @@ class Slices:
         return tuple(inner[own] if own in inner else next(batch) for own in range(self._rank))
 
     def whole_axes(self, sizes: Sequence[int]) -> int:
-        """Returns how many of the operand's last axes are copied whole, and so can move as rows."""
+        """Returns the number of the operand's trailing axes that every slice spans in full.
+
+        The elements of those axes are contiguous, so they can be copied as one row.
+        """
         count = 0
         for axis in reversed(range(self._operand.rank)):
             in_place = self.along.get(axis) == self._rank - 1 - count and axis not in self._starts
@@ -67,9 +70,10 @@ class Slices:
         return count
 
     def coordinates(self, sizes: Sequence[int]) -> list[tuple[Value, Value]]:
-        """Returns a (start, offset) pair for each operand axis before those that are copied whole.
+        """Returns a (start, offset) pair for each operand axis that `whole_axes` does not count.
 
-        For each row, `start` is where its slice begins, and `offset` is its position in that slice.
+        For each row that is copied, `start` is where its slice begins on that axis, and `offset` is
+        the row's position within the slice.
         """
         whole, zero = self.whole_axes(sizes), self._operand.builder.constant(0, INT32)
         rows = self.shape(sizes)[: self._rank - whole]

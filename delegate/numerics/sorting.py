@@ -22,14 +22,14 @@ def largest_first(x: Value, count: int) -> Value:
 
 
 def _known_to_be_below(indices: Value, size: int) -> Value:
-    """Adds a clip that changes no index, but proves to a later gather that it needs no check."""
+    """Clips indices that are already in [0, size), so that a later gather can omit its check."""
     return indices.clip(0, size - 1)
 
 
 def count_not_above(ascending: Value, x: Value) -> Value:
-    """Counts, for each element of `x`, the entries of a sorted list that do not exceed it.
+    """Returns, for each element of `x`, how many entries of the sorted list `ascending` are <= it.
 
-    For a NaN, that is all of them.
+    For a NaN, the count is the length of the list.
     """
     count = x.builder.constant(0, INT32).broadcast_to(x.shape)
     for bit in reversed(range(ascending.size.bit_length())):

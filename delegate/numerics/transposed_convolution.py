@@ -1,8 +1,9 @@
 """Computes a transposed convolution as ordinary convolutions.
 
-Each output position within a stride, a *phase*, uses its own subset of the taps. Phases that read
-the same inputs become the channels of one convolution, and are then interleaved into the image. No
-subset is padded with zero weights, since those would spread a NaN.
+An output position modulo the stride is a *phase*. Each phase uses a different subset of the
+filter's positions, its *taps*. Phases that read the same inputs become the channels of one
+convolution, and are then interleaved into the image. No subset is padded with zero weights, since
+multiplying by those would spread a NaN.
 """
 
 import itertools
@@ -23,20 +24,24 @@ _LARGEST_STRIDE = 2**16
 
 
 class _Phases(NamedTuple):
-    """A run of neighbouring phases along one axis, which all read the same inputs."""
+    """A group of adjacent phases along one axis, which all read the same input pixels.
+
+    A phase is an output position modulo the stride.
+    """
 
     distances: tuple[int, ...]
-    """The distance back to each input that these phases read, the farthest first."""
+    """How far back each input pixel that these phases read lies, the farthest first."""
     taps: list[list[int]]
-    """For each phase, the tap that it applies to each of those inputs."""
+    """For each phase, the filter position that it applies to each input pixel in `distances`."""
 
 
 def convolve_transposed(
     x: Value, weights: Value, forward: Window, size: Shape, zero_point: int = 0
 ) -> Value:
-    """Computes the transpose of a convolution over the window `forward`, with this output size.
+    """Computes a transposed convolution whose output has the spatial size `size`.
 
-    The weights are [outputs, *taps, depth].
+    `forward` is the window of the convolution that is being transposed. The weights are [output
+    channels, *filter size, input channels].
     """
     require(x.shape[-1] == weights.shape[-1], "its weights do not fit its input")
     require(max(forward.stride) <= _LARGEST_STRIDE, "its stride is too large")
@@ -49,7 +54,11 @@ def convolve_transposed(
     runs = list(map(_phases, forward.size, forward.stride, forward.dilation))
 
     def sums_of(chosen: tuple[_Phases, ...]) -> Value:
-        """Returns the sums for the chosen runs, as [batch, count, phase, ..., outputs]."""
+        """Returns the convolution's sums, as [batch, count, phase, ..., outputs].
+
+        `chosen` selects one group of phases on each of the leading spatial axes. On the remaining
+        axes, the result covers all the phases.
+        """
         if len(chosen) < rank:
             parts = [sums_of((*chosen, run)) for run in runs[len(chosen)]]
             return concatenate(parts, 2 + 2 * len(chosen))
@@ -89,9 +98,10 @@ def _window(runs: tuple[_Phases, ...], skipped: Shape, counts: Shape) -> Window:
 
 
 def _arranged(weights: Value, runs: tuple[_Phases, ...]) -> Value:
-    """Returns the runs' weights as [1, taps, depth, phases * outputs].
+    """Returns the weights for one group of phases on each axis, laid out for a convolution.
 
-    The taps are evenly spaced across both inputs and phases, so this is only a view.
+    The shape is [1, filter positions, depth, phases * outputs]. The filter positions are evenly
+    spaced across both inputs and phases, so the result is only a view.
     """
     output_stride, *strides, _ = strides_of(weights.shape)
     outputs, depth, offset = weights.shape[0], weights.shape[-1], 0

@@ -14,7 +14,10 @@ _LARGEST_REACH = 2**24
 def sliding_window(
     padding: int, source: Shape, size: Shape, stride: Shape, dilation: Shape | None = None
 ) -> Window:
-    """Returns the window, with its padding and output size, for an input of size `source`."""
+    """Returns a convolution's or a pool's window, with its padding and its output size.
+
+    `source` is the input's spatial size, and `size` is the filter's.
+    """
     dilation = dilation or (1,) * len(size)
     require(padding in (SAME, VALID), "its padding is neither SAME nor VALID")
     require(min(*size, *stride, *dilation) > 0, "a size, stride or dilation is not positive")

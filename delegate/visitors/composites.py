@@ -1,7 +1,7 @@
-"""The composites that the stock runtimes compute by name, without reading their bodies.
+"""Builds the composite ops that the stock runtimes recognize by name, ignoring their bodies.
 
-Some converters wrote a wrong body for these, which goes unnoticed on the CPU. Adding the delegate
-must not change the answer, so it follows the name too.
+Some converters wrote a wrong body for these ops, which goes unnoticed on the CPU. Adding the
+delegate must not change the answer, so the delegate goes by the name too.
 """
 
 import math
@@ -23,7 +23,7 @@ class _AttentionAttributes:
 
 
 def build_by_name(node: Node) -> Value | None:
-    """Returns a composite's result if XNNPACK would compute it by name, and otherwise None."""
+    """Builds a composite op that XNNPACK recognizes by name, or returns None for any other."""
     options = node.options(CompositeOptions)
     if options.name != b"odml.scaled_dot_product_attention" or not _is_plain_attention(node):
         return None

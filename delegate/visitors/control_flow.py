@@ -30,9 +30,9 @@ class _Body:
     """One of the subgraphs that a node calls."""
 
     def __init__(self, caller: Node, position: int, given: Sequence[int], outputs: int) -> None:
-        """Binds the caller's tensors `given` to the inputs of a body that has `outputs` outputs.
+        """Binds the caller's tensors `given` to the inputs of its subgraph number `position`.
 
-        It must have `outputs` outputs.
+        Refuses the node unless that subgraph has `len(given)` inputs and `outputs` outputs.
         """
         self._caller = caller
         self.info = info = caller.info.bodies[position]
@@ -109,10 +109,10 @@ class _Body:
 
 
 def _as_passed(inner: TensorInfo, outer: TensorInfo) -> TensorInfo:
-    """Returns a body's input as the caller passes it.
+    """Returns the description to use for a called subgraph's input, given the caller's tensor.
 
-    Types of under 8 bits are supported only for constants. A body's input is never marked as a
-    constant, so it then takes the description of the caller's tensor.
+    This is normally `inner`. But types of under 8 bits are supported only for constants, and a
+    subgraph's input is never marked as a constant, so such an input takes `outer`'s description.
     """
     require(inner.type_name == outer.type_name, f"its body's {inner} has another type")
     return replace(outer, index=inner.index) if inner.dtype is None else inner
@@ -141,7 +141,7 @@ def _require_bodies(node: Node, count: int) -> None:
 
 @visits("STABLEHLO_COMPOSITE", "", inputs=(0, MANY), limits="every node of its body is supported")
 def visit_composite_operator(node: Node) -> list[Value]:
-    """Inlines the body, unless the stock runtimes compute this composite by its name."""
+    """Inlines a composite op's subgraph, unless the stock runtimes recognize the op by its name."""
     _require_bodies(node, 1)
     if (result := build_by_name(node)) is not None:
         return [result]

@@ -82,7 +82,10 @@ def visit_sequence_lstm_operator(node: Node) -> Value:
     limits=_STEPS,
 )
 def visit_bidirectional_lstm_operator(node: Node) -> list[Value]:
-    """Builds both directions. An auxiliary input with no weights feeds the backward one."""
+    """Builds the forward and the backward LSTM.
+
+    If there is an auxiliary input but no auxiliary weights, it is the backward LSTM's input.
+    """
     x, auxiliary, options = node.input(0), node.optional(39), node.options(BidirectionalLstmOptions)
     forward, backward = (one_direction(node, direction) for direction in _DIRECTIONS)
     backward_input = (

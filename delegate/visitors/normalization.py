@@ -44,7 +44,7 @@ def visit_softmax_operator(node: Node) -> Value:
 
 
 def _exponentials(x: Value, beta: float) -> Value:
-    """Returns a Q0.31 table of exp(-beta * scale * n), for each distance n from a row's peak."""
+    """Returns a Q0.31 table of exp(-beta * scale * n), where n is a row's maximum minus a value."""
     factor = min(beta * float(q.affine(x).scale) * 2**26, 2**30 - 1)
     require(factor > 1, "its beta is too small")
     distance = x.builder.constant(np.arange(256), INT32)

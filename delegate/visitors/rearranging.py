@@ -26,7 +26,10 @@ def visit_transpose_operator(node: Node) -> Value:
 
 @visits("DEPTH_TO_SPACE SPACE_TO_DEPTH", ANY_TYPE, max_version=2)
 def visit_depth_and_space_operator(node: Node) -> Value:
-    """Moves channels out into blocks of pixels, or each block into the channels of one pixel."""
+    """Builds DEPTH_TO_SPACE or its inverse, SPACE_TO_DEPTH.
+
+    DEPTH_TO_SPACE spreads each pixel's channels over a square block of pixels.
+    """
     x, block = node.input(0), node.options(BlockOptions).block_size
     require(x.rank == 4 and block > 0, "it needs a 4-D input and a positive block size")
     batch, height, width, depth = x.shape

@@ -88,7 +88,10 @@ def visit_sequence_rnn_operator(node: Node) -> Value:
     limits=f"{_STEPS}; not where the CPU kernel departs from the definition",
 )
 def visit_bidirectional_rnn_operator(node: Node) -> list[Value]:
-    """Builds both directions. An auxiliary input with no weights feeds the backward one."""
+    """Builds the forward and the backward RNN.
+
+    If there is an auxiliary input but no auxiliary weights, it is the backward RNN's input.
+    """
     x, auxiliary, options = node.input(0), node.optional(9), node.options(BidirectionalRnnOptions)
     forward = one_direction(node, (0, 1, 2, 3, 4, 9, 10))
     backward = one_direction(node, (0, 5, 6, 7, 8, 9, 11))

@@ -41,7 +41,7 @@ def _span(old: int, new: int, options: ResizeOptions) -> tuple[int, int]:
 
 
 def _scaled_positions(old: int, new: int, options: ResizeOptions) -> Array:
-    """Returns each output pixel's position in the source, rounded as TFLite's float32 is."""
+    """Returns each output pixel's position in the source, computed in float32 to match TFLite."""
     source, target = np.array(_span(old, new, options), np.float32)
     centres = np.arange(new, dtype=np.float32) + np.float32(0.5 * options.half_pixel_centers)
     return np.asarray(centres * (source / target))

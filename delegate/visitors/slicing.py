@@ -93,9 +93,9 @@ def visit_strided_slice_operator(node: Node) -> Value:
 
 
 def _cut_to_bounds(node: Node, entry: int, step: int, x: Value, axis: int) -> tuple[Value, range]:
-    """Returns the input and the range to keep of one axis.
+    """Returns `x`, and the range of indices that a STRIDED_SLICE keeps along one axis.
 
-    If the start is known only at run time, the returned input is already sliced to begin there.
+    If the start is known only at run time, the returned `x` is already sliced to begin there.
     """
     options, size = node.options(StridedSliceOptions), x.shape[axis]
     start, end = _element(node.input(1), entry), _element(node.input(2), entry)

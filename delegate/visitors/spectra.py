@@ -25,7 +25,7 @@ _MIN_BAND = 1e-12
 
 @visits("RFFT2D", FLOAT, inputs=2, limits="constant lengths, which are powers of two as on the CPU")
 def visit_rfft_2d_operator(node: Node) -> Value:
-    """Builds a real 2-D FFT, after cropping or zero-padding the last two axes to its lengths."""
+    """Builds a real 2-D FFT, after cropping or zero-padding the last two axes to the FFT size."""
     x, lengths = node.input(0), node.integers(1, "list of lengths")
     require(x.rank >= 2 and len(lengths) == 2, "it does not have two axes and their lengths")
     (height, width), batch = lengths, x.shape[:-2]

@@ -90,7 +90,10 @@ def visit_stablehlo_reduce_window_operator(node: Node) -> Value:
 
 
 def _body(node: Node) -> str:
-    """Returns the names of the ops in the node's body. TFLite's kernels look at nothing else."""
+    """Returns the names of the ops in the node's body subgraph, joined by spaces.
+
+    TFLite's kernels ignore everything else about the body.
+    """
     require(node.info.bodies, "its body is missing")
     return " ".join(inner.op for inner in node.info.bodies[0].nodes)
 

@@ -10,7 +10,10 @@ _FIXED = "one fixed shape; the handle is not passed to other ops"
 
 @visits("VAR_HANDLE", "", inputs=0, limits=_FIXED)
 def visit_var_handle_operator(node: Node) -> list[Value]:
-    """Only checks the handle. Handles are resolved before any node is visited."""
+    """Checks that a VAR_HANDLE's variable is supported, and builds nothing.
+
+    Handles are resolved to variables before any node is visited.
+    """
     node.scope.handles.variable(node.info.outputs[0])
     return []
 
