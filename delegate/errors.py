@@ -1,4 +1,4 @@
-"""The exceptions that the layers share."""
+"""The exception types that all parts of tflite-gl share."""
 
 import contextlib
 import threading
@@ -40,13 +40,13 @@ class TooLargeError(UnsupportedError):
 
 
 def require(condition: object, reason: str) -> None:
-    """Refuses the current node with `reason`, unless the condition holds."""
+    """Raises UnsupportedError, which leaves the node on the CPU, unless the condition holds."""
     if not condition:
         raise UnsupportedError(reason)
 
 
 def require_fit(condition: object, reason: str) -> None:
-    """Refuses the current node for its incompatible shapes, unless the condition holds."""
+    """Raises MisfitError, for a node's incompatible shapes, unless the condition holds."""
     if not condition:
         raise MisfitError(reason)
 
@@ -67,9 +67,10 @@ def record_callback_error(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def typed_callback_errors() -> Iterator[None]:
-    """Tells our callbacks' failures from the runtime's own, around a call into the runtime.
+    """Wraps a call into TFLite, so that a failure in a delegate callback has its own type.
 
-    Ctrl-C in a callback comes out as KeyboardInterrupt, and any other failure as DelegateError.
+    Ctrl-C in a callback is raised as KeyboardInterrupt, and any other failure there as
+    DelegateError. The runtime's own errors pass through unchanged.
     """
     _failed_callback.kind = None
     try:

@@ -33,7 +33,7 @@ def target_of(delegate: GLDelegate) -> Target:
 
 
 def delegation_of(delegate: GLDelegate, interpreter: int) -> Delegation | None:
-    """Finds what a delegate has made for the C++ interpreter at an address."""
+    """Returns a delegate's `Delegation` for the C++ interpreter at an address, or None."""
     return delegate._sessions.of(interpreter)
 
 
@@ -71,7 +71,7 @@ def claiming_up_to(delegate: GLDelegate, last_node: int) -> GLDelegate:
 
 
 def without_uploads(delegate: GLDelegate) -> GLDelegate:
-    """Makes an unused delegate build plans without their weights. It must never run them."""
+    """Makes an unused delegate skip uploading weights. Its interpreters must never be invoked."""
     delegate._engine.uploads_weights = False
     return delegate
 

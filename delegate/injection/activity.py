@@ -31,7 +31,7 @@ class Activity:
         self.clear()
 
     def clear(self) -> None:
-        """Forgets everything, as a forked child must."""
+        """Clears the recorded delegates, choices and fallbacks. A forked child must call this."""
         self.made_interpreter = self.used_compiled_model = False
         self.delegates: list[GLDelegate] = []
         self.choices: dict[str, Choice] = {}

@@ -25,7 +25,10 @@ class Blueprint:
         before: Sequence[object],
         after: Sequence[object],
     ) -> None:
-        """`before` and `after` are the program's other delegates, which precede and follow ours."""
+        """Records the class and the arguments with which an interpreter was constructed.
+
+        `before` and `after` are the program's other delegates, which precede and follow ours.
+        """
         self._kind, self._initialize, self._arguments = kind, initialize, arguments
         self._before, self._after = list(before), list(after)
         self.has_other_delegates = any(not isinstance(d, WeightBinder) for d in (*before, *after))
@@ -68,9 +71,9 @@ class Blueprint:
 
     @functools.cached_property
     def facts(self) -> list[object]:
-        """The facts on which the speed depends.
+        """The model's size and hash, and the settings and runtime, which all affect speed.
 
-        Only the file's ends, with its graph, are hashed.
+        Only the start and the end of the file are hashed, since the graph is stored there.
         """
         content = self._arguments.get("model_content") or b""
         size, digest = self._file.size if self._file else len(content), hashlib.sha256()

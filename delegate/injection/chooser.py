@@ -17,7 +17,10 @@ from tflite_gl.runtime.cache import code_fingerprint
 
 Inference = Callable[[], object]
 Scratch = Callable[[Any], Inference]
-"""Prepares a run on a scratch interpreter, given its delegate or None."""
+"""A function that builds a temporary interpreter for timing, and returns a run of it.
+
+Its argument is the delegate, or None for the CPU.
+"""
 
 _ROUNDS, _ROUND_SECONDS = 3, 0.05
 # Stop timing after a round this long with a ratio this large, so as not to delay the program.
@@ -40,7 +43,10 @@ class BackendChooser:
         self._key = choices.key_of(code_fingerprint(), *facts, prefer)
 
     def prefers_gpu(self, work: object, shapes: list[list[int]], scratch: Scratch) -> bool | None:
-        """Returns whether the GPU is faster for this work and shapes, or None if unknown."""
+        """Returns whether the GPU is faster for a run with these shapes, or None if unknown.
+
+        `work` identifies the run, such as by its subgraph, in the key of the stored result.
+        """
         key, name = choices.key_of(self._key, work, shapes), self._blueprint.name
         if key not in ACTIVITY.choices:
             with ACTIVITY.timing:
@@ -77,7 +83,7 @@ class BackendChooser:
 
 
 def _milliseconds(on_cpu: Inference, on_gpu: Inference, prefer: str) -> list[float]:
-    """Times both sides in turn. Returns each one's median latency, or its mean CPU time."""
+    """Times the CPU and the GPU in turn. Returns each one's median latency or mean CPU time."""
     totals = [Samples(), Samples()]
     for _ in range(_ROUNDS):
         timed = time_interleaved({0: on_cpu, 1: on_gpu}, _ROUND_SECONDS, rounds=1)

@@ -1,4 +1,4 @@
-"""Passes the settings of `run` to its program's subprocesses, and collects their reports.
+"""Passes the settings of `tflite-gl run` to subprocesses, and collects their reports.
 
 An environment variable holds the settings. Each process that loads a model writes a report file.
 """
@@ -33,7 +33,10 @@ class Journal:
     leader: int = 0
 
     def lead(self) -> None:
-        """Starts a run. Call this in the process that launches the program."""
+        """Enables the delegate in this process, and passes the settings on to its subprocesses.
+
+        Call this in the process that launches the program.
+        """
         self.leader = os.getpid()
         # The folder is made only when a subprocess reports. A read-only system has none.
         with contextlib.suppress(FileNotFoundError):
@@ -63,7 +66,7 @@ class Journal:
         }
 
     def collect(self) -> list[dict[str, Any]]:
-        """Returns the entries that the subprocesses have written."""
+        """Returns the reports that the subprocesses have written, and deletes their files."""
         entries = []
         if self.folder:
             for path in sorted(Path(self.folder).glob("*.json")):
@@ -73,7 +76,7 @@ class Journal:
         return entries
 
     def _note(self) -> None:
-        """Writes this process's entry now, since workers are often killed, and again at exit."""
+        """Writes this process's report now, since workers are often killed, and again at exit."""
         if os.getpid() == self.leader:
             return
         is_first, self._noted_in = self._noted_in != os.getpid(), os.getpid()
@@ -101,7 +104,10 @@ def join_run() -> None:
 
 
 def leave_run() -> None:
-    """Undoes `tflite-gl run` for our own commands, whose CPU interpreters must stay there."""
+    """Turns off the patches of `tflite-gl run` in this process.
+
+    tflite-gl's own commands call this, since their CPU interpreters must not get the delegate.
+    """
     if os.environ.pop(_VARIABLE, None):
         patches.install(None)
 

@@ -12,7 +12,10 @@ _PRIORITIES_OVER_PRECISION = ("2", "3")
 
 
 def options_for(library: object, given: Mapping[str, Any]) -> dict[str, Any] | None:
-    """Returns our options for a library, or None if it should load as it would without us."""
+    """Returns the options of the GLDelegate that replaces a library given to `load_delegate`.
+
+    Returns None if the library itself should be loaded.
+    """
     if library == "tflite_gl":
         googles = _from_google(given)
         return googles | {k: v for k, v in given.items() if k not in _GOOGLE_OPTIONS}

@@ -1,4 +1,4 @@
-"""Tells one machine's GPUs and drivers from another's, without the cost of opening a driver."""
+"""Fingerprints a machine's GPUs and drivers, without the cost of opening a driver."""
 
 import contextlib
 import functools

@@ -75,7 +75,10 @@ def install(policy: Policy | None) -> None:
 
 
 def pass_on_to_spawned_children(policy: Policy) -> None:
-    """Puts the policy in the configuration that a child of `multiprocessing` unpickles."""
+    """Makes the processes that `multiprocessing` spawns inherit the settings of `enable`.
+
+    The policy goes into the process configuration, which each child unpickles.
+    """
     import multiprocessing
 
     multiprocessing.current_process()._config["tflite_gl"] = _PickledPolicy(policy)  # type: ignore[attr-defined]

@@ -23,15 +23,16 @@ Settings = Mapping[str, Any]
 
 
 class StandIn(RunnerFactory):
-    """Takes a GLDelegate's place where there may never be one. An `Interpreter` accepts it.
+    """A substitute for a GLDelegate, for when the GPU may turn out not to be used.
 
-    Its runners use the GPU where that is chosen, and otherwise the stock interpreter.
+    An `Interpreter` accepts it as a delegate. Its runners use the GPU where that is chosen, and
+    otherwise the stock interpreter.
     """
 
     def __init__(self, options: Settings, open_delegate: Callable[[], GLDelegate | None]) -> None:
         self._options, self._open_delegate = options, open_delegate
         self._stores: set[KeptStore | None] = set()
-        """The stores of the runners that have run, with None for any on the CPU."""
+        """The `KeptStore` of each runner that has run, with None for any on the CPU."""
 
     def report(self) -> str:
         """Describes what runs on the GPU, what was timed, and what fell back to the CPU."""
@@ -76,7 +77,10 @@ class Policy:
         return bool(self.options.get("strict"))
 
     def offer(self, options: Settings) -> GLDelegate | StandIn:
-        """Returns a delegate for the program to hold. The policy's options override these."""
+        """Returns the delegate, or its `StandIn`, that `enable` or `load_delegate` gives out.
+
+        The policy's own options override those in `options`.
+        """
         options = {**options, **self.options}
         delegate = None if self.only_if_faster else self._open_if_possible(options)
         return delegate or StandIn(options, partial(self._open_if_possible, options))

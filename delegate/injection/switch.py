@@ -1,8 +1,9 @@
 """Moves a live interpreter between the GPU and the CPU, for `fallback` and `only_if_faster`.
 
-A runtime cannot drop a delegate, and shapes and inputs are known only after the constructor. So a
-switch takes the place of the interpreter's native object, notes what the program sets, and repeats
-that on a second native object when it has to move. Its capitalized methods are the native ones.
+A runtime cannot remove a delegate, and shapes and inputs are known only after the constructor. So a
+`Switch` replaces the interpreter's C++ object, records the shapes and inputs that the program sets,
+and replays them on a second C++ object when it has to move. Its capitalized methods mirror those of
+the C++ object.
 """
 
 from __future__ import annotations
@@ -32,10 +33,10 @@ _STATELESS_CUSTOM_OPS = {"TFLite_Detection_PostProcess"}
 
 
 class Handle:
-    """Stands in the `Interpreter` for its native object, and forwards to a switch.
+    """A proxy that replaces an `Interpreter`'s C++ object, and forwards calls to a `Switch`.
 
-    An interpreter refuses to run while anything else refers to that object, as a traceback through
-    the switch's own methods would.
+    An interpreter refuses to run while anything else refers to its C++ object. If the switch itself
+    were that object, a traceback through its methods would hold such a reference.
     """
 
     def __init__(self, switch: Switch) -> None:
@@ -92,11 +93,14 @@ class Switch:
         return self.native.ModifyGraphWithDelegate(pointer)
 
     def tensor(self, owner: object, *place: int) -> Any:
-        """Returns a tensor's view, which keeps alive the native object whose memory it shows."""
+        """Returns a view of a tensor, and keeps the C++ interpreter that owns its memory alive."""
         return self.native.tensor((owner, self.native), *place)
 
     def choose_for_runner(self, trial: Callable[[], Trial]) -> Delegation | None:
-        """Chooses the back end once, by timing a runner's work. Returns None if that is the CPU."""
+        """Chooses the back end once, by timing a runner's first run.
+
+        Returns the interpreter's `Delegation`, or None if it runs on the CPU.
+        """
         if self._chooser:
             subgraph, shapes, facts, run_on = trial()
 
@@ -155,9 +159,9 @@ class Switch:
                 ACTIVITY.fell_back(error, None if is_of_the_driver else self._blueprint.name)
 
     def _attempt(self, action: Callable[[Native], object]) -> None:
-        """Runs an action.
+        """Calls `action` on the C++ interpreter, and may retry a failure on the other back end.
 
-        If it fails on this back end and works on the other, switches for good.
+        If the retry works, the interpreter stays on that back end permanently.
         """
         try:
             with typed_callback_errors():
@@ -187,7 +191,7 @@ class Switch:
         self._delegates[:] = self._blueprint.delegates(delegate)
 
     def _matched(self, other: Native) -> Native:
-        """Gives another native interpreter the present one's shapes and inputs, and returns it."""
+        """Copies the current shapes and inputs to the C++ interpreter `other`, and returns it."""
         for (subgraph, index), shape in self._shapes.items():
             other.ResizeInputTensor(index, shape, False, subgraph)
         for subgraph in sorted(self._allocated):

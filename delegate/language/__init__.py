@@ -1,1 +1,1 @@
-"""Language models on the public runner: tokenizers, chat templates, sampling and decoding."""
+"""Runs language models through `Runner`: tokenizers, chat templates, sampling and decoding."""

@@ -10,7 +10,7 @@ FinishReason = Literal["stop", "length", "context"]
 
 
 class Answer(Iterator[str]):
-    """An answer that is generated while it is read. Iterating yields the pieces of its text.
+    """A model's answer, which is generated while it is read. Iterating yields chunks of text.
 
     Reading `text`, `reasoning` or `finish_reason` of an answer that has not been started generates
     all of it. Once it has been started, they describe what has been generated so far.
@@ -30,7 +30,7 @@ class Answer(Iterator[str]):
         return next(piece.text for piece in self.with_reasoning() if not piece.is_reasoning)
 
     def with_reasoning(self) -> Iterator[Piece]:
-        """Yields the pieces of the reasoning too, each as a pair `(text, is_reasoning)`."""
+        """Yields chunks of both the answer and the reasoning, as `(text, is_reasoning)` pairs."""
         while self._unread or self._generate_piece():
             yield self._unread.popleft()
 
@@ -42,7 +42,7 @@ class Answer(Iterator[str]):
 
     @property
     def reasoning(self) -> str:
-        """The text that the model wrote in the bundle's channels, such as Qwen 3's thoughts."""
+        """The reasoning that the model wrote apart from its answer, such as Qwen 3's thoughts."""
         self.generate_if_unstarted()
         return self._reasoning
 
@@ -53,13 +53,13 @@ class Answer(Iterator[str]):
         return self._finish_reason
 
     def generate_if_unstarted(self) -> None:
-        """Generates the whole answer, unless it has been started. Its pieces can still be read."""
+        """Generates the whole answer, unless it has been started. It can still be iterated."""
         if not self._is_started:
             while self._generate_piece():
                 pass
 
     def close(self) -> None:
-        """Ends the answer where it is."""
+        """Stops generating, and keeps the text generated so far."""
         self._source.close()
 
     def _generate_piece(self) -> bool:

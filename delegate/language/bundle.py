@@ -35,7 +35,10 @@ _OTHER_RUNTIMES = {
 
 
 class Bundle(BundleFile):
-    """An open bundle. Opening raises BadFileError if it is damaged or has no usable decoder."""
+    """An open `.litertlm` or `.task` file, with its metadata, tokenizer and models.
+
+    Opening raises BadFileError if the file is damaged or has no usable decoder.
+    """
 
     def __init__(self, path: Path) -> None:
         super().__init__(path)
@@ -51,7 +54,10 @@ class Bundle(BundleFile):
             self.metadata.llm_model_type.gemma3.SetInParent()
 
     def load(self, model: MappedModel, delegate: object | None) -> Any:
-        """Returns an interpreter. Without a delegate, it copies none of the model's weights."""
+        """Returns an interpreter for one of the bundle's models.
+
+        Without a delegate, the interpreter runs on the CPU and copies none of the weights.
+        """
         runtime, binder = find_runtime(), model.binder()
         content = model.without_weights()
         try:
@@ -72,7 +78,7 @@ class Bundle(BundleFile):
             raise BadFileError(f"{self.path}: its model cannot be loaded: {cause}") from None
 
     def _read_metadata(self) -> tuple[Any, Any]:
-        """Returns the model's metadata and the executor's. Each is empty if the bundle has none."""
+        """Returns the bundle's LLM metadata and executor metadata. A missing one is empty."""
         metadata = import_text_extra(f"{_PROTOBUFS}.llm_metadata_pb2").LlmMetadata()
         executor = import_text_extra(f"{_PROTOBUFS}.executor_metadata_pb2").ExecutorMetadata()
         try:

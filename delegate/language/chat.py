@@ -22,7 +22,7 @@ class _Prompt(NamedTuple):
     text: str
     ending: str
     images: list[str]
-    """The blobs of the conversation's images, in order."""
+    """The conversation's image files in base64, in order."""
     tokens: list[Token]
 
 
@@ -36,9 +36,9 @@ class _Turn(NamedTuple):
 
 
 class _Spelling(NamedTuple):
-    """Holds the tokenizer's and the model's tokens for a conversation, up to the end of an answer.
+    """Two tokenizations of a conversation up to an answer's end: re-encoded, and as generated.
 
-    They can differ, because the model may generate a text with other tokens than the tokenizer's.
+    They can differ, because a model may generate a text with other tokens than `encode` gives.
     """
 
     by_tokenizer: list[Token]
@@ -46,7 +46,10 @@ class _Spelling(NamedTuple):
 
 
 class Chat:
-    """A conversation. Its earlier turns stay in the model's cache until another text is run."""
+    """A conversation with a language model.
+
+    Its earlier turns stay in the KV cache until the model runs on a different text.
+    """
 
     def __init__(
         self,
@@ -83,9 +86,9 @@ class Chat:
     ) -> Answer:
         """Adds a message to the conversation, and returns the model's answer.
 
-        `images` are paths or Pillow images, which come before the text. An earlier answer that is
-        partly read ends where it is. One that has not been started is generated first, and can
-        still be read.
+        `images` are paths or Pillow images, which come before the text. If the previous answer is
+        partly read, it is cut off there. If it has not been started, it is generated in full first,
+        and can still be read.
 
         Raises:
             ValueError: The message does not fit the context, an image cannot be read, or
@@ -103,13 +106,13 @@ class Chat:
         return answer
 
     def count_tokens(self, text: str, *, images: Sequence[pictures.ImageSource] = ()) -> int:
-        """Returns the length of the prompt that `send` would make for this message."""
+        """Returns the number of tokens in the prompt that `send` would make for this message."""
         return len(self._prepare(text, images)[1].tokens)
 
     def _prepare(
         self, text: str, images: Sequence[pictures.ImageSource]
     ) -> tuple[dict[str, Any], _Prompt]:
-        """Returns the user's new message, and the prompt for the conversation that it ends."""
+        """Returns the user's new message, and the prompt for the conversation including it."""
         if not isinstance(text, str):
             raise TypeError(f"a message must be a str, not {type(text).__name__}")
         sources = [images] if isinstance(images, pictures.SOURCE_TYPES) else list(images)
@@ -156,7 +159,10 @@ class Chat:
         return self._generator.with_start([*tokens, *self._escaper.encode(last)])
 
     def _record_spelling(self, turn: _Turn) -> None:
-        """Remembers an answer's tokens, unless some of them were reasoning or a stop text."""
+        """Records the tokens that the model generated for an answer, for `_respelt` to restore.
+
+        An answer is skipped if some of its tokens were reasoning or a stop string.
+        """
         prompt, text = turn.prompt, turn.answer.text
         generated = [each for each in turn.tokens[len(prompt.tokens) :] if isinstance(each, int)]
         if self._generator.tokenizer.decode(generated) == text:
@@ -166,7 +172,10 @@ class Chat:
                 self._spellings.append(_Spelling(tokens, turn.tokens.copy()))
 
     def _respelt(self, tokens: list[Token]) -> list[Token]:
-        """Puts back the tokens that the model chose for its answers, which the cache holds."""
+        """Returns `tokens` with each earlier answer in the tokens that the model generated.
+
+        The KV cache holds those tokens, so it can be reused.
+        """
         for spelling in reversed(self._spellings):
             if _is_prefix(spelling, tokens):
                 return spelling.by_model + tokens[len(spelling.by_tokenizer) :]

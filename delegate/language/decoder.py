@@ -35,11 +35,11 @@ class Decoder:
         self.context = layout.context
         self._runner: Any = None
         self._runners: dict[bool, Any] = {}
-        """One runner gives the logits, and the other their argmax. They share one KV cache."""
+        """Two runners that share a KV cache: True's returns logits, and False's their argmax."""
         self._is_invalid = False
         self._cached: list[Token] = []
         self._may_pad: bool | None = None if layout.is_recurrent else True
-        """Whether a prefill may be padded. It is None until that has been tested."""
+        """Whether a prefill may be padded, or None until `_padding_is_harmless` has run."""
 
     def prefill(self, tokens: Sequence[Token], *, for_logits: bool) -> int:
         """Makes the cache hold exactly these tokens. Returns how many of them had to be run."""
@@ -47,7 +47,7 @@ class Decoder:
             return self._bring_to(tokens)
 
     def predict(self, tokens: Sequence[Token], *, for_logits: bool) -> Any:
-        """Returns the logits of the next token, or only their argmax."""
+        """Returns the next token's logits if `for_logits` is set, and otherwise their argmax."""
         with self._using(for_logits):
             self._bring_to(tokens[:-1])
             return self._run(tokens[-1:], 1)["logits"].reshape(-1)
@@ -114,7 +114,7 @@ class Decoder:
         return rest[:length], length
 
     def _length_for(self, count: int) -> int:
-        """Returns the length of the signature that takes the least time for each real token."""
+        """Returns the signature length with the least estimated time per non-padding token."""
         fitting = (length for length in self._layout.steps if self._fits(length, count))
         return min(fitting, key=lambda n: (n + _TOKENS_FOR_TWICE_THE_TIME) / min(n, count))
 

@@ -15,10 +15,11 @@ _LARGE_BYTES = 2**20
 
 
 class Embedder:
-    """One of a bundle's embedders. Its table can take a gigabyte, of which a token reads one row.
+    """Runs a bundle's embedding model, which looks tokens up in a table.
 
-    So it runs on the CPU, straight from the mapped file. It runs on the GPU only if the CPU has no
-    kernel for it, or would first convert the whole table to floats.
+    The table can take a gigabyte, and a token reads one row, so the model runs on the CPU, straight
+    from the mapped file. It runs on the GPU only if the CPU has no kernel for it, or would first
+    convert the whole table to floats.
     """
 
     def __init__(self, bundle: Bundle, model_type: str, delegate: GLDelegate) -> None:
@@ -27,7 +28,7 @@ class Embedder:
         self._run = on_cpu or self._on_gpu(model, delegate)
 
     def embed(self, tokens: Sequence[int]) -> Array:
-        """Returns one row for each token."""
+        """Returns the tokens' embeddings, one row for each token."""
         self._bundle.require_unchanged()
         rows = {}
         for token in set(tokens):
@@ -56,7 +57,10 @@ class Embedder:
 
 
 def _computes_a_table(model: MappedModel) -> bool:
-    """Returns whether a computed tensor has the shape of a large constant, as DEQUANTIZE's has."""
+    """Returns whether a model seems to compute its whole embedding table, as with DEQUANTIZE.
+
+    The sign is a computed tensor that has the shape of a large constant.
+    """
     shapes = {key: tuple(model.items(tensor, "Shape")) for key, tensor in model.tensors.items()}
     tables = {shapes[key] for key, data in model.constants.items() if data.nbytes > _LARGE_BYTES}
     return any(shape in tables for key, shape in shapes.items() if key not in model.constants)

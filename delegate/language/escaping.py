@@ -42,13 +42,19 @@ class Escaper:
         return self._control.sub(rf"{_MARK}\g<0>", _UNUSABLE.sub("\ufffd", text))
 
     def require_plain(self, escaped: str) -> None:
-        """Raises ValueError if the tokenizer's normalizer makes a control token from lookalikes."""
+        """Raises ValueError if escaped text still encodes to a control token.
+
+        That happens when the tokenizer's normalizer turns lookalike characters into one.
+        """
         if found := self._control_tokens.intersection(self.encode(self.resolve(escaped))):
             token = self._tokenizer.decode([min(found)])
             raise ValueError(f"a message has text that the tokenizer reads as the token {token!r}")
 
     def resolve(self, prompt: str) -> str:
-        """Moves each mark into its token, after which a search for that token passes over it."""
+        """Returns the prompt with a cut character inside each control token that `escape` marked.
+
+        `encode` splits the text at each cut, and a search for the token no longer matches there.
+        """
 
         def with_cut(found: re.Match[str]) -> str:
             return _HEAD.sub(rf"\g<0>{_CUT}", found[1] or "", count=1)

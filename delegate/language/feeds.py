@@ -15,15 +15,15 @@ from tflite_gl.stock.signatures import Port, Signature
 
 @dataclass(frozen=True, eq=False)
 class EncodedImage:
-    """An image's embeddings. Two of these are equal only if they are the same object."""
+    """An image's embeddings. Instances are compared by identity."""
 
     rows: NDArray[Any]
     length: int
-    """The number of rows that show the image. Any further row marks its end."""
+    """The number of rows that encode the image. Any further row is an end-of-image embedding."""
 
 
 class SoftToken(NamedTuple):
-    """A position in a prompt whose embedding is a row of an image's."""
+    """A prompt token that has no id, and takes its embedding from a row of an `EncodedImage`."""
 
     image: EncodedImage
     row: int
@@ -45,7 +45,7 @@ def feeds_for(
     layout: Layout,
     embedders: Mapping[str, Embedder],
 ) -> dict[str, Any]:
-    """Returns the inputs for tokens that begin at `start`, padded to the signature's length."""
+    """Returns a decoder's inputs for tokens from position `start`, padded to the signature."""
     given = names.first_of(names.POSITIONS, signature.inputs)
     assert given is not None
     places, end = np.arange(given.shape[-1]), start + len(tokens)
@@ -98,7 +98,7 @@ def _insert_images(embeddings: NDArray[Any], tokens: Sequence[Token]) -> None:
 
 
 def _local_keys(width: int, start: int, count: int, end: int, ring: int | None) -> NDArray[Any]:
-    """Returns the position of each key that a local mask covers, negative for an empty slot."""
+    """Returns the token position of each key under a sliding-window mask, negative if unused."""
 
     def in_ring(written: int, slots: int) -> NDArray[Any]:
         return np.asarray(written - 1 - (written - 1 - np.arange(slots)) % slots)

@@ -29,7 +29,7 @@ class Speeds:
 
 
 class Settings(NamedTuple):
-    """The checked arguments of one answer."""
+    """The validated settings for generating one answer."""
 
     max_tokens: int | None
     sampler: Sampler
@@ -50,7 +50,7 @@ class TextGenerator:
         channels = {each.start: each.end for each in metadata.channels if each.start}
         self._markers = Markers(ends, (), channels)
         self.markup = [*map(tokenizer.decode, (self._start, *stops)), *channels, *channels.values()]
-        """The bundle's texts that start and end a prompt, an answer or its reasoning."""
+        """The bundle's delimiters: its start token, its stop tokens and its reasoning tags."""
 
     def settings(
         self, max_tokens: int | None, sampling: Sequence[Any], stop: str | Sequence[str] | None
@@ -64,7 +64,10 @@ class TextGenerator:
         return Settings(max_tokens, sampler, self._markers._replace(stops=stops))
 
     def require_length(self, characters: int) -> None:
-        """Raises ValueError for a text that is too long to be worth tokenizing."""
+        """Raises ValueError if a text is so much longer than the context that it cannot fit.
+
+        This check saves tokenizing such a text.
+        """
         if characters > _MAX_TOKEN_CHARACTERS * (context := self.decoder.context):
             raise ValueError(f"the text is far longer than the context of {context:,} tokens")
 
@@ -75,9 +78,9 @@ class TextGenerator:
     def generate(
         self, tokens: list[Token], settings: Settings, before: Sequence[int], ending: str
     ) -> Generator[Piece, None, FinishReason]:
-        """Checks the prompt at once, and returns a generator that appends to `tokens`.
+        """Validates the prompt now, and returns a generator of the answer's text chunks.
 
-        `before` and `ending` are those of `TextStream`.
+        The generator appends each new token to `tokens`. `before` and `ending` go to `TextStream`.
         """
         if not tokens:
             raise ValueError("the prompt is empty")

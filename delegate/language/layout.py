@@ -1,4 +1,4 @@
-"""Works out a decoder's state and context from its signatures and its metadata."""
+"""Infers a decoder's state tensors and context length from its signatures and metadata."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -21,10 +21,10 @@ _VISION_BIDIRECTIONAL = 3
 
 @dataclass(frozen=True)
 class Layout:
-    """How a decoder is called, and how much its state holds."""
+    """A decoder's interface: its signatures, its state tensors and its context length."""
 
     steps: Mapping[int, Signature]
-    """The signatures, by the number of tokens that each takes. The one for 1 is `decode`."""
+    """The signatures, by the number of tokens that each takes. `steps[1]` is `decode`."""
     state: Mapping[str, str]
     """Maps each input that is state to the output that is its next value."""
     context: int
@@ -34,7 +34,7 @@ class Layout:
     is_recurrent: bool
     """Whether some state summarizes all tokens so far, and so cannot be rolled back."""
     bidirectional_masks: frozenset[str]
-    """The masks under which an image's tokens also see the later tokens of that image."""
+    """The names of the mask inputs in which an image's tokens all attend to each other."""
 
 
 def read_layout(signatures: list[Signature], metadata: Any, executor: Any) -> Layout:

@@ -1,4 +1,4 @@
-"""A language model in a bundle."""
+"""`LanguageModel`, which generates text with a `.litertlm` or `.task` bundle."""
 
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -71,7 +71,7 @@ class LanguageModel:
         return self._generator.speeds
 
     def tokenize(self, text: str) -> list[int]:
-        """Returns the ids of a text's tokens, as written and without the start token."""
+        """Returns the token ids of a text exactly as given, with no start token added."""
         if not isinstance(text, str):
             raise TypeError(f"a text must be a str, not {type(text).__name__}")
         return self._generator.tokenizer.encode(text.encode(errors="replace").decode())
@@ -87,9 +87,10 @@ class LanguageModel:
         *,
         stop: Sequence[str] = (),
     ) -> Answer:
-        """Continues a text, which may spell out control tokens. No chat template is applied.
+        """Returns an `Answer` that continues a raw prompt. No chat template is applied.
 
-        The sampling settings default to the bundle's, or else to greedy decoding.
+        The prompt may contain control tokens as text. The sampling settings default to the
+        bundle's, or else to greedy decoding.
         """
         generator = self._generator
         settings = generator.settings(max_tokens, (temperature, top_k, top_p, seed), stop)

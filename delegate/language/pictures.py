@@ -20,7 +20,7 @@ _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
 
 
 def to_blob(source: ImageSource) -> str:
-    """Returns an image file in base64. A message keeps this, since a file can change later."""
+    """Returns an image file's bytes in base64, for a message to keep, as the file may change."""
     if isinstance(source, Image.Image):
         try:
             upright, file = ImageOps.exif_transpose(source) or source, io.BytesIO()
@@ -48,7 +48,10 @@ def from_blob(blob: str) -> Image.Image:
 
 
 def resized(image: Image.Image, width: int, height: int) -> Array:
-    """Returns pixels from 0 to 1, resampled with Catmull-Rom in linear light and clamped edges."""
+    """Returns a resized image as floats from 0 to 1.
+
+    It is resampled with a Catmull-Rom filter in linear light, with clamped edges.
+    """
     if image.size == (width, height):
         return np.asarray(image, np.float32) / 255
     levels = np.arange(256, dtype=np.float32) / 255
@@ -67,10 +70,10 @@ def resized(image: Image.Image, width: int, height: int) -> Array:
 
 
 def patches(image: Image.Image, block: int, most_blocks: int, side: int) -> tuple[Array, Array]:
-    """Cuts an image into patches of `side` pixels. Returns them, and their columns and rows.
+    """Cuts an image into square patches of `side` pixels. Returns them and their (column, row).
 
-    The image keeps its aspect ratio, and is resized to the most whole blocks that the limit allows.
-    A block has `block` pixels on each side, and becomes one soft token.
+    The image is first resized, keeping its aspect ratio, to as many whole blocks as `most_blocks`
+    allows. A block is a square of `block` pixels a side, and becomes one soft token.
     """
     scale = math.sqrt(most_blocks / (image.width * image.height))
     columns, rows = (int(scale * size + 1e-6) for size in image.size)

@@ -35,7 +35,7 @@ class _LimitError(Exception):
 
 
 def _renderer(source: str, variables: Mapping[str, Any]) -> Renderer:
-    """Compiles the template. The function that it returns raises ValueError if rendering fails."""
+    """Compiles a template, and returns a function that renders messages or raises ValueError."""
     from minijinja import Environment
 
     environment = Environment(
@@ -84,7 +84,11 @@ def _strftime_now(form: str) -> str:
 
 
 def _in_form(messages: Messages, string_roles: list[str], assistant: str) -> Messages:
-    """Returns the messages with this name for the assistant, and strings for these roles."""
+    """Returns the messages in one of the formats that templates expect.
+
+    The assistant's role is named `assistant`, and the content of each role in `string_roles` is one
+    string instead of a list of parts.
+    """
 
     def content(message: dict[str, Any]) -> Any:
         if message["role"] in string_roles:
@@ -96,12 +100,15 @@ def _in_form(messages: Messages, string_roles: list[str], assistant: str) -> Mes
 
 
 def _marker(number: int) -> str:
-    """Returns the text that stands for a message in a probe. Digits survive `upper` and `trim`."""
+    """Returns the unique text that replaces a message's text in a trial rendering.
+
+    It has only digits, which survive the template's `upper` and `trim` filters.
+    """
     return f"7{number + 1:06}7"
 
 
 def _probe(messages: Messages) -> Messages:
-    """Returns the same conversation with a marker in place of each message's text."""
+    """Returns the conversation with a `_marker` as each message's text, for a trial rendering."""
 
     def marked(part: dict[str, str], number: int) -> dict[str, str]:
         return {**part, "text": _marker(number), "probe": _LIST_MARKER} if "text" in part else part
@@ -113,7 +120,10 @@ def _probe(messages: Messages) -> Messages:
 
 
 def _names_for_assistant(render: Renderer, probe: Messages, string_roles: list[str]) -> list[str]:
-    """Returns the names to try. "model" is first if the template knows only that name."""
+    """Returns the role names to try for the assistant, in order.
+
+    "model" comes first if the template recognizes only that name.
+    """
 
     def rendered_as(name: str) -> str | None:
         try:
@@ -126,7 +136,10 @@ def _names_for_assistant(render: Renderer, probe: Messages, string_roles: list[s
 
 
 def _render_in_full(render: Renderer, messages: Messages) -> dict[str, str]:
-    """Renders the messages in the first form in which the template shows all of them."""
+    """Renders the messages in the first message format for which the template omits none.
+
+    Returns the prompt as "text", and what the template adds after the last message as "ending".
+    """
     probe, omission, failure = _probe(messages), "", ""
     for string_roles in map(str.split, _FORMS):
         for assistant in _names_for_assistant(render, probe, string_roles):

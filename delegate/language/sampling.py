@@ -10,7 +10,10 @@ from numpy.typing import NDArray
 
 
 class Sampler:
-    """Samples tokens. A setting of None takes the bundle's value; without either, it is greedy."""
+    """Samples tokens from logits.
+
+    A setting of None takes the bundle's value. If neither gives any setting, sampling is greedy.
+    """
 
     def __init__(
         self,
@@ -41,7 +44,7 @@ class Sampler:
 
     @property
     def needs_logits(self) -> bool:
-        """Whether `choose` is needed. If it is not, the GPU can take the argmax of the logits."""
+        """Whether sampling needs all the logits. If not, the GPU can return just their argmax."""
         return not self._is_greedy or bool(self._suppressed)
 
     @property

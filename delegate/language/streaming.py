@@ -1,4 +1,4 @@
-"""Turns tokens, as they are generated, into pieces of the answer and of its reasoning."""
+"""Decodes tokens, as they are generated, into chunks of the answer and of its reasoning."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -17,18 +17,20 @@ class Piece(NamedTuple):
 
 
 class Markers(NamedTuple):
-    """The texts that end an answer, or that set its reasoning apart."""
+    """The stop strings that end an answer, and the tags that enclose its reasoning."""
 
     ends: Sequence[str] = ()
-    """The bundle's stop texts, which end the reasoning too."""
+    """The bundle's stop strings, which end generation even inside the reasoning."""
     stops: Sequence[str] = ()
-    """The program's stop texts, which do not count inside the reasoning."""
+    """The caller's stop strings, which are ignored inside the reasoning."""
     channels: Mapping[str, str] = {}
-    """The text that closes each channel of reasoning, by the text that opens it."""
+    """Maps each tag that opens a section of reasoning to the tag that closes it."""
 
 
 class TextStream:
-    """Decodes tokens. It holds back half a character, and text that may be the start of a marker.
+    """Decodes tokens incrementally into chunks of answer and reasoning text.
+
+    It holds back an incomplete character, and text that may begin a stop string or a tag.
 
     Args:
         tokenizer: The model's tokenizer.
@@ -49,7 +51,7 @@ class TextStream:
             if start in ending and not (end and end in ending.rpartition(start)[2])
         )
         self._channel_end = next(opened, None)
-        """The text that closes the open channel, or None outside the channels."""
+        """The tag that closes the current section of reasoning, or None outside reasoning."""
         self.has_stopped = False
 
     def add(self, token: int) -> list[Piece]:
@@ -57,7 +59,7 @@ class TextStream:
         return self._release(is_last=False)
 
     def end(self) -> list[Piece]:
-        """Returns the text that was held back."""
+        """Ends the stream, and returns the chunks of text that were still held back."""
         return [] if self.has_stopped else self._release(is_last=True)
 
     def _release(self, *, is_last: bool) -> list[Piece]:

@@ -32,7 +32,10 @@ message_type {
 
 
 def merge_task_metadata(metadata: Any, content: bytes) -> None:
-    """Copies the start token, the stop tokens and the affixes into an `LlmMetadata`."""
+    """Copies a `.task` bundle's settings into an `LlmMetadata`.
+
+    These are the start token, the stop tokens, and each role's prompt prefix and suffix.
+    """
     descriptors, factory, text_format = (
         import_text_extra(f"google.protobuf.{name}")
         for name in ("descriptor_pb2", "message_factory", "text_format")

@@ -1,4 +1,4 @@
-"""Turns a conversation into the text that its model was trained on."""
+"""Renders a conversation as a prompt, in the chat format that the model was trained on."""
 
 import json
 import signal
@@ -81,7 +81,10 @@ class ChatTemplate:
 
 
 def _built_in(metadata: Any) -> str:
-    """Returns the template for the model's type, which for most types uses the bundle's affixes."""
+    """Returns the built-in chat template for the model's type.
+
+    For most types, it wraps each message in the prefix and suffix that the bundle gives its role.
+    """
     settings: dict[str, Any] = {"image": "<start_of_image>"}
     if role := _GEMMA_SYSTEM_ROLES.get(metadata.llm_model_type.WhichOneof("model_type")):
         source, settings["system_role"] = _GEMMA, role

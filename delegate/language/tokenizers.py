@@ -43,7 +43,7 @@ class Tokenizer(ABC):
         """Returns the id of the token that is exactly this text, if there is one."""
 
     def tokens_of(self, token: Any) -> list[int]:
-        """Returns the ids of a token in a bundle's metadata, which gives either ids or a text."""
+        """Returns the ids for a token entry of a bundle's metadata, which has ids or a text."""
         return [each for each in token.token_ids.ids if each >= 0] or self.encode(token.token_str)
 
     def encode_continuation(self, text: str) -> list[int]:
@@ -54,14 +54,17 @@ class Tokenizer(ABC):
 
 class HuggingFaceTokenizer(Tokenizer):
     def __init__(self, packed: memoryview) -> None:
-        """Takes a bundle's section: a length, and then `tokenizer.json` compressed with zlib."""
+        """Loads a bundle's tokenizer section: a length, then zlib-compressed `tokenizer.json`."""
         parsed = import_text_extra("tokenizers").Tokenizer.from_str(self._read(packed))
         # Only tokenizers 1.0 has `compile`. Python 3.10 and transformers still need version 0.
         self._tokenizer = parsed.compile() if hasattr(parsed, "compile") else parsed
         self.specials = {t: n for t in self._special_texts if (n := self.id_of(t)) is not None}
 
     def _read(self, packed: memoryview) -> str:
-        """Returns the JSON with padding and truncation off. The limits are checked on the way."""
+        """Decompresses `tokenizer.json`, and returns it with padding and truncation turned off.
+
+        Raises TooLargeTokenizerError if it exceeds a size limit.
+        """
         content = zlib.decompressobj().decompress(packed[_LENGTH_BYTES:], _MAX_JSON_BYTES + 1)
         _require_at_most(len(content), _MAX_JSON_BYTES, "bytes of JSON")
         _require_at_most(sum(map(content.count, b",[{")), _MAX_JSON_VALUES, "JSON values")

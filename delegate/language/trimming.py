@@ -1,6 +1,6 @@
-"""Cuts a decoder down to what a chat needs, before the runtime loads it.
+"""Sets a decoder's context length and drops unused signatures, before the runtime loads it.
 
-Exporters mark a context whose size is left open with a prime number, usually 32,003. LiteRT-LM
+An exporter leaves the context length open by using a prime number for it, usually 32,003. LiteRT-LM
 replaces this placeholder and its multiples in the model's shapes, and so do we.
 """
 
@@ -21,10 +21,11 @@ _MAX_RANK = 8
 
 
 def trim_decoder(model: MappedModel, bundle: Bundle, max_context: int | None) -> bool:
-    """Sizes a placeholder context, and drops unused signatures. Returns whether there was one.
+    """Replaces a decoder's placeholder context length, and drops its unused signatures.
 
-    A prefill that is longer than the cache is invalid, and LoRA signatures need an adapter's
-    weights. Either would keep the KV cache off the GPU, since all signatures share it.
+    Returns whether there was a placeholder. A prefill that is longer than the cache is invalid, and
+    LoRA signatures need an adapter's weights. Either would keep the KV cache off the GPU, since all
+    signatures share it.
     """
     signatures = model.signatures()
     if not (decode := signatures.get("decode")):
@@ -53,7 +54,7 @@ def require_context(bundle: Bundle, max_context: int | None, most: int) -> None:
 
 
 def _last_dimension(shapes: Mapping[str, Shape], names: tuple[str, ...]) -> int:
-    """Returns the last dimension of a port with one of these names, or 0 if there is none."""
+    """Returns the last dimension of the first of `names` in `shapes`, or 0 if none is there."""
     return next((shapes[name][-1] for name in names if shapes.get(name)), 0)
 
 
@@ -70,7 +71,10 @@ def _default_context(placeholder: int, metadata: Any) -> int:
 
 
 def _replace_size(model: MappedModel, placeholder: int, context: int) -> None:
-    """Replaces a size in the tensors' shapes, and in small integer constants, which are shapes."""
+    """Replaces the placeholder length with `context`, and scales its multiples likewise.
+
+    This covers the tensors' shapes, and small integer constants, which hold shapes.
+    """
 
     def replaced(sizes: Array) -> Array | None:
         if not any(size > 0 and size % placeholder == 0 for size in sizes.tolist()):

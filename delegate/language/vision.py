@@ -31,7 +31,7 @@ _UNKNOWN_FORM = "the bundle's vision models have inputs of an unknown form"
 
 
 class _Model:
-    """A model on the GPU, with a signature for each size of input."""
+    """One of a bundle's vision models on the GPU, with a signature for each size of input."""
 
     def __init__(self, bundle: Bundle, model_type: str, delegate: GLDelegate) -> None:
         interpreter = bundle.load(bundle.model(model_type), delegate)
@@ -58,7 +58,7 @@ def _capacity(signature: Signature) -> int:
 
 
 class Vision:
-    """A bundle's vision models, which are loaded when the first image comes."""
+    """Encodes images with a bundle's vision models, which are loaded for the first image."""
 
     def __init__(self, bundle: Bundle, delegate: GLDelegate) -> None:
         self._bundle, self._delegate, self._lock = bundle, delegate, threading.Lock()
@@ -94,7 +94,7 @@ class Vision:
 
     @property
     def markup(self) -> list[str]:
-        """The texts that mark an image in a prompt, or that mark its end."""
+        """The delimiters that open and close an image in a prompt."""
         return [self.opening, self._end_token] if self._type in _FRAMING else []
 
     @property
@@ -102,7 +102,7 @@ class Vision:
         return getattr(self._bundle.metadata.llm_model_type, self._type)
 
     def load(self, source: pictures.ImageSource) -> tuple[str, list[SoftToken]]:
-        """Returns an image as a message stores it, and its soft tokens."""
+        """Returns an image's file in base64, as a message stores it, and its soft tokens."""
         self._require_support()
         blob = pictures.to_blob(source)
         try:
@@ -112,7 +112,7 @@ class Vision:
             raise ValueError(f"{name}: {error}") from None
 
     def tokens_for(self, blob: str) -> list[SoftToken]:
-        """Returns the soft tokens of an image file in base64. An image in use is encoded once."""
+        """Returns the soft tokens for a base64 image file, reusing any embeddings still in use."""
         self._require_support()
         key = hashlib.sha256(blob.encode(errors="replace")).digest()
         with self._lock:
@@ -158,7 +158,7 @@ class Vision:
         return self._adapt(outputs["features"][:, :count])[:count]
 
     def _adapt(self, features: Array) -> Array:
-        """Projects the encoder's features into the decoder's embeddings, with a row for each."""
+        """Projects the vision encoder's features to decoder embeddings, one row for each token."""
         if _ADAPTER in self._bundle.models:
             features = _first(self._model(_ADAPTER).run(features=features[0]))
         return features.reshape(-1, features.shape[-1])

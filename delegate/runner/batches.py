@@ -1,4 +1,4 @@
-"""Fits images from frames to a model's input, and converts them."""
+"""Arranges images from frames to match a model's input, and converts them to its tensor."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -20,7 +20,7 @@ from tflite_gl.stock.signatures import Port
 
 @dataclass(frozen=True)
 class ImageBatch:
-    """Images that have been checked against an input, with a record of parameters for each."""
+    """Images that were checked against a model's input, each with its sampling parameters."""
 
     shape: Shape
     dtype: DType
@@ -30,7 +30,7 @@ class ImageBatch:
 
     @property
     def runs(self) -> int:
-        """How many runs the images need, which is more than one if the input holds only one."""
+        """The number of model runs needed: one, or one per image if the input takes no batch."""
         return len(self.images) // self.layout.images
 
     def for_run(self, number: int) -> "ImageBatch":
@@ -40,7 +40,10 @@ class ImageBatch:
     def convert(
         self, store: KeptStore | None, waits: list[Callable[[], None]]
     ) -> Array | KeptTensor:
-        """Converts on the GPU if the model or any frame is there, and otherwise on the host."""
+        """Returns the images as an input tensor.
+
+        They are converted on the GPU if the model or any frame is there, and otherwise on the host.
+        """
         stores = (image.frame.pixels.store for image in self.images)
         if store := store or next(filter(None, stores), None):
             return self._convert_on_gpu(store, waits)
@@ -70,7 +73,7 @@ class ImageBatch:
 
 
 def images_in(value: Any, name: str) -> Sequence[FrameInput]:
-    """Returns the images from frames that an input's value holds. Most values hold none."""
+    """Returns the `FrameInput`s in the value given for an input. An array has none."""
     given = value if isinstance(value, list | tuple) else [value]
     if any(isinstance(each, Frame) for each in given):
         raise ValueError(f"{name!r} is a frame: pass its to_tensor()")
@@ -89,7 +92,10 @@ def fit_images(
     normalization: Callable[[], Normalization | None],
     max_texels: float = math.inf,
 ) -> ImageBatch:
-    """Arranges images as an input takes them. `normalization` gives the model's own, if any."""
+    """Returns the images as an `ImageBatch` whose shape and layout suit the input `port`.
+
+    `normalization` returns the mean and std from the model's metadata, if it has them.
+    """
     if port.dtype.kind not in "fiu":
         raise ValueError(f"{name!r} is of type {port.dtype}, which cannot hold an image")
     width, height = images[0].size
@@ -109,7 +115,7 @@ def fit_images(
 def _arrangements(
     count: int, height: int, width: int, port: Port
 ) -> Iterator[tuple[Shape, ImageLayout]]:
-    """Yields each shape that could hold some images: as a batch, as video clips, or alone."""
+    """Yields each (shape, layout) that could hold `count` images: a batch, clips, or one image."""
     clips = port.shape[0] if len(port.shape) == 5 and count % port.shape[0] == 0 else 1
     for channels_first in (False, True):
         for channels in (3, 1, 4):

@@ -26,7 +26,7 @@ class RunnerFactory(ABC):
         argmax: Iterable[str] | Mapping[str, int] = (),
         dequantize: bool = False,
     ) -> Runner:
-        """Makes a runner of an interpreter's signatures, which takes frames and overlaps runs.
+        """Returns a `Runner` for an interpreter, which accepts camera frames and can pipeline runs.
 
         The outputs named in `keep` stay on the GPU. Those in `argmax` come back as the index of the
         largest value along their last axis, or along the axis that a mapping gives. With
@@ -42,10 +42,11 @@ class RunnerFactory(ABC):
         argmax: Iterable[str] | Mapping[str, int] = (),
         dequantize: bool = False,
     ) -> Runner:
-        """Makes a runner of an interpreter's signatures that keeps their state on the GPU.
+        """Returns a `Runner` that feeds outputs back as the next run's inputs, on the GPU.
 
-        `state` maps each input that is state to the output that is its next value. By default,
-        inputs and outputs of the same name pair up. It starts at zero, and all signatures share it.
+        `state` maps each state input's name to the output that is its next value. By default,
+        inputs and outputs of the same name pair up. The state starts at zero, and all signatures
+        share it.
         """
         from tflite_gl.runner.runner import Runner
 
@@ -62,7 +63,7 @@ class RunnerFactory(ABC):
         mean: ArrayLike | None = None,
         std: ArrayLike | None = None,
     ) -> Frame:
-        """Copies an image once, for any number of models and crops.
+        """Returns a `Frame`: an image that is copied once, for any number of models and crops.
 
         Args:
             pixels: A uint8 array as OpenCV shapes it, a tuple of planes, a Pillow image, a kept
@@ -78,9 +79,9 @@ class RunnerFactory(ABC):
 
     @abstractmethod
     def _backend_of(self, interpreter: Any) -> Delegation | Chooser | None:
-        """Returns where an interpreter runs: its delegation for the GPU, or None for the CPU.
+        """Returns an interpreter's `Delegation` if it runs on the GPU, or None for the CPU.
 
-        If the choice is made at run time, the result is a function that makes it.
+        If the back end is chosen at run time, returns the function that chooses it.
         """
 
     @abstractmethod

@@ -75,7 +75,10 @@ class Frame:
         filter: str = "bilinear",
         mirror: bool = False,
     ) -> "FrameInput":
-        """Makes an input of (width, height) pixels for a runner. It is computed when that runs."""
+        """Returns the frame, or a region of it, as a runner's input of (width, height) pixels.
+
+        The pixels are computed only when the runner runs.
+        """
         sides = _sides(size)
         geometry = fit_region(sides, self.size, _choice("fit", fit, FITS), roi, mirror=mirror)
         is_area = _choice("filter", filter, ("bilinear", "area")) == "area"
@@ -104,7 +107,10 @@ class Frame:
         return _in_planes(image, wanted) if wanted.is_yuv else np.stack([*image], -1).reshape(shape)
 
     def parameters(self, order: str, geometry: Geometry, box: tuple[float, float]) -> Array:
-        """Starts a record of `PARAMETERS` that samples this frame's colours in an order."""
+        """Returns a `PARAMETERS` record for sampling this frame, with channels in `order`.
+
+        The caller adds the fill colour and the normalization.
+        """
         record = self._parameters.copy()
         record["flags"][:2] = True, geometry.repeats_edge
         record["x_row"], record["y_row"] = np.column_stack([geometry.to_frame, box])
@@ -192,7 +198,7 @@ class FrameInput:
         return np.asarray(points @ matrix[:, :2].T + matrix[:, 2])
 
     def parameters(self, channels: int) -> Array:
-        """Returns the record of `PARAMETERS` that samples this input, without its normalization."""
+        """Returns the `PARAMETERS` record for sampling this input, without its normalization."""
         record = self.frame.parameters(self.order * (channels > 1), self._geometry, self._box)
         require_channels("fill", self.fill, channels)
         record["fill"][:channels] = self.fill
@@ -209,7 +215,7 @@ def _set_colours(record: Array, affine: Array) -> None:
 
 
 def _in_planes(yuv: Array, format: PixelFormat) -> Array:
-    """Subsamples the chroma of [3, height, width] as OpenCV does, and packs it in a format."""
+    """Packs a [3, height, width] YUV image in `format`, subsampling chroma as OpenCV does."""
     packed = np.empty(format.array_shape(*yuv.shape[:0:-1]), UINT8)
     chroma = yuv[1:, :: 1 + format.shifts[1], :: 1 + format.shifts[0]]
     if format.shifts == (1, 0):

@@ -15,11 +15,14 @@ _FARTHEST = 2**22
 
 class Geometry(NamedTuple):
     to_frame: Array
-    """The 2x3 affine map into the frame. A pixel's corners have whole coordinates."""
+    """The 2x3 affine map from input to frame coordinates. Pixel corners lie at integers."""
     inside: tuple[float, float, float, float]
-    """The left, top, right and bottom of what is not a letterbox bar, in the input's pixels."""
+    """The image's (left, top, right, bottom) in input pixels, without any letterbox bars."""
     repeats_edge: bool
-    """Whether sampling repeats the edge, as for a whole frame. A region fades into the fill."""
+    """Whether samples outside the frame clamp to its edge, or else blend into the fill colour.
+
+    It is true for a whole frame, and false for a region of interest.
+    """
 
 
 def fit_region(

@@ -72,7 +72,7 @@ def derive_on_host(values: Array, form: Derived, port: Port) -> Array:
 
 
 def join(parts: Sequence[Output]) -> Output:
-    """Joins one output of several runs along its batch axis, which it gains if it has none."""
+    """Concatenates several runs' values of one output along a batch axis, adding one if needed."""
     first = parts[0]
     if any(part.shape != first.shape for part in parts):
         raise RuntimeError("the images gave outputs of different shapes, so run each by itself")
@@ -90,7 +90,10 @@ def join(parts: Sequence[Output]) -> Output:
 
 
 def _argmax(values: Array, axis: int) -> Array:
-    """Follows TFLite's ARG_MAX, as the GPU does: a NaN wins only as a last axis's first value."""
+    """Returns the argmax along an axis, treating NaNs as TFLite's ARG_MAX and the GPU do.
+
+    A NaN counts as the maximum only if it is the first value, and the axis is the last one.
+    """
     if not -values.ndim <= axis < values.ndim or not values.shape[axis]:
         raise RuntimeError(f"an output of shape {list(values.shape)} has no argmax")
     if values.dtype.kind != "f" or not np.isnan(values).any():

@@ -1,7 +1,7 @@
-"""Runs in flight: one thread submits them in order, one resolves futures, and one runs callbacks.
+"""Pipelines asynchronous runs on three threads, which submit, resolve futures and call back.
 
-A ThreadPoolExecutor would take no work once the main thread has returned, and programs often leave
-their cameras to other threads.
+Runs are submitted in order. A ThreadPoolExecutor would accept no work once the main thread has
+returned, and programs often go on reading their cameras on other threads.
 """
 
 import atexit
@@ -20,16 +20,16 @@ from typing import Any
 MAX_IN_FLIGHT = 8
 
 Start = Callable[[], Callable[[], Any]]
-"""Submits a run, and returns the function that waits for its result."""
+"""A function that submits a run, and returns a function that waits for its result."""
 _Callback = Callable[["Future[Any]"], object]
 _Tasks = queue.SimpleQueue[Callable[[], object] | None]
 _LOG = logging.getLogger("tflite_gl")
 
 
 class _Progress:
-    """Two locks, held until a run has ended and until its callbacks have.
+    """Two locks to wait on: one is released when a run ends, and one when its callbacks end.
 
-    Ctrl-C could leave an Event or a Semaphore stuck.
+    They are plain locks because Ctrl-C could leave an Event or a Semaphore stuck.
     """
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class _Progress:
 
 
 class _Run(Future[Any]):
-    """A future whose callbacks run on a thread of their own, so that they delay no result."""
+    """A run's future. Its callbacks run on a separate thread, so that they delay no result."""
 
     def __init__(self, backlog: "set[_Run]") -> None:
         """`backlog` is the pipeline's set of runs whose callbacks have not finished."""
@@ -80,7 +80,10 @@ _is_exiting = False
 
 
 class Pipeline:
-    """Starts runs in order, with at most MAX_IN_FLIGHT unfinished, counting their callbacks."""
+    """Starts runs in order, with at most MAX_IN_FLIGHT unfinished at a time.
+
+    A run counts as unfinished until its callbacks have returned.
+    """
 
     def __init__(self) -> None:
         self._lock, self._process = threading.Lock(), os.getpid()
@@ -88,7 +91,7 @@ class Pipeline:
         self._latest: deque[_Progress] = deque(maxlen=MAX_IN_FLIGHT)
         self._backlog: set[_Run] = set()
         self._waits_for: Pipeline | None = None
-        """The pipeline on which one of this one's callbacks is waiting in `add`."""
+        """The pipeline that a callback of this pipeline is blocked on, for deadlock detection."""
 
     def add(self, start: Start) -> "Future[Any]":
         self._forget_parent()
@@ -105,7 +108,7 @@ class Pipeline:
             self._wait_out(waited_for := oldest)
 
     def drain(self) -> None:
-        """Waits until every run so far has taken effect."""
+        """Waits until every submitted run has ended, but not for the runs' callbacks."""
         self._forget_parent()
         if self._latest:
             _wait_for(self._latest[-1].running)

@@ -12,9 +12,9 @@ from tflite_gl.kernels.logical.tensor import UINT8, Array, Shape
 class PixelFormat(NamedTuple):
     name: str
     planes: tuple[str, ...]
-    """The components that each plane interleaves. "l" is gray."""
+    """For each plane, the letters of its interleaved components, such as "uv". "l" is gray."""
     shifts: tuple[int, int] = (0, 0)
-    """The log2 of the chroma's subsampling, across the columns and down the rows."""
+    """The log2 of the horizontal and of the vertical chroma subsampling factor."""
 
     @property
     def is_yuv(self) -> bool:
@@ -28,7 +28,7 @@ class PixelFormat(NamedTuple):
         return (height, width, channels) if channels > 1 else (height, width)
 
     def fits(self, width: int, height: int) -> bool:
-        """Whether a frame of this size has whole chroma samples, as it must in one array."""
+        """Returns whether the chroma subsampling divides this size, as a one-array frame needs."""
         return width > 0 and height > 0 and not (width & self.shifts[0] or height & self.shifts[1])
 
 
@@ -70,7 +70,7 @@ def rgb_to_yuv(matrix: str, range: str) -> Array:
 
 
 def planes_of(pixels: Any, format: PixelFormat) -> list[Array]:
-    """Checks one array, or a tuple of planes, and returns views [rows, columns, components]."""
+    """Validates an array or a tuple of planes. Returns each as [rows, columns, components]."""
     given = list(pixels) if isinstance(pixels, tuple | list) else [pixels]
     for array in given:
         if not isinstance(array, np.ndarray) or array.dtype != UINT8:
@@ -91,7 +91,7 @@ def planes_of(pixels: Any, format: PixelFormat) -> list[Array]:
 
 
 def components_of(planes: Sequence[Array], format: PixelFormat) -> list[tuple[int, Array]]:
-    """Returns each component's plane and 2-D view, in the order RGBA or YUV."""
+    """Returns (plane index, 2-D view) for each colour component, in RGBA or YUV order."""
     found: dict[str, tuple[int, Array]] = {}
     for number, (plane, names) in enumerate(zip(planes, format.planes, strict=True)):
         if format.is_yuv and len(planes) == 1:

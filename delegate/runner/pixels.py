@@ -23,7 +23,7 @@ _MAX_PADDING = 2
 
 
 class Component(NamedTuple):
-    """Locates one of red, green, blue and alpha, or of Y, U and V, among a frame's elements."""
+    """The offset and strides of one colour component, such as red or Y, in a frame's data."""
 
     start: int
     row_stride: int
@@ -31,7 +31,7 @@ class Component(NamedTuple):
 
 
 class Pixels:
-    """A frame's elements, as a flat array on the host, a kept tensor or the caller's texture."""
+    """A frame's pixel data: a flat array on the host, a `KeptTensor` or the caller's texture."""
 
     def __init__(
         self,
@@ -45,7 +45,10 @@ class Pixels:
         self._uploaded: KeptTensor | None = None
 
     def on_gpu(self, store: KeptStore) -> tuple[PixelSource, Callable[[], int]]:
-        """Describes the texture that holds the pixels, and uploads them if none does yet."""
+        """Returns a description of the pixels' texture, and a function that gives its GL name.
+
+        Pixels that are on the host are uploaded at the first call.
+        """
         elements = self.elements
         if isinstance(elements, int):
             return PixelSource(FLOAT32, 0, self.size[::-1]), lambda: elements
@@ -61,7 +64,7 @@ class Pixels:
 
 
 def from_arrays(pixels: Any, format: PixelFormat, store: KeptStore | None) -> Pixels:
-    """Copies each plane as it lies in memory, with its own strides."""
+    """Returns `Pixels` copied from an array or from planes, usually keeping their strides."""
     planes = [_worth_copying_whole(plane) for plane in planes_of(pixels, format)]
     spans, size = [_span_of(plane) for plane in planes], planes[0].shape[1::-1]
     starts = [sum(span.size for span in spans[:number]) for number in range(len(spans) + 1)]
@@ -81,7 +84,7 @@ def from_arrays(pixels: Any, format: PixelFormat, store: KeptStore | None) -> Pi
 
 
 def from_kept(kept: KeptTensor | KeptOnHost, format: PixelFormat) -> Pixels:
-    """Reads a kept image where it lies. Its channels may be first or last."""
+    """Returns `Pixels` that refer to a runner's kept output, with channels first or last."""
     if format.is_yuv:
         raise ValueError(f"a kept tensor cannot have the format {format.name!r}")
     if kept.dtype.kind not in "fiu" or kept.dtype.itemsize > 4:

@@ -13,7 +13,7 @@ _STRIP_PIXELS = 24_000
 
 
 def sample(elements: Array, parameters: Array, size: tuple[int, int], channels: int) -> Array:
-    """Returns float32 [channels, height, width], for one record of `PARAMETERS`."""
+    """Resamples a frame by a `PARAMETERS` record, into float32 [channels, height, width]."""
     fill, scale, offset = (
         parameters[n][:channels, None, None] for n in ("fill", "scale", "offset")
     )
@@ -35,7 +35,10 @@ def to_type(values: Array, dtype: DType) -> Array:
 
 
 def _box_means(elements: Array, parameters: Array, x: Array, y: Array, fill: Array) -> Array:
-    """Filters the frame around the centres of some pixels, given as a row `x` and a column `y`."""
+    """Returns the frame's box-filtered colours for a grid of output pixels.
+
+    `x` is a row vector and `y` a column vector of those pixels' centres.
+    """
     repeats_edge, shape = bool(parameters["flags"][1]), (y.size, x.size)
     columns, rows = (
         _taps(parameters[name], x, y, side, repeats_edge)
@@ -53,7 +56,7 @@ def _box_means(elements: Array, parameters: Array, x: Array, y: Array, fill: Arr
 def _taps(
     row: Array, x: Array, y: Array, side: int, repeats_edge: bool
 ) -> list[tuple[Array, Array]]:
-    """Returns the frame's positions along one axis that the box touches, with their weights."""
+    """Returns (pixel indices, weights) for each frame pixel under the box filter, on one axis."""
     along_x, along_y, shift, box = row.tolist()
     # Without a rotation, these stay one row or one column.
     centre = (along_x * x if along_x else 0) + (along_y * y if along_y else 0) + shift

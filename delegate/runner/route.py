@@ -21,7 +21,10 @@ Outputs = dict[str, Output]
 
 
 class Route:
-    """A signature with a runner's state and output forms. Without a delegation it uses the CPU."""
+    """Runs one signature, with a runner's state and its keep, argmax and dequantize settings.
+
+    If `delegation` is None, the signature runs on the CPU.
+    """
 
     def __init__(
         self, signature: Signature, state: State, forms: OutputForms, delegation: Delegation | None
@@ -43,7 +46,7 @@ class Route:
     def start(
         self, interpreter: Any, routes: Iterable["Route"], given: Mapping[str, Input], overlap: bool
     ) -> Callable[[], Outputs]:
-        """Takes a run as far as it can without waiting, and returns the function that ends it."""
+        """Starts a run, and returns a function that waits for it and returns its outputs."""
         state, signature = self._state, self._signature
         state.require_valid(state.pairs)
         call = Call(textures=dict(self._state_textures), takes_outputs=True)
@@ -78,7 +81,7 @@ class Route:
         return lambda: self._finish(call, values)
 
     def _derived_on_gpu(self) -> dict[str, Derived]:
-        """Returns the outputs that a partition keeps or reduces. The host handles the rest."""
+        """Returns the outputs whose `keep` or `argmax` the GPU applies. The host does the rest."""
         return {
             name: form
             for name, form in self._forms.items()
@@ -104,7 +107,10 @@ class Route:
         return Routing(tuple(routes), frozenset(), derived, frozenset(unread))
 
     def _whole_partition(self) -> Partition | None:
-        """Returns the partition that is the whole signature, and so needs no interpreter."""
+        """Returns the partition that covers the whole signature, or None if there is none.
+
+        Such a partition can run without the interpreter.
+        """
         if not (self._delegation and self._subgraph):
             return None
         own = [each for each in self._delegation.partitions if each.subgraph is self._subgraph]
@@ -117,7 +123,7 @@ class Route:
         return own[0] if has_inputs and has_outputs else None
 
     def _add_inputs(self, call: Call, inputs: Mapping[str, Array | KeptTensor]) -> dict[str, Array]:
-        """Gives a call the inputs that only the GPU reads, and returns the others."""
+        """Adds to `call` the inputs that only the GPU reads. Returns those for the interpreter."""
         through, kept = {}, []
         for name, value in inputs.items():
             index = self._signature.inputs[name].index
@@ -169,7 +175,7 @@ class Route:
         return outputs
 
     def _invalidate_state(self, error: BaseException) -> BaseException:
-        """Marks the state that a failed run may have changed, and returns the error to raise."""
+        """Invalidates the state that a failed run may have changed. Returns the error to raise."""
         self._state.invalid.update(self._changing)
         if self._changing and isinstance(error, RuntimeError):
             return RuntimeError(f"{str(error).strip()}\nThe state needs a reset().")

@@ -33,11 +33,11 @@ class Trial(NamedTuple):
     facts: object
     """The facts, other than the shapes, on which the run's speed depends."""
     on: Callable[[Any, Delegation | None], Callable[[], object]]
-    """Returns a function that makes the run on another interpreter of the same model."""
+    """Given another interpreter of the model, returns a function that repeats the run on it."""
 
 
 Chooser = Callable[[Callable[[], Trial]], Delegation | None]
-"""Returns the interpreter's delegation, or None while it runs on the CPU."""
+"""A function that picks the back end. It returns a `Delegation`, or None for the CPU."""
 
 
 class SignatureDescription(NamedTuple):
@@ -103,7 +103,10 @@ class Runner:
         argmax: Iterable[str] | Mapping[str, int] = (),
         dequantize: bool = False,
     ) -> "Runner":
-        """Makes a runner that returns its outputs in other forms, and shares this one's state."""
+        """Returns a runner with other `keep`, `argmax` and `dequantize` settings.
+
+        The new runner shares this one's state.
+        """
         outputs = [
             item for each in self._shared.signatures.values() for item in self._outputs(each)
         ]
@@ -113,7 +116,10 @@ class Runner:
 
     @property
     def signatures(self) -> dict[str | None, SignatureDescription]:
-        """The inputs and outputs of each signature. A model that has none has one named None."""
+        """The inputs and outputs of each signature, by name.
+
+        A model without signatures has a single entry, whose key is None.
+        """
         return {
             key: SignatureDescription(
                 {n: TensorDescription(p.shape, p.dtype, p.quantization) for n, p in inputs.items()},
@@ -140,15 +146,16 @@ class Runner:
 
     @property
     def normalizations(self) -> dict[str, tuple[tuple[float, ...], tuple[float, ...]]]:
-        """The mean and std of each input of the first signature whose metadata gives them."""
+        """The (mean, std) from the model's metadata, for the first signature's inputs with one."""
         first = next(iter(self._shared.signatures.values()))
         found = {name: self._normalization(first, port) for name, port in first.inputs.items()}
         return {name: (each.mean, each.std) for name, each in found.items() if each}
 
     def run(self, signature: str | None = None, /, **inputs: Any) -> dict[str, Any]:
-        """Runs a signature. It takes and returns every tensor that is not state.
+        """Runs a signature on inputs given by name, and returns its outputs by name.
 
-        A model with one signature needs no name for it.
+        State tensors are neither passed nor returned. If the model has only one signature, its name
+        may be omitted.
 
         Raises:
             ValueError: A name, shape or type is wrong. The state is as it was.
@@ -160,7 +167,7 @@ class Runner:
         return self._start(chosen, given, overlap=False)()
 
     def submit(self, signature: str | None = None, /, **inputs: Any) -> "Future[dict[str, Any]]":
-        """Starts a run as `run` does, and returns its future. It waits if eight are in flight."""
+        """Starts a run as `run` does, and returns its future. Blocks while eight are unfinished."""
         chosen = self._signature(signature)
         given = self._checked(chosen, inputs)
         shared = self._shared
@@ -266,7 +273,7 @@ class Runner:
             raise ValueError(message)
 
     def _choose(self, signature: Signature, given: Mapping[str, Input]) -> None:
-        """Switches to the GPU if the interpreter is there, or if timing shows it to be faster."""
+        """Moves the runner to the GPU if its interpreter is there, or timing favours the GPU."""
         shared = self._shared
 
         def on(interpreter: Any, delegation: Delegation | None) -> Callable[[], object]:
@@ -312,7 +319,7 @@ class Runner:
 
 
 def _counts_of_runs(given: Mapping[str, Input]) -> set[int]:
-    """Returns the lengths of the lists of images that go into an input one by one."""
+    """Returns the distinct lengths of the image lists that need a separate run for each image."""
     return {value.runs for value in given.values() if isinstance(value, ImageBatch)} - {1}
 
 

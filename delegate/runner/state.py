@@ -36,11 +36,11 @@ class State:
         self.on_gpu: dict[str, KeptTensor] = {}
         self.on_host: dict[str, Array] = {}
         self.invalid: set[str] = set()
-        """The tensors that a failed run may have half changed."""
+        """The names of the state tensors that a failed run may have partly updated."""
         self.reset()
 
     def move_to_gpu(self, delegation: Delegation) -> None:
-        """Moves every tensor that no node on the CPU needs."""
+        """Moves to the GPU every state tensor that can stay there, as no CPU node needs it."""
         for name in [name for name in self.on_host if self._can_keep(name, delegation)]:
             values = self.on_host[name]
             kept = delegation.store.empty(values.shape, values.dtype, is_recycled=False)

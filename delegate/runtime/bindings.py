@@ -40,7 +40,7 @@ class TextureBindings:
     def describe(
         self, texture: int, shape: Shape, scale: ArrayLike, offset: ArrayLike, *, is_input: bool
     ) -> TextureSpec:
-        """Describes a texture. Raises unless it can stand for a tensor of this shape."""
+        """Returns a texture's `TextureSpec`. Raises unless it fits a tensor of this shape."""
         stored, size = inspect_texture(self._device, texture, is_input=is_input)
         factors, offsets = (tuple(np.asarray(n, float).ravel().tolist()) for n in (scale, offset))
         channels = arrangements(shape, size)[0].channels
@@ -55,7 +55,10 @@ class TextureBindings:
         return TextureSpec(is_input, stored, size, factors, offsets)
 
     def inspect_again(self, index: int) -> None:
-        """Reads a texture's size again, since a caller who resizes a tensor may resize that too."""
+        """Rereads the size and format of the texture that is bound to tensor `index`.
+
+        A caller who resizes a tensor may have resized its texture too.
+        """
         name, texture, spec = self.by_index[index]
         stored, size = inspect_texture(self._device, texture, is_input=spec.is_input)
         self.by_index[index] = TextureBinding(
@@ -66,7 +69,7 @@ class TextureBindings:
 def inspect_texture(
     device: Device, texture: int, *, is_input: bool
 ) -> tuple[TextureFormat, tuple[int, int]]:
-    """Returns the four-channel format that stands for a caller's texture, and its size."""
+    """Returns the four-channel equivalent of a caller's texture format, and (height, width)."""
     gl = device.gl
 
     def query() -> list[int]:

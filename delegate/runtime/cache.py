@@ -52,7 +52,7 @@ class Cache:
             self.write(self.name_for(kind, key, _SUFFIX), _checksum(key, content) + content)
 
     def delete_older_formats(self, kind: str) -> None:
-        """Deletes the entries of a kind that version 0.2 wrote, finished or not."""
+        """Deletes version 0.2's entries in the subfolder `kind`, including half-written ones."""
         with contextlib.suppress(OSError):
             for file in os.scandir(self.folder / kind) if self.folder else ():
                 if re.fullmatch(r"[0-9a-f]{40}\.(bin|[0-9a-f]{16}\.part)", file.name):
@@ -60,7 +60,7 @@ class Cache:
                         Path(file).unlink()
 
     def prune(self, kind: str, most_files: int, most_bytes: int) -> None:
-        """Deletes the oldest files of a kind, beyond these limits."""
+        """Deletes the oldest files in the subfolder `kind` until it is within both limits."""
         with contextlib.suppress(OSError):
             files = list(os.scandir(self.folder / kind)) if self.folder else []
             files.sort(key=lambda file: -file.stat().st_mtime_ns)

@@ -13,11 +13,14 @@ _NO_ROUTING = Routing()
 
 @dataclass
 class Call:
-    """The arguments of one run. The defaults are a stock invoke, in the interpreter's memory."""
+    """The arguments and results of one run.
+
+    The defaults describe a plain `Interpreter.invoke()`, which uses the interpreter's tensors.
+    """
 
     routing: Routing = _NO_ROUTING
     inputs: dict[Key, Any] = field(default_factory=dict)
-    """The arrays and kept tensors that go straight to the GPU."""
+    """The arrays and `KeptTensor`s that go straight to the GPU, bypassing the interpreter."""
     textures: dict[Key, Callable[[], int]] = field(default_factory=dict)
     """For each kept tensor, state and bound texture, a function that returns its GL name."""
     takes_outputs: bool = False
@@ -25,7 +28,10 @@ class Call:
     may_overlap: bool = False
     """Whether a plan may return before the GPU has finished, leaving a function in `waits`."""
     has_later_fence: bool = False
-    """Whether the fence of a later run covers this one, whose `waits` are called after that."""
+    """Whether this run needs no GL fence, because a later run's fence covers it.
+
+    The functions in `waits` must then be called after waiting for that later run.
+    """
     results: dict[Key, Any] = field(default_factory=dict)
     waits: list[Callable[[], None]] = field(default_factory=list)
 
@@ -40,7 +46,11 @@ _CALLS = ContextVar[Mapping[object, Call] | None]("calls", default=None)
 
 @contextlib.contextmanager
 def through_interpreter(calls: Mapping[Any, Call]) -> Iterator[None]:
-    """Hands each subgraph its call, across the interpreter's C++ code on this thread."""
+    """Makes each subgraph's `Call` available to `call_of` on this thread, within the context.
+
+    The interpreter's C++ code lies between a runner and the delegate's callbacks, so a call cannot
+    be passed as an argument.
+    """
     token = _CALLS.set(calls)
     try:
         yield
@@ -49,5 +59,5 @@ def through_interpreter(calls: Mapping[Any, Call]) -> Iterator[None]:
 
 
 def call_of(subgraph: object) -> Call:
-    """Returns the call that a runner is making to a subgraph, or else that of a stock invoke."""
+    """Returns the `Call` that a runner is making to a subgraph, or else a default `Call`."""
     return (_CALLS.get() or {}).get(subgraph) or Call()

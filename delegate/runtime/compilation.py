@@ -1,6 +1,6 @@
-"""Gets a model's verdicts and schedules from the cache folder, or else from the compiler.
+"""Gets a model's node support decisions and schedules from the disk cache, or the compiler.
 
-A warm start never imports the compiler, which takes as long as running it on a small model.
+A warm start never imports the compiler, since the import takes as long as compiling a small model.
 """
 
 import contextlib
@@ -31,7 +31,7 @@ _PRUNING_INTERVAL = 1 / 16
 
 
 class Compilation:
-    """Compiles for one model, through the cache.
+    """Compiles one model's graphs, and caches the results on disk.
 
     An entry's key is a SHA-256 of our sources, the model's structure, the spec and the target. The
     entry also lists the constants whose values the compiler read, with a hash of those values. It
@@ -69,7 +69,10 @@ class Compilation:
     def _cached(
         self, facts: object, shared: Sequence[Any], make: Callable[[], T], may_store: bool = True
     ) -> T:
-        """Loads or makes a result that the model and `facts` decide. It may refer to `shared`."""
+        """Returns a result from the cache, or else calls `make` and caches its result.
+
+        The key covers the model and `facts`. Objects in `shared` are stored as references.
+        """
         if not self._cache.folder:
             return make()
         key = f"{code_fingerprint()} {hashlib.sha256(self._digest + serialize(facts)).hexdigest()}"

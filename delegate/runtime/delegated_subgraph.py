@@ -1,4 +1,4 @@
-"""A delegate's work on one subgraph. It outlasts any undoing and redoing of delegation."""
+"""A delegate's state for one subgraph, which survives if delegation is undone and redone."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable
@@ -18,15 +18,15 @@ _REASONS_IN_ERROR = 5
 
 
 class Folded(NamedTuple):
-    """An output that a partition turned into a constant as it was prepared."""
+    """A partition's output that was constant-folded when the partition was prepared."""
 
     constant: Constant
     origin: Hashable
-    """A key that differs whenever the values might."""
+    """The key of the plan that folded the output. It differs whenever the values might."""
 
 
 class DelegatedSubgraph:
-    """Knows which of a subgraph's nodes were claimed, and so which side uses each tensor."""
+    """Tracks a subgraph's claimed nodes, and whether the CPU or the GPU uses each tensor."""
 
     def __init__(
         self,
@@ -46,11 +46,17 @@ class DelegatedSubgraph:
         self.read_by_cpu = {index for node in on_cpu for index in node.inputs}
         self.written_by_cpu = {index for node in on_cpu for index in node.outputs}
         self.folded: dict[int, Folded] = {}
-        """The folded outputs. The interpreter lacks their values as it prepares partitions."""
+        """The partitions' constant-folded outputs, by tensor index.
+
+        They are held here because the interpreter lacks their values while it prepares partitions.
+        """
         self._outputs = set(info.outputs)
 
     def claim(self) -> tuple[int, ...]:
-        """Returns the nodes to take over. With strict=True, raises if others would compute."""
+        """Returns the indices of the nodes that the delegate takes over.
+
+        With strict=True, raises DelegateError if a compute node would stay on the CPU.
+        """
         refusals = self.record.on_cpu.items()
         blocking = [f"{node}: {why}" for node, why in refusals if node.op not in HOST_OPS]
         if blocking and self.session.engine.options.strict:
@@ -76,7 +82,11 @@ class DelegatedSubgraph:
         return index in self.info.computed_outputs and index not in self.written_by_cpu
 
     def can_keep_state(self, old: Collection[int], new: Collection[int]) -> bool:
-        """Whether one texture can stand for the inputs `old` and for their next value, `new`."""
+        """Returns whether a state tensor can be updated in place, in one texture.
+
+        `old` has the indices of the inputs that read the state, and `new` those of the outputs that
+        are its next value.
+        """
         if self.record.is_inlined or not all(map(self.is_for_the_gpu_alone, old)):
             return False
         # A partition assigns its variables when it ends. That is too soon if a later one reads the
@@ -89,7 +99,10 @@ class DelegatedSubgraph:
         return not unwritten
 
     def can_bind(self, index: int, *, is_input: bool) -> bool:
-        """Whether a node on the GPU would use a tensor's texture. Raises if none ever could."""
+        """Returns whether a node on the GPU would use a texture that is bound to a tensor.
+
+        Raises DelegateError if the tensor can never be bound, as a constant cannot.
+        """
         is_computed = any(index in node.outputs for node in self.info.nodes)
         if self.info.tensors[index].constant:
             raise DelegateError("it is a constant")

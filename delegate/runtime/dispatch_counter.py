@@ -1,4 +1,4 @@
-"""Detects a dispatch that the driver killed silently, as Mali's and the Raspberry Pi's do."""
+"""Detects dispatches that a driver killed silently, as Mali and Raspberry Pi drivers can."""
 
 import ctypes
 

@@ -53,7 +53,7 @@ class Engine:
         return Texture(self.context, stored, self.padded(extent))
 
     def padded(self, extent: Extent) -> Extent:
-        """Returns the extent that `texture` gives a texture."""
+        """Returns the size that `Engine.texture` allocates for an extent, with any padding."""
         if self.device.family.compiles_slowly and not extent.layers:
             # llvmpipe recompiles a shader for each mix of sides that are and are not powers of two.
             return Extent(*map(self._unlike_a_power_of_two, extent[:2]))

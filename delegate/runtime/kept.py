@@ -44,7 +44,7 @@ class KeptTensor:
         return f"<{self.dtype} {list(self.shape)} on the GPU>"
 
     def texture(self) -> Texture:
-        """Returns the tensor's texture, which it gets at first use. Call this inside a GL job."""
+        """Returns the tensor's texture, allocating it at first use. Call this on the GL thread."""
         self._texture = self._texture or self.store.take_texture(self, self._is_recycled)
         return self._texture
 
@@ -53,7 +53,7 @@ class KeptTensor:
 
 
 class KeptOnHost:
-    """A kept output of a runner on the CPU. It behaves like a `KeptTensor`."""
+    """An output named in `keep`, when the runner is on the CPU. It acts like a `KeptTensor`."""
 
     def __init__(self, array: Array) -> None:
         self.shape, self.dtype, self._array = array.shape, array.dtype, array
@@ -68,7 +68,10 @@ class KeptOnHost:
 
 
 class KeptStore:
-    """Makes one delegate's kept tensors. It reuses their textures, so a stream allocates none."""
+    """Creates one delegate's `KeptTensor`s, the tensors that stay on the GPU between runs.
+
+    It reuses the textures of freed tensors, so a steady stream of runs allocates none.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self._lock = engine, threading.Lock()
@@ -83,7 +86,10 @@ class KeptStore:
         return Session(self.engine)
 
     def empty(self, shape: Shape, dtype: DType, *, is_recycled: bool = True) -> KeptTensor:
-        """Makes a tensor for a run to write. A recycled one leaves its texture to a later one."""
+        """Returns an uninitialized `KeptTensor` for a run to write.
+
+        With `is_recycled`, its texture is reused for another tensor once this one is freed.
+        """
         return KeptTensor(self, shape, dtype, is_recycled)
 
     def take_texture(self, kept: KeptTensor, is_recycled: bool) -> Texture:
@@ -105,9 +111,9 @@ class KeptStore:
         inputs: Mapping[Key, Array] | None = None,
         waits: list[Callable[[], None]] | None = None,
     ) -> Any:
-        """Runs one of the runner's own graphs, and returns its result if that is downloaded.
+        """Runs a helper graph, such as a frame conversion, and returns any downloaded result.
 
-        Given a list of `waits`, it adds to that where it would otherwise wait for the GPU. It then
+        Given a `waits` list, this appends a function to it instead of waiting for the GPU. It then
         makes no fence, so call those functions after waiting for the run that uses the result.
         """
         plan = self._plan(spec)
@@ -135,7 +141,7 @@ class KeptStore:
         return kept
 
     def write(self, kept: KeptTensor, fill: Callable[[Array], None]) -> None:
-        """Has `fill` write a tensor's elements, as [rows, channels], into the driver's memory."""
+        """Uploads a tensor by calling `fill` on a mapped staging buffer, as [rows, channels]."""
         self.engine.context.run(lambda: self._write(kept, fill))
 
     def _write(self, kept: KeptTensor, fill: Callable[[Array], None]) -> None:

@@ -33,7 +33,10 @@ class _Prepared(NamedTuple):
 
 
 class Partition:
-    """Keeps a plan for each recent set of shapes, and runs the one that fits a call."""
+    """A run of claimed nodes, which the interpreter sees as one node.
+
+    It keeps a plan for each recent set of shapes, and runs the one that fits a call.
+    """
 
     def __init__(
         self,
@@ -53,7 +56,7 @@ class Partition:
         self._recent: OrderedDict[Hashable, _Prepared] = OrderedDict()
         self._present: _Prepared | None = None
         self._sized_for: Hashable = None
-        """The key of the plan whose shapes the interpreter's outputs have."""
+        """The key of the plan for which the interpreter's output tensors were last resized."""
         self._varying: tuple[Routing | None, list[int]] = None, []
 
     def prepare(self) -> None:
@@ -74,7 +77,10 @@ class Partition:
         self._run(present, call)
 
     def prepare_for(self, call: Call) -> None:
-        """Finds the plan for a call that gives every input, and that takes every output."""
+        """Selects the plan for `run`, given a call that bypasses the interpreter entirely.
+
+        The call must supply every input and receive every output.
+        """
         if not (self._present and self._present.key == self._key(call, {})):
             self._select(call, {})
 
@@ -84,7 +90,7 @@ class Partition:
         self._run(self._present, call)
 
     def prepare_for_bindings(self) -> None:
-        """Builds now the plan that the next invoke will need."""
+        """Builds the plan for the current texture bindings now, ahead of the next invoke."""
         if self._present:
             self._select(Call(), self._bindings())
 
@@ -141,7 +147,7 @@ class Partition:
         return ours
 
     def _key(self, call: Call, bindings: dict[int, TextureBinding]) -> Hashable:
-        """Returns everything that a plan depends on, and that can change between runs."""
+        """Returns a plan's cache key: all that the plan depends on and that a run can change."""
         if self._varying[0] is not call.routing:
             state = {each.input for each in call.routing.state}
             self._varying = call.routing, [index for index in self.inputs if index not in state]
@@ -157,7 +163,7 @@ class Partition:
         return *inputs, *[(index, each.spec) for index, each in bindings.items()], call.routing
 
     def _select(self, call: Call, bindings: dict[int, TextureBinding]) -> _Prepared:
-        """Finds or builds the plan for a call, and makes it the present one."""
+        """Finds or builds the plan for a call, makes it the current plan, and returns it."""
         key = self._key(call, bindings)
         self._present = self._record.plan = None
         if key not in self._recent:

@@ -27,14 +27,17 @@ from tflite_gl.runtime.transfers import Transfers, copy_result
 
 
 class _Flight(NamedTuple):
-    """The buffers that one run has to itself, from its submission until it is collected."""
+    """The buffers reserved for one run, from its submission until its results are read."""
 
     transfers: Transfers
     counter: DispatchCounter | None
 
 
 class Plan:
-    """Replays recorded GL commands, so a run builds nothing. Construct it inside a GL job."""
+    """A schedule's GL objects and recorded GL commands, which each run only replays.
+
+    Construct it on the GL thread.
+    """
 
     def __init__(
         self, schedule: Schedule, engine: Engine, weights: WeightStore, variables: VariableStore
@@ -60,7 +63,7 @@ class Plan:
         self._footprint = recorder.rewind()
         again = self._record(scheduled[:early], objects, recorder)
         self._repeating = [command for commands in again for command in commands]
-        """The commands of a run that finds its uniforms and textures as it left them."""
+        """A shorter command list, for when the last run's uniforms and textures are still set."""
         self._late = self._record(scheduled[early:], objects, Recorder(self._gl, self._family))
         self._late_textures = objects.late_textures
         self._callers = {*boundary.textures_in, *boundary.textures_out}
@@ -91,10 +94,10 @@ class Plan:
         )
 
     def run(self, call: Call, memory: Mapping[Key, Array]) -> None:
-        """Runs the plan for a call. While it waits for the GPU, other GL jobs go on.
+        """Runs the plan for a call. The GL thread can do other work while this waits.
 
-        `memory` has the flat arrays of the tensors that lie in the interpreter. Other inputs come
-        from the call, and other outputs go to it. A failed run changes no output.
+        `memory` has flat views of the tensors that the interpreter holds. Other inputs come from
+        `call.inputs`, and other outputs go to `call.results`. A failed run changes no output.
         """
         inputs = [
             memory[each.key] if each.key in memory else call.inputs[each.key]
@@ -121,7 +124,7 @@ class Plan:
     def _record(
         self, scheduled: list[Scheduled], objects: PlanObjects, recorder: Recorder
     ) -> list[list[Command]]:
-        """Records each dispatch's commands. The last ends with a barrier for whatever follows."""
+        """Returns each dispatch's GL commands. The last list ends with a memory barrier."""
         recorded = [
             recorder.dispatch(
                 dispatch,
@@ -135,7 +138,10 @@ class Plan:
         return recorded
 
     def _record_copies(self, schedule: Schedule, objects: PlanObjects) -> list[Command]:
-        """Records copies into the caller's textures. A shader could write only immutable ones."""
+        """Returns the GL commands that copy outputs into the caller's textures.
+
+        They are copied because a shader can write only to textures with immutable storage.
+        """
         commands: list[Command] = []
         for key, bound in schedule.boundary.textures_out.items():
             source, (_, height, width, _) = objects.texture_of(bound.tensor), bound.tensor.shape

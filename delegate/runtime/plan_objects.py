@@ -1,4 +1,4 @@
-"""Finds or makes the GL object behind each storage of a schedule."""
+"""Finds or creates the texture or buffer that holds each tensor of a schedule."""
 
 from collections.abc import Callable
 from functools import partial
@@ -34,7 +34,7 @@ class PlanObjects:
             for upload in boundary.uploads
             if upload.tensor in schedule.slots or storages[upload.tensor].is_buffer
         ]
-        """The uploads that a dispatch reads."""
+        """The inputs to upload, which excludes any that no dispatch reads."""
 
     def behind(self, storage: Storage) -> Bindable | None:
         """Returns a storage's GL object, or None for a transfer buffer, which stays bound."""

@@ -18,7 +18,10 @@ _RECENT = weakref.WeakKeyDictionary[Device, OrderedDict[Shader, Program]]()
 def programs_for(
     dispatches: Iterable[Dispatch], device: Device, cache: Cache
 ) -> dict[Shader, Program]:
-    """Gets each shader's program, inside a GL job. All compile before any is waited for."""
+    """Returns the GL program for each dispatch's shader. Call this on the GL thread.
+
+    All compilations are started before any is waited for.
+    """
     recent = _RECENT.setdefault(device, OrderedDict())
     is_cached = device.has_program_binaries and cache.folder
     programs: dict[Shader, Program] = {}

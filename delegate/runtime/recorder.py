@@ -52,9 +52,9 @@ class Recorder:
         self._until_flush = _FIRST_FLUSH
 
     def rewind(self) -> frozenset[Hashable]:
-        """Starts on a second run, which finds the first one's uniforms and samplers in place.
+        """Starts recording a repeat run, which assumes that uniforms and samplers are still set.
 
-        Returns the parts of the context's state on which the second run may then depend.
+        Returns the keys of the GL state on which the repeat run may depend.
         """
         self._start_run()
         touched = frozenset(what for what in self._state if _outlasts_a_run(what))
@@ -96,7 +96,7 @@ class Recorder:
         return [(gl.ActiveTexture, (enums.TEXTURE0,)), (gl.MemoryBarrier, (_ANY_ACCESS,))]
 
     def _order(self, read: set[Bindable], written: set[Bindable]) -> None:
-        """Adds a barrier if a texture is about to be read or overwritten too soon.
+        """Adds a memory barrier if the next dispatch conflicts with an earlier read or write.
 
         The first dispatch always gets one, since the last run may have ended with a texture copy.
         """

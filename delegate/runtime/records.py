@@ -35,7 +35,7 @@ class PlanRecord:
     dispatches: list[DispatchRecord]
     activation_bytes: int
     weights: dict[int, int]
-    """The size of each weight texture or buffer by its id, since plans share them."""
+    """Maps each weight texture's or buffer's `id` to its bytes, so shared ones count once."""
     waits: int
     """How often a run waits for the GPU."""
     bytes_up: int
@@ -54,7 +54,7 @@ class PartitionRecord:
 
     @cached_property
     def reads(self) -> Counter[int]:
-        """For each tensor, the number of times that the subgraph's nodes read it."""
+        """For each tensor index, the number of times that the partition's nodes read it."""
         return Counter(index for node in self.nodes for index in node.inputs)
 
     @cached_property

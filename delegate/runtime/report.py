@@ -105,7 +105,7 @@ def _partition_lines(number: int, partition: PartitionRecord) -> list[str]:
 
 
 def _refusal_lines(refusals: list[tuple[NodeInfo, str]]) -> list[str]:
-    """Returns a line for each refused node, or if there are many, for each kind of reason."""
+    """Returns a line for each node left on the CPU. Many nodes are grouped by reason."""
     kinds = defaultdict[object, list[tuple[NodeInfo, str]]](list)
     for node, reason in refusals:
         is_own = len(refusals) <= _MAX_REFUSALS
@@ -121,7 +121,7 @@ def _refusal_lines(refusals: list[tuple[NodeInfo, str]]) -> list[str]:
 
 
 def kind_of_refusal(op: str, reason: str) -> tuple[str, str]:
-    """Returns a key that is equal for refusals that differ only in numbers and names."""
+    """Returns a key that groups the reasons why ops stay on the CPU, ignoring numbers and names."""
     return op, re.sub(r"\d+|'.*'", "", reason)
 
 

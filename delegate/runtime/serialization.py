@@ -37,7 +37,7 @@ class ModelArrays:
         spans = sorted((a.ctypes.data, -a.nbytes, n) for n, a in enumerate(arrays) if a.size)
         self._spans: list[tuple[int, int, int]] = []
         self.overlaps: list[tuple[int, int, int]] = []
-        """Each array that shares memory with another: its number, the other's, and its offset."""
+        """(index, other array's index, byte offset in it) for each array that overlaps another."""
         for start, negative_size, number in spans:
             if found := self.find(start):
                 self.overlaps.append((number, *found))
@@ -46,7 +46,7 @@ class ModelArrays:
         self.overlaps.sort()
 
     def find(self, address: int) -> tuple[int, int] | None:
-        """Returns the number of the array that holds an address, and the offset in it."""
+        """Returns the index of the array that contains an address and the offset in it, or None."""
         if after := bisect.bisect(self._spans, (address + 1,)):
             start, end, number = self._spans[after - 1]
             if address < end:

@@ -16,7 +16,10 @@ from tflite_gl.runtime.stores import VariableStore, WeightStore
 
 
 class Session:
-    """Holds what all the plans of one model share. The runner's own graphs have no model."""
+    """A delegate's state for one interpreter: the weights, variables and texture bindings.
+
+    All of the model's plans share it. The session for the runner's helper graphs has no model.
+    """
 
     def __init__(self, engine: Engine, model: Sequence[SubgraphInfo] = ()) -> None:
         self.engine, key = engine, tuning_key(model)
@@ -33,9 +36,10 @@ class Session:
         return self.has_runner or bool(self.bindings.by_index)
 
     def plan(self, spec: Spec, *, may_store: bool) -> tuple[Plan, Boundary]:
-        """Compiles a graph, or loads it from the cache, and makes its GL objects.
+        """Compiles a spec or loads it from the cache, and returns its `Plan` and `Boundary`.
 
-        The boundary refers to the model's constants, so the caller should not keep it.
+        The boundary describes the graph's inputs and outputs. It refers to the model's constants,
+        so the caller should not keep it.
         """
         schedule = self.compilation.schedule(spec, self.target, may_store=may_store)
         stores = self._weights, self._variables

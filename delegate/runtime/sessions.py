@@ -25,7 +25,7 @@ from tflite_gl.runtime.records import SessionRecord
 from tflite_gl.runtime.session import Session
 
 _Judged = dict[int, tuple[SubgraphInfo, Handles, Verdict]]
-"""The verdict on each subgraph, keyed by the address of its context."""
+"""Each subgraph's description and node support decisions, by its TfLiteContext's address."""
 
 
 class Delegation(NamedTuple):
@@ -41,7 +41,10 @@ class Delegation(NamedTuple):
         return bool(self.session.bindings.by_index)
 
     def can_bind(self, index: int, name: str, *, is_input: bool) -> bool:
-        """Whether a node on the GPU would use a tensor's texture. Raises if none ever could."""
+        """Returns whether a node on the GPU would use a texture that is bound to a tensor.
+
+        Raises DelegateError if the tensor can never be bound, as a constant cannot.
+        """
         having = [each for each in self.subgraphs.values() if each.has(index, name)]
         if not having:
             raise DelegateError("the interpreter does not have it")
@@ -73,7 +76,7 @@ class Sessions:
         self._partitions = weakref.WeakSet[Partition]()
         self._past: list[SessionRecord] = []
         self.keeps_records = False
-        """Whether to keep the records of all freed interpreters, and not only of the latest."""
+        """Whether to keep report records for all freed interpreters, and not only the latest."""
 
     def open_subgraph(self, native: Subgraph) -> DelegatedSubgraph:
         # A session that the collector has not freed yet may have a dead interpreter's key.
@@ -94,7 +97,10 @@ class Sessions:
         return partition
 
     def _open_session(self, first: Subgraph) -> Session:
-        """Judges the whole model, which has to happen before any subgraph is delegated."""
+        """Creates an interpreter's session, and decides which nodes of each subgraph to claim.
+
+        That has to be decided for the whole model before any subgraph is delegated.
+        """
         with first.all_subgraphs() as natives:
             model = read_model(natives)
         engine, session = self._engine, Session(self._engine, model)
@@ -108,7 +114,7 @@ class Sessions:
         return session
 
     def live(self) -> list[Delegation]:
-        """Returns the delegations of the interpreters that the runtime has not destroyed."""
+        """Returns a `Delegation` for each interpreter that the runtime has not destroyed."""
         with self._lock:
             sessions = list(self._by_interpreter.values())
             subgraphs, partitions = list(self._subgraphs), list(self._partitions)
@@ -122,12 +128,16 @@ class Sessions:
         return [delegation for delegation in found.values() if 0 in delegation.subgraphs]
 
     def of(self, interpreter: int) -> Delegation | None:
-        """Finds the delegation of the C++ interpreter at an address."""
+        """Returns the `Delegation` for the C++ interpreter at an address, or None."""
         addresses = ((each, each.subgraphs[0].native.address) for each in self.live())
         return next((each for each, at in addresses if points_to_context(interpreter, at)), None)
 
     def owner_of(self, detail: Mapping[str, Any]) -> Delegation:
-        """Finds the one interpreter that has a tensor, given its `get_input_details()` entry."""
+        """Returns the `Delegation` of the interpreter that has a tensor.
+
+        Raises DelegateError unless exactly one has it. `detail` is the tensor's entry in
+        `get_input_details()` or `get_output_details()`.
+        """
         if len(self._having(detail)) > 1:
             gc.collect()  # the program may have dropped one of them
         found = self._having(detail)

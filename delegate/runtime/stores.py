@@ -19,7 +19,7 @@ _BUFFER_TARGETS = {
 
 
 class WeightStore:
-    """Evaluates and uploads each constant once, for as long as any plan holds it."""
+    """The weights on the GPU. Each is uploaded once, and lives while any plan uses it."""
 
     def __init__(self, engine: Engine, mapping: ModelMapping) -> None:
         self._engine, self._mapping = engine, mapping
@@ -35,7 +35,10 @@ class WeightStore:
         return stored
 
     def _stand_in(self, storage: Storage) -> Texture | Buffer:
-        """Makes a tiny object that reports the weights' size, for a plan that never runs."""
+        """Returns a one-texel texture or buffer that reports the size of the real weights.
+
+        It replaces the upload in a plan that is only inspected, and never runs.
+        """
         extent, texel = storage.extent, storage.format.texel_bytes
         if storage.medium in _BUFFER_TARGETS:
             target = _BUFFER_TARGETS[storage.medium]

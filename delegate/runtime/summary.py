@@ -41,7 +41,10 @@ def _partition(subgraph: int, partition: PartitionRecord) -> dict[str, Any]:
 
 
 def _costs(plans: list[PlanRecord | None]) -> dict[str, int | None]:
-    """Adds up some plans' costs. They are None if a plan's shapes are known only at run time."""
+    """Returns the plans' total dispatches, waits and transferred bytes.
+
+    Each total is None if a plan is missing because its shapes are known only at run time.
+    """
     known = [plan for plan in plans if plan]
     costs = {
         "dispatches": sum(len(plan.dispatches) for plan in known),

@@ -19,7 +19,7 @@ _STORAGE_BUFFER = enums.SHADER_STORAGE_BUFFER
 
 
 def _elements_in(texels: Array, tensor: Tensor) -> Array:
-    """Returns a view [rows, channels] of a tensor's elements in the bytes of its texels."""
+    """Returns a [rows, channels] view of a tensor's texel bytes, without the padding."""
     lanes = texels[: tensor.padded_bytes].view(tensor.dtype)
     return lanes.reshape(tensor.rows, -1)[:, : tensor.channels]
 
@@ -45,7 +45,7 @@ class _MappedTensors:
         self._address, self._views = 0, list[Array]()
 
     def map(self, access: int) -> list[Array]:
-        """Returns each tensor as [rows, channels]. The views last until the buffer is unmapped."""
+        """Maps the buffer, and returns a [rows, channels] view of each tensor until unmapping."""
         address = self.buffer.map(access)
         if address != self._address:  # most drivers give the same one each time
             mapped = _bytes_at(address, self.buffer.bytes)
@@ -154,7 +154,10 @@ class TextureTransfers(Transfers):
 
 
 def copy_result(destination: Array, words: Array) -> None:
-    """Fills a flat array from words that each hold one element, or else several narrow ones."""
+    """Copies a downloaded result into a flat array of the output's type.
+
+    Each of the `words` holds either one element or several packed narrow ones.
+    """
     if words.size != destination.size:
         destination.view(np.uint8)[:] = words.reshape(-1).view(np.uint8)[: destination.nbytes]
     elif words.dtype == destination.dtype:

@@ -1,7 +1,7 @@
 """The tuning file, which holds what `tflite-gl tune` found for one renderer.
 
-Version 3 has a tuning for each model under "models". Its "tuning" and "layers", which are all that
-versions 1 and 2 have, hold for every other model.
+Version 3 of the format has a tuning for each model under "models". The top-level "tuning" and
+"layers" apply to all other models, and are the only settings in versions 1 and 2.
 """
 
 import dataclasses
@@ -31,7 +31,7 @@ class TuningFile:
         return self._cache.folder and self._cache.folder / self._name
 
     def load(self, default: Target) -> tuple[Target, dict[str, Target]]:
-        """Returns the target for untuned models, and that of each tuned model by its key."""
+        """Returns the target for untuned models, and each tuned model's target by model key."""
         try:
             stored = self._read()
             return _applied(stored, default), {

@@ -1,1 +1,1 @@
-"""Adapts the stock runtimes. No other package uses their private attributes."""
+"""Adapters for the TFLite runtimes. Only this package uses their private attributes."""

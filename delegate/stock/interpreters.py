@@ -1,4 +1,4 @@
-"""Reaches the private parts of a stock `Interpreter`, which are the same in all three runtimes."""
+"""Accesses an `Interpreter`'s private attributes, which all three TFLite runtimes share."""
 
 import contextlib
 import inspect
@@ -50,7 +50,7 @@ def custom_ops_of(interpreter: Any) -> list[object]:
 
 
 def blank_interpreter(kind: type, custom_ops: list[object]) -> Any:
-    """Makes an interpreter of a class, on which the stock `__init__` has yet to be called."""
+    """Returns an instance of the interpreter class `kind`, without calling its `__init__`."""
     interpreter: Any = object.__new__(kind)
     interpreter._custom_op_registerers = custom_ops
     return interpreter
@@ -77,7 +77,7 @@ def note_model_path(interpreter: Any, path: str | os.PathLike[str] | None) -> No
 
 
 def note_constructor(caller: FrameType) -> None:
-    """Notes the model's path, given the frame of `Interpreter.__init__` as it adds a delegate."""
+    """Records a model's path, which it reads from the stack frame of `Interpreter.__init__`."""
     if caller.f_code.co_name == "__init__":
         arguments = caller.f_locals
         if hasattr(arguments.get("self"), "_interpreter") and not arguments.get("model_content"):

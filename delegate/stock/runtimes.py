@@ -28,7 +28,7 @@ def package_of(module: str) -> str:
 
 
 def version_of(module: str) -> str:
-    """Returns a runtime's version without importing it, which takes TensorFlow seconds."""
+    """Returns a runtime's version without importing it, since TensorFlow's import takes seconds."""
     from importlib import metadata
 
     distributions = metadata.packages_distributions().get(package_of(module))

@@ -59,7 +59,10 @@ class Port:
         return all(size in (-1, given) for size, given in sizes)
 
     def checked(self, name: str, value: Any, *, may_resize: bool) -> Array:
-        """Checks a value for this port. Numbers and lists are converted if no integer changes."""
+        """Returns a value as an array for this tensor. Raises ValueError for a wrong shape or type.
+
+        Python numbers and lists are converted to the tensor's type, unless an integer would change.
+        """
         if type(value) is np.ndarray and (value.shape, value.dtype) == (self.shape, self.dtype):
             return value
         array = np.asarray(value)
@@ -134,7 +137,7 @@ class Signature:
 
 
 def read_signatures(interpreter: Any) -> list[Signature]:
-    """Lists a model's signatures by subgraph. A model that has none gets its primary one."""
+    """Returns a model's signatures in subgraph order, or `primary_signature` if it has none."""
     primary, signatures = primary_signature(interpreter), []
     for name in interpreter.get_signature_list():
         runner = interpreter.get_signature_runner(name)
@@ -156,7 +159,7 @@ def _ports(details: Mapping[str, Mapping[str, Any]]) -> dict[str, Port]:
 
 
 def _by_tensor_name(details: Iterable[Mapping[str, Any]]) -> dict[str, Port]:
-    """Names each port after its tensor, and adds its position if that name is taken."""
+    """Returns a `Port` for each tensor, by name. A repeated name gets "#position" appended."""
     ports: dict[str, Port] = {}
     for position, port in enumerate(map(Port.of, details)):
         name = port.tensor_name

@@ -1,1 +1,1 @@
-"""`run` puts this folder on the PYTHONPATH of its program's subprocesses."""
+"""The folder that `tflite-gl run` adds to PYTHONPATH, so subprocesses load its sitecustomize."""

@@ -1,4 +1,4 @@
-"""Runs any sitecustomize that this one hides, and then applies `tflite-gl run`'s settings."""
+"""Runs any sitecustomize module that this one shadows, then applies `tflite-gl run`'s settings."""
 
 import contextlib
 import os
