@@ -26,6 +26,8 @@ class Family:
     """
     texels_in_flight: int = 2
     """How many texels a thread may fetch ahead before its registers run short."""
+    reduction_fan_in: int = 16
+    """How many partial totals a thread may read from shared memory between two barriers."""
     second_sums_spill: bool = False
     """Whether a GEMM tile would spill registers if it needed a second set of accumulators.
 
@@ -204,6 +206,7 @@ FAMILIES = (
             winograd_channels=65536,
         ),
         dispatch_work=2**26,
+        reduction_fan_in=4,
         hides_resets=True,
     ),
     Family(

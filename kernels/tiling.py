@@ -113,6 +113,9 @@ def _unstaged_tile(product: Gemm, geometry: Geometry, target: Target) -> tuple[T
     tiles = functools.partial(_tiles, product, geometry)
     if (split_k := _split_k(tiles(tile), product.source.slices, geometry.taps, target)) > 1:
         tile = _for_split_k(tile, geometry, target)
+        # A window leaves Mali no registers in which to unpack a second slice of fp16 weights.
+        if target.family.second_sums_spill and geometry.window and target.stores_fp16:
+            tile = Tile(tile.pixels, 1)
     # If one work group already fills the device, a smaller tile would only add another program.
     shrinks = tuning.group_size < tuning.busy_invocations
     while shrinks and 4 * tiles(tile) * split_k < tuning.busy_invocations and sum(tile) > 3:

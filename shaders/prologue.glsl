@@ -17,7 +17,7 @@ void stage_source() {
     synchronize();
 }
 {% else %}
-{{ row_statistics.declare_joins(statistics, group_size, whole_group=true) }}
+{{ row_statistics.declare_joins(statistics, group_size, reduction_fan_in, whole_group=true) }}
 void stage_source() {
     int thread = int(gl_LocalInvocationIndex), row = 0;
 {{ row_statistics.compute(statistics, all_threads, "SOURCE_SLICES", "SOURCE_CHANNELS", row_unroll) }}

@@ -1,25 +1,27 @@
 {# Defines a function that combines the totals of the threads along x, or of the whole work group.
    All threads must call it, and all get the result. Two calls need a barrier between them. #}
-{% macro across_threads(name, T, combine, group_size, whole_group=false) %}
+{% macro across_threads(name, T, combine, group_size, fan_in, whole_group=false) %}
 {% set all = group_size[0] * group_size[1] %}
 {% set threads = all if whole_group else group_size[0] %}
-{# Reading a few more totals costs less than a barrier. So up to 16 take one round, and more take two. #}
-{% set last_round = threads if threads <= 16 else 8 %}
 shared {{ T }} {{ name }}_totals[{{ all }}];
 
 {{ T }} {{ name }}({{ T }} total) {
     int own = int(gl_LocalInvocationIndex), thread = own & {{ threads - 1 }}, first = own - thread;
     {{ name }}_totals[own] = total;
     synchronize();
-{% if last_round < threads %}
-    if (thread < {{ last_round }}) {
-        for (int other = {{ last_round }}; other < {{ threads }}; other += {{ last_round }}) total = {{ combine }}(total, {{ name }}_totals[own + other]);
+{# Reading a few more totals costs less than a barrier, so each round combines up to `fan_in` of them. #}
+{% set totals = namespace(count=threads) %}
+{% for _ in range(threads) if totals.count > fan_in %}
+{% set fewer = [totals.count // fan_in, fan_in // 2] | max %}
+    if (thread < {{ fewer }}) {
+        for (int other = {{ fewer }}; other < {{ totals.count }}; other += {{ fewer }}) total = {{ combine }}(total, {{ name }}_totals[own + other]);
         {{ name }}_totals[own] = total;
     }
     synchronize();
-{% endif %}
+{% set totals.count = fewer %}
+{% endfor %}
     total = {{ name }}_totals[first];
-    for (int other = 1; other < {{ last_round }}; ++other) total = {{ combine }}(total, {{ name }}_totals[first + other]);
+    for (int other = 1; other < {{ totals.count }}; ++other) total = {{ combine }}(total, {{ name }}_totals[first + other]);
     return total;
 }
 {% endmacro %}

@@ -1,8 +1,8 @@
 {# Macros that compute the statistics of one row, such as its mean, with several threads. #}
 {% import "reduction.glsl" as reduction %}
-{% macro declare_joins(statistics, group_size, whole_group=false) %}
+{% macro declare_joins(statistics, group_size, fan_in, whole_group=false) %}
 {% for each in statistics if each.combine %}
-{{ reduction.across_threads("join_" ~ each.name, each.total_type, each.combine, group_size, whole_group) }}
+{{ reduction.across_threads("join_" ~ each.name, each.total_type, each.combine, group_size, fan_in, whole_group) }}
 {% endfor %}
 {% endmacro %}
 

@@ -142,6 +142,7 @@ class Launch:
             "is_flat": is_flat,
             "counter_unit": COUNTER_UNIT if target.family.hides_resets else None,
             "has_barriers": work_group is not None,
+            "reduction_fan_in": target.family.reduction_fan_in,
             "copies_uniforms": target.family.has_slow_uniforms,
             "rolls_epilogue": target.family.compiles_slowly or _is_long(self._destination.epilogue),
             "uniform_vectors": len(uniforms) // 16,

@@ -7,9 +7,9 @@
 vec4 higher_peaks(vec4 a, vec4 b) { return of_queries(maximum(a, b)); }
 vec4 add_totals(vec4 a, vec4 b) { return of_queries(a + b); }
 
-{{ reduction.across_threads("join_peaks", "vec4", "higher_peaks", group_size) }}
-{{ reduction.across_threads("join_totals", "vec4", "add_totals", group_size) }}
-{{ reduction.across_threads("join_ends", "ivec2", "max", group_size) }}
+{{ reduction.across_threads("join_peaks", "vec4", "higher_peaks", group_size, reduction_fan_in) }}
+{{ reduction.across_threads("join_totals", "vec4", "add_totals", group_size, reduction_fan_in) }}
+{{ reduction.across_threads("join_ends", "ivec2", "max", group_size, reduction_fan_in) }}
 const int QUERIES = {{ queries }}, THREADS = {{ threads }}, VALUE_SLICES = {{ value_slices }};
 // WIDTH threads share a block of values. It is a power of two.
 const int WIDTH = {{ width }};

@@ -2,7 +2,7 @@
 {% import "reduction.glsl" as reduction %}
 {% block compute %}
 {% for each in statistics if each.combine %}
-{{ reduction.across_threads("join_" ~ each.name, "vec4", "add", group_size) }}
+{{ reduction.across_threads("join_" ~ each.name, "vec4", "add", group_size, reduction_fan_in) }}
 {% endfor %}
 // Returns the group that each lane of a slice belongs to, counted within the bundle.
 ivec4 groups_of(int slice) {

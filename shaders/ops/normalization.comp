@@ -1,7 +1,7 @@
 {% extends "kernel.comp" %}
 {% import "row_statistics.glsl" as row_statistics %}
 {% block compute %}
-{{ row_statistics.declare_joins(statistics, group_size) if threads > 1 }}
+{{ row_statistics.declare_joins(statistics, group_size, reduction_fan_in) if threads > 1 }}
 // A group of {{ threads }} threads reads one row once for each statistic, and once more to write the result.
 void compute(ivec3 at) {
     int thread = {{ "at.x" if threads > 1 else 0 }}, row = {{ "at.y" if threads > 1 else "at.x" }};

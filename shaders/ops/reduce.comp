@@ -2,7 +2,7 @@
 {% import "reduction.glsl" as reduction %}
 {% block compute %}
 {% if threads > 1 %}
-{{ reduction.across_threads("join", T, combine, group_size) }}
+{{ reduction.across_threads("join", T, combine, group_size, reduction_fan_in) }}
 {% endif %}
 // A group of {{ threads }} threads computes one texel, each thread taking every {{ threads }}th step. A step is a row of the
 // source, or one of its slices where the channels are what is reduced.
