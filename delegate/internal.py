@@ -71,7 +71,7 @@ def claiming_up_to(delegate: GLDelegate, last_node: int) -> GLDelegate:
 
 
 def without_uploads(delegate: GLDelegate) -> GLDelegate:
-    """Makes an unused delegate skip uploading weights. Its interpreters must never be invoked."""
+    """Makes a new delegate skip uploading weights. Its interpreters must never be invoked."""
     delegate._engine.uploads_weights = False
     return delegate
 

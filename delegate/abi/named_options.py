@@ -18,7 +18,7 @@ R = TypeVar("R")
 
 
 def read_named(record: type[R], data: bytes) -> R:
-    """Returns a `record` whose fields come from the map's entries of the same names."""
+    """Returns a `record` whose fields come from the FlexBuffer map entries of the same names."""
     from flatbuffers import flexbuffers  # few models need it
 
     readers = {name: _READERS[hint] for name, hint in typing.get_type_hints(record).items()}

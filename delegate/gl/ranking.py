@@ -51,7 +51,7 @@ def best_first(candidates: list[Candidate]) -> list[Candidate]:
 def _rank_of(card: _Card) -> tuple[int, ...]:
     """Returns a sort key that is higher for cards that are likely to be discrete.
 
-    An AMD GPU counts as discrete beside Intel's integrated one, or beside another with less VRAM.
+    An AMD GPU ranks above Intel's integrated one. Of two AMD GPUs, the one with more VRAM wins.
     """
     is_arc = card.vendor == _INTEL and card.address != _INTEL_INTEGRATED_ADDRESS
     return card.vendor == _NVIDIA or is_arc, card.vendor == _AMD, card.memory

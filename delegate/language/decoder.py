@@ -114,7 +114,10 @@ class Decoder:
         return rest[:length], length
 
     def _length_for(self, count: int) -> int:
-        """Returns the signature length with the least estimated time per non-padding token."""
+        """Chooses how many tokens the next run takes, among the sizes that the signatures offer.
+
+        The size with the least estimated time for each of the `count` pending tokens wins.
+        """
         fitting = (length for length in self._layout.steps if self._fits(length, count))
         return min(fitting, key=lambda n: (n + _TOKENS_FOR_TWICE_THE_TIME) / min(n, count))
 

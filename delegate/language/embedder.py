@@ -59,7 +59,7 @@ class Embedder:
 def _computes_a_table(model: MappedModel) -> bool:
     """Returns whether a model seems to compute its whole embedding table, as with DEQUANTIZE.
 
-    The sign is a computed tensor that has the shape of a large constant.
+    It looks for a computed tensor that has the shape of a large constant.
     """
     shapes = {key: tuple(model.items(tensor, "Shape")) for key, tensor in model.tensors.items()}
     tables = {shapes[key] for key, data in model.constants.items() if data.nbytes > _LARGE_BYTES}

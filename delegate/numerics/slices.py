@@ -13,9 +13,9 @@ BAD_AXES = "its axes do not fit its tensors"
 class Slices:
     """The layout of a gather's result or a scatter's updates, as slices of an operand.
 
-    `indices` holds each slice's start, as a vector along `vector_axis`. The `window_axes` of the
-    result or the updates index within a slice, and correspond to the operand's axes that are not
-    `dropped`. Their other axes correspond to the axes of `indices`, apart from `vector_axis`.
+    `indices` holds each slice's start, as a vector along `vector_axis`. The result (or the
+    updates) has two kinds of axis. Its `window_axes` run within a slice, one for each axis of the
+    operand that is not `dropped`. Its other axes select the slice, as the axes of `indices` do.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""Turns TFLite's SAME and VALID padding into a window, and pools over windows."""
+"""Turns TFLite's SAME and VALID padding into a window, and builds pooling operations."""
 
 from tflite_gl.errors import require, require_fit
 from tflite_gl.graph.algebra import reduce

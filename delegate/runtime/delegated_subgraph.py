@@ -99,9 +99,9 @@ class DelegatedSubgraph:
         return not unwritten
 
     def can_bind(self, index: int, *, is_input: bool) -> bool:
-        """Returns whether a node on the GPU would use a texture that is bound to a tensor.
+        """Returns whether binding a texture to tensor `index` would reach a node on the GPU.
 
-        Raises DelegateError if the tensor can never be bound, as a constant cannot.
+        Raises DelegateError for a tensor that can never be bound, such as a constant.
         """
         is_computed = any(index in node.outputs for node in self.info.nodes)
         if self.info.tensors[index].constant:

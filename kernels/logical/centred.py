@@ -1,4 +1,4 @@
-"""Represents asymmetric 8-bit weights so that a GEMM can recover their bytes and zero point."""
+"""Holds 8-bit weights minus their zero point, and keeps the stored bytes for a packed GEMM."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace

@@ -75,7 +75,7 @@ class Recurrence(Operation):
         return sum(each.source.rows * each.weights.size for each in matmuls)
 
     def trips_of_iteration(self, threads: int) -> int:
-        """Returns the total trip count of one thread's loops in one iteration."""
+        """Returns the total trip count of a thread's inner loops in one time step."""
         trips = sum(1 + ceil_div(each.texels, threads) for each in self.local_tensors) * 2
         for operation, epilogue, output in self.stages:
             steps = operation.source.slices if isinstance(operation, MatMul) else 0

@@ -1,4 +1,4 @@
-"""Simplifies an unrolled loop, which reads its inputs and writes its lists one step at a time."""
+"""Combines the matmuls and the list appends that an unrolled loop repeats in each iteration."""
 
 import math
 from collections import Counter, defaultdict

@@ -14,7 +14,7 @@ from tflite_gl.kernels.target import Target
 def pair_updates(
     statements: Sequence[Statement], storages: Mapping[Tensor, Storage], target: Target
 ) -> Iterator[Sequence[Statement]]:
-    """Groups the statements by dispatch. A group is one statement, or two independent updates."""
+    """Groups the statements by dispatch. Two independent slice updates share one, as K and V do."""
     place = 0
     while place < len(statements):
         pair = statements[place : place + 2]
