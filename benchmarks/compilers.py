@@ -213,7 +213,7 @@ def main() -> None:
             executed[compiler.gpu] = executed_figures(driver, ours.runs[model.stem], is_decoder)
             if arguments.dump:
                 save_dispatches(driver, ours.runs[model.stem], arguments.dump)
-        except LoopsDifferError as error:
+        except (LoopsDifferError, NotImplementedError) as error:
             executed.setdefault(compiler.gpu, [f"Not counted: {error}"])
     print("\nOurs, in all.\n")
     print_head(_EXECUTED_COLUMNS)

@@ -59,7 +59,14 @@ _BY_TYPE = {
     "trunc": np.trunc,
     "round_even": np.rint,
 }
+# These reduce vectors to one value. In NIR, their names end with the vectors' width.
+_REDUCTIONS = {
+    "ball_iequal": _on(np.int32, lambda a, b: (a == b).all(axis=0)),
+    "bany_inequal": _on(np.int32, lambda a, b: (a != b).any(axis=0)),
+    "fdot": _on(np.float32, lambda a, b: (a * b).sum(axis=0)),
+}
 _OPERATIONS = {
+    **_REDUCTIONS,
     **{
         prefix + name: _on(dtype, function)
         for prefix, dtype in (("i", np.int32), ("u", np.uint32), ("f", np.float32))
@@ -68,6 +75,7 @@ _OPERATIONS = {
     "fneu": _on(np.float32, np.not_equal),
     "fgeu": _on(np.float32, lambda a, b: ~(a < b)),
     "fltu": _on(np.float32, lambda a, b: ~(a >= b)),
+    "uadd_carry": _on(np.uint32, lambda a, b: a + b < a),
     "inot": np.invert,
     "mov": np.asarray,
     "b2i32": np.asarray,
@@ -222,12 +230,9 @@ class _WorkGroup:
 
     def _evaluate(self, instruction, active):
         operation, width = instruction.operation, instruction.width
-        if comparison := re.fullmatch(r"b(all_iequal|any_inequal)(\d+)", operation):
-            width = int(comparison[2])
+        if reduction := re.fullmatch(rf"({'|'.join(_REDUCTIONS)})(\d+)", operation):
+            operation, width = reduction[1], int(reduction[2])
         operands = [self._operand(*operand, width) for operand in instruction.operands]
-        if comparison:
-            are_equal = np.equal(*operands).all(axis=0)
-            return (are_equal == (comparison[1] == "all_iequal")).astype(np.int32)
         if operation in _OPERATIONS:
             return _OPERATIONS[operation](*operands)
         if operation.startswith("vec"):

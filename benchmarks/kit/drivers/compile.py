@@ -18,14 +18,6 @@ _LOCAL_SIZE = r"(?<=local_size_[xyz] = )\d+"
 _COMPUTE_SHADER, _MAX_INVOCATIONS = 0x91B9, 0x90EB
 
 
-def run_on_a_shim(run):
-    try:
-        run()
-    except RuntimeError as error:
-        if "did not finish" not in str(error):  # a shim computes nothing, which looks like a reset
-            raise
-
-
 def operand_bytes(record):
     """Returns the bytes of one input and of one weight for a tiled GEMM, and otherwise None."""
     if record.shader.kernel != "convolution":
@@ -42,7 +34,7 @@ def invoke(spy, delegate, interpreter):
     for detail in interpreter.get_input_details():
         interpreter.set_tensor(detail["index"], np.zeros(detail["shape"], detail["dtype"]))
     spy.dispatches.clear()
-    run_on_a_shim(interpreter.invoke)
+    interpreter.invoke()
     records = zip(spy.dispatches, dispatches_of(delegate), strict=True)
     return [(*seen, record.nodes, operand_bytes(record)) for seen, record in records]
 
@@ -55,7 +47,7 @@ def decode(spy, delegate, interpreter):
     runner = delegate.stateful_runner(interpreter)
     for _ in range(2):
         spy.dispatches.clear()
-        run_on_a_shim(lambda: runner.run("decode", **inputs))
+        runner.run("decode", **inputs)
     return list(spy.dispatches)
 
 
@@ -64,7 +56,10 @@ def run_models(spy, models, options):
     from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
     from tflite_gl import GLDelegate
+    from tflite_gl.runtime.dispatch_counter import DispatchCounter
 
+    # A shim computes nothing, which the counter would take for a reset of the GPU.
+    DispatchCounter.require = lambda *_: None
     # One delegate for all, so that a program that two models share is compiled once.
     delegate = GLDelegate(**{"context": "current", "cache_dir": None, "strict": True, **options})
     plain, runs = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES, {}
