@@ -70,19 +70,22 @@ class Device:
         self._next_unit = first + count
         return first
 
-    def occupy(self, footprint: frozenset[Hashable]) -> bool:
-        """Records that a plan is about to set the uniforms and texture units in `footprint`.
+    def vacate(self, footprint: frozenset[Hashable]) -> bool:
+        """Records that a plan is about to change the uniforms and texture units in `footprint`.
 
         Returns True if they still hold what the last run with this same `footprint` object set.
         """
-        if id(footprint) in self._occupants:
+        if self._occupants.pop(id(footprint), None):
             return True
-        # The caller's context gets its own bindings back after each job.
-        if self.context.kind != "current":
-            others = self._occupants.items()
-            self._occupants = {key: each for key, each in others if each.isdisjoint(footprint)}
-            self._occupants |= {id(footprint): footprint} if footprint else {}
+        others = self._occupants.items()
+        self._occupants = {key: each for key, each in others if each.isdisjoint(footprint)}
         return False
+
+    def occupy(self, footprint: frozenset[Hashable]) -> None:
+        """Records that a plan has set all of `footprint`, which an interrupted run may not have."""
+        # The caller's context gets its own bindings back after each job.
+        if footprint and self.context.kind != "current":
+            self._occupants[id(footprint)] = footprint
 
     def forget_occupants(self) -> None:
         self._occupants.clear()

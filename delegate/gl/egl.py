@@ -3,20 +3,22 @@
 import contextlib
 import ctypes
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from tflite_gl.errors import GLError
 from tflite_gl.gl.api import GL
-from tflite_gl.gl.context import Factory, OwnContext
+from tflite_gl.gl.context import Factory
+from tflite_gl.gl.migration import Migration
 from tflite_gl.gl.native import EGL, load_gbm
+from tflite_gl.gl.own import NativeContext, OwnContext
 from tflite_gl.gl.ranking import Candidate, best_first
 
 DEVICE_FOLDER = Path("/dev")
 _PLATFORM_DEVICE, _PLATFORM_GBM, _PLATFORM_SURFACELESS = 0x313F, 0x31D7, 0x31DD
-_EXTENSIONS, _DRM_DEVICE_FILE, _DRM_RENDER_NODE_FILE = 0x3055, 0x3233, 0x3377
+_VENDOR, _EXTENSIONS, _DRM_DEVICE_FILE, _DRM_RENDER_NODE_FILE = 0x3053, 0x3055, 0x3233, 0x3377
 _OPENGL_ES_API, _OPENGL_ES3_BIT = 0x30A0, 0x40
 _RENDERABLE_TYPE, _SURFACE_TYPE, _NONE = 0x3040, 0x3033, 0x3038
 _MAJOR_VERSION, _MINOR_VERSION = 0x3098, 0x30FB
@@ -71,7 +73,7 @@ def wsl_factories() -> dict[str, Factory]:
     return {"Direct3D 12 on WSL2": partial(OwnContext, "egl", _on_direct3d)}
 
 
-def _on_gbm(node: Path) -> tuple[GL, Callable[[], bool]]:
+def _on_gbm(node: Path) -> NativeContext:
     """Makes a context on a DRM node. The node stays open only if that succeeds."""
     egl, gbm = EGL(), load_gbm()
     with contextlib.ExitStack() as on_failure:
@@ -110,7 +112,7 @@ def _open_without_master(node: Path) -> int:
         os.close(first)
 
 
-def _on_direct3d() -> tuple[GL, Callable[[], bool]]:
+def _on_direct3d() -> NativeContext:
     """Makes a context on Mesa's Direct3D 12 driver.
 
     Mesa reads GALLIUM_DRIVER when a display is initialized. It is unset afterwards, so that the
@@ -170,15 +172,16 @@ def _checked(egl: EGL, result: Any, name: str, *arguments: object) -> Any:
     return value
 
 
-def _make_current(
-    egl: EGL, platform: int | None, device: int | None
-) -> tuple[GL, Callable[[], bool]]:
+def _make_current(egl: EGL, platform: int | None, device: int | None) -> NativeContext:
     get, do = partial(_checked, egl, ctypes.c_void_p), partial(_checked, egl, ctypes.c_uint)
+    is_headless = platform in (_PLATFORM_DEVICE, _PLATFORM_SURFACELESS)
     # A display is never terminated, because the host program may hold the same one.
     if platform is None:
         display = get("GetDisplay", None)
     else:
-        display = get("GetPlatformDisplayEXT", platform, device, None)
+        # For an empty list of attributes, Mesa makes another display than for the usual NULL.
+        attributes = _attributes() if is_headless else None
+        display = get("GetPlatformDisplayEXT", platform, device, attributes)
     do("Initialize", display, None, None)
     do("BindAPI", _OPENGL_ES_API)
     wanted = _attributes(_RENDERABLE_TYPE, _OPENGL_ES3_BIT, _SURFACE_TYPE, 0)
@@ -198,4 +201,17 @@ def _make_current(
         except GLError:
             context = create(_attributes(*version))
     do("MakeCurrent", display, None, None, context)
-    return GL(egl.address_of), lambda: True
+    gl = GL(egl.address_of)
+    if is_headless and _may_migrate(egl, display, platform, device):
+        return NativeContext(gl, egl.current_context, Migration(egl, gl))
+    return NativeContext(gl, lambda: True)
+
+
+def _may_migrate(egl: EGL, display: int, platform: int | None, device: int | None) -> bool:
+    """Returns whether a context on a display may be left without a thread between jobs.
+
+    Terminating a display destroys such a context, and libraries such as pyrender terminate theirs.
+    So ours must be another. Only Mesa's eglMakeCurrent is known to take a mere microsecond or two.
+    """
+    is_mesa = egl.call("QueryString", display, _VENDOR, result=ctypes.c_char_p) == b"Mesa Project"
+    return is_mesa and display != egl.call("GetPlatformDisplayEXT", platform, device, None)

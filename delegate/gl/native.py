@@ -14,6 +14,8 @@ from functools import partial
 from typing import Any
 
 _EGL_DRAW, _EGL_READ = 0x3059, 0x305A
+# Each run calls these. They keep the GIL, because taking it back from a busy thread costs 5 ms.
+_QUICK = ("GetCurrentContext", "MakeCurrent")
 
 
 class WindowSystem(ABC):
@@ -35,7 +37,8 @@ class WindowSystem(ABC):
 
     def function(self, name: str, arguments: int, result: Any = ctypes.c_void_p) -> Any:
         """Returns one of the library's functions, whose arguments must all be pointer-sized."""
-        prototype = ctypes.CFUNCTYPE(result, *[ctypes.c_void_p] * arguments)
+        kind = ctypes.PYFUNCTYPE if name in _QUICK else ctypes.CFUNCTYPE
+        prototype = kind(result, *[ctypes.c_void_p] * arguments)
         if hasattr(self._library, self.prefix + name):
             return prototype((self.prefix + name, self._library))
         if address := self.address_of(self.prefix + name):

@@ -3,15 +3,15 @@
 import sys
 import threading
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import glfw
 
 from tflite_gl.errors import GLError
 from tflite_gl.gl.api import GL
-from tflite_gl.gl.context import Context, OwnContext
+from tflite_gl.gl.context import Context
 from tflite_gl.gl.native import host_context_set_aside
+from tflite_gl.gl.own import NativeContext, OwnContext
 
 _OPENGL_ES = {
     glfw.CLIENT_API: glfw.OPENGL_ES_API,
@@ -58,9 +58,9 @@ def _hidden_window() -> Any:
     return window
 
 
-def _make_current(window: Any) -> tuple[GL, Callable[[], bool]]:
+def _make_current(window: Any) -> NativeContext:
     glfw.make_context_current(window)
-    return GL(glfw.get_proc_address), _exists
+    return NativeContext(GL(glfw.get_proc_address), _exists)
 
 
 def _open(hints: dict[int, int]) -> Any:

@@ -60,7 +60,7 @@ class Plan:
         recorder = Recorder(self._gl, self._family)
         self._early = self._record(scheduled[:early], objects, recorder)
         self._commands = [command for commands in self._early for command in commands]
-        self._footprint = recorder.rewind()
+        self._ending, self._footprint = recorder.finish(), recorder.rewind()
         again = self._record(scheduled[:early], objects, recorder)
         self._repeating = [command for commands in again for command in commands]
         """A shorter command list, for when the last run's uniforms and textures are still set."""
@@ -83,6 +83,10 @@ class Plan:
         # Keep only the GL objects, so that the schedule and its computed constants can be freed.
         self._objects = [*objects.activations.values(), *objects.constants]
         self._can_overlap = not (self._late or self._copying or self._profiler)
+        # A model's own state, which is in variables or travels with the run, must never be left
+        # half updated. A runner's state is marked invalid instead.
+        travels = {each.key for each in self.uploads} & {each.key for each in self.downloads}
+        self._is_interruptible = self._can_overlap and not (self._assigns or travels)
         self.waits = bool(boundary.received or self._is_counted)
         self.record = PlanRecord(
             dispatches=[DispatchRecord(s.dispatch.shader, s.nodes, s.selection) for s in scheduled],
@@ -117,7 +121,7 @@ class Plan:
         elif may_overlap:
             call.waits.append(self._context.start_fenced(submit))
         elif self.waits:
-            self._context.run_fenced(submit)
+            self._context.run_fenced(submit, is_interruptible=self._is_interruptible)
         else:
             self._context.run(lambda: submit()())
 
@@ -176,16 +180,24 @@ class Plan:
         flight.transfers.send(inputs)
         if flight.counter:
             flight.counter.start()
-        is_in_place = self._device.occupy(self._footprint)
-        if self._profiler:
-            self._profiler.replay(self._early, self.record.dispatches)
-        else:
-            replay(self._repeating if is_in_place else self._commands)
+        self._dispatch()
         flight.transfers.request_results()
         self._gl.check_errors("running the model")
         if not self._late:
             self._variables.assigned |= self._assigns
         return partial(self._collect, flight, outputs)
+
+    def _dispatch(self) -> None:
+        is_in_place = self._device.vacate(self._footprint)
+        try:
+            if self._profiler:
+                self._profiler.replay(self._early, self.record.dispatches)
+            else:
+                replay(self._repeating if is_in_place else self._commands)
+        except KeyboardInterrupt:
+            replay(self._ending)
+            raise
+        self._device.occupy(self._footprint)
 
     def _collect(self, flight: _Flight, outputs: Sequence[Array]) -> None:
         if flight.counter:

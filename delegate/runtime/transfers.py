@@ -91,8 +91,8 @@ class BufferTransfers(Transfers):
 
     def send(self, inputs: Sequence[Array]) -> None:
         if self._inputs:
+            views = self._inputs.map(enums.MAP_WRITE_BIT)
             try:
-                views = self._inputs.map(enums.MAP_WRITE_BIT)
                 for view, elements in zip(views, inputs, strict=True):
                     view[:] = elements.reshape(view.shape)
             finally:
