@@ -6,7 +6,7 @@ from enum import Enum, auto
 from tflite_gl.kernels import layout
 from tflite_gl.kernels.formats import TextureFormat, texture_format
 from tflite_gl.kernels.layout import Extent
-from tflite_gl.kernels.logical.tensor import FLOAT16, UINT32, DType, Tensor, is_wide
+from tflite_gl.kernels.logical.tensor import FLOAT16, INT32, UINT32, DType, Tensor, is_wide
 from tflite_gl.kernels.target import Limits
 
 
@@ -24,7 +24,13 @@ class Medium(Enum):
     """
     ATLAS = auto()
     """A region of a linear texture that small constants share. A uniform holds its offset."""
+    ARENA = auto()
+    """A region of the one buffer that holds all of a plan's small activations.
+
+    The buffer stays bound, and a uniform holds the region's offset.
+    """
     BUFFER = auto()
+    """A region of a buffer that several layers' weights share. A uniform holds its offset."""
     UNIFORM_BLOCK = auto()
     UPLOAD_BUFFER = auto()
     """The buffer that holds all of a run's inputs, laid out as in the interpreter's memory."""
@@ -39,7 +45,13 @@ class Medium(Enum):
 
 MAX_ATLAS_ENTRY_TEXELS = 1024
 TRANSFER_BUFFERS = (Medium.UPLOAD_BUFFER, Medium.DOWNLOAD_BUFFER)
-_FLAT_MEDIA = (Medium.BUFFER, Medium.UNIFORM_BLOCK, Medium.SHARED_MEMORY, *TRANSFER_BUFFERS)
+_FLAT_MEDIA = (
+    Medium.ARENA,
+    Medium.BUFFER,
+    Medium.UNIFORM_BLOCK,
+    Medium.SHARED_MEMORY,
+    *TRANSFER_BUFFERS,
+)
 
 
 @dataclass(frozen=True)
@@ -67,6 +79,10 @@ class Storage:
         """Whether the storage is flat memory, addressed by one index and not by coordinates."""
         return self.medium in _FLAT_MEDIA
 
+    @property
+    def bytes(self) -> int:
+        return self.extent.texels * self.format.texel_bytes
+
     def is_unbroken(self, tensor: Tensor) -> bool:
         """Returns whether the tensor's texels are contiguous, so one index can address them."""
         is_linear = self.band_bits is None and (self.medium is Medium.TEXTURE or self.is_buffer)
@@ -75,6 +91,11 @@ class Storage:
     def reshaped(self, tensor: Tensor) -> "Storage":
         """Returns this storage reinterpreted for the shape of `tensor`. It must be contiguous."""
         return replace(self, row_slices=tensor.slices)
+
+    def moved_to_arena(self) -> "Storage":
+        """Returns this linear storage as a region of the arena, which holds any 32-bit type."""
+        extent = Extent(self.owner.texels, 1)
+        return replace(self, medium=Medium.ARENA, format=texture_format(INT32), extent=extent)
 
     def made_planar(self, limits: Limits) -> "Storage":
         """Returns this storage in the planar layout, or unchanged if that layout does not suit."""

@@ -12,6 +12,7 @@ from tflite_gl.kernels.tuning import Tuning
 # GPU no invocation may run long. This leaves room for nested loops and for an epilogue's.
 MAX_STEPS = 4096
 _INVOCATIONS_PER_COMPUTE_UNIT = 683
+_RESOURCES_WITH_ARENA = 8
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Limits:
     texture_size: int = 2048
     images: int = 4
     """The most images and storage buffers, together, that a shader may use."""
+    storage_buffers: int = 4
     samplers: int = 16
     uniform_block_bytes: int = 16384
     tensor_texels: int = 2**23
@@ -51,6 +53,12 @@ class Target:
     @property
     def group_size(self) -> int:
         return min(self.tuning.group_size, self.limits.group_size)
+
+    @property
+    def arena_texels(self) -> int:
+        """The tuning's `arena_texels`, or 0 if a shader has no room for the arena's two blocks."""
+        has_room = min(self.limits.images, self.limits.storage_buffers) >= _RESOURCES_WITH_ARENA
+        return self.tuning.arena_texels if has_room else 0
 
     @property
     def busy_groups(self) -> int:

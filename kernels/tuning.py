@@ -41,6 +41,11 @@ class Tuning:
     shared memory.
     """
     layout: Literal["linear", "planar"] = "planar"
+    arena_texels: int = 0
+    """The size of the largest activation that lies in one shared buffer, and not in a texture.
+
+    Binding textures costs the host more than the GPU spends on so small a tensor.
+    """
     sizes: Literal["uniforms", "constants"] = "uniforms"
     """Whether tensor sizes are passed to shaders as uniforms or compiled in as constants.
 
@@ -55,6 +60,7 @@ class Tuning:
 # The tuner tries these values. A tuning file may hold only these, and the names of kernels.
 TUNING_CHOICES: dict[str, tuple[Any, ...]] = {
     "layout": ("linear", "planar"),
+    "arena_texels": (0, 4096),
     "tensor_access": ("sampler", "image"),
     "weight_storage": ("texture", "buffer", "shared", "uniform_block"),
     "tile_rows": (1, 2, 4, 8, 16),

@@ -157,7 +157,7 @@ def _rebind(dispatches: list[Dispatch], old: _Structure, new: _Structure) -> lis
             each,
             bindings=moved(each.bindings),
             scalar_weights=moved(each.scalar_weights),
-            atlas_entries=moved(each.atlas_entries),
+            offsets=moved(each.offsets),
         )
         for each in dispatches
     ]

@@ -9,7 +9,7 @@ from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.formats import TextureFormat
 from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.logical.tensor import DType, Shape, Tensor
-from tflite_gl.kernels.storage import Storage
+from tflite_gl.kernels.storage import Medium, Storage
 from tflite_gl.kernels.target import Target
 
 
@@ -86,8 +86,9 @@ class Boundary:
 
 @dataclass(eq=False)
 class Slot:
-    """The format and size of a texture that tensors with disjoint lifetimes will share."""
+    """A texture, or a region of the arena, that tensors with disjoint lifetimes will share."""
 
+    medium: Medium
     format: TextureFormat
     extent: Extent
 
@@ -119,7 +120,7 @@ class Schedule:
     """The dispatches that change variables. They run only when all the others have succeeded."""
     storages: dict[Tensor, Storage]
     slots: dict[Tensor, Slot]
-    """Maps each tensor that owns a temporary texture to its slot.
+    """Maps each tensor that owns a temporary texture, or a region of the arena, to its slot.
 
     Constants, variables, tensors kept between runs and the caller's textures have no slot.
     """

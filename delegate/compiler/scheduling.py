@@ -15,14 +15,14 @@ from tflite_gl.compiler.schedule import Boundary, Schedule, Scheduled
 from tflite_gl.compiler.selection import select_kernel
 from tflite_gl.errors import DelegateError
 from tflite_gl.graph.statements import Graph, Origin, Statement
-from tflite_gl.kernels.codegen.accessors import Access
+from tflite_gl.kernels.codegen.accessors import IMAGES, STORAGE_BLOCKS, Access
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.launch import Destination
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.kernels.logical.operations import Update
 from tflite_gl.kernels.logical.tensor import Tensor
 from tflite_gl.kernels.ops.update import UpdateKernel
-from tflite_gl.kernels.storage import Storage
+from tflite_gl.kernels.storage import TRANSFER_BUFFERS, Storage
 from tflite_gl.kernels.target import Target
 
 
@@ -81,7 +81,7 @@ def _lower_group(group: Group, storages: Storages, target: Target) -> Lowered:
 def _lifetimes(
     dispatches: list[Scheduled], boundary: Boundary, storages: dict[Tensor, Storage]
 ) -> dict[Storage, range]:
-    """Returns the range of dispatches during which each shared texture is in use.
+    """Returns the range of dispatches during which each temporary tensor is in use.
 
     An upload lives from before the first dispatch, and a result until after the last.
     """
@@ -97,7 +97,8 @@ def _lifetimes(
     firsts: dict[Tensor, tuple[int, Storage]] = {}
     lasts: dict[Tensor, int] = {}
     for moment, storage in uses:
-        if storage.owner.constant is None and not (storage.owner in foreign or storage.is_buffer):
+        is_foreign = storage.owner in foreign or storage.medium in TRANSFER_BUFFERS
+        if storage.owner.constant is None and not is_foreign:
             firsts.setdefault(storage.owner, (-1 if storage.owner in sent else moment, storage))
             lasts[storage.owner] = moment
     return {storage: range(first, lasts[owner] + 1) for owner, (first, storage) in firsts.items()}
@@ -108,15 +109,9 @@ def _check_limits(dispatch: Dispatch, target: Target, nodes: tuple[str, ...]) ->
 
     Some drivers would report no error, and compute wrong results.
     """
-    accesses, limits = [binding.access for binding in dispatch.bindings], target.limits
+    accesses = [access for access, _ in {(each.access, each.unit) for each in dispatch.bindings}]
     accesses += [Access.BUFFER] * target.family.hides_resets
-    resources = (
-        Access.IMAGE,
-        Access.WRITTEN_IMAGE,
-        Access.BUFFER,
-        Access.UPLOADS,
-        Access.DOWNLOADS,
-    )
+    resources, limits = (*IMAGES, *STORAGE_BLOCKS), target.limits
     texels = max(binding.storage.owner.texels for binding in dispatch.bindings)
     needs = {
         "shared bytes": (dispatch.shared_bytes, limits.shared_bytes),

@@ -105,6 +105,7 @@ class Device:
             enums.MAX_IMAGE_UNITS,
             enums.MAX_COMBINED_SHADER_OUTPUT_RESOURCES,
         )
+        buffers = enums.MAX_COMPUTE_SHADER_STORAGE_BLOCKS, enums.MAX_SHADER_STORAGE_BUFFER_BINDINGS
 
         def least_of_axes(name: int, axes: int) -> int:
             return min(gl.query(gl.GetIntegeri_v, name, axis) for axis in range(axes))
@@ -118,6 +119,7 @@ class Device:
             shared_bytes=gl.integer(enums.MAX_COMPUTE_SHARED_MEMORY_SIZE),
             texture_size=gl.integer(enums.MAX_TEXTURE_SIZE),
             images=min(_MAX_IMAGES, *map(gl.integer, images)),
+            storage_buffers=min(_MAX_IMAGES, *map(gl.integer, buffers)),
             samplers=min(_MAX_SAMPLERS, gl.integer(enums.MAX_COMPUTE_TEXTURE_IMAGE_UNITS)),
             uniform_block_bytes=min(_MAX_BLOCK_BYTES, gl.integer(enums.MAX_UNIFORM_BLOCK_SIZE)),
             tensor_texels=_MAX_TEXELS,

@@ -213,5 +213,6 @@ def _may_migrate(egl: EGL, display: int, platform: int | None, device: int | Non
     Terminating a display destroys such a context, and libraries such as pyrender terminate theirs.
     So ours must be another. Only Mesa's eglMakeCurrent is known to take a mere microsecond or two.
     """
-    is_mesa = egl.call("QueryString", display, _VENDOR, result=ctypes.c_char_p) == b"Mesa Project"
-    return is_mesa and display != egl.call("GetPlatformDisplayEXT", platform, device, None)
+    vendor: bytes | None = egl.call("QueryString", display, _VENDOR, result=ctypes.c_char_p)
+    usual: int | None = egl.call("GetPlatformDisplayEXT", platform, device, None)
+    return vendor == b"Mesa Project" and display != usual

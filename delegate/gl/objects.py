@@ -1,8 +1,9 @@
 """Wraps textures, buffers and framebuffers. Each is deleted along with its Python object."""
 
 import ctypes
+import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,6 +14,8 @@ from tflite_gl.gl.context import Context
 from tflite_gl.kernels.formats import TextureFormat
 from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.logical.tensor import Array
+
+_CACHE_LINE_BYTES = 128
 
 Command = tuple[Function, tuple[Any, ...]]
 """A GL function with its arguments."""
@@ -93,6 +96,11 @@ class Buffer(_Generated):
         gl.BufferData(target, size, None if data is None else data.ctypes.data, usage)
         gl.check(f"making a buffer of {size / 2**20:.1f} MiB")
 
+    def write(self, offset: int, data: Array) -> None:
+        self._gl.BindBuffer(self.target, self.name)
+        self._gl.BufferSubData(self.target, offset, data.nbytes, data.ctypes.data)
+        self._gl.check("filling a buffer")
+
     def map(self, access: int) -> int:
         """Maps the buffer, and returns its address, which is valid until `unmap`.
 
@@ -110,6 +118,26 @@ class Buffer(_Generated):
         if not self._gl.UnmapBuffer(self.target):
             self._gl.check("running the model")
             raise GLError("the driver lost a buffer's contents while it was mapped")
+
+
+class BufferRegion:
+    """A part of a buffer. It binds as the whole buffer, but needs barriers only for itself."""
+
+    def __init__(self, buffer: Buffer, offset: int, size: int) -> None:
+        self._buffer, self.name, self.target = buffer, buffer.name, buffer.target
+        self.offset, self.bytes = offset, size
+
+    def write(self, data: Array) -> None:
+        assert data.nbytes == self.bytes
+        self._buffer.write(self.offset, data)
+
+
+def regions_in_new_buffer(context: Context, usage: int, sizes: Sequence[int]) -> list[BufferRegion]:
+    """Creates a storage buffer, and returns regions of it that have these sizes in bytes."""
+    padded = (size + -size % _CACHE_LINE_BYTES for size in sizes[:-1])
+    offsets = list(itertools.accumulate(padded, initial=0))
+    buffer = Buffer(context, enums.SHADER_STORAGE_BUFFER, usage, offsets[-1] + sizes[-1])
+    return [BufferRegion(buffer, *span) for span in zip(offsets, sizes, strict=True)]
 
 
 class LateTexture:

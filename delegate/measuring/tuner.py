@@ -16,7 +16,7 @@ from tflite_gl.measuring.timing import time_interleaved, wins_beyond_noise
 
 _TRIAL_SHARE, _PROFILED_ROUNDS = 0.1, 8
 # These parameters affect the tensors between layers, so they apply to the whole model.
-SHARED_CHOICES = ("layout", "tensor_access", "sizes")
+SHARED_CHOICES = ("layout", "arena_texels", "tensor_access", "sizes")
 LAYER_CHOICES = ("kernel", *(name for name in TUNING_CHOICES if name not in SHARED_CHOICES))
 # A group of layers that takes less than this share of the time is not worth extra programs.
 _MIN_SHARE = 0.02

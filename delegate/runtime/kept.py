@@ -148,7 +148,7 @@ class KeptStore:
         # Without staging buffers of our own, the driver would allocate one for each upload.
         texture, context = kept.texture(), self.engine.context
         storage = in_texture(Tensor(kept.shape, kept.dtype), self.engine.target.limits)
-        size, target = storage.extent.texels * storage.format.texel_bytes, enums.PIXEL_UNPACK_BUFFER
+        size, target = storage.bytes, enums.PIXEL_UNPACK_BUFFER
         buffer = self._staging.popleft() if len(self._staging) == _STAGING_BUFFERS else None
         if buffer is None or buffer.bytes < size:
             buffer = Buffer(context, target, enums.STREAM_DRAW, size)

@@ -12,7 +12,7 @@ from tflite_gl.errors import DelegateError
 from tflite_gl.gl import enums
 from tflite_gl.gl.context import Units
 from tflite_gl.gl.objects import Command, Framebuffer, LateTexture, replay
-from tflite_gl.kernels.codegen.accessors import COUNTER_UNIT, Access
+from tflite_gl.kernels.codegen.accessors import COUNTER_UNIT, IMAGES, STORAGE_BLOCKS, Access
 from tflite_gl.kernels.logical.tensor import Array
 from tflite_gl.runtime.call import Call
 from tflite_gl.runtime.dispatch_counter import DispatchCounter
@@ -76,12 +76,13 @@ class Plan:
         self._assigns = set(boundary.assignments) - state
         self._is_counted = self._family.hides_resets and bool(scheduled)
         if self._is_counted:
-            self._units = self._units._replace(storage_buffers=COUNTER_UNIT + 1)
+            buffers = max(self._units.storage_buffers, COUNTER_UNIT + 1)
+            self._units = self._units._replace(storage_buffers=buffers)
         self._new_transfers = objects.transfers_factory()
         self._idle = [self._new_flight()]
         self._gl.check("preparing the model")
         # Keep only the GL objects, so that the schedule and its computed constants can be freed.
-        self._objects = [*objects.activations.values(), *objects.constants]
+        self._objects = [*objects.activations.values(), *objects.constants.values()]
         self._can_overlap = not (self._late or self._copying or self._profiler)
         # A model's own state, which is in variables or travels with the run, must never be left
         # half updated. A runner's state is marked invalid instead.
@@ -90,8 +91,8 @@ class Plan:
         self.waits = bool(boundary.received or self._is_counted)
         self.record = PlanRecord(
             dispatches=[DispatchRecord(s.dispatch.shader, s.nodes, s.selection) for s in scheduled],
-            activation_bytes=sum(texture.bytes for texture in objects.activations.values()),
-            weights={id(stored): stored.bytes for stored in objects.constants},
+            activation_bytes=sum(each.bytes for each in objects.activations.values()),
+            weights={id(stored): stored.bytes for stored in objects.constants.values()},
             waits=int(self.waits),
             bytes_up=sum(upload.tensor.padded_bytes for upload in self.uploads),
             bytes_down=sum(tensor.padded_bytes for tensor in boundary.received),
@@ -133,6 +134,7 @@ class Plan:
             recorder.dispatch(
                 dispatch,
                 self._programs[dispatch.shader],
+                objects.uniforms_of(dispatch),
                 [objects.behind(binding.storage) for binding in dispatch.bindings],
             )
             for dispatch, _, _ in scheduled
@@ -246,7 +248,7 @@ def _units_of(scheduled: list[Scheduled]) -> Units:
 
     return Units(
         samplers=count(Access.SAMPLER),
-        images=count(Access.IMAGE, Access.WRITTEN_IMAGE),
-        storage_buffers=count(Access.BUFFER, Access.UPLOADS, Access.DOWNLOADS),
+        images=count(*IMAGES),
+        storage_buffers=count(*STORAGE_BLOCKS),
         uniform_blocks=count(Access.UNIFORM_BLOCK),
     )

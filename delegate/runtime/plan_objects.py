@@ -1,12 +1,15 @@
 """Finds or creates the texture or buffer that holds each tensor of a schedule."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
-from tflite_gl.compiler.schedule import Schedule
-from tflite_gl.gl.objects import Buffer, LateTexture, Texture
+from tflite_gl.compiler.schedule import Schedule, Slot
+from tflite_gl.gl import enums
+from tflite_gl.gl.objects import BufferRegion, LateTexture, Texture, regions_in_new_buffer
+from tflite_gl.kernels.codegen.dispatch import Dispatch
+from tflite_gl.kernels.codegen.parameters import add_to_words
 from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.storage import TRANSFER_BUFFERS, Storage
+from tflite_gl.kernels.storage import TRANSFER_BUFFERS, Medium, Storage
 from tflite_gl.runtime.engine import Engine
 from tflite_gl.runtime.recorder import Bindable
 from tflite_gl.runtime.stores import VariableStore, WeightStore
@@ -17,14 +20,12 @@ class PlanObjects:
     def __init__(
         self, schedule: Schedule, engine: Engine, weights: WeightStore, variables: VariableStore
     ) -> None:
-        self._schedule, self._engine = schedule, engine
-        self._weights, self._variables = weights, variables
+        self._schedule, self._engine, self._variables = schedule, engine, variables
         boundary, storages = schedule.boundary, schedule.storages
-        self.activations = {
-            slot: engine.texture(slot.format, slot.extent)
-            for slot in dict.fromkeys(schedule.slots.values())
-        }
-        self.constants: set[Texture | Buffer] = set()
+        self.activations = _allocate(schedule.slots.values(), engine)
+        scheduled = *schedule.dispatches, *schedule.assignments
+        bound = (binding.storage for each in scheduled for binding in each.dispatch.bindings)
+        self.constants = weights.load(storage for storage in bound if storage.owner.constant)
         late = {key: bound.tensor for key, bound in boundary.textures_in.items()}
         late |= boundary.kept_in | boundary.kept_out | boundary.state
         self._late = {t: LateTexture(storages[t].format, storages[t].extent) for t in late.values()}
@@ -44,9 +45,17 @@ class PlanObjects:
         if owner in self._schedule.slots:
             return self.activations[self._schedule.slots[owner]]
         if owner.constant:
-            self.constants.add(stored := self._weights.get(storage))
-            return stored
+            return self.constants[storage]
         return self._late.get(owner) or self._variables.get(storage)
+
+    def uniforms_of(self, dispatch: Dispatch) -> bytes:
+        """Returns a dispatch's packed uniforms, with its tensors' offsets in buffers filled in."""
+        offsets = {}
+        for word, storage in dispatch.offsets:
+            region = self.behind(storage)
+            assert isinstance(region, BufferRegion)
+            offsets[word] = region.offset // storage.format.texel_bytes
+        return add_to_words(dispatch.uniforms, offsets)
 
     def texture_of(self, tensor: Tensor) -> Texture:
         texture = self.behind(self._schedule.storages[tensor])
@@ -62,3 +71,19 @@ class PlanObjects:
         uploads = [(storages[tensor], self.texture_of(tensor)) for tensor in sent]
         downloads = [(tensor, self.texture_of(tensor)) for tensor in received]
         return partial(TextureTransfers, context, uploads, downloads)
+
+
+def _allocate(slots: Iterable[Slot], engine: Engine) -> dict[Slot, Texture | BufferRegion]:
+    """Creates a texture or a region of the arena for each slot."""
+    objects: dict[Slot, Texture | BufferRegion] = {}
+    sizes: dict[Slot, int] = {}
+    for slot in dict.fromkeys(slots):
+        if slot.medium is Medium.ARENA:
+            sizes[slot] = slot.extent.texels * slot.format.texel_bytes
+        else:
+            objects[slot] = engine.texture(slot.format, slot.extent)
+    if sizes:
+        # With a dynamic or streaming usage, some drivers would put it in the host's memory.
+        regions = regions_in_new_buffer(engine.context, enums.STATIC_COPY, list(sizes.values()))
+        objects.update(zip(sizes, regions, strict=True))
+    return objects

@@ -5,7 +5,7 @@ from typing import Any
 
 from tflite_gl.gl import enums
 from tflite_gl.gl.api import GL, Function
-from tflite_gl.gl.objects import Buffer, Command, LateTexture, Texture
+from tflite_gl.gl.objects import Buffer, BufferRegion, Command, LateTexture, Texture
 from tflite_gl.gl.program import Program
 from tflite_gl.kernels.codegen.accessors import Access, Binding
 from tflite_gl.kernels.codegen.dispatch import Dispatch
@@ -22,13 +22,12 @@ _ANY_ACCESS = (
     | enums.SHADER_STORAGE_BARRIER_BIT
 )
 _IMAGE_ACCESS = {Access.IMAGE: enums.READ_ONLY, Access.WRITTEN_IMAGE: enums.WRITE_ONLY}
+_WRITING = (Access.WRITTEN_IMAGE, Access.WRITTEN_ARENA)
 _VECTOR_BYTES = 16
-
-
 # The GPU idles until the first flush, and each flush costs the host some time.
 _FIRST_FLUSH, _FLUSH_INTERVAL = 8, 48
 
-Bindable = Texture | Buffer | LateTexture
+Bindable = Texture | Buffer | BufferRegion | LateTexture
 
 
 class Recorder:
@@ -44,7 +43,7 @@ class Recorder:
         self._start_run()
 
     def _start_run(self) -> None:
-        self._is_first = True
+        self._is_first, self._barrier_bits = True, _SHADER_ACCESS
         # These count since the last barrier, and since the last flush.
         self._read: set[Bindable] = set()
         self._written: set[Bindable] = set()
@@ -67,7 +66,11 @@ class Recorder:
         return touched
 
     def dispatch(
-        self, dispatch: Dispatch, program: Program, objects: Sequence[Bindable | None]
+        self,
+        dispatch: Dispatch,
+        program: Program,
+        uniforms: bytes,
+        objects: Sequence[Bindable | None],
     ) -> list[Command]:
         """Returns the commands for one dispatch, given the object behind each of its bindings."""
         gl, self._commands = self._gl, []
@@ -79,11 +82,12 @@ class Recorder:
         self._until_flush -= self._flushes_early
         pairs = zip(dispatch.bindings, objects, strict=True)
         bound = [(binding, each) for binding, each in pairs if each]
-        written = {each for binding, each in bound if binding.access is Access.WRITTEN_IMAGE}
+        written = {each for binding, each in bound if binding.access in _WRITING}
         if not dispatch.continues:
             self._order({each for _, each in bound} - written, written)
+        if any(binding.access is Access.WRITTEN_ARENA for binding in dispatch.bindings):
+            self._barrier_bits |= enums.SHADER_STORAGE_BARRIER_BIT
         self._set("program", gl.UseProgram, program.name)
-        uniforms = dispatch.uniforms
         vectors = len(uniforms) // _VECTOR_BYTES
         self._set(("uniforms", program.name), gl.Uniform4iv, 0, vectors, uniforms)
         for binding, each in bound:
@@ -102,7 +106,7 @@ class Recorder:
         """
         is_first, self._is_first = self._is_first, False
         if is_first or (read | written) & self._written or written & self._read:
-            self._add(self._gl.MemoryBarrier, _SHADER_ACCESS)
+            self._add(self._gl.MemoryBarrier, self._barrier_bits)
             self._read, self._written = set(), set()
         self._read |= read
         self._written |= written
@@ -110,7 +114,7 @@ class Recorder:
     def _bind(self, binding: Binding, bound: Bindable, program: Program) -> None:
         gl, unit = self._gl, binding.unit
         unit += program.first_texture_unit if binding.access is Access.SAMPLER else 0
-        if isinstance(bound, Buffer):
+        if isinstance(bound, Buffer | BufferRegion):
             self._set((bound.target, unit), gl.BindBufferBase, bound.target, unit, bound.name)
         elif binding.access in _IMAGE_ACCESS:
             layered, stored = bound.extent.layers > 0, int(bound.format.internal_format)

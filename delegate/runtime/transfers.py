@@ -26,7 +26,7 @@ def _elements_in(texels: Array, tensor: Tensor) -> Array:
 
 def blank_texels(storage: Storage) -> tuple[Array, Array]:
     """Returns zeroed bytes for a storage's whole extent, and a view of its tensor's elements."""
-    texels = np.zeros(storage.extent.texels * storage.format.texel_bytes, np.uint8)
+    texels = np.zeros(storage.bytes, np.uint8)
     owner = storage.owner
     if storage.medium is Medium.TRANSPOSED_TABLE:
         return texels, texels.view(owner.dtype).reshape(owner.slices, owner.rows, 4).swapaxes(0, 1)

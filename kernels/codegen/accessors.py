@@ -21,10 +21,20 @@ class Access(Enum):
     WRITTEN_IMAGE = auto()
     UPLOADS = auto()
     DOWNLOADS = auto()
+    ARENA = auto()
+    WRITTEN_ARENA = auto()
 
 
 # These storage buffer units stay bound for a whole run. Unit 0 is for weights.
-UPLOAD_UNIT, DOWNLOAD_UNIT, COUNTER_UNIT = 1, 2, 3
+UPLOAD_UNIT, DOWNLOAD_UNIT, COUNTER_UNIT, ARENA_UNIT = 1, 2, 3, 4
+FIXED_UNITS = {
+    Access.UPLOADS: UPLOAD_UNIT,
+    Access.DOWNLOADS: DOWNLOAD_UNIT,
+    Access.ARENA: ARENA_UNIT,
+    Access.WRITTEN_ARENA: ARENA_UNIT,
+}
+STORAGE_BLOCKS = (Access.BUFFER, *FIXED_UNITS)
+IMAGES = (Access.IMAGE, Access.WRITTEN_IMAGE)
 
 
 class Binding(NamedTuple):
@@ -55,8 +65,8 @@ def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, 
         place = f"place_in_bands(row + {first}.x, {band}, {stride}) + ivec2(0, {first}.y)"
         return "ivec2", place, "place + ivec2(0, slice)"
     place = f"row * {stride}"
-    if storage.medium is Medium.ATLAS:
-        place += f" + {parameters.add_atlas_entry(f'{name}_first', storage.owner)}"
+    if storage.medium in (Medium.ATLAS, Medium.ARENA, Medium.BUFFER):
+        place += f" + {parameters.add_offset(f'{name}_first', storage)}"
     elif storage.owner.constant is None:
         place += f" + {parameters.add(f'{name}_first', storage.first_slice)}"
     if storage.is_buffer:
@@ -76,9 +86,11 @@ def declaration(name: str, binding: Binding) -> str:
     if access is Access.SAMPLER:
         sampler = f"highp {prefix}sampler{shape} {sampler_name(unit)}"
         return f"layout(binding = {unit}) uniform {sampler};\n#define {texels} {sampler_name(unit)}"
-    if access is Access.BUFFER:
+    # No dispatch reads a texel of the arena that it writes, so those blocks are `restrict` too.
+    if access in (Access.BUFFER, Access.ARENA, Access.WRITTEN_ARENA):
+        way = "writeonly" if access is Access.WRITTEN_ARENA else "readonly"
         block = f"{name}_block {{ {prefix}vec4 {texels}[]; }}"
-        return f"layout(std430, binding = {unit}) readonly restrict buffer {block};"
+        return f"layout(std430, binding = {unit}) {way} restrict buffer {block};"
     if access in (Access.UPLOADS, Access.DOWNLOADS):
         way = "readonly" if access is Access.UPLOADS else "writeonly"
         block = f"{name}_block {{ uint {name}_words[]; }}"
@@ -144,6 +156,8 @@ def reader(name: str, texels: str, dtype: DType, binding: Binding, parameters: P
     value = f"{kind}({fetch('at')})"
     if binding.access is Access.UPLOADS:
         value = _from_words(f"{texels}_words", dtype)
+    elif binding.access is Access.ARENA and dtype.kind == "f":
+        value = f"intBitsToFloat({fetch('at')})"
     elif is_wide(dtype):
         value = f"{kind}_from_texels({fetch('at')}, {fetch(_next_texel(storage))})"
     return f"""#define {name}_place {place_type}
@@ -168,6 +182,9 @@ def writer(name: str, dtype: DType, binding: Binding, parameters: Parameters) ->
     stores = "".join(f"    imageStore({name}_texels, {at}, {v});\n" for at, v in texels.items())
     if binding.access is Access.DOWNLOADS:
         stores = _to_words(f"{name}_words", dtype)
+    elif binding.access is Access.WRITTEN_ARENA:
+        bits = "floatBitsToInt(value)" if dtype.kind == "f" else "ivec4(value)"
+        stores = f"    {name}_texels[at] = {bits};\n"
     return f"""{declaration(name, binding)}
 void store_{name}(int row, int slice, {glsl_type(dtype)} value) {{
     {place_type} place = {place};

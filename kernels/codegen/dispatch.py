@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from tflite_gl.kernels.codegen.accessors import Binding
 from tflite_gl.kernels.codegen.grids import Grid
-from tflite_gl.kernels.codegen.parameters import LateUniform, with_words
+from tflite_gl.kernels.codegen.parameters import LateOffset, ScalarWeight, add_to_words
 from tflite_gl.kernels.codegen.shader import Shader
 
 
@@ -26,15 +26,15 @@ class Dispatch:
 
     If so, no memory barrier is needed between the two.
     """
-    scalar_weights: tuple[LateUniform, ...] = ()
+    scalar_weights: tuple[ScalarWeight, ...] = ()
     """The uniforms that hold one weight each. A cached schedule stores only references to them."""
-    atlas_entries: tuple[LateUniform, ...] = ()
-    """The uniforms that will hold small constants' offsets in a shared atlas texture.
+    offsets: tuple[LateOffset, ...] = ()
+    """The uniforms that still lack an offset.
 
-    They are filled in once the atlas has been laid out.
+    The compiler fills in those into an atlas, and the plan those into a buffer.
     """
 
     @property
     def uniforms(self) -> bytes:
         words = (item for each in self.scalar_weights for item in each.value_words().items())
-        return with_words(self.parameters, dict(words))
+        return add_to_words(self.parameters, dict(words))

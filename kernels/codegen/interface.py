@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tflite_gl.kernels.codegen import accessors
-from tflite_gl.kernels.codegen.accessors import DOWNLOAD_UNIT, UPLOAD_UNIT, Access, Binding
+from tflite_gl.kernels.codegen.accessors import FIXED_UNITS, IMAGES, Access, Binding
 from tflite_gl.kernels.codegen.parameters import Parameters
 from tflite_gl.kernels.codegen.types import glsl_type
 from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Tensor
@@ -18,7 +18,7 @@ from tflite_gl.kernels.storage import (
 from tflite_gl.kernels.target import Target
 
 _BUFFER_ACCESS = {Medium.BUFFER: Access.BUFFER, Medium.UNIFORM_BLOCK: Access.UNIFORM_BLOCK}
-_IMAGES = (Access.IMAGE, Access.WRITTEN_IMAGE)
+_WRITTEN_ACCESS = {Medium.DOWNLOAD_BUFFER: Access.DOWNLOADS, Medium.ARENA: Access.WRITTEN_ARENA}
 # Images and buffers share a limit. Inputs leave room for a buffer and for the output's texture.
 _SPARE_RESOURCES = 2
 
@@ -47,6 +47,8 @@ class ShaderInterface:
         storage = storage or self.storage_of(tensor)
         if storage.medium is Medium.UPLOAD_BUFFER:
             texels, binding = self._declare(Access.UPLOADS, "uploads", storage, Access.UPLOADS)
+        elif storage.medium is Medium.ARENA:
+            texels, binding = self._read_arena(storage)
         elif self._belongs_in_atlas(tensor, storage):
             storage = replace(storage, medium=Medium.ATLAS)
             texels, binding = self._declare(storage.dtype.str, name, storage, Access.SAMPLER)
@@ -61,8 +63,7 @@ class ShaderInterface:
         self._names[tensor] = name
 
     def write(self, name: str, tensor: Tensor, storage: Storage) -> None:
-        is_download = storage.medium is Medium.DOWNLOAD_BUFFER
-        binding = self._bind(storage, Access.DOWNLOADS if is_download else Access.WRITTEN_IMAGE)
+        binding = self._bind(storage, _WRITTEN_ACCESS.get(storage.medium, Access.WRITTEN_IMAGE))
         self._written.add(storage.owner)
         self.definitions.append(accessors.writer(name, tensor.dtype, binding, self.parameters))
 
@@ -82,6 +83,12 @@ class ShaderInterface:
             self.read(f"input{len(self._names)}", tensor)
         return self._names[tensor]
 
+    def _read_arena(self, storage: Storage) -> tuple[str, Binding]:
+        """Declares the arena once, but lists a binding for each tensor, to order the dispatches."""
+        if Access.ARENA in self._declared:
+            self._bind(storage, Access.ARENA)
+        return self._declare(Access.ARENA, "arena", storage, Access.ARENA)
+
     def _belongs_in_atlas(self, tensor: Tensor, storage: Storage) -> bool:
         # Binding textures is a negligible part of a software renderer's time.
         if self.family.dispatches_block or storage.medium is not Medium.TEXTURE:
@@ -92,8 +99,8 @@ class ShaderInterface:
     def _access_to(self, storage: Storage) -> Access:
         if storage.medium in _BUFFER_ACCESS:
             return _BUFFER_ACCESS[storage.medium]
-        taken = sum(binding.access in (*_IMAGES, Access.DOWNLOADS) for binding in self.bindings)
-        taken += _SPARE_RESOURCES + self.family.hides_resets
+        taken = sum(each.access in (*IMAGES, *_WRITTEN_ACCESS.values()) for each in self.bindings)
+        taken += _SPARE_RESOURCES + self.family.hides_resets + bool(self._target.arena_texels)
         # A caller's texture may lack the immutable storage that an image needs.
         can_be_image = (
             storage.medium is not Medium.BOUND_TEXTURE and taken < self._target.limits.images
@@ -111,8 +118,7 @@ class ShaderInterface:
         return name, binding._replace(storage=storage)
 
     def _bind(self, storage: Storage, access: Access) -> Binding:
-        alike = _IMAGES if access in _IMAGES else (access,)
+        alike = IMAGES if access in IMAGES else (access,)
         unit = sum(binding.access in alike for binding in self.bindings)
-        unit = {Access.UPLOADS: UPLOAD_UNIT, Access.DOWNLOADS: DOWNLOAD_UNIT}.get(access, unit)
-        self.bindings.append(Binding(storage, access, unit))
+        self.bindings.append(Binding(storage, access, FIXED_UNITS.get(access, unit)))
         return self.bindings[-1]

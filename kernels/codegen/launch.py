@@ -169,7 +169,7 @@ class Launch:
                 group_work * math.prod(groups),
                 continues=any(first),
                 scalar_weights=tuple(self.interface.parameters.weights),
-                atlas_entries=tuple(self.interface.parameters.atlas_entries),
+                offsets=tuple(self.interface.parameters.offsets),
             )
             for first, groups in grids.boxes(counts, affordable, target.limits.groups)
         ]

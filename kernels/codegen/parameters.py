@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tflite_gl.kernels.logical.tensor import Array, Tensor
+from tflite_gl.kernels.storage import Storage
 
 # OpenGL ES 3.1 guarantees 512 uniform components. Parameters beyond this limit become constants.
 _MAX_UNIFORM_WORDS = 448
@@ -44,11 +45,15 @@ A NumPy array stands for one tensor element, and is passed in the type that shad
 """
 
 
-class LateUniform(NamedTuple):
-    """A uniform whose value is filled in after the dispatch has been generated.
+class LateOffset(NamedTuple):
+    """A uniform that still lacks a tensor's offset in a texture or buffer that others share."""
 
-    It holds either a scalar weight, or a constant tensor's offset in an atlas texture.
-    """
+    word: int
+    storage: Storage
+
+
+class ScalarWeight(NamedTuple):
+    """A uniform that holds one weight, which is filled in when the dispatch is recorded."""
 
     first_word: int
     tensor: Tensor
@@ -58,12 +63,12 @@ class LateUniform(NamedTuple):
         return dict(enumerate(_as_int32(_encode(np.asarray(self.tensor.data))[1]), self.first_word))
 
 
-def with_words(uniforms: bytes, words: Mapping[int, int]) -> bytes:
-    """Returns packed uniforms with some of their 32-bit words replaced."""
-    changed = bytearray(uniforms)
-    for place, word in words.items():
-        struct.pack_into("=i", changed, 4 * place, word)
-    return bytes(changed)
+def add_to_words(uniforms: bytes, addends: Mapping[int, int]) -> bytes:
+    """Returns packed uniforms with numbers added to some of their 32-bit words."""
+    words = memoryview(bytearray(uniforms)).cast("i")
+    for place, addend in addends.items():
+        words[place] += addend
+    return words.tobytes()
 
 
 def _as_int32(words: tuple[int, ...]) -> tuple[int, ...]:
@@ -94,8 +99,8 @@ class Parameters:
     def __init__(self, *, all_constant: bool, one_kind_of_divisor: bool) -> None:
         self._all_constant, self._one_kind_of_divisor = all_constant, one_kind_of_divisor
         self._words: list[int] = []
-        self.weights: list[LateUniform] = []
-        self.atlas_entries: list[LateUniform] = []
+        self.weights: list[ScalarWeight] = []
+        self.offsets: list[LateOffset] = []
         self.definitions: list[tuple[str, str]] = []
         """Each parameter's name, with its GLSL in terms of the array `uniforms`."""
 
@@ -127,16 +132,16 @@ class Parameters:
         """
         if not (tensor.constant and tensor.constant.has_weights):
             return self.add(name, np.asarray(tensor.data))
-        self.weights.append(LateUniform(len(self._words), tensor))
+        self.weights.append(ScalarWeight(len(self._words), tensor))
         return self.add(name, np.zeros((), tensor.dtype), constant=False)
 
-    def add_atlas_entry(self, name: str, tensor: Tensor) -> str:
-        """Adds a uniform for a constant tensor's texel offset in its atlas, and returns its name.
+    def add_offset(self, name: str, storage: Storage) -> str:
+        """Adds a uniform for a tensor's offset in a shared texture or buffer, and returns its name.
 
-        The offset is filled in later.
+        It holds the tensor's offset within its owner. The owner's own offset is added later.
         """
-        self.atlas_entries.append(LateUniform(len(self._words), tensor))
-        return self.add(name, 0, constant=False)
+        self.offsets.append(LateOffset(len(self._words), storage))
+        return self.add(name, storage.first_slice, constant=False)
 
     def packed(self) -> bytes:
         """Returns the bytes of the uniforms, padded to whole ivec4s."""

@@ -26,8 +26,10 @@ from support.running import delegated, delegated_in_litert, invoke
 from support.weights import stored_weights
 from tflite_gl import GLDelegate
 from tflite_gl.gl import enums
+from tflite_gl.gl.objects import BufferRegion
 from tflite_gl.internal import dispatches_of
 from tflite_gl.kernels.ops import KERNELS
+from tflite_gl.runtime.recorder import Recorder
 
 GPUS = FAMILIES.keys() - {"software"}
 
@@ -270,6 +272,33 @@ def test_the_checks_catch_a_missing_barrier_bit(monkeypatch, family, bit, fault)
     assert fault in {kind for kind, _ in race_faults(compute)}
 
 
+def small_branches():
+    """Builds branches of small tensors, which reuse regions of the arena and run side by side."""
+    graph, x = Graph(), tensor((3, 7, 9))
+    for _ in range(3):
+        peaks, totals = (graph.op(op, x, [2], keepDims=True) for op in ("REDUCE_MAX", "SUM"))
+        x = graph.op("SOFTMAX", graph.op("ADD", graph.op("MUL", x, peaks), totals), beta=1.0)
+    return graph
+
+
+@pytest.mark.parametrize("family", ["AMD", "Intel"])
+def test_a_network_in_the_arena_has_no_race(family):
+    assert faults_of(small_branches(), family)[0] == set()
+
+
+def test_the_checks_catch_a_missing_barrier_in_the_arena(monkeypatch):
+    order = Recorder._order
+    monkeypatch.setattr(Recorder, "_order", lambda self, _, written: order(self, set(), written))
+    faults, _ = faults_of(small_branches(), "AMD")
+    assert "no storage buffer barrier" in {kind for kind, _ in faults}
+
+
+def test_the_checks_catch_regions_of_the_arena_that_overlap(monkeypatch):
+    monkeypatch.setattr(BufferRegion, "offset", property(lambda _: 0, lambda *_: None), False)
+    faults, _ = faults_of(small_branches(), "AMD")
+    assert "overwritten while it is read" in {kind for kind, _ in faults}
+
+
 @pytest.mark.parametrize(
     ("right", "wrong", "fault"),
     [
@@ -296,7 +325,8 @@ def test_the_checks_catch_a_faulty_shader(right, wrong, fault):
     graph.op("SOFTMAX", graph.op("SUM", tensor((3, 301, 4)), [1]), beta=1.0)
 
     def compute():
-        with rewriting_shaders(lambda source: re.sub(right, wrong, source)), forced_family("AMD"):
+        in_textures = forced_family("AMD", arena_texels=0)
+        with rewriting_shaders(lambda source: re.sub(right, wrong, source)), in_textures:
             interpreter = delegated(graph)
             interpreter.allocate_tensors()
             return invoke(interpreter, graph.feeds)

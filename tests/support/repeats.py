@@ -23,16 +23,17 @@ class _Describer:
             return tensor
         return tensor.shape, tensor.dtype, self._scratch.setdefault(tensor, len(self._scratch))
 
-    def binding(self, binding):
-        owner = self.tensor(binding.storage.owner)
-        return binding._replace(storage=replace(binding.storage, owner=owner))
+    def stored(self, record):
+        owner = self.tensor(record.storage.owner)
+        return record._replace(storage=replace(record.storage, owner=owner))
 
     def dispatch(self, dispatch):
-        late = {
-            name: [(word, self.tensor(tensor)) for word, tensor in getattr(dispatch, name)]
-            for name in ("scalar_weights", "atlas_entries")
-        }
-        return replace(dispatch, bindings=list(map(self.binding, dispatch.bindings)), **late)
+        return replace(
+            dispatch,
+            bindings=list(map(self.stored, dispatch.bindings)),
+            offsets=list(map(self.stored, dispatch.offsets)),
+            scalar_weights=[(word, self.tensor(each)) for word, each in dispatch.scalar_weights],
+        )
 
 
 @contextlib.contextmanager

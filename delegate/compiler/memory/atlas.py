@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tflite_gl.compiler.schedule import Scheduled
 from tflite_gl.kernels.codegen.dispatch import Dispatch
-from tflite_gl.kernels.codegen.parameters import with_words
+from tflite_gl.kernels.codegen.parameters import add_to_words
 from tflite_gl.kernels.layout import LINE_TEXELS
 from tflite_gl.kernels.logical.constants import Joined
 from tflite_gl.kernels.logical.recipe import Constant
@@ -49,14 +49,14 @@ def pack_atlases(scheduled: list[Scheduled], limits: Limits) -> list[Scheduled]:
     capacity, atlases = LINE_TEXELS * limits.texture_size, dict[DType, _Atlas]()
     placed: list[tuple[Dispatch, dict[DType, _Atlas]]] = []
     for dispatch, _, _ in scheduled:
-        entries = dispatch.atlas_entries
-        for dtype in {entry.tensor.dtype for entry in entries}:
+        entries = [(word, s.owner) for word, s in dispatch.offsets if s.medium is Medium.ATLAS]
+        for dtype in {tensor.dtype for _, tensor in entries}:
             room = capacity - atlases[dtype].texels if dtype in atlases else 0
             if room < len(entries) * MAX_ATLAS_ENTRY_TEXELS:
                 atlases = atlases | {dtype: _Atlas()}
         if entries:
             starts = {word: atlases[tensor.dtype].place(tensor) for word, tensor in entries}
-            dispatch = replace(dispatch, parameters=with_words(dispatch.parameters, starts))
+            dispatch = replace(dispatch, parameters=add_to_words(dispatch.parameters, starts))
         placed.append((dispatch, atlases))
     distinct = {atlas: dtype for _, own in placed for dtype, atlas in own.items()}
     storages = {atlas: atlas.storage(dtype, limits) for atlas, dtype in distinct.items()}
@@ -68,9 +68,10 @@ def pack_atlases(scheduled: list[Scheduled], limits: Limits) -> list[Scheduled]:
             else each
             for each in dispatch.bindings
         )
-        return replace(dispatch, bindings=bindings, atlas_entries=())
+        others = tuple(each for each in dispatch.offsets if each.storage.medium is not Medium.ATLAS)
+        return replace(dispatch, bindings=bindings, offsets=others)
 
     return [
-        each._replace(dispatch=bound(dispatch, own)) if dispatch.atlas_entries else each
+        each._replace(dispatch=bound(dispatch, own)) if dispatch.offsets else each
         for each, (dispatch, own) in zip(scheduled, placed, strict=True)
     ]

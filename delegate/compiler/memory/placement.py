@@ -13,7 +13,7 @@ from tflite_gl.compiler.schedule import Boundary
 from tflite_gl.graph.statements import Graph, Statement
 from tflite_gl.kernels.logical.expression import tensors_in
 from tflite_gl.kernels.logical.operations import Concatenation, Update
-from tflite_gl.kernels.logical.tensor import Tensor
+from tflite_gl.kernels.logical.tensor import FLOAT32, INT32, Tensor
 from tflite_gl.kernels.storage import Medium, Storage, in_bound_texture, in_texture
 from tflite_gl.kernels.target import Target
 
@@ -38,8 +38,8 @@ def place_tensors(
 class _Placer:
     """Assigns storage to a graph's tensors, one statement at a time.
 
-    Every texture starts with a linear layout. If the tuning asks for a planar layout, `finish`
-    converts the textures that do not have to stay linear.
+    Every tensor starts in a texture with a linear layout. Where the tuning asks for it and nothing
+    forbids it, `finish` moves small ones to the arena and makes the others planar.
     """
 
     def __init__(
@@ -55,7 +55,7 @@ class _Placer:
         self._storages = {tensor: in_texture(tensor, target.limits) for tensor in linear} | buffered
         for bound in (*boundary.textures_in.values(), *boundary.textures_out.values()):
             self._storages[bound.tensor] = in_bound_texture(bound.tensor, bound.format)
-        self._linear = set(self._storages)
+        self._linear, self._in_textures = set(self._storages), set(self._storages)
         self._moments = {statement: moment for moment, statement in enumerate(graph.statements)}
         self._last_reads = defaultdict[Tensor, int](int)
         """Maps each tensor to the position of the last statement that reads it.
@@ -106,13 +106,16 @@ class _Placer:
         return [statement, _copy(statement.output, output, statement)]
 
     def finish(self) -> dict[Tensor, Storage]:
-        if self._target.tuning.layout == "linear":
-            return self._storages
-        linear = self._linear | {self._storage_of(t).owner for t in self._outputs}
-        return {
-            tensor: storage if storage.owner in linear else storage.made_planar(self._target.limits)
-            for tensor, storage in self._storages.items()
-        }
+        target, results = self._target, {self._storage_of(t).owner for t in self._outputs}
+        linear, in_textures = self._linear | results, self._in_textures | results
+
+        def finished(storage: Storage) -> Storage:
+            if storage.owner not in in_textures and _suits_arena(storage, target):
+                return storage.moved_to_arena()
+            stays = storage.owner in linear or target.tuning.layout == "linear"
+            return storage if stays else storage.made_planar(target.limits)
+
+        return {tensor: finished(storage) for tensor, storage in self._storages.items()}
 
     def _storage_of(self, tensor: Tensor) -> Storage:
         if tensor not in self._storages:
@@ -144,11 +147,11 @@ class _Placer:
         The update is done in place if its target can be overwritten, and otherwise on a copy.
         """
         target, output = update.target, statement.output
-        if not self._can_overwrite(statement, update):
-            self._storage_of(output)
-            return [_copy(target, output, statement), statement]
-        self._place_within(output, Block(0, 0), target)
-        return [statement]
+        if is_in_place := self._can_overwrite(statement, update):
+            self._place_within(output, Block(0, 0), target)
+        # An update may read the texels that it writes, which the arena does not allow.
+        self._in_textures.add(self._storage_of(output).owner)
+        return [statement] if is_in_place else [_copy(target, output, statement), statement]
 
     def _can_overwrite(self, statement: Statement, update: Update) -> bool:
         target, output = update.target, statement.output
@@ -179,6 +182,16 @@ class _Placer:
         )
         if region.needs_linear_layout:
             self._linear.add(storage.owner)
+
+
+def _suits_arena(storage: Storage, target: Target) -> bool:
+    """Returns whether a texture's tensor is small, has 32-bit elements, and is not an image."""
+    owner = storage.owner
+    if storage.medium is not Medium.TEXTURE or storage.dtype not in (FLOAT32, INT32):
+        return False
+    if owner.constant or owner.texels > target.arena_texels:
+        return False
+    return len(owner.shape) < 4 or storage.made_planar(target.limits) is storage
 
 
 def _copy(source: Tensor, destination: Tensor, on_behalf_of: Statement) -> Statement:

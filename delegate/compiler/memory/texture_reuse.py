@@ -1,4 +1,4 @@
-"""Lets tensors whose lifetimes do not overlap share a texture."""
+"""Lets tensors whose lifetimes do not overlap share a texture, or a region of the arena."""
 
 import bisect
 import heapq
@@ -8,14 +8,14 @@ from collections.abc import Hashable, Mapping
 from tflite_gl.compiler.schedule import Slot
 from tflite_gl.kernels.layout import Extent
 from tflite_gl.kernels.logical.tensor import Tensor
-from tflite_gl.kernels.storage import Medium, Storage
+from tflite_gl.kernels.storage import Storage
 
 # A small tensor that lives long must not keep a large texture from the tensors that need it.
 _MAX_SLACK = 16
 
 
 def assign_slots(lifetimes: Mapping[Storage, range]) -> dict[Tensor, Slot]:
-    """Returns a texture slot for each tensor that owns its storage.
+    """Returns a slot for each tensor that owns its storage.
 
     Tensors are taken in order of first use, and each gets the free slot that has to grow the least.
     """
@@ -26,13 +26,9 @@ def assign_slots(lifetimes: Mapping[Storage, range]) -> dict[Tensor, Slot]:
         while taken and taken[0][0] <= lifetime.start:
             _, _, slot, pool = heapq.heappop(taken)
             bisect.insort(pool, slot, key=_texels)
-        is_bound = storage.medium is Medium.BOUND_TEXTURE
-        pool = free[
-            storage.format, bool(storage.extent.layers), storage.band_bits is None, is_bound
-        ]
-        slot = slots[storage.owner] = _take(pool, storage.extent) or Slot(
-            storage.format, storage.extent
-        )
+        medium, stored, extent = storage.medium, storage.format, storage.extent
+        pool = free[medium, stored, bool(extent.layers), storage.band_bits is None]
+        slot = slots[storage.owner] = _take(pool, extent) or Slot(medium, stored, extent)
         heapq.heappush(taken, (lifetime.stop, len(slots), slot, pool))
     return slots
 

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from kit.data import convolution, tensor, values
-from kit.models import Graph
+from kit.models import Graph, const
 from support.families import forced_family
 from support.gl import device, spy
-from support.running import assert_close, delegated, invoke, reference, run
+from support.running import assert_close, check, delegated, invoke, reference, run
 from tflite_gl import GLDelegate
 from tflite_gl.compiler.memory import atlas
+from tflite_gl.runtime import stores
 
 
 def layers(count, width=6, seed=0):
@@ -34,6 +35,31 @@ def test_biases_need_no_binds_of_their_own(monkeypatch):
     assert_close(invoke(interpreter, graph.feeds), run(reference(graph), graph.feeds))
     # Each layer binds its input.
     assert len(calls) < 20 + 8
+
+
+def dense_layers(count):
+    graph, x = Graph(), tensor((1, 24))
+    for seed in range(count):
+        x = graph.op("FULLY_CONNECTED", x, const(values((24, 24), seed=seed)), None)
+        x = graph.op("TANH", x)
+    return graph
+
+
+@pytest.mark.parametrize(("limits", "binds_images"), [("device", False), ("minimum", True)])
+def test_small_activations_need_no_binds_if_shaders_have_room(monkeypatch, limits, binds_images):
+    calls, graph = spy(monkeypatch, "BindImageTexture"), dense_layers(10)
+    with forced_family("AMD"):
+        check(graph, limits=limits)
+    assert (len(calls) > 5) == binds_images
+
+
+@pytest.mark.parametrize(("room", "buffers"), [(2**20, 1), (6000, 5), (1, 10)])
+def test_layers_share_buffers_of_weights(monkeypatch, room, buffers):
+    monkeypatch.setattr(stores, "_SHARED_BUFFER_BYTES", room)
+    calls = spy(monkeypatch, "BindBufferBase")
+    with forced_family("Mali"):
+        check(dense_layers(10))
+    assert [unit for _, (_, unit, _) in calls].count(0) == buffers
 
 
 def test_constants_that_overflow_an_atlas_go_into_another(monkeypatch):

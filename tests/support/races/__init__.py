@@ -1,6 +1,7 @@
 """Three checks for faults that llvmpipe hides and a real GPU would not.
 
 1. `barriers.py` follows the GL calls, and requires the right barrier bit after each write.
+   In the arena, it does so for each texel.
 2. A model runs again with its work groups and invocations in reverse order, and with NaNs in
    shared memory and in new textures and buffers. Its outputs must be the same, bit for bit.
 3. Each fetch, store and index is checked against its bounds.
@@ -39,6 +40,5 @@ def _checking(faults, is_hostile):
         # The checks need each program's source.
         patch.setattr(device(), "has_program_binaries", False)
         driver = Driver(patch)
-        BarrierCheck(driver, faults)
-        Instruments(driver, faults, is_hostile)
+        Instruments(driver, faults, is_hostile, BarrierCheck(driver, faults).access_arena)
         yield

@@ -8,6 +8,9 @@ import re
 
 from OpenGL import GL
 
+from support.races.instrumenting import READ, WRITTEN
+from tflite_gl.kernels.codegen.accessors import ARENA_UNIT
+
 _BITS = {
     "sampler": GL.GL_TEXTURE_FETCH_BARRIER_BIT,
     "image": GL.GL_SHADER_IMAGE_ACCESS_BARRIER_BIT,
@@ -32,6 +35,7 @@ class BarrierCheck:
         self._missing_bits = {}  # for each object that a shader wrote
         self._being_read = set()
         self._writers = {}  # for each buffer, the dispatches that wrote it since its last barrier
+        self._marks = {}  # for each arena, how each texel was accessed since its last barrier
         self._uniforms, self._previous = {}, None
         hooks = {
             "MemoryBarrier": self._barrier,
@@ -49,6 +53,15 @@ class BarrierCheck:
         for name, hook in hooks.items():
             driver.before(name, hook)
 
+    def access_arena(self, name, marks):
+        """Checks the texels that the last dispatch read and wrote in an arena."""
+        earlier, kernel = self._marks.get(("buffer", name), 0), self._driver.kernel
+        if ((earlier & WRITTEN) * marks).any():
+            self._faults.add(("no storage buffer barrier", kernel))
+        if (((earlier | marks) & READ) * (marks & WRITTEN)).any():
+            self._faults.add(("overwritten while it is read", kernel))
+        self._marks["buffer", name] = earlier | marks
+
     def _barrier(self, bits):
         self._missing_bits = {each: left & ~bits for each, left in self._missing_bits.items()}
         for kind, access in (("texture", "image"), ("buffer", "storage buffer")):
@@ -56,11 +69,13 @@ class BarrierCheck:
                 self._being_read = {each for each in self._being_read if each[0] != kind}
         if bits & _BITS["storage buffer"]:
             self._writers.clear()
+            self._marks.clear()
 
     def _forget(self, kind, names):
         for name in names:
             self._missing_bits.pop((kind, name), None)
             self._writers.pop((kind, name), None)
+            self._marks.pop((kind, name), None)
             self._being_read.discard((kind, name))
 
     def _require(self, access, accessed, user):
@@ -134,6 +149,8 @@ class BarrierCheck:
         for unit, qualifiers, kind in _RESOURCE.findall(driver.source):
             modes = {"readonly": "read", "writeonly": "write"}
             mode = next((modes[word] for word in qualifiers.split() if word in modes), None)
+            if (kind, int(unit)) == ("buffer", ARENA_UNIT):
+                continue
             if kind == "buffer":
                 name = driver.buffer_at(GL.GL_SHADER_STORAGE_BUFFER, int(unit))
                 assert mode or "atomicAdd" in driver.source

@@ -1,6 +1,7 @@
 """Rewrites a shader so that it checks its bounds and can run in reverse order.
 
-A uniform chooses the order, so that one compilation serves both runs.
+A uniform chooses the order, so that one compilation serves both runs. The shader also marks each
+texel of the arena that it reads or writes, since the GL calls do not show those.
 """
 
 import ctypes
@@ -9,14 +10,20 @@ import re
 import numpy as np
 from OpenGL import GL
 
+from tflite_gl.kernels.codegen.accessors import ARENA_UNIT
 from tflite_gl.kernels.formats import texture_format
 
 _REPORT_UNIT = 7
+READ, WRITTEN = 1, 2
 _PRELUDE = f"""
 precision highp float;
 precision highp int;
 uniform bool race_is_hostile;
-layout(std430, binding = {_REPORT_UNIT}) buffer race_block {{ uint race_report; }};
+layout(std430, binding = {_REPORT_UNIT}) buffer race_block {{ uint race_report, race_marks[]; }};
+int race_mark(int at, uint mark) {{
+    if (uint(at) < uint(race_marks.length())) atomicOr(race_marks[at], mark);
+    return at;
+}}
 int race_line = 0;
 int race_index(int at, int size, int line) {{
     race_line = uint(at) < uint(size) ? race_line : line;
@@ -50,6 +57,7 @@ _TEXEL_ACCESS = re.compile(r"\b(texelFetch|imageLoad|imageStore)\((\w+),")
 # An array's size is made of literals and of names in capitals. Anything else is an index.
 _VARIABLE = re.compile(r"\b(?!gl_WorkGroupSize)(?<!\.)[a-z]\w*\b(?!\()")
 _DECLARATION = re.compile(r"\b(?!return|else)(\w+) (?=(\w+)(\[?))")
+_ARENA_BLOCK = re.compile(rf"binding = {ARENA_UNIT}\) (\w+) restrict buffer \w+ {{ ivec4 (\w+)")
 _DEPTH_CHANGES = {"(": 1, "[": 1, ")": -1, "]": -1}
 
 
@@ -57,15 +65,18 @@ def instrumented(source):
     source = _COMMENT.sub("", source)
     start = source.index("\n") + 1  # after #version
     lines, sizes = enumerate(source[start:].split("\n"), source.count("\n", 0, start) + 1), {}
-    body = "\n".join(_with_bounds_checks(line, number, sizes) for number, line in lines)
+    blocks = _ARENA_BLOCK.findall(source)
+    marks = {array: READ if way == "readonly" else WRITTEN for way, array in blocks}
+    body = "\n".join(_with_bounds_checks(line, number, sizes, marks) for number, line in lines)
     body = _IDS.sub(r"race_\1", body).replace("void main()", "void race_main()")
     return source[:start] + _PRELUDE + body + _MAIN % _filling_shared_memory(source)
 
 
-def _with_bounds_checks(line, number, sizes):
+def _with_bounds_checks(line, number, sizes, marks):
     """Adds a bounds check to each index in a line of GLSL.
 
     `sizes` holds the length of each vector declared so far, since Mesa has length() only on arrays.
+    `marks` holds the mark for each of the arrays by which the shader reaches the arena.
     """
     for kind, name, is_array in _DECLARATION.findall(line):
         sizes[name] = None if is_array or not kind[-1].isdigit() else kind[-1]
@@ -75,7 +86,10 @@ def _with_bounds_checks(line, number, sizes):
             array = line[_start_of_operand(line, bracket) : bracket]
             size = sizes.get(array.rpartition(".")[2]) or f"{array}.length()"
             size = "4" if array.endswith((")", "]")) else size
-            line = f"{line[: bracket + 1]}race_index({index}, {size}, {number}){line[end:]}"
+            index = f"race_index({index}, {size}, {number})"
+            if array in marks:
+                index = f"race_mark({index}, {marks[array]}u)"
+            line = line[: bracket + 1] + index + line[end:]
     for call in reversed(list(_TEXEL_ACCESS.finditer(line))):
         end = _end_of_expression(line, call.end())
         size = f"textureSize({call[2]}, 0)" if call[1] == "texelFetch" else f"imageSize({call[2]})"
@@ -145,8 +159,10 @@ _FORMATS = {
 class Instruments:
     """Runs the instrumented shaders, fills new memory, and adds a fault for each bad index."""
 
-    def __init__(self, driver, faults, is_hostile):
+    def __init__(self, driver, faults, is_hostile, on_arena_access):
+        """`on_arena_access` gets the arena's GL name and its texels' marks after a dispatch."""
         self._driver, self._faults, self._is_hostile = driver, faults, is_hostile
+        self._on_arena_access = on_arena_access
         driver.before("DispatchCompute", self._prepare)
         driver.after("DispatchCompute", self._collect)
         driver.after("TexStorage2D", self._fill_texture)
@@ -174,18 +190,28 @@ class Instruments:
         driver, target = self._driver, GL.GL_SHADER_STORAGE_BUFFER
         driver.call("Uniform1i", driver.location_of("race_is_hostile"), self._is_hostile)
         self._report = driver.query("GenBuffers", 1)
+        self._arena, texels = driver.buffer_at(target, ARENA_UNIT), 0
+        if _ARENA_BLOCK.search(driver.source):
+            with driver.binding(target, self._arena):
+                texels = driver.query("GetBufferParameteriv", target, GL.GL_BUFFER_SIZE) // 16
+        self._size = ctypes.c_ssize_t(4 + 4 * texels)
         with driver.binding(target, self._report):
-            driver.call("BufferData", target, ctypes.c_ssize_t(4), bytes(4), GL.GL_STREAM_READ)
+            driver.call(
+                "BufferData", target, self._size, bytes(self._size.value), GL.GL_STREAM_READ
+            )
             driver.call("BindBufferBase", target, _REPORT_UNIT, self._report)
 
     def _collect(self, *_):
         driver, target = self._driver, GL.GL_SHADER_STORAGE_BUFFER
         driver.call("MemoryBarrier", GL.GL_BUFFER_UPDATE_BARRIER_BIT)
         with driver.binding(target, self._report):
-            span = ctypes.c_ssize_t(0), ctypes.c_ssize_t(4), GL.GL_MAP_READ_BIT
-            line = driver.call("MapBufferRange", target, *span, returns=ctypes.POINTER(GL.GLint))[0]
+            span = ctypes.c_ssize_t(0), self._size, GL.GL_MAP_READ_BIT
+            address = driver.call("MapBufferRange", target, *span, returns=ctypes.c_void_p)
+            words = np.frombuffer(ctypes.string_at(address, self._size.value), np.int32)
             driver.call("UnmapBuffer", target)
         driver.call("DeleteBuffers", 1, ctypes.byref(ctypes.c_uint(self._report)))
-        if line:
+        if words.size > 1:
+            self._on_arena_access(self._arena, words[1:])
+        if line := words[0]:
             text = driver.source.splitlines()[line - 1].strip()
             self._faults.add(("out of bounds", f"{driver.kernel}: {text}"))
