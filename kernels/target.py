@@ -12,7 +12,7 @@ from tflite_gl.kernels.tuning import Tuning
 # GPU no invocation may run long. This leaves room for nested loops and for an epilogue's.
 MAX_STEPS = 4096
 _INVOCATIONS_PER_COMPUTE_UNIT = 683
-_RESOURCES_WITH_ARENA = 8
+_AMPLE_RESOURCES = 8
 
 
 @dataclass(frozen=True)
@@ -55,10 +55,13 @@ class Target:
         return min(self.tuning.group_size, self.limits.group_size)
 
     @property
+    def has_spare_resources(self) -> bool:
+        """Whether any shader has room for the storage blocks of the arena and of a fused check."""
+        return min(self.limits.images, self.limits.storage_buffers) >= _AMPLE_RESOURCES
+
+    @property
     def arena_texels(self) -> int:
-        """The tuning's `arena_texels`, or 0 if a shader has no room for the arena's two blocks."""
-        has_room = min(self.limits.images, self.limits.storage_buffers) >= _RESOURCES_WITH_ARENA
-        return self.tuning.arena_texels if has_room else 0
+        return self.tuning.arena_texels if self.has_spare_resources else 0
 
     @property
     def busy_groups(self) -> int:

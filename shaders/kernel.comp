@@ -47,11 +47,25 @@ void write(int row, int slice, {{ T }} result) {
 
 {% block compute %}{% endblock %}
 
+{% if has_check %}
+// The invocations share out the texels of a condition that fails the run. The flag starts as zero.
+void check(ivec3 at) {
+    for (int slice = (at.z * GRID.y + at.y) * GRID.x + at.x; slice * 4 < CHECKED_ELEMENTS; slice += GRID.x * GRID.y * GRID.z) {
+        condition_begin(slice);
+        ivec4 holds = pick(lanes_below(CHECKED_ELEMENTS - slice * 4), condition(0, slice), ivec4(0));
+        if (holds != ivec4(0)) store_flag(0, 0, ivec4(1, 0, 0, 0));
+    }
+}
+
+{% endif %}
 void main() {
 {% if copies_uniforms %}
     uniforms = given_uniforms;
 {% endif %}
     ivec3 at = ORIGIN + ivec3(gl_GlobalInvocationID);
+{% if has_check %}
+    if (all(lessThan(at, GRID))) check(at);
+{% endif %}
 {% if has_barriers %}
     is_wanted = all(lessThan(at, GRID));
     compute(min(at, GRID - 1));

@@ -86,7 +86,9 @@ class _Structure:
         self.values_in_key, self.values_left_out = set[int](), set[int]()
         numbers: dict[int, int] = {}
         key: list[Hashable] = []
-        pending: list[Any] = [part for s in group for part in (s.operation, s.epilogue, s.output)]
+        pending: list[Any] = [
+            part for s in group for part in (s.operation, s.epilogue, s.output, s.check)
+        ]
         while pending:
             item = pending.pop()
             kind: type = type(item)

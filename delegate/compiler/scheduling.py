@@ -9,6 +9,7 @@ from tflite_gl.compiler.memory.atlas import pack_atlases
 from tflite_gl.compiler.memory.placement import place_tensors
 from tflite_gl.compiler.memory.precision import choose_fp16_tensors, find_exact_tensors
 from tflite_gl.compiler.memory.texture_reuse import assign_slots
+from tflite_gl.compiler.passes.check_fusion import fuse_checks
 from tflite_gl.compiler.passes.update_pairs import pair_updates
 from tflite_gl.compiler.repeats import Group, Lowered, LoweringCache, Storages
 from tflite_gl.compiler.schedule import Boundary, Schedule, Scheduled
@@ -29,11 +30,12 @@ from tflite_gl.kernels.target import Target
 @collector_paused()
 def make_schedule(graph: Graph, boundary: Boundary, target: Target) -> Schedule:
     """Optimizes a graph, places its tensors, and selects and lowers its kernels."""
-    graph.outputs = boundary.results
+    graph.outputs, graph.flags = boundary.results, set(boundary.checks)
     passes.optimize(graph, target)
     exact = find_exact_tensors(graph) if target.stores_fp16 else set()
     fp16_tensors = choose_fp16_tensors(graph, exact) if target.stores_fp16 else set()
     storages = place_tensors(graph, boundary, target, fp16_tensors)
+    fuse_checks(graph, storages, target)
     changes = [
         Statement.copy(value, variable, Origin(0, "ASSIGN_VARIABLE"))
         for variable, value in boundary.assignments.items()
@@ -70,7 +72,12 @@ def _lower_group(group: Group, storages: Storages, target: Target) -> Lowered:
     statement, operation = group[0], group[0].operation
     kernel, selection = select_kernel(operation, target)
     destination = Destination(
-        selection.target, storages, operation.result(), statement.epilogue, statement.output
+        selection.target,
+        storages,
+        operation.result(),
+        statement.epilogue,
+        statement.output,
+        statement.check,
     )
     if len(group) > 1:
         updates = [(cast(Update, each.operation), each.output) for each in group]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from tflite_gl.errors import DelegateError
 from tflite_gl.graph.printing import Printer
+from tflite_gl.kernels.logical.check import Check
 from tflite_gl.kernels.logical.expression import Expression, Read, Result, tensors_in
 from tflite_gl.kernels.logical.operations import Elementwise, Operation
 from tflite_gl.kernels.logical.tensor import Tensor
@@ -34,6 +35,8 @@ class Statement:
     """The statements that were fused into this one, kept so that reports can name their nodes."""
     former_inputs: tuple[Tensor, ...] = ()
     """The statement's inputs before `fuse`. They are kept until dead statements are removed."""
+    check: Check | None = None
+    """A check that the statement's dispatch makes on the side. Only placed graphs have any."""
 
     @classmethod
     def of(cls, operation: Operation, output: Tensor, origin: Origin) -> "Statement":
@@ -101,6 +104,8 @@ class Graph:
     outputs: list[Tensor] = field(default_factory=list)
     declared: set[Tensor] = field(default_factory=set)
     """The tensors that are declared in the model, as opposed to the compiler's intermediates."""
+    flags: set[Tensor] = field(default_factory=set)
+    """The outputs that are the results of run-time checks. A run fails if one is not zero."""
 
     def producers(self) -> dict[Tensor, Statement]:
         """Maps each computed tensor to the statement that writes it."""

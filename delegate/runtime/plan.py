@@ -217,7 +217,7 @@ class Plan:
             self._gl.check("running the model")
         if self._profiler:
             self._profiler.collect()
-        self._idle.append(flight)
+        self._idle.append(flight)  # a failed run never gets here, so a raised flag is not reused
 
     def _deliver(self, received: list[Array], outputs: Sequence[Array]) -> None:
         for flag, message in zip(received[len(outputs) :], self._errors, strict=True):

@@ -105,7 +105,7 @@ def _in_new_buffer(context: Context, storages: list[Storage], usage: int) -> _Ma
         return None
     starts = [(each.first_slice * 4 * each.dtype.itemsize, each.owner) for each in storages]
     size = max(start + tensor.padded_bytes for start, tensor in starts)
-    # Spare lanes must hold zero, and no upload writes them.
+    # No upload writes the spare lanes, and a fused check writes its flag only to raise it.
     zeros = np.zeros(size, np.uint8)
     return _MappedTensors(Buffer(context, _STORAGE_BUFFER, usage, size, zeros), starts)
 

@@ -15,6 +15,7 @@ from tflite_gl.kernels.codegen.interface import ShaderInterface
 from tflite_gl.kernels.codegen.parameters import Divisor, Parameter
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.kernels.codegen.types import glsl_type, glsl_zero
+from tflite_gl.kernels.logical.check import Check
 from tflite_gl.kernels.logical.expression import Call, Expression, Result, terms
 from tflite_gl.kernels.logical.tensor import DType, Shape, Tensor
 from tflite_gl.kernels.storage import Storage, in_table
@@ -37,11 +38,12 @@ class Destination:
     """
     epilogue: Expression
     output: Tensor
+    check: Check | None = None
 
     def scratch(self, shape: Shape, dtype: DType) -> "Destination":
         """Returns a destination for a result that only this operation's later dispatches read."""
         tensor = Tensor(shape, dtype)
-        return replace(self, result=tensor, epilogue=Result(dtype), output=tensor)
+        return replace(self, result=tensor, epilogue=Result(dtype), output=tensor, check=None)
 
 
 class Launch:
@@ -63,6 +65,8 @@ class Launch:
             storage = storage.reshaped(result)
         self.interface.write("output", output, storage)
         self.uniforms(slices=result.slices, channels=result.channels)
+        if check := destination.check:
+            self.interface.write("flag", check.flag, self.interface.storage_of(check.flag))
 
     def reads(self, **tensors: Tensor) -> "Launch":
         for name, tensor in tensors.items():
@@ -128,6 +132,9 @@ class Launch:
         """
         target, result = self.target, self._destination.result
         self.function("epilogue", self._destination.epilogue, result, Result(result.dtype))
+        if check := self._destination.check:
+            self.function("condition", check.condition, Tensor((check.size,), check.flag.dtype))
+            self.uniforms(checked_elements=check.size)
         # A line of invocations leaves the fewest lanes idle.
         is_flat = target.family.pays_for_idle_lanes and work_group is None
         if is_flat:
@@ -141,6 +148,7 @@ class Launch:
             "group_size": group,
             "is_flat": is_flat,
             "counter_unit": COUNTER_UNIT if target.family.hides_resets else None,
+            "has_check": check is not None,
             "has_barriers": work_group is not None,
             "reduction_fan_in": target.family.reduction_fan_in,
             "copies_uniforms": target.family.has_slow_uniforms,

@@ -11,7 +11,14 @@ from dataclasses import replace
 from tflite_gl.compiler.schedule import Boundary
 from tflite_gl.graph.statements import Graph, Origin, Statement
 from tflite_gl.kernels.logical.images import ImageToTensor
-from tflite_gl.kernels.logical.operations import Concatenation, Elementwise, Update
+from tflite_gl.kernels.logical.operations import (
+    Concatenation,
+    Elementwise,
+    Embedding,
+    Gather,
+    Reduce,
+    Update,
+)
 from tflite_gl.kernels.logical.tensor import Tensor, ceil_div
 from tflite_gl.kernels.storage import Medium, Storage, in_flat_memory
 from tflite_gl.kernels.target import Target
@@ -21,6 +28,7 @@ _MAX_BYTES, _ALIGNMENT = 2**27, 64
 # The buffers may be in host memory. A shader accesses a larger tensor there once, and in order.
 _SMALL_TEXELS = 1024
 _READ_BUFFERS = Elementwise | ImageToTensor
+_READ_SMALL_BUFFERS = _READ_BUFFERS | Embedding | Gather | Reduce
 
 
 def route_through_buffers(
@@ -61,19 +69,20 @@ def _write_downloads(graph: Graph, boundary: Boundary) -> None:
         replace(each, tensor=crossing(each.tensor)) for each in boundary.downloads
     ]
     boundary.checks = {crossing(flag): message for flag, message in boundary.checks.items()}
-    graph.outputs = boundary.results
+    graph.outputs, graph.flags = boundary.results, set(boundary.checks)
 
 
 def _read_uploads(graph: Graph, boundary: Boundary) -> None:
-    """Lets elementwise statements read the upload buffer, and adds a copy for other readers."""
+    """Lets statements that fetch little read the upload buffer, and adds a copy for the others."""
     readers, outputs, uploads, copies = graph.readers(), set(graph.outputs), [], []
     for upload in boundary.uploads:
         tensor, users = upload.tensor, readers[upload.tensor]
         if not users and tensor not in outputs:
             continue
-        is_read_once = len(users) == 1 or tensor.texels <= _SMALL_TEXELS
-        can_read_buffers = all(isinstance(user.operation, _READ_BUFFERS) for user in users)
-        if tensor in outputs or not (is_read_once and can_read_buffers):
+        is_small = tensor.texels <= _SMALL_TEXELS
+        kinds = _READ_SMALL_BUFFERS if is_small else _READ_BUFFERS
+        can_read_buffers = all(isinstance(user.operation, kinds) for user in users)
+        if tensor in outputs or not ((is_small or len(users) == 1) and can_read_buffers):
             upload = replace(upload, tensor=Tensor(tensor.shape, tensor.dtype))
             copies.append(Statement.copy(upload.tensor, tensor, _origin(graph, "upload")))
         uploads.append(upload)

@@ -37,13 +37,14 @@ def fuse_elementwise(graph: Graph, target: Target) -> None:
     recomputed = Counter[Statement]()
     for statement in reversed(graph.statements):
         if statement.output not in outputs:
-            _inline(statement, readers, recomputed)
+            _inline(statement, readers, recomputed, graph.flags)
 
 
 def _inline(
     statement: Statement,
     readers: dict[Tensor, dict[Statement, None]],
     recomputed: Counter[Statement],
+    flags: set[Tensor],
 ) -> None:
     """Inlines an elementwise statement into all of its readers, if every one of them allows it.
 
@@ -52,9 +53,11 @@ def _inline(
     if not isinstance(statement.operation, Elementwise):
         return
     expression, users = statement.operation.expression, readers[statement.output]
-    if len(users) > 1 and not _is_cheap(expression):
+    # A range check may compute its indices again, so that the gather need not read stored ones.
+    is_shared = len(users) - any(user.output in flags for user in users) > 1
+    if is_shared and not _is_cheap(expression):
         return
-    is_repeated = len(users) > 1 and not isinstance(expression, Read)
+    is_repeated = is_shared and not isinstance(expression, Read)
     if is_repeated and any(recomputed[user] >= _MAX_RECOMPUTED for user in users):
         return
     rewritten = {}
