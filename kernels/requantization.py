@@ -5,6 +5,7 @@ import math
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeGuard
 
 import numpy as np
 
@@ -20,8 +21,10 @@ from tflite_gl.kernels.logical.expression import (
 from tflite_gl.kernels.logical.functions import Function
 from tflite_gl.kernels.logical.tensor import INT32, DType
 
-# These are the limits of `rescale_small`, in shaders/library/fixed_point.glsl.
+# These are the limits of `rescale_small` and `rescale_positive`, in library/fixed_point.glsl.
 _SMALL, _LONGEST_SHIFT = 2**29, 30
+_LONGEST_POSITIVE_SHIFT, _LARGEST_OFFSET = 21, 255
+_RESCALES = (Function.RESCALE, Function.RESCALE_SMALL)
 # Over a box of arguments, each of these functions has its extremes at the corners.
 _FUNCTIONS: dict[Function, Callable[..., float]] = {
     Function.TO_INT: lambda a: a,
@@ -48,12 +51,15 @@ def with_lean_requantization(
     If the expression is an epilogue, `largest_result` bounds the absolute value of the kernel's
     sums.
     """
-    if not any(isinstance(t, Call) and t.function is Function.RESCALE for t in terms(root)):
+    if not any(_is_call(term, Function.RESCALE) for term in terms(root)):
         return root
     ranges: dict[Expression, Range] = {}
 
     def rewrite(term: Expression) -> Expression:
-        if isinstance(term, Call):
+        # llvmpipe would compile one program for the layers with a ReLU, and one for the rest.
+        if _is_call(term, Function.CLIP) and not family.compiles_slowly:
+            term = _lean_relu(term, ranges, family)
+        elif isinstance(term, Call):
             term = _lean_call(term, [ranges[argument] for argument in term.arguments], family)
         is_sums = isinstance(term, Result)
         found = (-largest_result, largest_result) if is_sums else _range_of(term, ranges)
@@ -70,9 +76,38 @@ def _lean_call(call: Call, arguments: list[Range], family: Family) -> Expression
         return call.arguments[0]
     if call.function is not Function.RESCALE or not family.has_wide_multiply:
         return call
-    values, _, (least_shift, most_shift) = arguments
-    is_small = max(map(abs, values)) < _SMALL and least_shift >= -_LONGEST_SHIFT and most_shift <= 0
+    is_small = _is_small(arguments, _LONGEST_SHIFT)
     return replace(call, function=Function.RESCALE_SMALL if is_small else Function.RESCALE_WIDE)
+
+
+def _lean_relu(clip: Call, ranges: dict[Expression, Range], family: Family) -> Call:
+    """Simplifies `clip(rescale(...) + zero_point, low, high)` if `low` is at least the zero point.
+
+    It then does not matter how negative products round. The new term is added to `ranges`.
+    """
+    shifted, low, high = clip.arguments
+    if not (_is_call(shifted, Function.ADD) and _is_call(shifted.arguments[0], *_RESCALES)):
+        return clip
+    rescaled, offset = shifted.arguments[0], shifted.arguments[1]
+    offsets = ranges[offset]
+    is_small = _is_small([ranges[each] for each in rescaled.arguments], _LONGEST_POSITIVE_SHIFT)
+    if not is_small or ranges[low][0] < offsets[1] or max(map(abs, offsets)) > _LARGEST_OFFSET:
+        return clip
+    is_wide = family.has_wide_multiply
+    function = Function.RESCALE_POSITIVE_WIDE if is_wide else Function.RESCALE_POSITIVE
+    lean = Call(function, (*rescaled.arguments, offset), INT32)
+    ranges[lean] = ranges[shifted]
+    return replace(clip, arguments=(lean, low, high))
+
+
+def _is_call(term: Expression, *functions: Function) -> TypeGuard[Call]:
+    return isinstance(term, Call) and term.function in functions
+
+
+def _is_small(arguments: list[Range], longest_shift: int) -> bool:
+    """Returns whether a rescale's values and shifts are within the limits of a lean form."""
+    values, _, (least_shift, most_shift) = arguments
+    return max(map(abs, values)) < _SMALL and least_shift >= -longest_shift and most_shift <= 0
 
 
 def _range_of(term: Expression, known: dict[Expression, Range]) -> Range:

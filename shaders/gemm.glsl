@@ -3,13 +3,18 @@
 
 struct Inputs { {{ W }} slices[{{ weights.step_slices }}]; };
 
+#define Stored {{ "ivec4" if has_zero_point else W }}
+
+{{ W }} decode_input(Stored stored, bool inside) {
+    return inside ? {{ W }}(stored{{ " - ZERO_POINT" if has_zero_point }}) : {{ W }}(0);
+}
+
 {{ W }} input_slice(source_place place, int slice, bool inside) {
 {% if source_is_ragged %}
     inside = inside && slice <= LAST_SOURCE_SLICE;
     slice = min(slice, LAST_SOURCE_SLICE);
 {% endif %}
-    {{ W }} value = {{ W }}(source_at(place, slice){{ " - ZERO_POINT" if has_zero_point }});
-    return inside ? value : {{ W }}(0);
+    return decode_input(source_at(place, slice), inside);
 }
 
 Inputs inputs_at(source_place place, int step, bool inside) {

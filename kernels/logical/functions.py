@@ -65,6 +65,8 @@ class Function(Enum):
     RESCALE = "rescale"
     RESCALE_WIDE = "rescale_wide"
     RESCALE_SMALL = "rescale_small"
+    RESCALE_POSITIVE = "rescale_positive"
+    RESCALE_POSITIVE_WIDE = "rescale_positive_wide"
     RESCALE_AS_DOUBLE = "rescale_as_double"
 
     SQUARE_ROOT = "square_root"

@@ -8,6 +8,7 @@ from tflite_gl.kernels.ops.attention_unrolled import UnrolledAttentionKernel
 from tflite_gl.kernels.ops.convolution import ConvolutionKernel
 from tflite_gl.kernels.ops.copy import CopyKernel
 from tflite_gl.kernels.ops.depthwise import DepthwiseKernel
+from tflite_gl.kernels.ops.depthwise_packed import PackedDepthwiseKernel
 from tflite_gl.kernels.ops.depthwise_rolling import RollingDepthwiseKernel
 from tflite_gl.kernels.ops.elementwise import ElementwiseKernel
 from tflite_gl.kernels.ops.embedding import EmbeddingKernel
@@ -35,6 +36,7 @@ KERNELS: tuple[Kernel[Any], ...] = (
     GemvKernel(),
     GemvWithPrologueKernel(),
     ConvolutionKernel(),
+    PackedDepthwiseKernel(),
     RollingDepthwiseKernel(),
     DepthwiseKernel(),
     SeparableKernel(),

@@ -109,7 +109,11 @@ def _define_stages(
         "is_stage_exact": 4 * staging.steps <= exact_terms(product),
         "delays_fetches": family.delays_fetches,
         "has_few_registers": family.has_few_registers,
-        **(define_zero_points(launch, product) if staging.is_packed else {}),
+        **(
+            define_zero_points(launch, product, product.weights.shape[0], product.source.channels)
+            if staging.is_packed
+            else {}
+        ),
     }
 
 

@@ -8,13 +8,13 @@ from tflite_gl.kernels.codegen.launch import Destination, Launch
 from tflite_gl.kernels.codegen.parameters import Divisor
 from tflite_gl.kernels.gemm import exact_terms, launch_sums
 from tflite_gl.kernels.logical.operations import Depthwise
-from tflite_gl.kernels.logical.tensor import ceil_div
+from tflite_gl.kernels.logical.tensor import Tensor, ceil_div
 from tflite_gl.kernels.logical.window import Window
 from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.ops.reduce import split_reduction
 from tflite_gl.kernels.target import MAX_STEPS
 
-_WIDEST_UNROLLED_FILTER = 7
+WIDEST_UNROLLED_FILTER = 7
 # A filter wider than this needs too many registers for a strip of more than two columns.
 _WIDEST_RUN_OF_FULL_STRIP = 3
 
@@ -43,11 +43,13 @@ def start_depthwise(
     run: int,
     lines: int,
     columns: int = 0,
+    taps: Tensor | None = None,
 ) -> tuple[Launch, int, dict[str, Any]]:
     """Sets up a `Launch` for a depthwise kernel, in which each thread computes a strip of outputs.
 
     Returns the launch, the total number of strips, and the template's variables. `lines` is the
     number of rows of strips in each image. `run` is how many columns of the filter are unrolled.
+    `taps` replaces the operation's weights, for a shader that reads them in another form.
     """
     window, source = operation.window, operation.source
     columns = (
@@ -58,7 +60,7 @@ def start_depthwise(
     across = Strips.along(window, 1, columns)
     strips = source.shape[0] * lines * math.prod(across)
     launch = launch_sums(kernel, operation, destination, window.taps)
-    launch.reads(source=source).reads_table(taps=operation.weights)
+    launch.reads(source=source).reads_table(taps=taps or operation.weights)
     launch.uniforms(
         column_sets=Divisor(across.sets, strips),
         column_phases=Divisor(across.phases, strips),
@@ -77,6 +79,7 @@ def start_depthwise(
         "column_stride": window.stride[1],
         "source_columns": tuple(sorted(seen)),
         "run": run,
+        "fetches_ahead": False,
     }
     return launch, strips, variant
 
@@ -88,7 +91,7 @@ class DepthwiseKernel(Kernel[Depthwise]):
 
     def lower(self, operation: Depthwise, destination: Destination) -> list[Dispatch]:
         window, result = operation.window, destination.result
-        run = window.size[1] if window.size[1] <= _WIDEST_UNROLLED_FILTER else 1
+        run = window.size[1] if window.size[1] <= WIDEST_UNROLLED_FILTER else 1
         height, steps = window.output_size[0], window.taps // run
         parts = ceil_div(steps, MAX_STEPS)
         partial, joining = split_reduction(destination, "add", parts)
@@ -101,5 +104,6 @@ class DepthwiseKernel(Kernel[Depthwise]):
             runs_per_line=Divisor(window.size[1] // run, steps),
         )
         variant["is_split"] = parts > 1 or run < window.size[1]
+        variant["fetches_ahead"] = destination.target.family.delays_fetches
         work = 16 * variant["tile_columns"] * run * ceil_div(steps, parts)
         return launch.over((strips, result.slices, parts), work=work, **variant) + joining

@@ -29,6 +29,17 @@ ivec4 rescale_small(ivec4 a, ivec4 multiplier, ivec4 shift) {
     imulExtended(a << 2, multiplier, high, low);
     return (high + (((ivec4(1) << count) + (high >> 31)) | 1)) >> (count + 1);
 }
+// Both of these equal `rescale` + offset for a positive product, and are at most `offset` otherwise,
+// so a ReLU hides the difference. They need |a| < 2^29, |offset| < 256 and a shift of -21 to 0.
+ivec4 rescale_positive(ivec4 a, ivec4 multiplier, ivec4 shift, ivec4 offset) {
+    return (high_multiply(a, multiplier) + (((2 * offset + 1) << -shift) >> 1)) >> -shift;
+}
+// This is `rescale_positive` for GPUs that multiply 32 bits by 32 into 64 quickly.
+ivec4 rescale_positive_wide(ivec4 a, ivec4 multiplier, ivec4 shift, ivec4 offset) {
+    ivec4 high, low;
+    imulExtended(a << 2, multiplier, high, low);
+    return (high + (((2 * offset + 1) << -shift) | 1)) >> (1 - shift);
+}
 // Returns round(size * factor) as doubles compute it, for factor = mantissa * 2^(exponent - 64).
 // Adding half of a double's last place makes a product just under a tie round as its double does.
 ivec4 round_double_product(uvec4 size, long4 mantissa, ivec4 exponent) {

@@ -25,8 +25,12 @@ void compute(ivec3 at) {
 {% for tap in range(run) %}
         {{ W }} w{{ tap }} = {{ W }}(load_taps(step * {{ run }} + {{ tap }}, slice));
 {% endfor %}
+{% if fetches_ahead %}
+        fetch_line(first_row, width, start.y, slice);
+{% endif %}
 {% for column in source_columns %}
-        {{ W }} x{{ column }} = source_or_zero(first_row, width, start.y + {{ column }} * DILATION.y, slice);
+        int column{{ column }} = start.y + {{ column }} * DILATION.y;
+        {{ W }} x{{ column }} = decode_column({{ "fetched%d" % column if fetches_ahead else "fetch_column(first_row, width, column%d, slice)" % column }}, width, column{{ column }});
 {% for p in range(tile_columns) if 0 <= column - p * column_stride < run %}
         sum{{ p }} += w{{ column - p * column_stride }} * x{{ column }};
 {% endfor %}

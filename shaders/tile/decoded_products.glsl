@@ -1,14 +1,19 @@
 {# Multiplies a staged GEMM's operands, each of which was decoded by the thread that fetched it. #}
 {% set sums = "sums" if Sum == W else "float_sums" %}
 #define Input {{ W }}
-#define Item Weights
 const int ITEM_TEXELS = 4;
 
-Input input_at(int pixel, int step) { return input_slice(places[pixel], step, are_inside[pixel]); }
+// Operands are decoded only when they are stored, so that no fetch waits for an earlier one.
+struct FetchedInput { Stored value; bool is_inside; };
+struct Item { PackedWeights stored; int step; };
 
-Item item_at(int tap_start, int step, int slice) { return weights_at(tap_start, step, slice); }
+FetchedInput input_at(int pixel, int step) { return FetchedInput(source_at(places[pixel], step), are_inside[pixel]); }
+Input to_staged(FetchedInput fetched) { return decode_input(fetched.value, fetched.is_inside || !HAS_WINDOW); }
 
-void store_item(int index, Item w) {
+Item item_at(int tap_start, int step, int slice) { return Item(packed_weights_at(tap_start, step, slice), step); }
+
+void store_item(int index, Item item) {
+    Weights w = unpack_weights(item.stored, item.step);
 {% for depth in range(weights.step_depth) %}
     store_shared(index + {{ depth }}, w.at_depth[{{ depth }}]{{ " * w.scale" if weights.has_block_scales }});
 {% endfor %}
@@ -26,7 +31,7 @@ void move_to_integers() {
 }
 
 {% endif %}
-void add_products(Input x[TILE_PIXELS], int first_texel) {
+void add_products(Input x[TILE_PIXELS], int first_texel, int steps_left) {
     {{ W }} w;
 {% for s in range(tile.slices) %}
 {% for depth in range(weights.step_depth) %}

@@ -32,7 +32,7 @@ int index_of_item(int item) {
 // The source has too few slices to fill a stage, so the steps run on through all the taps.
 int clamp_step(int step) { return IS_RAGGED ? min(step, TAPS * STEPS - 1) : step; }
 
-Input fetch_input(int group, int pixel, int step) {
+FetchedInput fetch_input(int group, int pixel, int step) {
     int tap = clamp_step(step), slice = pop_coordinate(tap, BY_STEPS);
     locate(pixel, tap_position(tap) * DILATION, group);
     return input_at(pixel, slice);
@@ -45,14 +45,14 @@ Item fetch_item(int tap_start, int step, int slice) {
 }
 {% else %}
 int clamp_step(int step) { return IS_RAGGED ? min(step, STEPS - 1) : step; }
-Input fetch_input(int group, int pixel, int step) { return input_at(pixel, clamp_step(step)); }
+FetchedInput fetch_input(int group, int pixel, int step) { return input_at(pixel, clamp_step(step)); }
 Item fetch_item(int tap_start, int step, int slice) { return item_at(tap_start, clamp_step(step), slice); }
 {% endif %}
 
 // The threads that need the same pixels share their fetches, as do those that need the same weights.
 void stage(int group, int tap_start, int first_slice, int first_step, int end_step) {
     int step = int(gl_LocalInvocationID.y * uint(OWN_PIXELS) / uint(TILE_PIXELS)), item = int(gl_LocalInvocationID.x);
-    Input inputs[{{ input_rounds | length }}][OWN_PIXELS];
+    FetchedInput inputs[{{ input_rounds | length }}][OWN_PIXELS];
     Item items[{{ item_rounds | length }}];
     synchronize();
     if (!BRANCHES_AROUND_FETCHES || end_step > 0) {
@@ -68,7 +68,7 @@ void stage(int group, int tap_start, int first_slice, int first_step, int end_st
     }
 {% for first in input_rounds %}
 {% for p in range(own_pixels) %}
-    staged_inputs[index_of_input({{ share("step", first, input_threads, staging.steps) }}, first_own_pixel() + {{ p }})] = inputs[{{ first // input_threads }}][{{ p }}];
+    staged_inputs[index_of_input({{ share("step", first, input_threads, staging.steps) }}, first_own_pixel() + {{ p }})] = to_staged(inputs[{{ first // input_threads }}][{{ p }}]);
 {% endfor %}
 {% endfor %}
 {% for first in item_rounds %}
@@ -83,7 +83,7 @@ void add_step(int step, int steps_left) {
 {% for p in range(tile.pixels) %}
     x[{{ p }}] = staged_inputs[index_of_input(step, {{ p }})];
 {% endfor %}
-    add_products(x, index_of_item(step * TILE_SLICES));
+    add_products(x, index_of_item(step * TILE_SLICES), steps_left - step);
 }
 
 void sum_steps(int group, int tap_start, int first_slice, int step, int end_step) {

@@ -57,7 +57,12 @@ def test_amds_llvm_finds_the_dot_products(name, models):
     (model,) = (path for path in models if path.stem == f"mobilenet_{name}")
     programs = compile_on("navi21", [model], READERS["navi21"][1]).programs
     packed = [program for program in programs if "add_dot" in program.source]
+    depthwise = [program for program in packed if program.kernel == "depthwise_packed"]
+    packed = [program for program in packed if program not in depthwise]
     assert len(packed) >= 5
+    # A line of the filter meets each of four pixels in four channels, and so does its zero point.
+    least = 32 if name == "uint8" else 16
+    assert {program.printed.count("v_dot4") >= least for program in depthwise} == {True}
     # Each word of weights that is read from shared memory meets each pixel of the tile.
     for program in packed:
         sizes = re.findall(r"(?:TILE_PIXELS|TILE_SLICES|STAGE_STEPS) = (\d+)", program.source)

@@ -49,8 +49,8 @@ def convolved(shape, outputs, size=3, dtype="float32"):
     return graph
 
 
-def depthwise():
-    x, options = tensor((1, 11, 9, 6)), {"strideW": 1, "strideH": 1, "depthMultiplier": 1}
+def depthwise(dtype="float32"):
+    x, options = tensor((1, 11, 9, 6), dtype), {"strideW": 1, "strideH": 1, "depthMultiplier": 1}
     filters = weights_for(x, (1, 3, 3, 6), axis=3)
     return single("DEPTHWISE_CONV_2D", x, *filters, padding=SAME, **options)
 
@@ -142,6 +142,7 @@ CASES = {
     ),
     "gemv with a join": Case("gemv_with_prologue", projected_attention, families=["Intel"]),
     "depthwise": Case("depthwise", depthwise),
+    "packed depthwise": Case("depthwise_packed", lambda: depthwise("uint8")),
     "rolling depthwise": Case("depthwise_rolling", depthwise),
     "separable": Case(
         "separable", pattern(patterns.separable), GPUS - {"Raspberry Pi"}, {"fused_channels": 16}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kit.data import convolution, tensor, wider
-from kit.models import SAME, Graph, T, result, single
+from kit.models import NONE, RELU, SAME, Graph, T, result, single
 from support.families import forced_family
 from support.running import dispatches
 
@@ -21,7 +21,7 @@ def forms_in(graph, family="AMD"):
     return {name for text in texts for name in re.findall(r"= (rescale\w*)\(", text)}
 
 
-def ties(op, least_shift, most_shift, largest_bias):
+def ties(op, least_shift, most_shift, largest_bias, activation=NONE, zero_point=3):
     """Builds a layer whose sums are, for each channel, 256 integers around a tie of its output."""
     rng = np.random.default_rng(0)
     fractions = np.where(np.arange(CHANNELS) % 4, rng.uniform(0.5, 1, CHANNELS), 0.5)
@@ -34,8 +34,8 @@ def ties(op, least_shift, most_shift, largest_bias):
     weights = T(np.ones(shape, np.int8), factors, 0, True, axis=axis)
     pixels = np.arange(-128, 128, dtype=np.int8).reshape(1, 16, 16, 1)
     x = T(pixels.repeat(CHANNELS if is_depthwise else 1, axis=3), 1.0, 0)
-    options = {"padding": SAME, "strideW": 1, "strideH": 1}
-    return single(op, x, weights, bias, out=result("int8", 1.0, 3), **options)
+    options = {"padding": SAME, "strideW": 1, "strideH": 1, "fusedActivationFunction": activation}
+    return single(op, x, weights, bias, out=result("int8", 1.0, zero_point), **options)
 
 
 @pytest.mark.parametrize("op", ["CONV_2D", "DEPTHWISE_CONV_2D"])
@@ -51,6 +51,26 @@ def ties(op, least_shift, most_shift, largest_bias):
 )
 def test_ties_round_as_in_tflite(op, least_shift, most_shift, largest_bias, form):
     assert forms_in(ties(op, least_shift, most_shift, largest_bias)) == {form}
+
+
+@pytest.mark.parametrize("op", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+@pytest.mark.parametrize(
+    ("activation", "zero_point"), [(RELU, 3), (RELU, -100), (RELU, 126), (NONE, -128)]
+)
+@pytest.mark.parametrize(
+    ("family", "least_shift", "largest_bias", "form"),
+    [
+        ("AMD", -21, 2**29 - 2**15, "rescale_positive_wide"),
+        ("AMD", -23, 2**29 - 2**15, "rescale_small"),
+        ("Mali", -21, 2**29 - 2**15, "rescale_positive"),
+        ("Mali", -23, 2**29 - 2**15, "rescale"),
+    ],
+)
+def test_ties_before_a_relu_round_as_in_tflite(
+    op, activation, zero_point, family, least_shift, largest_bias, form
+):
+    graph = ties(op, least_shift, 0, largest_bias, activation, zero_point)
+    assert forms_in(graph, family) == {form}
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8"])

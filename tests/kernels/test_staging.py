@@ -8,7 +8,7 @@ import pytest
 from kit.data import convolution, tensor, weights_for, wider
 from kit.models import SAME, Graph, T, result, single
 from support.families import forced_family
-from support.running import check, dispatches, plan_of
+from support.running import check, dispatches, kernels, plan_of
 from tflite_gl.kernels.families import family_of
 
 # Each gives the input's shape, the outputs, and the filter's size.
@@ -50,7 +50,35 @@ def test_a_staged_gemm_is_right(name, family, dtype):
 @pytest.mark.parametrize("name", LAYERS)
 def test_packed_products_are_exact(name, dtype):
     variant = variant_of(layer(*LAYERS[name], dtype), "AMD", dot_product=True)
-    assert variant["staging"].is_packed == ((name, dtype) != ("three channels", "uint8"))
+    assert variant["staging"].is_packed
+
+
+def test_a_ragged_uint8_window_is_not_packed():
+    graph = layer((1, 6, 5, 7), 9, 3, "uint8")
+    assert not variant_of(graph, "AMD", dot_product=True)["staging"].is_packed
+
+
+@pytest.mark.parametrize("dtype", ["int8", "uint8"])
+@pytest.mark.parametrize(
+    ("size", "stride", "dilation"),
+    [
+        ((3, 3), 1, 1),
+        ((3, 3), 2, 1),
+        ((3, 3), 1, 2),
+        ((3, 3), 5, 1),
+        ((2, 4), 1, 1),
+        ((5, 5), 2, 1),
+        ((1, 7), 1, 1),
+    ],
+)
+def test_packed_depthwise_products_are_exact(size, stride, dilation, dtype):
+    x = tensor((2, 9, 13, 7), dtype)
+    options = {f"stride{axis}": stride for axis in "WH"} | {"padding": SAME, "depthMultiplier": 1}
+    options |= {f"dilation{axis}Factor": dilation for axis in "WH"}
+    filters = weights_for(x, (1, *size, 7), axis=3)
+    graph = single("DEPTHWISE_CONV_2D", x, *filters, out=wider(x, 2), **options)
+    with forced_family("AMD", dot_product=True):
+        assert "depthwise_packed" in kernels(graph)
 
 
 def test_each_group_of_a_packed_convolution_has_its_own_zero_point_terms():

@@ -14,7 +14,9 @@ from tflite_gl.kernels.target import Target
 _WIDEST_FILTER = 5
 # A fused thread loops over every channel, whereas the depthwise kernel has a thread per slice.
 _MAX_DEPTH = 256
-# The GPU would idle unless the pixels, times this, reach the threads that keep it busy.
+# A deeper loop waits for memory hundreds of times in a row, which only a full GPU can hide.
+_SHALLOW_DEPTH = 64
+# A shallow one pays once the pixels, times this, reach the threads that keep the GPU busy.
 _PIXELS_FOR_BUSY = 8
 
 
@@ -37,13 +39,14 @@ def fuse_separable(graph: Graph, target: Target) -> None:
 
 def _is_worth_fusing(pointwise: Convolution, target: Target) -> bool:
     geometry, weights, tuning = geometry_of(pointwise), pointwise.weights, target.tuning
+    factor = _PIXELS_FOR_BUSY if pointwise.source.channels <= _SHALLOW_DEPTH else 1
     return (
         (geometry.window, geometry.groups, pointwise.block_scales) == (None, 1, None)
         and weights.constant is not None
         and weights.constant.narrow_bits is None
         and weights.channels <= tuning.fused_channels
         and pointwise.source.channels <= _MAX_DEPTH
-        and geometry.pixels * _PIXELS_FOR_BUSY >= tuning.busy_invocations
+        and geometry.pixels * factor >= tuning.busy_invocations
     )
 
 
