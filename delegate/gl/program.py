@@ -23,7 +23,7 @@ class Program(GLObject):
         name = context.gl.CreateProgram()
         super().__init__(context, name, partial(context.gl.DeleteProgram, name))
         self._shader, self._source = 0, ""
-        self.first_texture_unit = 0
+        self.first_texture_unit = self.first_image_unit = 0
 
     def start_compiling(self, source: str) -> None:
         """Starts compiling and linking without waiting, so that a driver can work in parallel."""

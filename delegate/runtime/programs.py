@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from tflite_gl.gl.device import Device
 from tflite_gl.gl.program import Program
-from tflite_gl.kernels.codegen.accessors import Access, sampler_name
+from tflite_gl.kernels.codegen.accessors import Access, sampler_name, with_images_moved
 from tflite_gl.kernels.codegen.dispatch import Dispatch
 from tflite_gl.kernels.codegen.shader import Shader
 from tflite_gl.runtime.cache import Cache
@@ -31,8 +31,11 @@ def programs_for(
         program = programs[shader] = recent.get(shader) or Program(device.context)
         if shader not in recent:
             key = "\n".join((device.vendor, device.renderer, device.version, shader.fingerprint()))
+            first = program.first_image_unit = device.first_image_unit(key)
+            key += f"\n{first}"
             if not (is_cached and (binary := cache.load(_FOLDER, key)) and program.load(binary)):
-                program.start_compiling(shader.source(desktop=device.desktop))
+                source = shader.source(desktop=device.desktop)
+                program.start_compiling(with_images_moved(source, first))
                 compiling[key] = program
     for key, program in compiling.items():
         program.finish_compiling()

@@ -114,6 +114,7 @@ class Recorder:
     def _bind(self, binding: Binding, bound: Bindable, program: Program) -> None:
         gl, unit = self._gl, binding.unit
         unit += program.first_texture_unit if binding.access is Access.SAMPLER else 0
+        unit += program.first_image_unit if binding.access in _IMAGE_ACCESS else 0
         if isinstance(bound, Buffer | BufferRegion):
             self._set((bound.target, unit), gl.BindBufferBase, bound.target, unit, bound.name)
         elif binding.access in _IMAGE_ACCESS:

@@ -4,6 +4,7 @@ An input `x` gets `load_x(row, slice)`. A loop that stays in one row can split t
 `x_place x_row(row)` and `x_at(place, slice)`. An output `y` gets `store_y(row, slice, value)`.
 """
 
+import re
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ FIXED_UNITS = {
 }
 STORAGE_BLOCKS = (Access.BUFFER, *FIXED_UNITS)
 IMAGES = (Access.IMAGE, Access.WRITTEN_IMAGE)
+_IMAGE_UNIT = re.compile(r"(?<=layout\(binding = )\d+(?=, rgba)")
 
 
 class Binding(NamedTuple):
@@ -77,6 +79,14 @@ def _placing(name: str, storage: Storage, parameters: Parameters) -> tuple[str, 
 
 def sampler_name(unit: int) -> str:
     return f"texture{unit}_sampler"
+
+
+def with_images_moved(source: str, first_unit: int) -> str:
+    """Returns a shader's source with its image units starting at `first_unit`, and not at 0.
+
+    OpenGL ES cannot assign image units once a program is linked, as it can texture units.
+    """
+    return _IMAGE_UNIT.sub(lambda unit: str(first_unit + int(unit[0])), source)
 
 
 def declaration(name: str, binding: Binding) -> str:
