@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from tflite_gl.compiler.specs import Key
@@ -23,7 +24,7 @@ class Transfer:
     tensor: Tensor
     """The tensor as it is transferred, which may be flattened, widened or packed."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return math.prod(self.shape)
 

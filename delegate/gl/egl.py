@@ -203,8 +203,8 @@ def _make_current(egl: EGL, platform: int | None, device: int | None) -> NativeC
     do("MakeCurrent", display, None, None, context)
     gl = GL(egl.address_of)
     if is_headless and _may_migrate(egl, display, platform, device):
-        return NativeContext(gl, egl.current_context, Migration(egl, gl))
-    return NativeContext(gl, lambda: True)
+        return NativeContext(gl, migration=Migration(egl, gl))
+    return NativeContext(gl)
 
 
 def _may_migrate(egl: EGL, display: int, platform: int | None, device: int | None) -> bool:

@@ -30,6 +30,7 @@ class Migration:
         surfaceless = partial(make_current, egl.call("GetCurrentDisplay"), None, None)
         self.acquire = partial(surfaceless, egl.current_context())
         self.release = partial(surfaceless, None)
+        self._main_thread = threading.main_thread().ident
         # Each of these returns a null pointer unless the calling thread has a context.
         self._context_queries: list[Callable[[], object]] = [partial(gl.GetString, enums.VERSION)]
         # libglvnd does not see an OSMesa context, which shares this library with Mesa's drivers.
@@ -46,7 +47,7 @@ class Migration:
         for query in self._context_queries:
             if query():
                 return False
-        return threading.current_thread() is not threading.main_thread() or not _has_handlers()
+        return threading.get_ident() != self._main_thread or not _has_handlers()
 
 
 def _has_handlers() -> bool:

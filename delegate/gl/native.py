@@ -14,7 +14,7 @@ from functools import partial
 from typing import Any
 
 _EGL_DRAW, _EGL_READ = 0x3059, 0x305A
-# Each run calls these. They keep the GIL, because taking it back from a busy thread costs 5 ms.
+# A run may call these. They keep the GIL, because taking it back from a busy thread costs 5 ms.
 _QUICK = ("GetCurrentContext", "MakeCurrent")
 
 

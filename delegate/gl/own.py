@@ -35,8 +35,8 @@ class NativeContext(NamedTuple):
     """What a window system, such as EGL or glfw, provides for a context that it made current."""
 
     gl: GL
-    is_current: Callable[[], object]
-    """Returns a false value on the context's thread once the program has destroyed the context."""
+    exists: Callable[[], bool] = lambda: True
+    """Returns False on the context's thread once the program has destroyed the context."""
     migration: Migration | None = None
     """The means to move the context to another thread, where that is cheap and safe."""
 
@@ -67,7 +67,7 @@ class OwnContext(Context):
         self._executing, self._holding = threading.Lock(), threading.Lock()
         self._holder: int | None = None
         """The identifier of the thread that has the context, and so has locked `_holding`."""
-        self._is_current: Callable[[], object] = lambda: True
+        self._exists: Callable[[], bool] = lambda: True
         self._migration: Migration | None = None
         self._is_idle = False
         """Whether the GL thread neither has the context nor is waiting for it."""
@@ -75,7 +75,7 @@ class OwnContext(Context):
         threading.Thread(target=self._serve, name="tflite-gl", daemon=True).start()
 
         def start() -> None:
-            self.gl, self._is_current, self._migration = make_current()
+            self.gl, self._exists, self._migration = make_current()
 
         try:
             self.run(start)
@@ -172,8 +172,8 @@ class OwnContext(Context):
         while job := self._jobs.get():
             self._is_idle = False
             with self._holding:
-                if self._migration:
-                    self._migration.acquire()
+                if self._migration and not self._migration.acquire():
+                    self._exists = lambda: False
                 self._holder = threading.get_ident()
                 self._start(job)
                 del job  # or it would keep its GL objects alive
@@ -209,7 +209,7 @@ class OwnContext(Context):
 
     def _collect_oldest(self, nanoseconds: int) -> None:
         job, gl = self._fenced[0], self.gl
-        if self._is_current():
+        if self._exists():
             start = time.perf_counter_ns()
             status = gl.ClientWaitSync(job.fence, enums.SYNC_FLUSH_COMMANDS_BIT, nanoseconds)
             if status == enums.TIMEOUT_EXPIRED:
@@ -226,7 +226,7 @@ class OwnContext(Context):
     def _execute(self, job: _Job) -> None:
         action, job.action = job.action, None
         try:
-            if not self._is_current():
+            if not self._exists():
                 self.gl.lost = True
                 library = "glfw" if self.kind == "glfw" else "its EGL display"
                 raise GLError(f"the OpenGL context was lost: the program terminated {library}")

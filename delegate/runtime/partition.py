@@ -73,7 +73,8 @@ class Partition:
         # The interpreter does not always prepare again after a CPU node has changed a shape.
         if not (present and present.key == self._sized_for == self._key(call, bindings)):
             present = self._size_outputs(call, while_running=True)
-        call.textures |= {index: binding.texture_name for index, binding in bindings.items()}
+        for index, binding in bindings.items():
+            call.textures[index] = binding.texture_name
         self._run(present, call)
 
     def prepare_for(self, call: Call) -> None:
@@ -104,9 +105,14 @@ class Partition:
         for key, tensor in plan.kept_out.items():
             kept = call.results[key] = self._store.empty(tensor.shape, tensor.dtype)
             call.textures[key] = kept.texture_name
-        shared = [each for each in plan.uploads if each.key not in call.inputs]
-        shared += [each for each in plan.downloads if not self._goes_to_caller(each.key, call)]
-        plan.run(call, {each.key: self._memory_of(each) for each in shared})
+        memory = {}
+        for each in plan.uploads:
+            if each.key not in call.inputs:
+                memory[each.key] = self._memory_of(each)
+        for each in plan.downloads:
+            if not self._goes_to_caller(each.key, call):
+                memory[each.key] = self._memory_of(each)
+        plan.run(call, memory)
 
     def _goes_to_caller(self, key: Key, call: Call) -> bool:
         if not isinstance(key, int):
@@ -152,15 +158,15 @@ class Partition:
             state = {each.input for each in call.routing.state}
             self._varying = call.routing, [index for index in self.inputs if index not in state]
         folded, shape_of = self.subgraph.folded, self._native.shape_of
-        inputs = [
-            folded[i].origin
-            if i in folded
-            else call.inputs[i].shape
-            if i in call.inputs
-            else shape_of(i)
-            for i in self._varying[1]
-        ]
-        return *inputs, *[(index, each.spec) for index, each in bindings.items()], call.routing
+        key: list[Hashable] = [call.routing]
+        for index in self._varying[1]:
+            if index in folded:
+                key.append(folded[index].origin)
+            else:
+                key.append(call.inputs[index].shape if index in call.inputs else shape_of(index))
+        for index, binding in bindings.items():
+            key.append((index, binding.spec))
+        return tuple(key)
 
     def _select(self, call: Call, bindings: dict[int, TextureBinding]) -> _Prepared:
         """Finds or builds the plan for a call, makes it the current plan, and returns it."""
