@@ -25,6 +25,7 @@ class Limits:
     texture_size: int = 2048
     images: int = 4
     """The most images and storage buffers, together, that a shader may use."""
+    image_units: int = 4
     storage_buffers: int = 4
     samplers: int = 16
     uniform_block_bytes: int = 16384

@@ -1,7 +1,6 @@
 """Describes the GPU and the driver behind a context."""
 
 import re
-import zlib
 from collections.abc import Hashable
 
 from tflite_gl.errors import GLError
@@ -53,7 +52,6 @@ class Device:
         self.limits = self._read_limits(extensions)
         self.has_program_binaries = gl.integer(enums.NUM_PROGRAM_BINARY_FORMATS) > 0
         self._texture_units, self._next_unit = gl.integer(enums.MAX_COMBINED_TEXTURE_IMAGE_UNITS), 0
-        self._image_units = gl.integer(enums.MAX_IMAGE_UNITS)
         gl.reset_status = self._reset_status_function(number, extensions)
         gl.check("reading its limits")
         if self.family.needs_a_first_clear and self.context.kind != "current":
@@ -71,15 +69,6 @@ class Device:
         first = self._next_unit if self._next_unit + count <= self._texture_units else 0
         self._next_unit = first + count
         return first
-
-    def first_image_unit(self, program_key: str) -> int:
-        """Returns the first of a program's image units, which is the same in every process.
-
-        Programs mostly get separate units, since each tends to write to the same texture again.
-        """
-        if self.context.kind == "current":
-            return 0
-        return zlib.crc32(program_key.encode()) % (self._image_units - self.limits.images + 1)
 
     def vacate(self, footprint: frozenset[Hashable]) -> bool:
         """Records that a plan is about to change the uniforms and texture units in `footprint`.
@@ -130,6 +119,7 @@ class Device:
             shared_bytes=gl.integer(enums.MAX_COMPUTE_SHARED_MEMORY_SIZE),
             texture_size=gl.integer(enums.MAX_TEXTURE_SIZE),
             images=min(_MAX_IMAGES, *map(gl.integer, images)),
+            image_units=gl.integer(enums.MAX_IMAGE_UNITS),
             storage_buffers=min(_MAX_IMAGES, *map(gl.integer, buffers)),
             samplers=min(_MAX_SAMPLERS, gl.integer(enums.MAX_COMPUTE_TEXTURE_IMAGE_UNITS)),
             uniform_block_bytes=min(_MAX_BLOCK_BYTES, gl.integer(enums.MAX_UNIFORM_BLOCK_SIZE)),

@@ -19,11 +19,11 @@ _BINARY_FORMAT = struct.Struct("<I")
 class Program(GLObject):
     """A compute program. Prepare it with `load`, or `start_compiling` and `finish_compiling`."""
 
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, first_image_unit: int = 0) -> None:
         name = context.gl.CreateProgram()
         super().__init__(context, name, partial(context.gl.DeleteProgram, name))
         self._shader, self._source = 0, ""
-        self.first_texture_unit = self.first_image_unit = 0
+        self.first_texture_unit, self.first_image_unit = 0, first_image_unit
 
     def start_compiling(self, source: str) -> None:
         """Starts compiling and linking without waiting, so that a driver can work in parallel."""

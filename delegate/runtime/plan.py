@@ -48,7 +48,7 @@ class Plan:
         self._gl.take_error()  # clear any error that a failed job left
         scheduled = [*schedule.dispatches, *schedule.assignments]
         dispatches = (each.dispatch for each in scheduled)
-        self._programs = programs_for(dispatches, engine.device, engine.cache)
+        self._programs = programs_for(dispatches, engine)
         self._units = _units_of(scheduled)
         self._profiler = Profiler(engine.device) if engine.options.profile else None
 

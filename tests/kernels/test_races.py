@@ -323,7 +323,7 @@ def test_the_checks_catch_regions_of_the_arena_that_overlap(monkeypatch):
 )
 def test_the_checks_catch_a_faulty_shader(right, wrong, fault):
     graph = Graph()
-    graph.op("SOFTMAX", graph.op("SUM", tensor((3, 301, 4)), [1]), beta=1.0)
+    graph.op("SOFTMAX", graph.op("SUM", tensor((3, 401, 4)), [1]), beta=1.0)
 
     def compute():
         in_textures = forced_family("AMD", arena_texels=0)

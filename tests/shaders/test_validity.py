@@ -55,6 +55,10 @@ def test_glslang_accepts_every_shader_as_es_310_and_as_430(tmp_path, monkeypatch
             shaders |= shaders_of(attention(mask=causal(5, 70), is_transposed=family == "AMD"))
             for dtype, precision in (("float32", "fp32"), ("float32", "fast"), ("int8", "fp32")):
                 shaders |= shaders_of(small_network(dtype=dtype), precision=precision)
+    with forced_family("AMD", dot_product=True):
+        for dtype in ("int8", "uint8"):
+            shaders |= shaders_of(small_network(dtype=dtype))
+        shaders |= shaders_of(single("DIV", *(tensor((9,), "int32", 1, seed=n) for n in (1, 2))))
     with forced_family("unknown", weight_storage="uniform_block", sizes="constants"):
         shaders |= shaders_of(small_network())
 

@@ -1,5 +1,7 @@
 """A run makes few GL calls, and skipping a call never changes an answer."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from support.gl import device, spy
 from support.running import assert_close, check, delegated, invoke, reference, run
 from tflite_gl import GLDelegate
 from tflite_gl.compiler.memory import atlas
-from tflite_gl.runtime import stores
+from tflite_gl.runtime import programs, stores
 
 
 def layers(count, width=6, seed=0):
@@ -60,6 +62,18 @@ def test_layers_share_buffers_of_weights(monkeypatch, room, buffers):
     with forced_family("Mali"):
         check(dense_layers(10))
     assert [unit for _, (_, unit, _) in calls].count(0) == buffers
+
+
+def test_programs_that_alternate_keep_their_images_bound(monkeypatch):
+    graph, x = Graph(), tensor((1, 9, 9, 8))
+    for seed in range(12):
+        x = convolution(graph, x, 8, 8, size=1 + 2 * (seed % 2), seed=seed)
+    units = iter(range(0, 100, 4))
+    monkeypatch.setattr(programs, "zlib", SimpleNamespace(crc32=lambda _: next(units)))
+    calls = spy(monkeypatch, "BindImageTexture")
+    with forced_family("AMD"):
+        check(graph)
+    assert len(calls) < 6
 
 
 def test_constants_that_overflow_an_atlas_go_into_another(monkeypatch):
