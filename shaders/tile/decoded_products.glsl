@@ -4,11 +4,19 @@
 const int ITEM_TEXELS = 4;
 
 // Operands are decoded only when they are stored, so that no fetch waits for an earlier one.
-struct FetchedInput { Stored value; bool is_inside; };
 struct Item { PackedWeights stored; int step; };
+
+{% if has_zero_point %}
+struct FetchedInput { Stored value; bool is_inside; };
 
 FetchedInput input_at(int pixel, int step) { return FetchedInput(source_at(places[pixel], step), are_inside[pixel]); }
 Input to_staged(FetchedInput fetched) { return decode_input(fetched.value, fetched.is_inside || !HAS_WINDOW); }
+{% else %}
+#define FetchedInput Input
+
+FetchedInput input_at(int pixel, int step) { return input_slice(places[pixel], step, are_inside[pixel]); }
+Input to_staged(FetchedInput fetched) { return fetched; }
+{% endif %}
 
 Item item_at(int tap_start, int step, int slice) { return Item(packed_weights_at(tap_start, step, slice), step); }
 
