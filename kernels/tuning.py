@@ -19,7 +19,7 @@ class Tuning:
     step_depth: int = 4
     """The most input channels whose operands a GEMM thread fetches together before summing them."""
     dot_product: bool = False
-    """Whether a shared-memory 8-bit GEMM packs four values into each word.
+    """Whether shared-memory 8-bit GEMMs and depthwise layers pack four values into each word.
 
     The driver's compiler can then use a dot product instruction.
     """

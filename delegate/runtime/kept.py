@@ -44,7 +44,7 @@ class KeptTensor:
         return f"<{self.dtype} {list(self.shape)} on the GPU>"
 
     def texture(self) -> Texture:
-        """Returns the tensor's texture, allocating it at first use. Call this on the GL thread."""
+        """Returns the tensor's texture, allocating it at first use. Call this inside a GL job."""
         self._texture = self._texture or self.store.take_texture(self, self._is_recycled)
         return self._texture
 

@@ -36,7 +36,7 @@ class _Flight(NamedTuple):
 class Plan:
     """A schedule's GL objects and recorded GL commands, which each run only replays.
 
-    Construct it on the GL thread.
+    Construct it inside a job of the context.
     """
 
     def __init__(
