@@ -116,7 +116,10 @@ def _check_limits(dispatch: Dispatch, target: Target, nodes: tuple[str, ...]) ->
 
     Some drivers would report no error, and compute wrong results.
     """
-    accesses = [access for access, _ in {(each.access, each.unit) for each in dispatch.bindings}]
+    bound = [binding.access for binding in dispatch.bindings]
+    # Each tensor that is read from the arena has a binding, but they all share one block.
+    accesses: list[Access] = [access for access in bound if access is not Access.ARENA]
+    accesses += [Access.ARENA] * (Access.ARENA in bound)
     accesses += [Access.BUFFER] * target.family.hides_resets
     resources, limits = (*IMAGES, *STORAGE_BLOCKS), target.limits
     texels = max(binding.storage.owner.texels for binding in dispatch.bindings)
