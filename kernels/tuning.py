@@ -44,7 +44,7 @@ class Tuning:
     arena_texels: int = 0
     """The size of the largest activation that lies in one shared buffer, and not in a texture.
 
-    Binding textures costs the host more than the GPU spends on so small a tensor.
+    The buffer stays bound, which saves the host a bind for each such tensor.
     """
     sizes: Literal["uniforms", "constants"] = "uniforms"
     """Whether tensor sizes are passed to shaders as uniforms or compiled in as constants.

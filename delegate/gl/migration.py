@@ -13,7 +13,7 @@ from tflite_gl.gl import enums
 from tflite_gl.gl.api import GL
 from tflite_gl.gl.native import EGL
 
-# `signal.getsignal` converts its result to an enum, which takes fifty times as long.
+# `signal.getsignal` converts its result to an enum, which is too slow to do in every run.
 _handler_of = importlib.import_module("_signal").getsignal
 _OTHER_SIGNALS = [int(number) for number in signal.valid_signals() - {signal.SIGINT}]
 

@@ -11,7 +11,7 @@ from tflite_gl.kernels.ops.kernel import Kernel
 from tflite_gl.kernels.packing import Packed
 from tflite_gl.kernels.target import MAX_STEPS, Target
 
-# With fewer taps in a line, packing the inputs costs more than the dot products save.
+# With fewer taps in a line, a dot product would be mostly padding.
 _NARROWEST_FILTER = 3
 
 
